@@ -1,0 +1,32 @@
+// Package podrig is a library of the runtime primitives inside a node agent.
+// It has no code of its own; import the packages that you need.
+//
+//   - [github.com/podrig/podrig/podcache]: a cache that knows how fresh each value is.
+//   - [github.com/podrig/podrig/pleg]: pod lifecycle events from a container runtime.
+//   - [github.com/podrig/podrig/workqueue]: a deduplicating, delaying queue, and per-key lifecycles.
+//   - [github.com/podrig/podrig/opexec]: operations locked by volume, node and pod.
+//   - [github.com/podrig/podrig/drain]: draining that knows a restart from a shutdown.
+//   - [github.com/podrig/podrig/eviction]: admission and eviction that spare static pods.
+//   - [github.com/podrig/podrig/startupmonitor]: promote a new revision, or fall back.
+//
+// # Conventions
+//
+// A constructor takes what it requires and then a Config, whose zero value
+// works. A zero duration or limit means the documented default, and a bool
+// named No... switches the feature off. A bad value is an error that names the
+// field. A nil Clock is the real one, and a nil Logger is silent.
+//
+// Constructors start no goroutine. Run blocks until its context ends, and all
+// its goroutines have ended when it returns, so your code has to honour the
+// context that it is given. The error of a blocking call that gave up wraps the
+// context's, and says what was still awaited.
+//
+// Your code runs with no lock held. If it panics or calls [runtime.Goexit],
+// what it held is released. Hooks are for metrics: they may run concurrently
+// and should be quick. Snapshot reports, as plain data, what a value is waiting
+// on now.
+//
+// Fakes and checkers for your own tests are in the subpackages named xxxtest.
+// Everything works under [testing/synctest], and with a
+// [github.com/benbjohnson/clock.Mock].
+package podrig

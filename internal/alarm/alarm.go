@@ -1,0 +1,67 @@
+// Package alarm is the only code that arms timers. It works in absolute
+// deadlines, and avoids the calls that deadlock or race on a clock.Mock.
+//
+// A firing is a hint: it may come late, or just after a Stop. Callers derive
+// what is due from the clock.
+package alarm
+
+import (
+	"reflect"
+	"sync/atomic"
+	"time"
+
+	"github.com/benbjohnson/clock"
+)
+
+// Timer is one armed deadline. A nil Timer is a stopped one.
+type Timer struct {
+	spent atomic.Bool
+	inner *clock.Timer
+}
+
+// At runs f once, in its own goroutine, when c reaches deadline. A deadline
+// that has passed is due now. The caller may hold a lock that f takes.
+func At(c clock.Clock, deadline time.Time, f func()) *Timer {
+	t := new(Timer)
+	fire := func() {
+		if t.spent.CompareAndSwap(false, true) {
+			f()
+		}
+	}
+	for {
+		delay := c.Until(deadline)
+		if delay <= 0 {
+			go fire() // a Mock would sit on it until the next Add
+			return t
+		}
+		t.inner = c.AfterFunc(delay, fire)
+		// A mock that was advanced between the two calls armed the timer too late.
+		if !isMock(c) || c.Until(deadline) == delay {
+			return t
+		}
+		t.inner.Stop()
+	}
+}
+
+// Stop drops the timer. It does not wait for a firing that has begun.
+func (t *Timer) Stop() {
+	if t == nil {
+		return
+	}
+	t.spent.Store(true)
+	if t.inner != nil {
+		t.inner.Stop()
+	}
+}
+
+// Pending reports whether the timer has neither fired nor been stopped.
+func (t *Timer) Pending() bool { return t != nil && !t.spent.Load() }
+
+// IsReal reports whether c is the clock of package time.
+func IsReal(c clock.Clock) bool { return reflect.TypeOf(c) == reflect.TypeOf(clock.New()) }
+
+// isMock also matches a type that embeds a Mock.
+func isMock(c clock.Clock) bool {
+	_, ok := c.(interface{ Add(time.Duration) })
+	return ok
+}

@@ -1,0 +1,42 @@
+package heap
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestOrderMatchesAStableSort(t *testing.T) {
+	type entry struct {
+		id  int
+		key int64
+	}
+	rng := rand.New(rand.NewPCG(1, 2))
+	var h Heap[int]
+	var model []entry
+	items := make([]Item[int], 3000)
+	for range 10000 {
+		id := rng.IntN(len(items))
+		items[id].Value = id
+		model = slices.DeleteFunc(model, func(e entry) bool { return e.id == id })
+		if rng.IntN(4) == 0 {
+			h.Remove(&items[id])
+			continue
+		}
+		key := rng.Int64N(50)
+		h.Set(&items[id], key)
+		require.Equal(t, key, h.Key(&items[id]))
+		model = append(model, entry{id, key})
+	}
+	slices.SortStableFunc(model, func(a, b entry) int { return cmp.Compare(a.key, b.key) })
+	for _, want := range model {
+		it, key := h.Min()
+		require.Equal(t, want, entry{it.Value, key})
+		h.Remove(it)
+	}
+	require.Zero(t, h.Len())
+	require.LessOrEqual(t, cap(h.nodes), minCapacity)
+}
