@@ -1,0 +1,89 @@
+// Package engine is what the agent needs from whatever runs its containers.
+package engine
+
+import (
+	"context"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podrig/podrig/pleg"
+)
+
+// Engine runs containers. As a pleg.Runtime it shows only the pods that this
+// agent made, and it may be a pleg.Watcher too. Stopping or removing what is
+// already gone is no error.
+type Engine interface {
+	pleg.Runtime
+
+	// Check refuses, by field name, a pod that this engine cannot run as written.
+	Check(pod *v1.Pod) error
+	// StartSandbox returns the ID of a new, running sandbox.
+	StartSandbox(ctx context.Context, s Sandbox) (id string, err error)
+	// StartContainer creates and starts one instance. A failure leaves either
+	// nothing or an instance that Inspect shows.
+	StartContainer(ctx context.Context, c Container) error
+	// StopContainer sends SIGTERM, and SIGKILL after grace. It returns once the
+	// container has exited. If ctx ends first, a later call may shorten the grace.
+	StopContainer(ctx context.Context, id string, grace time.Duration) error
+	// RemoveContainer forgets an instance that is not running.
+	RemoveContainer(ctx context.Context, id string) error
+	// RemoveSandbox kills and forgets a sandbox and all its containers.
+	RemoveSandbox(ctx context.Context, id string) error
+	// Note returns the Sandbox.Note of the latest sandbox in a status from Inspect.
+	Note(status pleg.PodStatus) string
+	// Usage measures the running pods. A pod that cannot be measured is left out.
+	Usage(ctx context.Context) (map[pleg.PodID]Usage, error)
+	// Durable reports whether pods outlive the agent, to be adopted by the next.
+	Durable() bool
+	// Close releases the engine. One that is not durable kills what is left.
+	Close() error
+}
+
+// Sandbox describes the environment that a pod's containers share.
+type Sandbox struct {
+	Pod     *v1.Pod // its UID is the pleg.PodID
+	Attempt int
+	LogDir  string // exists
+	// Note is kept with the sandbox, for an agent that finds it after a restart.
+	Note string
+}
+
+// Container describes one instance to start.
+type Container struct {
+	Sandbox   Sandbox
+	SandboxID string
+	// Spec has $(VAR) expanded, and only literal values in Env.
+	Spec        v1.Container
+	Attempt     int
+	LogFile     string // relative to Sandbox.LogDir; its folder exists
+	Mounts      []Mount
+	OOMScoreAdj int
+}
+
+// Mount is a prepared volume, and where a container wants it.
+type Mount struct {
+	Name          string
+	HostPath      string
+	ContainerPath string
+	ReadOnly      bool
+}
+
+// Usage is what a pod consumes now.
+type Usage struct {
+	MemoryBytes int64 // the working set
+	Processes   int64 // zero if the engine cannot count them
+	LayerBytes  int64 // the containers' writable layers
+	LayerInodes int64
+}
+
+// StartError is a failed start with the reason that a kubelet would show, such
+// as ErrImagePull or ErrImageNeverPull.
+type StartError struct {
+	Reason string
+	Err    error
+}
+
+func (e *StartError) Error() string { return e.Reason + ": " + e.Err.Error() }
+
+func (e *StartError) Unwrap() error { return e.Err }
