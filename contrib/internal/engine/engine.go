@@ -30,8 +30,6 @@ type Engine interface {
 	RemoveContainer(ctx context.Context, id string) error
 	// RemoveSandbox kills and forgets a sandbox and all its containers.
 	RemoveSandbox(ctx context.Context, id string) error
-	// Note returns the Sandbox.Note of the latest sandbox in a status from Inspect.
-	Note(status pleg.PodStatus) string
 	// Usage measures the running pods. A pod that cannot be measured is left out.
 	Usage(ctx context.Context) (map[pleg.PodID]Usage, error)
 	// Durable reports whether pods outlive the agent, to be adopted by the next.
@@ -45,8 +43,6 @@ type Sandbox struct {
 	Pod     *v1.Pod // its UID is the pleg.PodID
 	Attempt int
 	LogDir  string // exists
-	// Note is kept with the sandbox, for an agent that finds it after a restart.
-	Note string
 }
 
 // Container describes one instance to start.
