@@ -1,0 +1,101 @@
+package opexec
+
+import (
+	"math"
+	"time"
+
+	"github.com/podrig/podrig/internal/backoff"
+	"github.com/podrig/podrig/internal/heap"
+	"github.com/podrig/podrig/internal/table"
+)
+
+type failureID struct {
+	key  Key
+	name string
+}
+
+// failure is the backoff record of one key and name.
+type failure struct {
+	id      failureID
+	count   int
+	last    error
+	until   time.Time
+	cleared chan struct{}       // closed when the record goes
+	expiry  heap.Item[*failure] // not queued while a retry runs
+}
+
+func (f *failure) refusal() *BackoffError {
+	return &BackoffError{Key: f.id.key, Name: f.id.name, Until: f.until, Failures: f.count, Last: f.last}
+}
+
+// failures holds the backoff records. It has no lock, clock or goroutine.
+type failures struct {
+	policy  backoff.Policy
+	keepFor time.Duration
+	epoch   time.Time // expiries count from here
+
+	records  table.Map[failureID, *failure]
+	expiries heap.Heap[*failure]
+}
+
+// active returns the record that holds c back at now, or nil.
+func (fs *failures) active(c *claim, now time.Time) *failure {
+	if f, ok := fs.records.Get(failureID{c.key, c.name}); ok && now.Before(f.until) {
+		return f
+	}
+	return nil
+}
+
+// pin stops c's record from expiring while c runs, or a slow operation would
+// never get past its first backoff.
+func (fs *failures) pin(c *claim, now time.Time) {
+	fs.expire(now)
+	if f, ok := fs.records.Get(failureID{c.key, c.name}); ok {
+		fs.expiries.Remove(&f.expiry)
+	}
+}
+
+// unpin undoes pin, for a run that says nothing about the operation's health.
+func (fs *failures) unpin(c *claim) {
+	if f, ok := fs.records.Get(failureID{c.key, c.name}); ok {
+		fs.schedule(f)
+	}
+}
+
+func (fs *failures) record(c *claim, err error, now time.Time) {
+	id := failureID{c.key, c.name}
+	f, ok := fs.records.Get(id)
+	if !ok {
+		f = &failure{id: id, cleared: make(chan struct{})}
+		f.expiry.Value = f
+		fs.records.Set(id, f)
+	}
+	f.count++
+	f.last, f.until = err, now.Add(fs.policy.Delay(f.count))
+	fs.schedule(f)
+}
+
+func (fs *failures) schedule(f *failure) {
+	at := min(f.until.Sub(fs.epoch), math.MaxInt64-fs.keepFor) + fs.keepFor // saturates
+	fs.expiries.Set(&f.expiry, int64(at))
+}
+
+func (fs *failures) clear(id failureID) {
+	if f, ok := fs.records.Get(id); ok {
+		fs.records.Delete(id)
+		fs.expiries.Remove(&f.expiry)
+		close(f.cleared)
+	}
+}
+
+// expire drops the records that are due, and returns when the next one is.
+func (fs *failures) expire(now time.Time) (next time.Time, ok bool) {
+	for fs.expiries.Len() > 0 {
+		item, at := fs.expiries.Min()
+		if next = fs.epoch.Add(time.Duration(at)); next.After(now) {
+			return next, true
+		}
+		fs.clear(item.Value.id)
+	}
+	return time.Time{}, false
+}

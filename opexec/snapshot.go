@@ -1,0 +1,104 @@
+package opexec
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Status describes a pending operation: one that is running, or waiting in Do.
+type Status struct {
+	Key     Key       `json:"key"`
+	Name    string    `json:"name"`
+	Running bool      `json:"running"`
+	Since   time.Time `json:"since"` // when it began to run, or to wait
+}
+
+// String is for messages, as in `"attach" (volume "data") is running`.
+func (s Status) String() string {
+	state := "waiting"
+	if s.Running {
+		state = "running"
+	}
+	return fmt.Sprintf("%s is %s", describe(s.Key, s.Name), state)
+}
+
+func (c *claim) status() Status {
+	return Status{Key: c.key, Name: c.name, Running: c.running, Since: c.since}
+}
+
+// Backoff describes the remembered failures of one key and name.
+type Backoff struct {
+	Key       Key       `json:"key"`
+	Name      string    `json:"name"`
+	Until     time.Time `json:"until"` // may have passed
+	Failures  int       `json:"failures"`
+	LastError string    `json:"lastError"`
+}
+
+// Snapshot is the state of an [Executor] at one moment.
+type Snapshot struct {
+	Running  []Status  `json:"running,omitempty"`  // by key
+	Waiting  []Status  `json:"waiting,omitempty"`  // by arrival
+	Backoffs []Backoff `json:"backoffs,omitempty"` // by key and name
+	// Records counts what is held for volumes, nodes and failures. It is zero
+	// once nothing is pending and every failure has expired.
+	Records int `json:"records"`
+}
+
+// Pending returns the oldest pending operation whose key conflicts with key.
+func (e *Executor) Pending(key Key) (Status, bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if oldest, _ := e.sched.index.conflicts(key); oldest != nil {
+		return oldest.status(), true
+	}
+	return Status{}, false
+}
+
+// Snapshot lists the pending operations and the backoffs. A Do that is sitting
+// out a backoff shows only as that backoff.
+func (e *Executor) Snapshot() Snapshot {
+	type arrival struct {
+		seq    uint64
+		status Status
+	}
+	var (
+		s       Snapshot
+		waiting []arrival
+		errs    []error
+	)
+	e.mu.Lock()
+	e.expireFailures(e.cfg.Clock.Now())
+	for c := range e.sched.index.all() {
+		if c.running {
+			s.Running = append(s.Running, c.status())
+		} else {
+			waiting = append(waiting, arrival{c.seq, c.status()})
+		}
+	}
+	for id, f := range e.failures.records.All() {
+		s.Backoffs = append(s.Backoffs, Backoff{Key: id.key, Name: id.name, Until: f.until, Failures: f.count})
+		errs = append(errs, f.last)
+	}
+	s.Records = e.sched.index.volumes.Len() + e.sched.nodes.Len() + e.failures.records.Len()
+	e.mu.Unlock()
+
+	for i, err := range errs {
+		s.Backoffs[i].LastError = err.Error() // user code, so not under the lock
+	}
+	slices.SortFunc(waiting, func(a, b arrival) int { return cmp.Compare(a.seq, b.seq) })
+	for _, w := range waiting {
+		s.Waiting = append(s.Waiting, w.status)
+	}
+	slices.SortFunc(s.Running, func(a, b Status) int { return compareKeys(a.Key, b.Key) })
+	slices.SortFunc(s.Backoffs, func(a, b Backoff) int {
+		return cmp.Or(compareKeys(a.Key, b.Key), cmp.Compare(a.Name, b.Name))
+	})
+	return s
+}
+
+func compareKeys(a, b Key) int {
+	return cmp.Or(cmp.Compare(a.Volume, b.Volume), cmp.Compare(a.Node, b.Node), cmp.Compare(a.Pod, b.Pod))
+}
