@@ -1,0 +1,50 @@
+package lifecycle
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/podrig/podrig/internal/conf"
+)
+
+// Config tunes [Workers]. Its zero value works.
+type Config[K comparable, V any] struct {
+	// ExclusiveName returns the name that a key has to hold before it is synced,
+	// or "" for none. A key keeps the name that it got until it ends, whatever
+	// later values say. Default: no names.
+	ExclusiveName func(key K, value V) string
+
+	// ResyncPeriod is the wait after a Sync that succeeded. Default: 1m.
+	ResyncPeriod time.Duration
+	// NoResync syncs a key only when something asks for it.
+	NoResync bool
+	// InitialBackoff is the wait after a first failure. It doubles with each
+	// further one, up to MaxBackoff, but never skips a termination deadline.
+	// Defaults: 500ms and 30s.
+	InitialBackoff, MaxBackoff time.Duration
+	// NoJitter stops backoffs and resyncs from being shortened by up to a tenth.
+	NoJitter bool
+
+	Clock  clock.Clock  // nil: the real one
+	Logger *slog.Logger // nil: silent
+	Hooks  Hooks
+}
+
+// Hooks report to metrics. Each is optional.
+type Hooks struct {
+	// OnStart is called before each call of the handler.
+	OnStart func(phase Phase)
+	// OnFinish is called after it. For a call that was cancelled, err is the
+	// cause, such as [ErrSuperseded].
+	OnFinish func(phase Phase, took time.Duration, err error)
+}
+
+func (c *Config[K, V]) complete() error {
+	check := conf.For("lifecycle: Config")
+	check.Duration("ResyncPeriod", &c.ResyncPeriod, time.Minute)
+	check.Backoff(&c.InitialBackoff, &c.MaxBackoff, 500*time.Millisecond, 30*time.Second)
+	c.Clock, c.Logger = conf.Clock(c.Clock), conf.Logger(c.Logger)
+	return check.Err()
+}

@@ -1,0 +1,39 @@
+// Package lifecycle runs sync, terminating and terminated for each of many
+// keys, as a node agent does for its pods.
+//
+//	Update ──▶ Waiting ──▶ Syncing ──▶ Terminating ──▶ Terminated ──▶ Absent
+//	           for a name  Sync, again  Terminating,    Terminated,
+//	                       and again    until nil       until nil
+//
+// # Calls
+//
+// Calls for one key never overlap, and calls for different keys never wait for
+// each other. No method but Run and Wait blocks, and a [Handler] may call all the
+// others. Updates and wakes that arrive during a call collapse into one more
+// call, with the newest value. A key holds a goroutine only during a call, and
+// nothing once it has ended.
+//
+// A call that fails or panics is repeated after a backoff, and a Sync that
+// succeeds after the resync period. An update, a wake or a change of phase cuts
+// either wait short.
+//
+// # Termination
+//
+// [Workers.Terminate] cancels a running Sync. The deadline only ever moves
+// earlier, and when it does, a running Terminating is cancelled and called again.
+// The deadline is data in [Call], not a property of the context, so that the
+// handler can still kill once it has passed.
+//
+// Whatever a cancelled call returns is ignored, nil too: it cannot be told from
+// a call that gave up. Handlers therefore have to be idempotent.
+//
+// An update to a key that is terminating creates the key again. The old life
+// runs to its end with the old value, and then the new one starts by itself.
+//
+// # Exclusive names
+//
+// Keys may share a name, as two revisions of a static pod do. A key's first Sync
+// waits until every key that holds its name has ended, and waiters go in order
+// of arrival. Termination never waits for a name, since what it ends may be
+// running already, but holds it against those that do.
+package lifecycle

@@ -1,0 +1,68 @@
+package lifecycle
+
+import (
+	"context"
+	"time"
+
+	"github.com/podrig/podrig/internal/guard"
+)
+
+// Handler does the work of each phase. Its context is cancelled when the call
+// is overtaken, with [ErrSuperseded] as the cause, or when Run's context ends.
+type Handler[K comparable, V any] interface {
+	// Sync brings the key into line with its value.
+	Sync(ctx context.Context, call Call[K, V]) (Result, error)
+	// Terminating stops what runs for the key: gracefully until call.Deadline,
+	// and then by force. It returns nil once nothing runs.
+	Terminating(ctx context.Context, call Call[K, V]) error
+	// Terminated cleans up. When it returns nil, the key has ended.
+	Terminated(ctx context.Context, call Call[K, V]) error
+}
+
+// Call is what a [Handler] is told.
+type Call[K comparable, V any] struct {
+	Key   K
+	Value V
+	// HasValue is false, and Value is zero, for a key that is known only from
+	// [Workers.Terminate].
+	HasValue bool
+	// Synced says whether Sync has been called before in this life of the key.
+	Synced bool
+	// Since is when the key's previous call ended. For the first call it is when
+	// the key was admitted or its predecessor ended. A status read after Since
+	// shows all that those calls did, so it is the time for podcache's GetNewerThan.
+	Since time.Time
+	// Deadline is when the grace period ends. It is zero in Sync.
+	Deadline time.Time
+	// Failures counts the calls of this phase that have failed in a row.
+	Failures int
+}
+
+// Result is what a Sync asks for next. Its zero value waits for an update, a
+// wake or the resync. It is ignored beside an error.
+type Result struct {
+	// After, if positive, asks for another Sync no later than that from now.
+	After time.Duration
+	// Finished says that the key has finished by itself, and goes on to
+	// terminating. An Update that came during the call overrules it, and the new
+	// value is synced. An ended key is forgotten, so a later Update starts it anew.
+	Finished bool
+	// Grace is the grace period that goes with Finished.
+	Grace time.Duration
+}
+
+// Phase is where a key stands.
+type Phase string
+
+// The phases, in the order in which a key goes through them.
+const (
+	Waiting     Phase = "waiting" // for its exclusive name
+	Syncing     Phase = "syncing"
+	Terminating Phase = "terminating"
+	Terminated  Phase = "terminated" // stopped, and being cleaned up
+	Absent      Phase = "absent"     // ended, or never known
+)
+
+// PanicError is a panic or a runtime.Goexit in a [Handler]. Its field Value is
+// what was passed to panic, nil for Goexit, and Stack is the goroutine's stack.
+type PanicError = guard.PanicError

@@ -1,0 +1,86 @@
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+)
+
+// Snapshot is what [Workers] are waiting on.
+type Snapshot struct {
+	Running bool          `json:"running"`
+	Records int           `json:"records"` // keys and names held; zero once every key has ended
+	Keys    []KeySnapshot `json:"keys"`    // sorted by Key
+}
+
+// KeySnapshot is one key of a [Snapshot].
+type KeySnapshot struct {
+	Key       string    `json:"key"` // as fmt.Sprint prints it
+	Phase     Phase     `json:"phase"`
+	Name      string    `json:"name,omitempty"`     // the exclusive name held or awaited
+	InCall    bool      `json:"inCall"`             // a call is in progress
+	CallBegan time.Time `json:"callBegan,omitzero"` // when that began
+	NextCall  time.Time `json:"nextCall,omitzero"`  // the end of a backoff or of a wait to sync
+	Deadline  time.Time `json:"deadline,omitzero"`
+	Failures  int       `json:"failures,omitempty"`
+	LastError string    `json:"lastError,omitempty"`
+	Recreated bool      `json:"recreated,omitempty"` // it starts again once it has ended
+}
+
+// Snapshot reports every key that has not ended.
+func (w *Workers[K, V]) Snapshot() Snapshot {
+	w.mu.Lock()
+	lives := w.inOrder()
+	s := Snapshot{Running: w.running, Records: len(lives) + w.names.Len(), Keys: make([]KeySnapshot, len(lives))}
+	errs := make([]error, len(lives))
+	for i, l := range lives {
+		errs[i] = l.lastErr
+		s.Keys[i] = KeySnapshot{
+			Phase: l.phase, Name: l.name, NextCall: l.due, Deadline: l.deadline,
+			Failures: l.failures, Recreated: l.successor != nil,
+		}
+		if l.cancel != nil {
+			s.Keys[i].InCall, s.Keys[i].CallBegan = true, l.began
+		}
+	}
+	w.mu.Unlock()
+
+	for i, l := range lives { // String and Error methods are user code
+		s.Keys[i].Key = fmt.Sprint(l.key)
+		if errs[i] != nil {
+			s.Keys[i].LastError = errs[i].Error()
+		}
+	}
+	slices.SortStableFunc(s.Keys, func(a, b KeySnapshot) int { return cmp.Compare(a.Key, b.Key) })
+	return s
+}
+
+// All yields the keys that had not ended when the loop began, oldest first, with
+// their phases then. The loop may call any method.
+func (w *Workers[K, V]) All() iter.Seq2[K, Phase] {
+	return func(yield func(K, Phase) bool) {
+		w.mu.Lock()
+		lives := w.inOrder()
+		phases := make([]Phase, len(lives))
+		for i, l := range lives {
+			phases[i] = l.phase
+		}
+		w.mu.Unlock()
+		for i, l := range lives {
+			if !yield(l.key, phases[i]) {
+				return
+			}
+		}
+	}
+}
+
+func (w *Workers[K, V]) inOrder() []*life[K, V] {
+	lives := make([]*life[K, V], 0, w.lives.Len())
+	for _, l := range w.lives.All() {
+		lives = append(lives, l)
+	}
+	slices.SortFunc(lives, func(a, b *life[K, V]) int { return cmp.Compare(a.seq, b.seq) })
+	return lives
+}
