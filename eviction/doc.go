@@ -1,0 +1,3 @@
+// Package eviction admits and evicts pods under node pressure, and spares the
+// critical ones.
+package eviction

@@ -1,0 +1,87 @@
+package eviction
+
+import (
+	"context"
+	"time"
+)
+
+// Observer reads how much a node has left.
+type Observer interface {
+	// Observe reads the signals of one resource: Memory, EphemeralStorage or PIDs.
+	// It should be cheap. Calls for different resources run concurrently, so one
+	// that hangs holds up no other.
+	//
+	// It leaves out a signal that the node does not have. If only some reads fail,
+	// it returns the rest along with the error, and they are used.
+	Observe(ctx context.Context, resource Resource) (Observation, error)
+}
+
+// Observation is the state of some of a node's signals.
+type Observation struct {
+	Signals map[Signal]Reading
+	// Layout matters only to the signals of EphemeralStorage.
+	Layout Layout
+}
+
+// Reading is the state of one signal, in bytes, inodes or PIDs.
+type Reading struct {
+	Available int64
+	Capacity  int64
+}
+
+// Layout says which of nodefs, imagefs and containerfs are one filesystem. The
+// zero value counts as SingleFS.
+type Layout string
+
+// The layouts. A pod's logs and local volumes are always on nodefs.
+const (
+	SingleFS        Layout = "single"   // all three are one
+	SeparateImageFS Layout = "separate" // images and writable layers are on imagefs, which is also containerfs
+	SplitImageFS    Layout = "split"    // images alone are on imagefs; containerfs is nodefs
+)
+
+// Usage is what one pod uses.
+type Usage struct {
+	Memory    int64     // the working set, in bytes
+	Processes int64     // processes and threads
+	Layers    DiskUsage // its containers' writable layers
+	Local     DiskUsage // its logs and local volumes
+}
+
+// DiskUsage is room taken on a filesystem.
+type DiskUsage struct {
+	Bytes  int64
+	Inodes int64
+}
+
+// Evictor is the agent's side of eviction: its pods, what they use, and how to
+// stop one. It is called only under pressure, and may be called concurrently.
+type Evictor interface {
+	// Pods lists the pods that hold resources, critical and terminating ones too.
+	Pods(ctx context.Context) ([]Pod, error)
+	// Usage measures, by pod ID, the fields of Usage that belong to resource:
+	// Memory, EphemeralStorage or PIDs. It leaves out a pod that it cannot measure.
+	// What it returns along with an error is used.
+	Usage(ctx context.Context, resource Resource, pods []Pod) (map[string]Usage, error)
+	// Evict stops a pod for good, and returns nil once it is gone and its resources
+	// are free. To shorten a grace period, it is called again for the same pod
+	// while the first call runs; the earlier deadline holds.
+	Evict(ctx context.Context, e Eviction) error
+}
+
+// Restarter is an Evictor that can restart a critical pod in place.
+type Restarter interface {
+	// Restart is like Evict, but the pod stays admitted and starts again. It returns
+	// once the old containers are gone.
+	Restart(ctx context.Context, e Eviction) error
+}
+
+// Eviction is the order to stop one pod.
+type Eviction struct {
+	Pod    Pod
+	Signal Signal // the signal that ran short, if one did
+	// GracePeriod is the time from now until the pod is killed. Zero means at once.
+	GracePeriod time.Duration
+	Reason      string // one word for the pod's status, such as "Evicted"
+	Message     string // a sentence for the pod's status
+}

@@ -1,0 +1,113 @@
+package eviction
+
+import "time"
+
+// Pod is what admission and eviction need to know of a pod. This package never
+// writes to its maps and slices, and they must not change once handed over.
+type Pod struct {
+	ID        string // unique on the node, such as the pod's UID
+	Name      string
+	Namespace string
+	// Source is set by the agent, from where it found the pod. Never derive it
+	// from an annotation, which the pod's author can write.
+	Source Source
+
+	Priority          int32
+	PriorityClassName string // see EffectivePriority
+	Annotations       map[string]string
+
+	// QOS is the quality-of-service class. If empty, it is Burstable for a pod
+	// that requests CPU or memory and BestEffort for any other.
+	QOS QOSClass
+	// Requests are those of the whole pod: with init containers, sidecars and overhead.
+	Requests    Resources
+	Tolerations []Toleration
+	// GracePeriod is the time that the pod asks for between SIGTERM and SIGKILL.
+	GracePeriod time.Duration
+}
+
+// Source says where an agent found a pod. The zero value counts as SourceAPI.
+type Source string
+
+// The sources. Static and mirror pods are critical.
+const (
+	SourceAPI    Source = "api"    // an ordinary pod, which a controller can replace
+	SourceStatic Source = "static" // from the node's own manifests; nothing replaces it
+	SourceMirror Source = "mirror" // the API server's image of a static pod
+)
+
+// QOSClass is a pod's quality-of-service class.
+type QOSClass string
+
+// The classes, spelled as Kubernetes spells them.
+const (
+	BestEffort QOSClass = "BestEffort"
+	Burstable  QOSClass = "Burstable"
+	Guaranteed QOSClass = "Guaranteed"
+)
+
+// Resource names something that a node has a limited amount of. An extended
+// resource goes by its Kubernetes name, such as "example.com/gpu".
+type Resource string
+
+// The built-in resources. A node comes under pressure for the last three.
+const (
+	CPU              Resource = "cpu"               // in thousandths of a core
+	Memory           Resource = "memory"            // in bytes
+	EphemeralStorage Resource = "ephemeral-storage" // in bytes
+	PIDs             Resource = "pids"              // in processes and threads
+)
+
+// Resources are amounts by resource. An extended resource is in whole units.
+type Resources map[Resource]int64
+
+// Toleration is a Kubernetes toleration.
+type Toleration struct {
+	Key      string // empty: every key
+	Operator string // "Exists", or "Equal", which is the default
+	Value    string
+	Effect   string // empty: every effect
+}
+
+// The priorities of the two built-in priority classes.
+const (
+	SystemClusterCritical int32 = 2_000_000_000
+	SystemNodeCritical    int32 = 2_000_001_000
+)
+
+// EffectivePriority is Priority or, if that is zero, the priority of the class
+// system-cluster-critical or system-node-critical. No API server resolves those
+// names for a pod that was read from a file.
+func (p Pod) EffectivePriority() int32 {
+	switch {
+	case p.Priority != 0:
+		return p.Priority
+	case p.PriorityClassName == "system-cluster-critical":
+		return SystemClusterCritical
+	case p.PriorityClassName == "system-node-critical":
+		return SystemNodeCritical
+	}
+	return 0
+}
+
+// EffectiveQOS is QOS, or its default if it is empty.
+func (p Pod) EffectiveQOS() QOSClass {
+	switch {
+	case p.QOS != "":
+		return p.QOS
+	case p.Requests[CPU] > 0 || p.Requests[Memory] > 0:
+		return Burstable
+	}
+	return BestEffort
+}
+
+// String returns "namespace/name", or as much of it as is set, or else the ID.
+func (p Pod) String() string {
+	switch {
+	case p.Name == "":
+		return p.ID
+	case p.Namespace == "":
+		return p.Name
+	}
+	return p.Namespace + "/" + p.Name
+}

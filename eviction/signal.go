@@ -1,0 +1,73 @@
+package eviction
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Signal names something that a threshold watches.
+type Signal string
+
+// The kubelet's signals.
+const (
+	MemoryAvailable            Signal = "memory.available"
+	AllocatableMemoryAvailable Signal = "allocatableMemory.available" // of the cgroup that holds all pods
+	NodeFSAvailable            Signal = "nodefs.available"
+	NodeFSInodesFree           Signal = "nodefs.inodesFree"
+	ImageFSAvailable           Signal = "imagefs.available"
+	ImageFSInodesFree          Signal = "imagefs.inodesFree"
+	ContainerFSAvailable       Signal = "containerfs.available"
+	ContainerFSInodesFree      Signal = "containerfs.inodesFree"
+	PIDAvailable               Signal = "pid.available"
+)
+
+// signals are in the order in which they are acted on.
+var signals = [...]Signal{
+	MemoryAvailable, AllocatableMemoryAvailable,
+	NodeFSAvailable, NodeFSInodesFree, ImageFSAvailable, ImageFSInodesFree, ContainerFSAvailable, ContainerFSInodesFree,
+	PIDAvailable,
+}
+
+// Resource returns Memory, EphemeralStorage or PIDs, or "" for an unknown signal.
+func (s Signal) Resource() Resource {
+	switch s {
+	case MemoryAvailable, AllocatableMemoryAvailable:
+		return Memory
+	case NodeFSAvailable, NodeFSInodesFree, ImageFSAvailable, ImageFSInodesFree, ContainerFSAvailable, ContainerFSInodesFree:
+		return EphemeralStorage
+	case PIDAvailable:
+		return PIDs
+	}
+	return ""
+}
+
+func (s Signal) countsInodes() bool {
+	return s == NodeFSInodesFree || s == ImageFSInodesFree || s == ContainerFSInodesFree
+}
+
+func (s Signal) check() error {
+	if !slices.Contains(signals[:], s) {
+		return fmt.Errorf("unknown signal %q: want one of %v", s, signals)
+	}
+	return nil
+}
+
+// Condition is a kind of pressure that a node reports.
+type Condition string
+
+// The conditions, spelled as a Node's status spells them.
+const (
+	MemoryPressure Condition = "MemoryPressure"
+	DiskPressure   Condition = "DiskPressure"
+	PIDPressure    Condition = "PIDPressure"
+)
+
+func (r Resource) condition() Condition {
+	switch r {
+	case Memory:
+		return MemoryPressure
+	case EphemeralStorage:
+		return DiskPressure
+	}
+	return PIDPressure
+}
