@@ -1,0 +1,245 @@
+package attachtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/podrig/podrig/internal/alarm"
+	"github.com/podrig/podrig/internal/conf"
+	"github.com/podrig/podrig/opexec/attach"
+)
+
+// Config sets up a [Driver]. The zero value is instant and never fails.
+type Config struct {
+	Latency time.Duration // of each call
+	Faults  Faults
+	Seed    uint64      // decides which calls meet a fault
+	Clock   clock.Clock // nil: the real one
+}
+
+// Calls counts the calls that a [Driver] has received.
+type Calls struct{ Attach, Detach, List int }
+
+// Driver is an [attach.Driver] and [attach.Lister] that ignores a request's
+// Data. An attach takes effect as its call begins and a detach as it ends, so a
+// call that is cancelled leaves the volume attached. It is safe for concurrent use.
+type Driver[D any] struct {
+	cfg Config
+
+	mu         sync.Mutex
+	faults     Faults
+	volumes    map[string]map[string]attach.Mode // by volume and node
+	running    map[place]int
+	history    map[call]int
+	calls      Calls
+	violations []error
+}
+
+type place struct{ volume, node string }
+
+type call struct {
+	method string
+	place
+}
+
+// NewDriver returns a Driver with nothing attached.
+func NewDriver[D any](cfg Config) (*Driver[D], error) {
+	check := conf.For("attachtest: Config")
+	check.Duration("Latency", &cfg.Latency, 0)
+	cfg.Faults.check(check)
+	if err := check.Err(); err != nil {
+		return nil, err
+	}
+	cfg.Clock = conf.Clock(cfg.Clock)
+	return &Driver[D]{
+		cfg:     cfg,
+		faults:  cfg.Faults,
+		volumes: make(map[string]map[string]attach.Mode),
+		running: make(map[place]int),
+		history: make(map[call]int),
+	}, nil
+}
+
+// Attach returns metadata whose "device" is /dev/VOLUME.
+func (d *Driver[D]) Attach(ctx context.Context, req attach.Request[D]) (attach.Metadata, error) {
+	p := place{req.Volume, req.Node}
+	d.mu.Lock()
+	d.calls.Attach++
+	f, wait := d.begin(ctx, call{"Attach", p})
+	for _, node := range slices.Sorted(maps.Keys(d.clashes(p, req.Mode))) {
+		d.violate("volume %q was attached to node %q as %s while on node %q as %s",
+			p.volume, p.node, req.Mode, node, d.volumes[p.volume][node])
+	}
+	if f != refuse && f != loseRequest {
+		d.put(p, req.Mode)
+	}
+	d.mu.Unlock()
+
+	err := wait()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if err := d.end(p, f, err); err != nil {
+		return nil, err
+	}
+	return attach.Metadata{"device": "/dev/" + req.Volume}, nil
+}
+
+func (d *Driver[D]) clashes(p place, mode attach.Mode) map[string]attach.Mode {
+	found := make(map[string]attach.Mode)
+	for node, other := range d.volumes[p.volume] {
+		if node != p.node && (!mode.Shared() || !other.Shared()) {
+			found[node] = other
+		}
+	}
+	return found
+}
+
+// Detach succeeds for a volume that is not attached.
+func (d *Driver[D]) Detach(ctx context.Context, req attach.Request[D]) error {
+	p := place{req.Volume, req.Node}
+	d.mu.Lock()
+	d.calls.Detach++
+	f, wait := d.begin(ctx, call{"Detach", p})
+	d.mu.Unlock()
+
+	err := wait()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if err == nil && (f == none || f == loseReply) {
+		delete(d.volumes[p.volume], p.node)
+	}
+	return d.end(p, f, err)
+}
+
+// List answers with what was attached as the call began. It knows every volume
+// that was ever attached.
+func (d *Driver[D]) List(ctx context.Context, volume string) (attach.Listing, error) {
+	p := place{volume: volume}
+	d.mu.Lock()
+	d.calls.List++
+	f, wait := d.begin(ctx, call{"List", p})
+	listing := make(attach.Listing)
+	for name, nodes := range d.volumes {
+		if volume == "" || volume == name {
+			listing[name] = slices.Sorted(maps.Keys(nodes))
+		}
+	}
+	d.mu.Unlock()
+
+	err := wait()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if err = d.end(p, f, err); err != nil {
+		for name, nodes := range listing {
+			listing[name] = nodes[:len(nodes)/2]
+		}
+	}
+	return listing, err
+}
+
+// begin draws a call's fault, and returns a func that takes the call's time.
+// The deadline is fixed here, so a test that has seen the call can advance a mock.
+func (d *Driver[D]) begin(ctx context.Context, c call) (f fault, wait func() error) {
+	if d.running[c.place]++; d.running[c.place] > 1 && c.method != "List" {
+		d.violate("%s of volume %q on node %q overlapped another call", c.method, c.volume, c.node)
+	}
+	d.history[c]++
+	f = d.faults.draw(d.cfg.Seed, c, d.history[c])
+	due := d.cfg.Clock.Now().Add(d.cfg.Latency)
+	return f, func() error {
+		if f == hang {
+			<-ctx.Done()
+			return fmt.Errorf("%w: hung until %w", ErrInjected, ctx.Err())
+		}
+		err := alarm.Sleep(ctx, d.cfg.Clock, due)
+		// Settle a tie with the context's deadline, or the scheduler would.
+		if deadline, ok := ctx.Deadline(); ok && alarm.IsReal(d.cfg.Clock) && !deadline.After(due) {
+			<-ctx.Done()
+			return ctx.Err()
+		}
+		return err
+	}
+}
+
+func (d *Driver[D]) end(p place, f fault, interrupted error) error {
+	if d.running[p]--; d.running[p] == 0 {
+		delete(d.running, p)
+	}
+	switch {
+	case interrupted != nil:
+		return interrupted
+	case f == refuse:
+		return attach.Final(fmt.Errorf("%w: refused", ErrInjected))
+	case f != none:
+		return fmt.Errorf("%w: no reply", ErrInjected)
+	}
+	return nil
+}
+
+func (d *Driver[D]) put(p place, mode attach.Mode) {
+	if d.volumes[p.volume] == nil {
+		d.volumes[p.volume] = make(map[string]attach.Mode)
+	}
+	d.volumes[p.volume][p.node] = mode
+}
+
+func (d *Driver[D]) violate(format string, args ...any) {
+	d.violations = append(d.violations, fmt.Errorf("attachtest: "+format, args...))
+}
+
+// Put attaches a volume behind the caller's back, as an administrator might.
+func (d *Driver[D]) Put(volume, node string, mode attach.Mode) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.put(place{volume, node}, mode)
+}
+
+// Remove detaches a volume behind the caller's back, as powering its node off
+// would. Call it before [attach.Attacher.ForceDetach].
+func (d *Driver[D]) Remove(volume, node string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.volumes[volume], node)
+}
+
+// SetFaults replaces the faults for calls that begin from now on.
+func (d *Driver[D]) SetFaults(f Faults) error {
+	check := conf.For("attachtest: Config")
+	f.check(check)
+	if err := check.Err(); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.faults = f
+	return nil
+}
+
+// Nodes returns where volume really is attached, sorted. It is not a call.
+func (d *Driver[D]) Nodes(volume string) []string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Sorted(maps.Keys(d.volumes[volume]))
+}
+
+// Calls counts the calls so far, failed and running ones too.
+func (d *Driver[D]) Calls() Calls {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.calls
+}
+
+// Err reports every overlap and double attach so far, or nil. A request for a
+// double attach counts even if a fault stopped it.
+func (d *Driver[D]) Err() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return errors.Join(d.violations...)
+}

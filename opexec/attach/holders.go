@@ -1,0 +1,157 @@
+package attach
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/podrig/podrig/internal/table"
+)
+
+// State is what is known of an attachment. Every state counts as held.
+type State string
+
+const (
+	// Attaching means that the driver's Attach is running.
+	Attaching State = "attaching"
+	// Attached means that it succeeded.
+	Attached State = "attached"
+	// Detaching means that the driver's Detach is running.
+	Detaching State = "detaching"
+	// Uncertain means that the volume may or may not be attached.
+	Uncertain State = "uncertain"
+	// Foreign means that only a listing shows the attachment; see [Attacher.Verify].
+	Foreign State = "foreign"
+)
+
+// Attachment is one node's hold on one volume.
+type Attachment struct {
+	Volume string `json:"volume"`
+	Node   string `json:"node"`
+	// Mode is empty if unknown. Such a holder keeps exclusive requests off other
+	// nodes, but not shared ones.
+	Mode     Mode     `json:"mode,omitempty"`
+	State    State    `json:"state"`
+	Metadata Metadata `json:"metadata,omitempty"` // set if Attached
+}
+
+// hold is the table's entry for one attachment. Its zero value holds nothing.
+type hold struct {
+	// What is known apart from the running call, which a final error thus leaves as it was.
+	state    State
+	mode     Mode
+	metadata Metadata // never changed in place
+
+	call     State // Attaching, Detaching or empty
+	callMode Mode
+}
+
+func (h hold) held() bool      { return h.state != "" || h.call != "" }
+func (h hold) exclusive() bool { return h.mode.exclusive() || h.callMode.exclusive() }
+
+// done reports whether an attach in mode has nothing to do.
+func (h hold) done(mode Mode) bool { return h.call == "" && h.state == Attached && h.mode == mode }
+
+// doubted is h once an attach in mode may have happened.
+func (h hold) doubted(mode Mode) hold {
+	if !h.mode.exclusive() {
+		h.mode = cmp.Or(mode, h.mode)
+	}
+	h.state, h.metadata = Uncertain, nil
+	return h
+}
+
+func (h hold) describe(i id) Attachment {
+	a := Attachment{Volume: i.volume, Node: i.node, Mode: cmp.Or(h.callMode, h.mode), State: cmp.Or(h.call, h.state)}
+	if a.State == Attached {
+		a.Metadata = maps.Clone(h.metadata)
+	}
+	return a
+}
+
+// holders is the table of who holds what. It has no lock, clock or goroutine.
+type holders struct {
+	volumes table.Map[string, *volume]
+	count   int
+}
+
+type volume struct {
+	nodes     table.Map[string, hold]
+	exclusive int // among nodes, so that a shared attach need not look at each
+}
+
+func (t *holders) get(i id) (h hold) {
+	if v, ok := t.volumes.Get(i.volume); ok {
+		h, _ = v.nodes.Get(i.node)
+	}
+	return h
+}
+
+func (t *holders) set(i id, h hold) {
+	v, ok := t.volumes.Get(i.volume)
+	if !ok {
+		v = new(volume)
+		t.volumes.Set(i.volume, v)
+	}
+	if old, _ := v.nodes.Get(i.node); old.exclusive() {
+		v.exclusive--
+	}
+	t.count -= v.nodes.Len()
+	if h.held() {
+		v.nodes.Set(i.node, h)
+	} else {
+		v.nodes.Delete(i.node)
+	}
+	t.count += v.nodes.Len()
+	if h.exclusive() {
+		v.exclusive++
+	}
+	if v.nodes.Len() == 0 {
+		t.volumes.Delete(i.volume)
+	}
+}
+
+// conflict returns a *ConflictError if i may not be attached in mode.
+func (t *holders) conflict(i id, mode Mode) error {
+	v, ok := t.volumes.Get(i.volume)
+	if !ok || mode.Shared() && v.exclusive == 0 {
+		return nil
+	}
+	var inTheWay []Attachment
+	for node, h := range v.nodes.All() {
+		clash := mode.exclusive() || h.exclusive()
+		if node == i.node {
+			clash = clash && (h.mode != "" && h.mode != mode || h.callMode != "" && h.callMode != mode)
+		}
+		if clash {
+			inTheWay = append(inTheWay, h.describe(id{i.volume, node}))
+		}
+	}
+	if inTheWay == nil {
+		return nil
+	}
+	slices.SortFunc(inTheWay, compareAttachments)
+	return &ConflictError{Volume: i.volume, Node: i.node, Mode: mode, Holders: inTheWay}
+}
+
+// list returns the holders of one volume or, if that is empty, of all, in no order.
+func (t *holders) list(name string) []Attachment {
+	var all []Attachment
+	add := func(name string, v *volume) {
+		for node, h := range v.nodes.All() {
+			all = append(all, h.describe(id{name, node}))
+		}
+	}
+	if name == "" {
+		for name, v := range t.volumes.All() {
+			add(name, v)
+		}
+	} else if v, ok := t.volumes.Get(name); ok {
+		add(name, v)
+	}
+	return all
+}
+
+func compareAttachments(a, b Attachment) int {
+	return cmp.Or(cmp.Compare(a.Volume, b.Volume), cmp.Compare(a.Node, b.Node))
+}

@@ -1,0 +1,98 @@
+package attach
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/podrig/podrig/opexec"
+)
+
+// Restore adds attachments to the table without calling the driver, even ones
+// that conflict. An empty State, Attaching and Detaching become Uncertain. So
+// does an attachment that the table, or an earlier argument, has in another
+// state or mode. If any argument is invalid, none is added.
+//
+// Conflicting holders can be detached, and a done attach can be repeated, but
+// the driver is not asked to attach any of them until the conflict is gone.
+func (a *Attacher[D]) Restore(attachments ...Attachment) error {
+	for n, at := range attachments {
+		if err := at.check(); err != nil {
+			return fmt.Errorf("%w (attachment %d of %d)", err, n+1, len(attachments))
+		}
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, at := range attachments {
+		i := id{at.Volume, at.Node}
+		a.write(i, a.holders.get(i).restored(at))
+	}
+	return nil
+}
+
+func (at Attachment) check() error {
+	err := id{at.Volume, at.Node}.check()
+	if at.Mode != "" {
+		err = errors.Join(err, at.Mode.check())
+	}
+	switch at.State {
+	case "", Attaching, Attached, Detaching, Uncertain, Foreign:
+		return err
+	}
+	return errors.Join(err, fmt.Errorf("attach: State %q is unknown", at.State))
+}
+
+func (h hold) restored(at Attachment) hold {
+	switch {
+	case at.State == Foreign:
+		if h.state == "" {
+			h.state = Foreign
+		}
+	case at.State == Attached && (h.state == "" || h.state == Foreign):
+		h.state, h.mode, h.metadata = Attached, at.Mode, maps.Clone(at.Metadata)
+	case at.State != h.state || at.Mode != h.mode || h.state == "":
+		h = h.doubted(at.Mode)
+	}
+	return h
+}
+
+// Get returns node's hold on volume, if it has one.
+func (a *Attacher[D]) Get(volume, node string) (Attachment, bool) {
+	i := id{volume, node}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if h := a.holders.get(i); h.held() {
+		return h.describe(i), true
+	}
+	return Attachment{}, false
+}
+
+// Holders returns the attachments of one volume or, if that is empty, of all,
+// by volume and node.
+func (a *Attacher[D]) Holders(volume string) []Attachment {
+	a.mu.Lock()
+	all := a.holders.list(volume)
+	a.mu.Unlock()
+	slices.SortFunc(all, compareAttachments)
+	return all
+}
+
+// Snapshot is the state of an [Attacher].
+type Snapshot struct {
+	Attachments []Attachment `json:"attachments,omitempty"` // by volume and node
+	// Records counts the holds, and the attachments with calls in progress.
+	Records int `json:"records"`
+	// Operations is the executor's snapshot, taken just afterwards.
+	Operations opexec.Snapshot `json:"operations"`
+}
+
+// Snapshot reports who holds what, and what is running, waiting or backing off.
+func (a *Attacher[D]) Snapshot() Snapshot {
+	a.mu.Lock()
+	s := Snapshot{Attachments: a.holders.list(""), Records: a.holders.count + a.pending.Len()}
+	a.mu.Unlock()
+	slices.SortFunc(s.Attachments, compareAttachments)
+	s.Operations = a.cfg.Executor.Snapshot()
+	return s
+}

@@ -1,0 +1,124 @@
+package attach
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// MismatchKind is a way in which the table and a listing differ.
+type MismatchKind string
+
+const (
+	// Missing is an Attached volume that is listed without that node. It becomes
+	// Uncertain, since listings lag: it stays held, and the next Attach calls
+	// the driver.
+	Missing MismatchKind = "missing"
+	// Unlisted is an Attached volume that the listing does not mention. Nothing
+	// changes, since a paged listing can skip a volume.
+	Unlisted MismatchKind = "unlisted"
+	// Unexpected is a listed attachment that was neither made nor restored here.
+	// It is held as Foreign until a listing no longer shows it, or it is
+	// attached or detached.
+	Unexpected MismatchKind = "unexpected"
+)
+
+// Mismatch is one difference between the table and a listing.
+type Mismatch struct {
+	Volume string       `json:"volume"`
+	Node   string       `json:"node"`
+	Kind   MismatchKind `json:"kind"`
+}
+
+// listing is a call of the driver's List that is under way.
+type listing struct {
+	outdated map[id]bool // what changed since it began
+}
+
+// Verify compares the table with one listing of a volume or, if that is empty,
+// of all. It returns the mismatches by volume and node, and applies them as
+// each [MismatchKind] describes.
+//
+// It passes over attachments that are Uncertain, have a call running, or
+// changed while the listing was made. If List fails, nothing is applied. If the
+// driver is no [Lister], the error matches [errors.ErrUnsupported].
+func (a *Attacher[D]) Verify(ctx context.Context, volume string) ([]Mismatch, error) {
+	lister, ok := a.driver.(Lister)
+	if !ok {
+		return nil, fmt.Errorf("attach: the driver cannot list: %w", errors.ErrUnsupported)
+	}
+	l := &listing{outdated: make(map[id]bool)}
+	a.mu.Lock()
+	a.listings[l] = struct{}{}
+	a.mu.Unlock()
+
+	var (
+		found      Listing
+		mismatches []Mismatch
+	)
+	err := a.call(ctx, listName, func(ctx context.Context) (err error) {
+		found, err = lister.List(ctx, volume)
+		return err
+	}, func(o outcome) {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		delete(a.listings, l)
+		if o == succeeded {
+			mismatches = a.apply(l, volume, found)
+		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("attach: listing failed: %w", err)
+	}
+	slices.SortFunc(mismatches, func(a, b Mismatch) int {
+		return cmp.Or(cmp.Compare(a.Volume, b.Volume), cmp.Compare(a.Node, b.Node))
+	})
+	if hook := a.cfg.Hooks.OnMismatch; hook != nil {
+		for _, m := range mismatches {
+			hook(m.Kind)
+		}
+	}
+	return mismatches, nil
+}
+
+// apply brings a finished listing into the table. The caller holds a.mu.
+func (a *Attacher[D]) apply(l *listing, volume string, found Listing) (mismatches []Mismatch) {
+	listed := make(map[id]bool) // false: only in the table
+	for _, at := range a.holders.list(volume) {
+		listed[id{at.Volume, at.Node}] = false
+	}
+	for name, nodes := range found {
+		for _, node := range nodes {
+			if i := (id{name, node}); (volume == "" || volume == name) && i.check() == nil {
+				listed[i] = true
+			}
+		}
+	}
+	for i, isListed := range listed {
+		h := a.holders.get(i)
+		if h.call != "" || l.outdated[i] {
+			continue
+		}
+		_, volumeSeen := found[i.volume]
+		var kind MismatchKind
+		switch {
+		case isListed && (h.state == "" || h.state == Foreign):
+			kind = Unexpected
+			a.write(i, hold{state: Foreign})
+		case isListed:
+		case h.state == Foreign:
+			a.write(i, hold{})
+		case h.state == Attached && volumeSeen:
+			kind = Missing
+			a.write(i, h.doubted(h.mode))
+		case h.state == Attached:
+			kind = Unlisted
+		}
+		if kind != "" {
+			mismatches = append(mismatches, Mismatch{Volume: i.volume, Node: i.node, Kind: kind})
+		}
+	}
+	return mismatches
+}
