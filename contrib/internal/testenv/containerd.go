@@ -1,0 +1,104 @@
+//go:build linux
+
+package testenv
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+const (
+	// Image is the one image that containerd has: busybox, which sleeps by default.
+	Image = "localhost/busybox:test"
+	// KubeletURL is the read-only port of the kubelet that StartKubelet starts.
+	KubeletURL = "http://127.0.0.1:10255"
+
+	patience = time.Minute
+	poll     = 20 * time.Millisecond
+)
+
+// Containerd is the containerd of one run of a test.
+type Containerd struct {
+	Endpoint string // unix:///PATH
+	Version  string // such as 2.4.2
+
+	dir string
+}
+
+func attach(t *testing.T, version string) *Containerd {
+	c := &Containerd{Endpoint: os.Getenv("CONTAINER_RUNTIME_ENDPOINT"), Version: version, dir: os.Getenv("PODRIG_SANDBOX")}
+	require.NotEmpty(t, c.dir, "%s is set outside hack/with-containerd", versionVariable)
+	logTail(t, filepath.Join(c.dir, "containerd.log"))
+	c.awaitCRI(t)
+	return c
+}
+
+// Dial returns a new connection, which is closed when the test ends.
+func (c *Containerd) Dial(t testing.TB) *grpc.ClientConn {
+	t.Helper()
+	conn, err := grpc.NewClient(c.Endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	return conn
+}
+
+// Kill ends containerd with SIGKILL. Its containers run on.
+func (c *Containerd) Kill(t testing.TB) {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(c.dir, "containerd.pid"))
+	require.NoError(t, err)
+	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	require.NoError(t, err)
+	require.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
+	require.Eventually(t, func() bool { return syscall.Kill(pid, 0) != nil }, patience, poll, "containerd survives")
+}
+
+// Start starts containerd again after Kill, and returns when it serves CRI.
+func (c *Containerd) Start(t testing.TB) {
+	t.Helper()
+	out, err := exec.CommandContext(t.Context(), script(t, "start-containerd")).CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	c.awaitCRI(t)
+}
+
+// awaitCRI waits for the CRI plugin, which comes up and learns of images after
+// containerd itself answers.
+func (c *Containerd) awaitCRI(t testing.TB) {
+	t.Helper()
+	images := runtimeapi.NewImageServiceClient(c.Dial(t))
+	require.Eventually(t, func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		reply, err := images.ImageStatus(ctx, &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: Image}})
+		return err == nil && reply.GetImage() != nil
+	}, patience, poll, "containerd does not show %s over CRI", Image)
+}
+
+// StartKubelet starts the kubelet on PATH with hack/run-kubelet, and kills it
+// when the test ends. It does not wait for KubeletURL to answer. The kubelet
+// names a static pod NAME-node, and runs only pods with hostNetwork.
+func (c *Containerd) StartKubelet(t testing.TB, manifestDir string) {
+	t.Helper()
+	RequirePrograms(t, "kubelet")
+	log, err := os.Create(filepath.Join(c.dir, "kubelet.log"))
+	require.NoError(t, err)
+	defer log.Close()
+	logTail(t, log.Name())
+
+	cmd := exec.CommandContext(t.Context(), script(t, "run-kubelet"), manifestDir)
+	cmd.Stdout, cmd.Stderr = log, log
+	require.NoError(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() })
+}
