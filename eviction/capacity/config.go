@@ -1,0 +1,65 @@
+package capacity
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/internal/conf"
+	"github.com/podrig/podrig/internal/guard"
+)
+
+// Config configures a [Ledger]. Its zero value checks fit and never preempts.
+type Config struct {
+	// Criticality says which pods may preempt and cannot be preempted. Give the
+	// same one to the eviction Manager.
+	Criticality eviction.Criticality
+	// Preempter stops the victims of a preemption. With none, a critical pod that
+	// does not fit is refused like any other.
+	Preempter Preempter
+	// MaxPodGracePeriod caps a victim's own grace period, which its author chose and
+	// for which a critical pod waits. The default is 30 seconds; negative means no cap.
+	MaxPodGracePeriod time.Duration
+	// EvictTimeout is how long past its grace period a victim may take to go, before
+	// the Preempter's context ends. The default is 30 seconds.
+	EvictTimeout   time.Duration
+	NoEvictTimeout bool
+
+	Clock  clock.Clock
+	Logger *slog.Logger
+	Hooks  Hooks
+}
+
+// Preempter stops pods. Every [eviction.Evictor] is one.
+type Preempter interface {
+	// Evict stops a pod for good, and returns nil once it is gone. The Ledger then
+	// releases it. Calls for the victims of one preemption run concurrently.
+	Evict(ctx context.Context, e eviction.Eviction) error
+}
+
+// Hooks report what a Ledger does. Each may be nil.
+type Hooks struct {
+	// OnAdmit gets each answer of Admit, with a nil rejection for a pod that may
+	// start. A Reason can hold a resource name that the pod's author chose, so label
+	// a metric only with those that you know.
+	OnAdmit func(pod eviction.Pod, rejection *eviction.RejectionError)
+	// OnPreempt gets each victim, with what the Preempter returned.
+	OnPreempt func(victim eviction.Pod, err error)
+}
+
+// PanicError is a panic or a runtime.Goexit in a Preempter. Its field Value is what
+// was passed to panic, and Stack is the goroutine's stack.
+type PanicError = guard.PanicError
+
+func (cfg *Config) setDefaults() error {
+	c := conf.For("capacity: Config")
+	c.Duration("EvictTimeout", &cfg.EvictTimeout, 30*time.Second)
+	if cfg.MaxPodGracePeriod == 0 {
+		cfg.MaxPodGracePeriod = 30 * time.Second
+	}
+	cfg.Clock, cfg.Logger = conf.Clock(cfg.Clock), conf.Logger(cfg.Logger)
+	return c.Err()
+}

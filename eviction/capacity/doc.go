@@ -1,0 +1,33 @@
+// Package capacity admits the pods whose requests fit a node, and makes room for
+// critical ones.
+//
+// A [Ledger] holds what the node has and what each pod has reserved. It is an
+// [eviction.Admitter]. Ask it after the admitters that only look, such as an
+// [eviction.Manager], so that a pod which they refuse reserves nothing and
+// preempts nobody. Call [Ledger.Release] once a pod has stopped for good, and
+// after a restart [Ledger.Adopt] the running pods before admitting any other.
+//
+// # Fit
+//
+// A pod fits if, for each resource that it requests, what is reserved plus its
+// request is within what is allocatable. Every pod also takes one of [Pods].
+// Checking and reserving are one step, so concurrent admissions cannot
+// overcommit the node. Only adoption and a smaller allocatable can, and neither
+// stops a pod. Usage plays no part.
+//
+// Pods are told apart by ID alone. Admit a static pod or its mirror, not both.
+//
+// # Preemption
+//
+// Given a [Config.Preempter], a critical pod that does not fit stops the pods
+// that [Victims] picks among those that are not critical. If no set of them is
+// enough, none is stopped. The victims are stopped together, and Admit returns
+// once they are gone.
+//
+// Meanwhile the room is held for the critical pod. A pod that fits beside both it
+// and the victims is admitted at once. Another critical pod waits, in no promised
+// order, and then looks again. Any other pod gets a refusal that may be retried.
+//
+// A victim that could not be stopped keeps its reservation until it is released,
+// and is the first choice of the next preemption.
+package capacity

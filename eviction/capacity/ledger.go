@@ -1,0 +1,168 @@
+package capacity
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/podrig/podrig/eviction"
+)
+
+// The reasons that this package gives, for a pod's status. A pod that does not fit
+// gets "OutOf" and the resource's name, as from the kubelet: "OutOfmemory".
+const (
+	// ReasonPreempting is for a pod that was stopped to make room.
+	ReasonPreempting = "Preempting"
+	// ReasonInvalidPod is for a pod with no ID, or with a negative request.
+	ReasonInvalidPod = "InvalidPod"
+)
+
+// Reserver is the part of a [Ledger] that a pod's worker uses.
+type Reserver interface {
+	eviction.Admitter
+	Release(id string)
+}
+
+// Ledger records what a node's pods have reserved. It is safe for concurrent use.
+type Ledger struct {
+	cfg Config
+
+	mu        sync.Mutex
+	book      book
+	claimOver chan struct{} // closed when book.claimant's preemption ends
+	waiting   int           // critical pods blocked on claimOver
+}
+
+var _ Reserver = (*Ledger)(nil)
+
+// New returns an empty Ledger for a node with those allocatable resources. One of
+// package eviction's built-in resources, or [Pods], is not limited if it is left
+// out. Of any other resource that is left out, the node has none.
+func New(allocatable eviction.Resources, cfg Config) (*Ledger, error) {
+	if err := cfg.setDefaults(); err != nil {
+		return nil, err
+	}
+	l := &Ledger{cfg: cfg}
+	if err := l.SetAllocatable(allocatable); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// SetAllocatable replaces what the node has, as when a device comes or goes. Pods
+// keep their reservations.
+func (l *Ledger) SetAllocatable(allocatable eviction.Resources) error {
+	if err := checkAmounts(allocatable); err != nil {
+		return fmt.Errorf("capacity: allocatable %w", err)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.book.allocatable = maps.Clone(allocatable)
+	return nil
+}
+
+// Admit reserves pod's requests and returns nil, or reserves nothing and returns an
+// error that holds an [*eviction.RejectionError]. It blocks only for a critical pod
+// that does not fit. If a preemption fails or ctx ends, the error wraps that cause
+// too, and the pod may be retried.
+//
+// Admitting an ID again resizes its reservation. Only requests that grow are
+// checked, and a refusal leaves the old reservation in place.
+func (l *Ledger) Admit(ctx context.Context, pod eviction.Pod) error {
+	rejection, cause := l.admit(ctx, pod)
+	if rejection != nil && (pod.Source == eviction.SourceStatic || cause != nil) {
+		rejection.Retry = true
+	}
+	if l.cfg.Hooks.OnAdmit != nil {
+		l.cfg.Hooks.OnAdmit(pod, rejection)
+	}
+	switch {
+	case rejection == nil:
+		return nil
+	case cause == nil:
+		return rejection
+	}
+	return fmt.Errorf("capacity: %w: %w", cause, rejection)
+}
+
+func (l *Ledger) admit(ctx context.Context, pod eviction.Pod) (rejection *eviction.RejectionError, cause error) {
+	if err := checkPod(pod); err != nil {
+		return &eviction.RejectionError{Reason: ReasonInvalidPod, Message: fmt.Sprintf("The pod's %v.", err)}, nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for {
+		short := l.book.shortfall(&pod)
+		if short == nil {
+			l.book.reserve(pod)
+			return nil, nil
+		}
+		rejection = l.book.outOf(&pod, short)
+		switch {
+		case l.cfg.Preempter == nil || !l.cfg.Criticality.IsCritical(pod):
+			// The victims and the claimant both count for now, so there may be room later.
+			rejection.Retry = l.book.claimant != nil
+			return rejection, nil
+		case l.book.claimant == nil:
+			return l.preempt(ctx, pod, short, rejection)
+		}
+		if err := l.awaitClaim(ctx); err != nil {
+			return rejection, err
+		}
+	}
+}
+
+// AdmitAll admits pods that arrived together: static pods first, then the other
+// critical ones, then the rest, each group in the order given. So none is admitted
+// only to be preempted by another of them. The i-th error is Admit's for pods[i].
+func (l *Ledger) AdmitAll(ctx context.Context, pods []eviction.Pod) []error {
+	var static, critical, rest []int
+	for i, pod := range pods {
+		switch {
+		case pod.Source == eviction.SourceStatic:
+			static = append(static, i)
+		case l.cfg.Criticality.IsCritical(pod):
+			critical = append(critical, i)
+		default:
+			rest = append(rest, i)
+		}
+	}
+	errs := make([]error, len(pods))
+	for _, i := range slices.Concat(static, critical, rest) {
+		errs[i] = l.Admit(ctx, pods[i])
+	}
+	return errs
+}
+
+// Adopt reserves the requests of a pod that already runs, whether or not they fit.
+// It fails only for a pod with no ID or with a negative request.
+func (l *Ledger) Adopt(pod eviction.Pod) error {
+	if err := checkPod(pod); err != nil {
+		return fmt.Errorf("capacity: adopt pod %q: its %w", pod, err)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.book.reserve(pod)
+	return nil
+}
+
+// Release frees what the pod with that ID has reserved, if anything. It does not
+// stop an Admit that has yet to return.
+func (l *Ledger) Release(id string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.book.release(id)
+}
+
+func checkPod(pod eviction.Pod) error {
+	if pod.ID == "" {
+		return errors.New("ID is empty")
+	}
+	if err := checkAmounts(pod.Requests); err != nil {
+		return fmt.Errorf("request for %w", err)
+	}
+	return nil
+}

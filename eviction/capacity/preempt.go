@@ -1,0 +1,115 @@
+package capacity
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/internal/alarm"
+	"github.com/podrig/podrig/internal/guard"
+)
+
+// preempt makes room for pod and reserves it. It is called with l.mu held, and
+// drops it while the victims stop.
+//
+// One preemption runs at a time: two at once would each count on the other's
+// victims, and have to be undone together.
+func (l *Ledger) preempt(ctx context.Context, pod eviction.Pod, short eviction.Resources, rejection *eviction.RejectionError) (*eviction.RejectionError, error) {
+	victims := l.book.victims(&pod, short, l.cfg.Criticality)
+	if len(victims) == 0 {
+		rejection.Message += " Preempting every pod that is not critical would not be enough."
+		return rejection, nil
+	}
+	if err := ctx.Err(); err != nil {
+		return rejection, fmt.Errorf("about to preempt for pod %s: %w", pod, err)
+	}
+	l.book.claimant, l.claimOver = &pod, make(chan struct{})
+
+	var wg sync.WaitGroup
+	errs := make([]error, len(victims))
+	for i, victim := range victims {
+		victim.preempted = true
+		order := l.order(victim.pod, pod)
+		wg.Go(func() { errs[i] = l.stop(ctx, victim, order) })
+	}
+	l.mu.Unlock()
+	wg.Wait()
+	l.mu.Lock()
+
+	// The claim becomes a reservation in one step, so nothing can slip in between.
+	l.book.claimant = nil
+	close(l.claimOver)
+	if short = l.book.shortfall(&pod); short == nil {
+		l.book.reserve(pod)
+		return nil, nil
+	}
+	// A victim stayed, a pod was adopted, or the node shrank.
+	rejection = l.book.outOf(&pod, short)
+	rejection.Retry = true
+	return rejection, errors.Join(errs...)
+}
+
+func (l *Ledger) order(victim, claimant eviction.Pod) eviction.Eviction {
+	grace := max(victim.GracePeriod, 0)
+	if l.cfg.MaxPodGracePeriod > 0 {
+		grace = min(grace, l.cfg.MaxPodGracePeriod)
+	}
+	return eviction.Eviction{
+		Pod:         victim,
+		GracePeriod: grace,
+		Reason:      ReasonPreempting,
+		Message:     fmt.Sprintf("The pod was stopped to make room for the critical pod %s.", claimant),
+	}
+}
+
+// stop evicts one victim, and releases it if that worked.
+func (l *Ledger) stop(ctx context.Context, victim *reservation, order eviction.Eviction) error {
+	if !l.cfg.NoEvictTimeout {
+		var cancel context.CancelFunc
+		ctx, cancel = alarm.WithDeadline(ctx, l.cfg.Clock, l.deadline(order))
+		defer cancel()
+	}
+	l.cfg.Logger.Info("preempting pod", "pod", order.Pod.String(), "why", order.Message)
+	err := guard.Call(func() error { return l.cfg.Preempter.Evict(ctx, order) })
+	if err == nil {
+		l.mu.Lock()
+		// The ID may have been released and admitted anew in the meantime.
+		if held, _ := l.book.pods.Get(order.Pod.ID); held == victim {
+			l.book.release(order.Pod.ID)
+		}
+		l.mu.Unlock()
+	}
+	if l.cfg.Hooks.OnPreempt != nil {
+		l.cfg.Hooks.OnPreempt(order.Pod, err)
+	}
+	if err != nil {
+		l.cfg.Logger.Warn("preemption failed", "pod", order.Pod.String(), "error", err)
+		return fmt.Errorf("preempting pod %s: %w", order.Pod, err)
+	}
+	return nil
+}
+
+// deadline adds the durations one by one, since their sum may overflow.
+func (l *Ledger) deadline(order eviction.Eviction) time.Time {
+	return l.cfg.Clock.Now().Add(order.GracePeriod).Add(l.cfg.EvictTimeout)
+}
+
+// awaitClaim drops l.mu until the running preemption or ctx ends.
+func (l *Ledger) awaitClaim(ctx context.Context) error {
+	claimant, over := l.book.claimant, l.claimOver
+	l.waiting++
+	l.mu.Unlock()
+	defer func() {
+		l.mu.Lock()
+		l.waiting--
+	}()
+	select {
+	case <-over:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("waiting for the preemption for pod %s: %w", claimant, ctx.Err())
+	}
+}
