@@ -1,0 +1,126 @@
+package hoststats
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime"
+
+	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/internal/conf"
+)
+
+// Config says what an [Observer] looks at. Its zero value is the whole node, with
+// one filesystem at /.
+type Config struct {
+	// Cgroup is the cgroup whose memory counts as the node's. The default is the root.
+	Cgroup string
+	// PodsCgroup is the cgroup that holds all pods. With none, there is no reading of
+	// allocatableMemory.available.
+	PodsCgroup string
+	// ActiveFileAsFree leaves active page cache out of working sets too. The kernel
+	// can reclaim it, at a cost to the pods that are reading those files.
+	ActiveFileAsFree bool
+
+	// NodeFS is a path on the filesystem with the pods' logs and local volumes. The
+	// default is /.
+	NodeFS string
+	// ImageFS is a path on the filesystem with the images. The default is NodeFS.
+	ImageFS string
+	// LayersOnNodeFS says that containers' writable layers are on NodeFS, and not
+	// with the images.
+	LayersOnNodeFS bool
+
+	// FS holds proc and sys. The default is os.DirFS("/"). Set it to where the host's
+	// are mounted in a container, or to fixtures, which work on any system. NodeFS
+	// and ImageFS are not looked up in it.
+	FS fs.FS
+}
+
+// Observer reads a node's signals afresh on each call. It is safe for concurrent use.
+type Observer struct {
+	cfg      Config
+	statFS   func(path string) (filesystem, error)
+	diskTurn chan struct{} // full while filesystems are being read
+}
+
+var _ eviction.Observer = (*Observer)(nil)
+
+// New returns an Observer. It reads nothing, so cgroups and paths may come later.
+func New(cfg Config) (*Observer, error) {
+	if cfg.FS == nil {
+		if runtime.GOOS != "linux" {
+			return nil, fmt.Errorf("hoststats: %s: %w", runtime.GOOS, errors.ErrUnsupported)
+		}
+		cfg.FS = os.DirFS("/")
+	}
+	c := conf.For("hoststats: Config")
+	if _, err := cgroupPath(cfg.Cgroup); err != nil {
+		c.Fail("Cgroup", "is a "+err.Error())
+	}
+	if _, err := cgroupPath(cfg.PodsCgroup); err != nil {
+		c.Fail("PodsCgroup", "is a "+err.Error())
+	}
+	if err := c.Err(); err != nil {
+		return nil, err
+	}
+	cfg.NodeFS = cmp.Or(cfg.NodeFS, "/")
+	cfg.ImageFS = cmp.Or(cfg.ImageFS, cfg.NodeFS)
+	return &Observer{cfg: cfg, statFS: statFS, diskTurn: make(chan struct{}, 1)}, nil
+}
+
+// Observe reads the signals of Memory, EphemeralStorage or PIDs. If only some reads
+// fail, it returns the rest along with the error.
+//
+// If a filesystem hangs, Observe returns when ctx ends. The system call cannot be
+// interrupted, so one goroutine stays in it, and later calls wait for that one.
+func (o *Observer) Observe(ctx context.Context, resource eviction.Resource) (obs eviction.Observation, err error) {
+	switch resource {
+	case eviction.Memory:
+		obs, err = o.observeMemory()
+	case eviction.EphemeralStorage:
+		obs, err = o.observeDisks(ctx)
+	case eviction.PIDs:
+		obs, err = o.observePIDs()
+	default:
+		err = errors.ErrUnsupported
+	}
+	if err != nil {
+		err = fmt.Errorf("hoststats: observe %s: %w", resource, err)
+	}
+	return obs, err
+}
+
+// MemoryCapacity returns the capacity of memory.available in bytes: what the node
+// has less huge pages, or the limit of Config.Cgroup if that is lower.
+func (o *Observer) MemoryCapacity() (int64, error) {
+	reading, err := o.memory(o.cfg.Cgroup)
+	if err != nil {
+		return 0, fmt.Errorf("hoststats: memory capacity: %w", err)
+	}
+	return reading.Capacity, nil
+}
+
+// Usage measures one pod's cgroup, with those below it, for an [eviction.Evictor].
+// It fills in the field that belongs to resource, which is Memory or PIDs. If the
+// cgroup is gone, the error is [fs.ErrNotExist].
+func (o *Observer) Usage(cgroup string, resource eviction.Resource) (usage eviction.Usage, err error) {
+	switch {
+	case cgroup == "":
+		// As the root, it would blame one pod for all that the node uses.
+		err = errors.New("the cgroup's path is empty")
+	case resource == eviction.Memory:
+		usage.Memory, err = o.podMemory(cgroup)
+	case resource == eviction.PIDs:
+		usage.Processes, err = o.podTasks(cgroup)
+	default:
+		err = errors.ErrUnsupported
+	}
+	if err != nil {
+		return eviction.Usage{}, fmt.Errorf("hoststats: usage of %s: %w", resource, err)
+	}
+	return usage, nil
+}
