@@ -1,0 +1,128 @@
+package kube
+
+import (
+	"maps"
+	"math"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/podrig/podrig/eviction"
+)
+
+// EvictionResources converts amounts, such as a Node's allocatable ones: CPU to
+// thousandths of a core and all else to whole units, rounded up. An amount beyond
+// an int64 becomes the largest int64, and a negative one zero.
+func EvictionResources(list v1.ResourceList) eviction.Resources {
+	out := make(eviction.Resources, len(list))
+	for name, q := range list {
+		scale := resource.Scale(0)
+		if name == v1.ResourceCPU {
+			scale = resource.Milli
+		}
+		if q = bounded(q); q.Cmp(*resource.NewScaledQuantity(math.MaxInt64, scale)) >= 0 {
+			out[eviction.Resource(name)] = math.MaxInt64
+		} else {
+			out[eviction.Resource(name)] = q.ScaledValue(scale)
+		}
+	}
+	return out
+}
+
+// bounded returns a copy of q that is cheap to compute with. Comparing or adding
+// 1e999999999 would write out all its digits.
+func bounded(q resource.Quantity) resource.Quantity {
+	switch {
+	case q.Sign() <= 0:
+		return resource.Quantity{}
+	case q.AsApproximateFloat64() > 1e19:
+		return *resource.NewQuantity(math.MaxInt64, resource.DecimalSI)
+	}
+	return q.DeepCopy()
+}
+
+// podRequests returns the most that a pod needs at any time, without overhead.
+func podRequests(spec *v1.PodSpec) v1.ResourceList {
+	// Sidecars keep running. Any other init container ends before the next starts.
+	running, peak := v1.ResourceList{}, v1.ResourceList{}
+	for i := range spec.InitContainers {
+		c := &spec.InitContainers[i]
+		if c.RestartPolicy != nil && *c.RestartPolicy == v1.ContainerRestartPolicyAlways {
+			addTo(running, containerRequests(c))
+			continue
+		}
+		for name, q := range containerRequests(c) {
+			q = bounded(q)
+			q.Add(running[name])
+			raise(peak, name, q)
+		}
+	}
+	for i := range spec.Containers {
+		addTo(running, containerRequests(&spec.Containers[i]))
+	}
+	for name, q := range running {
+		raise(peak, name, q)
+	}
+	if spec.Resources == nil {
+		return peak
+	}
+	// A pod-level limit stands in for a missing request only if no container has one,
+	// or for huge pages, whose request always equals their limit.
+	for name, q := range spec.Resources.Limits {
+		if _, requested := peak[name]; isHugePages(name) || isPodLevel(name) && !requested {
+			peak[name] = bounded(q)
+		}
+	}
+	for name, q := range spec.Resources.Requests {
+		if isPodLevel(name) {
+			peak[name] = bounded(q)
+		}
+	}
+	return peak
+}
+
+// containerRequests lets a limit stand in for a missing request.
+func containerRequests(c *v1.Container) v1.ResourceList {
+	requests := v1.ResourceList{}
+	maps.Copy(requests, c.Resources.Limits)
+	maps.Copy(requests, c.Resources.Requests)
+	return requests
+}
+
+func addTo(sum, list v1.ResourceList) {
+	for name, q := range list {
+		q = bounded(q)
+		q.Add(sum[name])
+		sum[name] = q
+	}
+}
+
+func raise(peak v1.ResourceList, name v1.ResourceName, q resource.Quantity) {
+	if old, ok := peak[name]; !ok || q.Cmp(old) > 0 {
+		peak[name] = q
+	}
+}
+
+func hasPodLevelResources(spec *v1.PodSpec) bool {
+	if spec.Resources == nil {
+		return false
+	}
+	for _, list := range []v1.ResourceList{spec.Resources.Requests, spec.Resources.Limits} {
+		for name := range list {
+			if isPodLevel(name) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// isPodLevel reports whether a pod's own resources can set name.
+func isPodLevel(name v1.ResourceName) bool {
+	return name == v1.ResourceCPU || name == v1.ResourceMemory || isHugePages(name)
+}
+
+func isHugePages(name v1.ResourceName) bool {
+	return strings.HasPrefix(string(name), v1.ResourceHugePagesPrefix)
+}
