@@ -1,0 +1,101 @@
+package workqueue
+
+import (
+	"time"
+
+	"github.com/podrig/podrig/internal/heap"
+)
+
+// entry is all that the queue knows of one key. Times count from Queue.epoch.
+type entry[K comparable] struct {
+	key K
+
+	queued  bool // in the ready keys, or to join them at Done
+	inWork  bool
+	removed bool // Remove came during this work
+	delayed bool // timer is a delayed add, not an expiry
+	planned bool // an AddAfter is part of that delayed add
+	backoff bool // a retry is part of it, or is about to be
+	asking  bool // a call of the limiter is in progress
+	failed  bool // there is a failure count to forget
+
+	links    [2]link[K]
+	level    *level[K]
+	priority int
+
+	timer         heap.Item[*entry[K]]
+	delayPriority int
+
+	attempts                        int // failures in Run
+	queuedAt, startedAt, firstAdded time.Duration
+}
+
+// An entry is in up to two lists at once, each with a link of its own.
+const (
+	byAge   = iota // all ready keys, or all keys in work
+	byLevel        // the ready keys of one priority
+)
+
+type link[K comparable] struct{ prev, next *entry[K] }
+
+type list[K comparable] struct{ head, tail *entry[K] }
+
+func (l *list[K]) push(e *entry[K], by int) {
+	e.links[by].prev = l.tail
+	if l.tail == nil {
+		l.head = e
+	} else {
+		l.tail.links[by].next = e
+	}
+	l.tail = e
+}
+
+func (l *list[K]) remove(e *entry[K], by int) {
+	at := e.links[by]
+	if at.prev == nil {
+		l.head = at.next
+	} else {
+		at.prev.links[by].next = at.next
+	}
+	if at.next == nil {
+		l.tail = at.prev
+	} else {
+		at.next.links[by].prev = at.prev
+	}
+	e.links[by] = link[K]{}
+}
+
+// entryOf makes the entry if there is none. The caller has to put it to use, or
+// to settle it.
+func (q *Queue[K]) entryOf(key K) *entry[K] {
+	e, known := q.entries.Get(key)
+	if known {
+		if !e.delayed && e.timer.Queued() {
+			q.stopTimer(e) // it is no longer idle
+		}
+		return e
+	}
+	if e, _ = q.spare.Get().(*entry[K]); e == nil {
+		e = new(entry[K])
+	}
+	e.key = key
+	q.entries.Set(key, e)
+	return e
+}
+
+// settle drops an idle entry, or starts the expiry of its failure count.
+func (q *Queue[K]) settle(e *entry[K]) {
+	switch {
+	case e.queued || e.inWork || e.delayed || e.asking:
+	case e.failed && !q.shutDown && !q.cfg.NoFailureExpiry:
+		if !e.timer.Queued() {
+			q.setTimer(e, q.after(q.cfg.FailureExpiry))
+		}
+	case e.attempts > 0 && !q.shutDown: // unlike the limiter's count, it is kept nowhere else
+	default:
+		q.stopTimer(e)
+		q.entries.Delete(e.key)
+		*e = entry[K]{}
+		q.spare.Put(e)
+	}
+}

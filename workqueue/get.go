@@ -1,0 +1,146 @@
+package workqueue
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// handout is a key that has been put in work.
+type handout[K comparable] struct {
+	key      K
+	priority int
+	waited   time.Duration
+	valid    bool
+}
+
+// Get waits for a key and puts it in work; call Done for it. It reports shutDown,
+// with no key, once the queue is shut down and empty.
+func (q *Queue[K]) Get() (key K, shutDown bool) {
+	h := q.get(context.Background(), true)
+	return h.key, !h.valid
+}
+
+// Next is Get with a context. It returns a key or an error, never both, so a
+// cancelled call loses nothing. The error is [ErrShutDown] or wraps ctx's. If ctx
+// has ended before the call, Next takes no key; if it ends just as a key arrives,
+// the key wins.
+func (q *Queue[K]) Next(ctx context.Context) (K, error) {
+	key, _, err := q.NextWithPriority(ctx)
+	return key, err
+}
+
+// NextWithPriority is Next, and also returns the priority that the key had.
+func (q *Queue[K]) NextWithPriority(ctx context.Context) (key K, priority int, err error) {
+	if ctx.Err() == nil {
+		if h := q.get(ctx, true); h.valid {
+			return h.key, h.priority, nil
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return key, 0, fmt.Errorf("workqueue: waiting for a key: %w", err)
+	}
+	return key, 0, ErrShutDown
+}
+
+// Done ends the work on key, and does nothing for a key that is not in work.
+func (q *Queue[K]) Done(key K) {
+	q.lock()
+	defer q.unlock()
+	if e, known := q.entries.Get(key); known && e.inWork {
+		q.finish(e)
+	}
+}
+
+func (q *Queue[K]) get(ctx context.Context, wait bool) handout[K] {
+	q.lock()
+	if q.ready.len == 0 && wait {
+		q.await(ctx)
+	}
+	if q.ready.len == 0 {
+		q.unlock()
+		return handout[K]{}
+	}
+	e := q.ready.pop()
+	e.queued, e.inWork = false, true
+	q.counts.Queued--
+	q.counts.InWork++
+	q.working.push(e, byAge)
+	h := handout[K]{key: e.key, priority: e.priority, valid: true}
+	if q.timed {
+		e.startedAt = q.now()
+		h.waited = e.startedAt - e.queuedAt
+		if e.attempts == 0 {
+			e.firstAdded = e.queuedAt
+		}
+	}
+	if q.owed.any || q.cfg.Hooks.OnGet != nil {
+		q.unlockAndReport(h)
+	} else {
+		q.mu.Unlock()
+	}
+	return h
+}
+
+// unlockAndReport puts the key back if a hook panics, since nobody would call Done.
+func (q *Queue[K]) unlockAndReport(h handout[K]) {
+	reported := false
+	defer func() {
+		if !reported {
+			q.putBack(h.key, h.priority)
+		}
+	}()
+	q.unlock()
+	if hook := q.cfg.Hooks.OnGet; hook != nil {
+		hook(h.waited)
+	}
+	reported = true
+}
+
+// putBack ends work that came to nothing, and queues the key again.
+func (q *Queue[K]) putBack(key K, priority int) {
+	q.lock()
+	defer q.unlock()
+	if e, known := q.entries.Get(key); known && e.inWork {
+		if !e.removed {
+			q.enqueue(e, priority)
+		}
+		q.finish(e)
+	}
+}
+
+// await returns, with the lock held again, once there is a key or a reason to
+// give up. The caller takes a key if there is one, so no signal is wasted.
+func (q *Queue[K]) await(ctx context.Context) {
+	if ctx.Done() != nil {
+		defer context.AfterFunc(ctx, func() {
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			q.nonEmpty.Broadcast()
+		})()
+	}
+	for q.ready.len == 0 && !q.shutDown && ctx.Err() == nil {
+		if q.owed.any {
+			q.unlock()
+			q.lock()
+		} else {
+			q.nonEmpty.Wait()
+		}
+	}
+}
+
+func (q *Queue[K]) finish(e *entry[K]) {
+	e.inWork, e.removed = false, false
+	q.counts.InWork--
+	q.working.remove(e, byAge)
+	if q.cfg.Hooks.OnDone != nil {
+		q.owed.any, q.owed.done, q.owed.took = true, true, q.now()-e.startedAt
+	}
+	if e.queued {
+		q.ready.push(e)
+		q.nonEmpty.Signal()
+	} else {
+		q.settle(e)
+	}
+	q.announce()
+}

@@ -1,0 +1,110 @@
+package workqueue
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/podrig/podrig/internal/alarm"
+	"github.com/podrig/podrig/internal/heap"
+	"github.com/podrig/podrig/internal/table"
+)
+
+var (
+	// ErrShutDown is returned by Next once the queue is shut down and empty.
+	ErrShutDown = errors.New("workqueue: shut down")
+	// ErrRunning is returned by a Run that finds another in progress.
+	ErrRunning = errors.New("workqueue: already running")
+)
+
+// Interface is the part of a [Queue] that producers use, for mocking. client-go's
+// rate-limiting queue has these methods too.
+type Interface[K comparable] interface {
+	Add(key K)
+	AddAfter(key K, delay time.Duration)
+	AddRateLimited(key K)
+	Forget(key K)
+}
+
+// Queue hands keys to workers. It is safe for concurrent use.
+type Queue[K comparable] struct {
+	cfg   Config[K]
+	epoch time.Time
+	timed bool // something needs the times of adds and hand-outs
+
+	mu       sync.Mutex
+	nonEmpty sync.Cond
+	entries  table.Map[K, *entry[K]]
+	spare    sync.Pool
+	ready    ready[K]
+	working  list[K]
+	counts   Counts
+	timers   heap.Heap[*entry[K]]
+	alarm    alarm.Slot
+	onAlarm  func()
+	owed     owed[K]
+	drained  event // nothing is queued or in work
+	workDone event // nothing is in work
+	shutDown bool
+	running  bool
+}
+
+// New returns an empty queue.
+func New[K comparable](cfg Config[K]) (*Queue[K], error) {
+	if err := cfg.complete(); err != nil {
+		return nil, err
+	}
+	q := &Queue[K]{cfg: cfg, epoch: cfg.Clock.Now()}
+	q.timed = cfg.Retry != nil || cfg.Hooks.OnGet != nil || cfg.Hooks.OnDone != nil
+	q.nonEmpty.L, q.onAlarm = &q.mu, q.ring
+	if !cfg.NoAging {
+		q.ready.patience = cfg.MaxOvertakes
+	}
+	return q, nil
+}
+
+// owed is the user code that work under the lock has left for unlock to call.
+type owed[K comparable] struct {
+	any           bool
+	adds, retries int
+	removed, done bool
+	took          time.Duration
+	forget        []K
+}
+
+// lock also catches up with the clock, since the alarm may be late.
+func (q *Queue[K]) lock() {
+	q.mu.Lock()
+	if q.timers.Len() > 0 {
+		q.catchUp()
+	}
+}
+
+func (q *Queue[K]) unlock() {
+	if q.owed.any {
+		q.unlockAndPay()
+		return
+	}
+	q.mu.Unlock()
+}
+
+func (q *Queue[K]) unlockAndPay() {
+	o, hooks := q.owed, &q.cfg.Hooks
+	q.owed = owed[K]{}
+	q.mu.Unlock()
+	for _, key := range o.forget {
+		q.cfg.RateLimiter.Forget(key)
+	}
+	if o.done {
+		hooks.OnDone(o.took)
+	}
+	for range o.retries {
+		hooks.OnRetry()
+	}
+	for range o.adds {
+		hooks.OnAdd()
+	}
+	if o.removed {
+		hooks.OnRemove()
+	}
+}

@@ -1,0 +1,167 @@
+package workqueue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/podrig/podrig/internal/guard"
+)
+
+// PanicError is a panic or a runtime.Goexit in Run's handler. Its field Value is
+// what was passed to panic, nil for Goexit, and Stack is the goroutine's stack.
+type PanicError = guard.PanicError
+
+// Failure is what [Config.Retry] decides on.
+type Failure[K comparable] struct {
+	Key K
+	Err error
+	// Attempts counts the failures in a row, from 1. A success, giving up, Forget
+	// and Remove start it again.
+	Attempts int
+	// FirstAdded is when the key was queued for the first of those attempts.
+	FirstAdded time.Time
+}
+
+// Run calls handle for each key, at most workers at once, and calls Done itself.
+// A success clears the key's failure count. An error, or a panic as a
+// [*PanicError], is retried at the key's priority as [Config.Retry] decides; a key
+// that was added again meanwhile comes at once instead.
+//
+// Run returns nil when ctx ends, or when the queue is shut down and empty, and
+// first waits for the calls in progress. A key whose call fails after ctx has ended
+// is put back for another Run, and the failure is not counted.
+func (q *Queue[K]) Run(ctx context.Context, workers int, handle func(ctx context.Context, key K) error) error {
+	switch {
+	case workers < 1:
+		return fmt.Errorf("workqueue: workers is %d; it must be at least 1", workers)
+	case handle == nil:
+		return errors.New("workqueue: handle is nil")
+	case q.swapRunning(true):
+		return ErrRunning
+	}
+	defer q.swapRunning(false)
+	r := &runner[K]{q: q, handle: handle, slots: make(chan struct{}, workers)}
+	defer r.busy.Wait()
+	for {
+		r.slots <- struct{}{}
+		key, priority, err := q.NextWithPriority(ctx)
+		if err == nil {
+			r.busy.Go(func() { r.work(ctx, handout[K]{key: key, priority: priority, valid: true}) })
+			continue
+		}
+		<-r.slots
+		r.busy.Wait()
+		if ctx.Err() != nil || q.Len() == 0 { // a worker that died may have left a key
+			return nil
+		}
+	}
+}
+
+func (q *Queue[K]) swapRunning(running bool) (was bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	was, q.running = q.running, running
+	return was
+}
+
+type runner[K comparable] struct {
+	q      *Queue[K]
+	handle func(context.Context, K) error
+	slots  chan struct{}
+	busy   sync.WaitGroup
+}
+
+// work handles h, and further keys for as long as there are any.
+func (r *runner[K]) work(ctx context.Context, h handout[K]) {
+	defer func() { <-r.slots }()
+	guard.Run(func() error {
+		for ; h.valid; h = r.q.get(ctx, false) {
+			guard.Run(func() error { return r.handle(ctx, h.key) }, func(err error) { r.q.conclude(ctx, h, err) })
+			if ctx.Err() != nil {
+				break
+			}
+		}
+		return nil
+	}, r.q.logPanic)
+}
+
+func (q *Queue[K]) conclude(ctx context.Context, h handout[K], err error) {
+	if err != nil && ctx.Err() != nil {
+		q.putBack(h.key, h.priority)
+		return
+	}
+	defer q.Done(h.key)
+	if err == nil {
+		q.clearFailures(h.key)
+		return
+	}
+	failure, wanted := q.countFailure(h.key, err)
+	if !wanted {
+		return
+	}
+	q.cfg.Logger.Warn("key failed", "key", h.key, "attempts", failure.Attempts, "error", err)
+	decided := false
+	defer func() { // also when Retry panics, so that the key is not lost
+		if !decided {
+			q.addLimited(h.key, AddOptions{Priority: h.priority, RateLimited: true})
+		}
+	}()
+	if q.cfg.Retry == nil {
+		return
+	}
+	delay, retry := q.cfg.Retry(failure)
+	decided = true
+	if retry {
+		q.retryAfter(h, delay)
+		return
+	}
+	q.cfg.Logger.Error("key given up", "key", h.key, "attempts", failure.Attempts, "error", err)
+	q.clearFailures(h.key)
+}
+
+func (q *Queue[K]) countFailure(key K, err error) (f Failure[K], wanted bool) {
+	q.lock()
+	defer q.unlock()
+	e, known := q.entries.Get(key)
+	if !known || e.removed {
+		return f, false
+	}
+	e.failed = true
+	e.attempts++
+	return Failure[K]{Key: key, Err: err, Attempts: e.attempts, FirstAdded: q.epoch.Add(e.firstAdded)}, true
+}
+
+func (q *Queue[K]) retryAfter(h handout[K], delay time.Duration) {
+	q.lock()
+	defer q.unlock()
+	e, known := q.entries.Get(h.key)
+	if !known || e.removed || q.shutDown {
+		return
+	}
+	q.oweRetry()
+	if e.queued || delay <= 0 {
+		q.enqueue(e, h.priority)
+		return
+	}
+	q.delay(e, delay, h.priority)
+	e.backoff = true
+}
+
+// clearFailures also drops a retry that an Add overtook, which would otherwise
+// bring back a key that has been given up.
+func (q *Queue[K]) clearFailures(key K) {
+	q.lock()
+	defer q.unlock()
+	e, known := q.entries.Get(key)
+	if !known || !e.failed {
+		return
+	}
+	if e.attempts > 0 && !e.planned {
+		q.undelay(e)
+	}
+	e.failed, e.attempts, e.backoff = false, 0, e.backoff && e.asking
+	q.oweForget(key)
+}
