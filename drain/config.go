@@ -1,0 +1,115 @@
+package drain
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/podrig/podrig/internal/conf"
+)
+
+// Config tunes a [Drainer]. Its zero value works.
+type Config struct {
+	// QuietPeriod is how long nothing may arrive for a drain to complete.
+	// Default: 45s.
+	QuietPeriod time.Duration
+	// DrainTimeout bounds the wait for quiet and for ordinary work, from the
+	// drain's start, or from the first call after it completed. It must be at
+	// least QuietPeriod. Default: none.
+	DrainTimeout time.Duration
+
+	// LongLivedTimeout is how long long-lived work holds Shutdown, from its
+	// first call. Default: 30s.
+	LongLivedTimeout time.Duration
+	// NoLongLivedTimeout waits for long-lived work without limit.
+	NoLongLivedTimeout bool
+	// WaitForLongLived makes long-lived work hold Drain and preStop too, for
+	// LongLivedTimeout from the point where DrainTimeout starts.
+	WaitForLongLived bool
+
+	// HealthCheck returns nil if the application is up. It is polled only after
+	// preStop, one call at a time, and a panic counts as a failure. Nothing
+	// waits for it: its context ends when the answer is no longer wanted.
+	HealthCheck func(ctx context.Context) error
+	// HealthCheckPeriod is the pause between checks. Default: 250ms.
+	HealthCheckPeriod time.Duration
+	// HealthCheckTimeout ends a check's context. Default: 5s.
+	HealthCheckTimeout time.Duration
+	// NoHealthCheckTimeout lets a check take as long as it likes.
+	NoHealthCheckTimeout bool
+	// ResumeAfter is how long after the last preStop call the old application is
+	// taken to be gone, though no check failed. Set it to the pod's grace
+	// period. Default: 30s.
+	ResumeAfter time.Duration
+
+	// ProbeHandler answers readiness probes while serving. Default: 200.
+	ProbeHandler http.Handler
+	// ProbeUserAgents are prefixes of User-Agent that mark a probe, beside the
+	// kubelet's "kube-probe/".
+	ProbeUserAgents []string
+	// IsLiveness picks, among those probes, the ones that pass to the
+	// application, uncounted, in every state. Default: all are for readiness.
+	IsLiveness func(*http.Request) bool
+	// IsExcluded picks requests, such as metrics scrapes, that are served but
+	// neither restart the quiet period nor hold a drain.
+	IsExcluded func(*http.Request) bool
+	// IsLongLived picks requests, such as watches, that are long-lived work.
+	IsLongLived func(*http.Request) bool
+	// CloseConnections answers the ordinary requests that arrive during a drain
+	// with "Connection: close", which net/http sends as GOAWAY over HTTP/2.
+	CloseConnections bool
+
+	// CloseTimeout is how long, after the drain, Serve lets each server finish
+	// its responses before it cuts the connections. Default: 10s.
+	CloseTimeout time.Duration
+	// NoCloseTimeout waits for those responses without limit.
+	NoCloseTimeout bool
+
+	Clock  clock.Clock  // nil: the real one
+	Logger *slog.Logger // nil: silent
+	Hooks  Hooks
+}
+
+// Hooks report to metrics. Each is optional. For gauges of the work in flight,
+// read [Drainer.Snapshot].
+type Hooks struct {
+	// OnStateChange is called after each change. Calls for changes in quick
+	// succession may overtake each other.
+	OnStateChange func(from, to State)
+	// OnFinish is called as a call of Drain, Shutdown or preStop ends.
+	OnFinish func(call Call, took time.Duration, err error)
+	// OnHealthCheck is called after each health check.
+	OnHealthCheck func(took time.Duration, err error)
+}
+
+func (c *Config) complete() error {
+	check := conf.For("drain: Config")
+	check.Duration("QuietPeriod", &c.QuietPeriod, 45*time.Second)
+	check.Duration("DrainTimeout", &c.DrainTimeout, 0)
+	if c.DrainTimeout > 0 && c.DrainTimeout < c.QuietPeriod {
+		check.Fail("DrainTimeout", "is "+c.DrainTimeout.String()+"; it must be at least QuietPeriod, "+c.QuietPeriod.String())
+	}
+	// From here on, a timeout of zero means none.
+	timeout := func(field string, v *time.Duration, def time.Duration, none bool) {
+		if !none {
+			check.Duration(field, v, def)
+		} else if *v != 0 {
+			check.Fail(field, "is set, and so is No"+field)
+		}
+	}
+	timeout("LongLivedTimeout", &c.LongLivedTimeout, 30*time.Second, c.NoLongLivedTimeout)
+	timeout("HealthCheckTimeout", &c.HealthCheckTimeout, 5*time.Second, c.NoHealthCheckTimeout)
+	timeout("CloseTimeout", &c.CloseTimeout, 10*time.Second, c.NoCloseTimeout)
+	check.Duration("HealthCheckPeriod", &c.HealthCheckPeriod, 250*time.Millisecond)
+	check.Duration("ResumeAfter", &c.ResumeAfter, 30*time.Second)
+	if slices.Contains(c.ProbeUserAgents, "") {
+		check.Fail("ProbeUserAgents", "has an empty prefix, which would make every request a probe")
+	}
+	c.ProbeUserAgents = append([]string{kubeletUserAgent}, c.ProbeUserAgents...)
+	c.Clock, c.Logger = conf.Clock(c.Clock), conf.Logger(c.Logger)
+	return check.Err()
+}

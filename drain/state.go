@@ -1,0 +1,55 @@
+package drain
+
+import "time"
+
+// State is where a [Drainer] stands. It is ready only in StateServing.
+type State string
+
+// The states.
+const (
+	StateServing      State = "serving"
+	StateDraining     State = "draining"      // during preStop, or from Drain until Reset
+	StateRestarting   State = "restarting"    // after preStop, until the application is back
+	StateShuttingDown State = "shutting-down" // from Shutdown on
+)
+
+// Call is a way into a drain.
+type Call string
+
+// The calls.
+const (
+	CallDrain    Call = "drain"
+	CallPreStop  Call = "prestop"
+	CallShutdown Call = "shutdown"
+)
+
+// Snapshot is what a [Drainer] is waiting on.
+type Snapshot struct {
+	State     State
+	InFlight  int           // ordinary work
+	LongLived int           // long-lived work
+	QuietLeft time.Duration // the rest of the quiet period; 0 while serving
+	Waiters   int           // blocked calls of Drain, Shutdown and preStop
+	PreStops  int           // those among them that are preStop
+	Checking  bool          // a health check is running
+	// CheckError is why the application was last seen down in this restart.
+	CheckError string
+}
+
+// Snapshot reports the present state.
+func (d *Drainer) Snapshot() Snapshot {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	p := d.progress()
+	s := Snapshot{
+		State: d.state, InFlight: p.inFlight, LongLived: p.longLived,
+		Waiters: len(d.waiters), PreStops: d.preStops(), Checking: d.cancelCheck != nil,
+	}
+	if d.state != StateServing {
+		s.QuietLeft = p.quietLeft()
+	}
+	if d.restart != nil && d.restart.down != nil {
+		s.CheckError = d.restart.down.Error()
+	}
+	return s
+}
