@@ -48,13 +48,12 @@ func (c Criticality) trusts(namespace string) bool {
 // Exemption says why a pod cannot be evicted.
 type Exemption string
 
-// The exemptions. All but the last make a pod critical.
+// The exemptions, each of which makes a pod critical.
 const (
 	ExemptStatic     Exemption = "static pod"
 	ExemptMirror     Exemption = "mirror pod"
 	ExemptPriority   Exemption = "critical priority"
 	ExemptAnnotation Exemption = "critical-pod annotation"
-	ExemptEvicted    Exemption = "already evicted" // it is still there, so others go first
 )
 
 // OOMScoreAdj returns the oom_score_adj for a container of pod that requests

@@ -1,3 +1,55 @@
-// Package eviction admits and evicts pods under node pressure, and spares the
-// critical ones.
+// Package eviction admits and evicts pods when a node runs short of memory, disk or
+// PIDs. It follows the kubelet's rules, and samples often enough to act before the
+// kernel does.
+//
+// A [Manager] reads the node through an [Observer], acts through an [Evictor], and is
+// an [Admitter]. A [Policy] makes the same decisions with no clock and no goroutine.
+// [Settings] hold the thresholds, and take the kubelet's flags and configuration. The
+// subpackage hoststats observes a Linux host, capacity admits by requests, and
+// evictiontest is a node for tests.
+//
+// # Critical pods
+//
+// Static pods, mirror pods and pods of system priority are critical: see
+// [Criticality]. They are admitted under any pressure, even before the first
+// observation, and are never evicted. When only they are left, the decision says so.
+//
+// # Thresholds
+//
+// A threshold is met strictly below its value, and stays met until its value plus its
+// minimum reclaim is available. Its condition comes on at once. A hard one then calls
+// for an eviction; a soft one does when it has been met in every reading for its
+// grace period. A signal that cannot be read causes no eviction, and is not taken for
+// healthy.
+//
+// # Sampling
+//
+// Each resource that has a threshold is sampled on its own, again within its headroom
+// ÷ Config.WorstGrowth. Pods are listed and measured only when a threshold calls for an
+// eviction, and only for that resource. A decision that stopped no pod is made again
+// once each Config.Interval, or as soon as there is a pod that could be stopped.
+//
+// Memory goes first, then PIDs, then disk: before acting, each lets those ahead of it
+// finish what they are doing. Nothing waits for disk, so a disk source or reclaimer
+// that fails or hangs holds up only disk eviction. A call that outlasts its timeout is
+// left behind, and for sampling and reclaiming no second one starts until it returns.
+//
+// # Evicting
+//
+// The resource's reclaimers run, a new sample is taken, and if the threshold is still
+// met the pods are ranked and the first is evicted. If pods cannot be measured, priority
+// decides. If they cannot be listed, nothing is evicted.
+//
+// There is one victim at a time. The next needs a sample that began after the last
+// was gone, or after Config.EvictTimeout had passed. Meanwhile sampling goes on and
+// conditions change; a hard threshold shortens the victim's grace period to the hard
+// one; and a call of Evict that failed is repeated at each sample that still calls for
+// an eviction. A victim that is still listed afterwards is ranked last.
+//
+// # Not promised
+//
+// Usage that grows faster than Config.WorstGrowth, or by more than the threshold while a
+// victim stops, can still reach the kernel's OOM killer; [Criticality.OOMScoreAdj] steers
+// that away from critical pods. A pod's own limits are not enforced. Hooks for different
+// resources come in no fixed order, but a pod's OnEviction follows its OnDecision.
 package eviction

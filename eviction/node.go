@@ -64,8 +64,9 @@ type Evictor interface {
 	// What it returns along with an error is used.
 	Usage(ctx context.Context, resource Resource, pods []Pod) (map[string]Usage, error)
 	// Evict stops a pod for good, and returns nil once it is gone and its resources
-	// are free. To shorten a grace period, it is called again for the same pod
-	// while the first call runs; the earlier deadline holds.
+	// are free, or if it was gone already. It is called again for the same pod
+	// after an error, and while the first call runs to shorten the grace period:
+	// the earlier deadline holds.
 	Evict(ctx context.Context, e Eviction) error
 }
 

@@ -26,9 +26,8 @@ type Settings struct {
 	// MinimumReclaim is how far above its threshold a signal has to get before the
 	// threshold is no longer met.
 	MinimumReclaim MinimumReclaims
-	// MaxPodGracePeriod caps a pod's own grace period in a soft eviction. Negative
-	// means no cap. A soft eviction never gives less than a hard one would, unless
-	// the pod asks for less.
+	// MaxPodGracePeriod caps a pod's own grace period in a soft eviction. Zero
+	// gives none, as in the kubelet, and negative means no cap.
 	MaxPodGracePeriod time.Duration
 	// PressureTransitionPeriod is how long a condition stays on after its thresholds
 	// were last met. The default is 5 minutes.
@@ -52,10 +51,10 @@ func (t Threshold) hard() bool { return t.GracePeriod == 0 }
 // Thresholds checks the settings and returns their thresholds, defaults included,
 // by signal and with the hard one first.
 //
-// A [Policy] derives more for signals that have none of their own:
-// allocatableMemory.available takes the hard ones of memory.available, and
-// containerfs those of the filesystem that holds it. To switch those off, set the
-// signal's hard threshold to the zero Amount.
+// A [Policy] derives more: allocatableMemory.available takes the hard thresholds of
+// memory.available, and containerfs all those of the filesystem that holds it. An
+// entry of the signal's own in Hard or Soft, even a zero one, replaces what it
+// would have taken from that map.
 func (s Settings) Thresholds() ([]Threshold, error) {
 	if err := s.check(); err != nil {
 		return nil, err

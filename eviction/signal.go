@@ -21,12 +21,15 @@ const (
 	PIDAvailable               Signal = "pid.available"
 )
 
-// signals are in the order in which they are acted on.
-var signals = [...]Signal{
-	MemoryAvailable, AllocatableMemoryAvailable,
-	NodeFSAvailable, NodeFSInodesFree, ImageFSAvailable, ImageFSInodesFree, ContainerFSAvailable, ContainerFSInodesFree,
-	PIDAvailable,
-}
+// Both lists are in the order in which they are acted on. Disk is last because it
+// is the slow one, and what comes later waits for what comes earlier.
+var (
+	pressured = [...]Resource{Memory, PIDs, EphemeralStorage}
+	signals   = [...]Signal{
+		MemoryAvailable, AllocatableMemoryAvailable, PIDAvailable,
+		NodeFSAvailable, NodeFSInodesFree, ImageFSAvailable, ImageFSInodesFree, ContainerFSAvailable, ContainerFSInodesFree,
+	}
+)
 
 // Resource returns Memory, EphemeralStorage or PIDs, or "" for an unknown signal.
 func (s Signal) Resource() Resource {
@@ -44,6 +47,10 @@ func (s Signal) Resource() Resource {
 func (s Signal) countsInodes() bool {
 	return s == NodeFSInodesFree || s == ImageFSInodesFree || s == ContainerFSInodesFree
 }
+
+func (s Signal) onImageFS() bool { return s == ImageFSAvailable || s == ImageFSInodesFree }
+
+func (s Signal) onNodeFS() bool { return s == NodeFSAvailable || s == NodeFSInodesFree }
 
 func (s Signal) check() error {
 	if !slices.Contains(signals[:], s) {

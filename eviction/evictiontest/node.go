@@ -1,0 +1,204 @@
+// Package evictiontest is a scriptable node for tests of code that uses package
+// eviction.
+//
+// A [Node] is an Observer, an Evictor and a Restarter. What it has available is its
+// capacity less what its pods use, so an eviction relieves the pressure. It starts no
+// goroutine and waits only on its Clock, so it works under testing/synctest and with
+// a clock.Mock.
+package evictiontest
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/podrig/podrig/eviction"
+)
+
+// Node is a node in memory. Its zero value has no signals and no pods. Set its fields
+// before first use; its methods are safe for concurrent use.
+type Node struct {
+	Clock  clock.Clock // nil: the real one
+	Layout eviction.Layout
+
+	mu        sync.Mutex
+	signals   map[eviction.Signal]eviction.Reading // as they would be with no pods
+	pods      map[string]*running
+	faults    map[Op]*fault
+	calls     map[Op]int
+	evictions []eviction.Eviction
+	restarts  []eviction.Eviction
+}
+
+var (
+	_ eviction.Observer  = (*Node)(nil)
+	_ eviction.Evictor   = (*Node)(nil)
+	_ eviction.Restarter = (*Node)(nil)
+)
+
+type running struct {
+	pod      eviction.Pod
+	usage    eviction.Usage
+	stubborn bool
+	stopped  chan struct{} // closed when its containers have gone
+}
+
+// SetCapacity gives the node a signal, all of which is free but for what pods use.
+func (n *Node) SetCapacity(signal eviction.Signal, capacity int64) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	set(&n.signals, signal, eviction.Reading{Available: capacity, Capacity: capacity})
+}
+
+// SetAvailable makes a signal read available now, as if something other than the pods
+// took the rest. Later changes to the pods move it from there. Call SetCapacity first
+// if a threshold is a percentage.
+func (n *Node) SetAvailable(signal eviction.Signal, available int64) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	empty := available + n.used(signal)
+	set(&n.signals, signal, eviction.Reading{Available: empty, Capacity: max(n.signals[signal].Capacity, empty)})
+}
+
+// SetPod starts a pod, or changes it and its usage.
+func (n *Node) SetPod(pod eviction.Pod, usage eviction.Usage) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.pods[pod.ID] == nil {
+		set(&n.pods, pod.ID, &running{stopped: make(chan struct{})})
+	}
+	n.pods[pod.ID].pod, n.pods[pod.ID].usage = pod, usage
+}
+
+// SetUsage changes what a pod uses, and reports whether the pod is there.
+func (n *Node) SetUsage(id string, usage eviction.Usage) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	r := n.pods[id]
+	if r != nil {
+		r.usage = usage
+	}
+	return r != nil
+}
+
+// IgnoreSIGTERM makes a pod that is there sit out its grace period. Others go at once.
+func (n *Node) IgnoreSIGTERM(id string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if r := n.pods[id]; r != nil {
+		r.stubborn = true
+	}
+}
+
+// RemovePod ends a pod, as if it had exited.
+func (n *Node) RemovePod(id string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if r := n.pods[id]; r != nil {
+		close(r.stopped)
+		delete(n.pods, id)
+	}
+}
+
+// Running returns the IDs of the pods, sorted.
+func (n *Node) Running() []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Sorted(maps.Keys(n.pods))
+}
+
+// Observe reads the signals of resource that have been set.
+func (n *Node) Observe(ctx context.Context, resource eviction.Resource) (eviction.Observation, error) {
+	if err := n.enter(ctx, Observe(resource)); err != nil {
+		return eviction.Observation{}, err
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	o := eviction.Observation{Signals: map[eviction.Signal]eviction.Reading{}, Layout: n.Layout}
+	for signal, r := range n.signals {
+		if signal.Resource() == resource {
+			o.Signals[signal] = eviction.Reading{Available: max(r.Available-n.used(signal), 0), Capacity: r.Capacity}
+		}
+	}
+	return o, nil
+}
+
+// Pods lists the pods by ID.
+func (n *Node) Pods(ctx context.Context) ([]eviction.Pod, error) {
+	if err := n.enter(ctx, ListPods); err != nil {
+		return nil, err
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	pods := make([]eviction.Pod, 0, len(n.pods))
+	for _, r := range n.pods {
+		pods = append(pods, r.pod)
+	}
+	slices.SortFunc(pods, func(a, b eviction.Pod) int { return cmp.Compare(a.ID, b.ID) })
+	return pods, nil
+}
+
+// Usage returns what was set for those of pods that are still there.
+func (n *Node) Usage(ctx context.Context, resource eviction.Resource, pods []eviction.Pod) (map[string]eviction.Usage, error) {
+	if err := n.enter(ctx, Measure(resource)); err != nil {
+		return nil, err
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	usage := make(map[string]eviction.Usage, len(pods))
+	for _, pod := range pods {
+		if r := n.pods[pod.ID]; r != nil {
+			usage[pod.ID] = r.usage
+		}
+	}
+	return usage, nil
+}
+
+func (n *Node) used(signal eviction.Signal) (sum int64) {
+	layersOn, localOn := n.holds(signal)
+	for _, r := range n.pods {
+		var disk eviction.DiskUsage
+		if layersOn {
+			disk = r.usage.Layers
+		}
+		if localOn {
+			disk.Bytes += r.usage.Local.Bytes
+			disk.Inodes += r.usage.Local.Inodes
+		}
+		switch signal {
+		case eviction.MemoryAvailable, eviction.AllocatableMemoryAvailable:
+			sum += r.usage.Memory
+		case eviction.PIDAvailable:
+			sum += r.usage.Processes
+		case eviction.NodeFSAvailable, eviction.ImageFSAvailable, eviction.ContainerFSAvailable:
+			sum += disk.Bytes
+		default:
+			sum += disk.Inodes
+		}
+	}
+	return sum
+}
+
+// holds says which of a pod's files are on the filesystem of signal.
+func (n *Node) holds(signal eviction.Signal) (layers, local bool) {
+	onNode := signal == eviction.NodeFSAvailable || signal == eviction.NodeFSInodesFree
+	onImage := signal == eviction.ImageFSAvailable || signal == eviction.ImageFSInodesFree
+	switch n.Layout {
+	case eviction.SeparateImageFS:
+		return !onNode, onNode
+	case eviction.SplitImageFS:
+		return !onImage, !onImage
+	}
+	return true, true
+}
+
+func set[K comparable, V any](m *map[K]V, key K, value V) {
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[key] = value
+}

@@ -1,0 +1,133 @@
+package eviction
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// lane is the work on one resource. Lanes take their turns side by side, so that a
+// slow disk never delays a look at memory. The Manager's lock guards the fields.
+type lane struct {
+	resource Resource
+	// One call of each kind is in flight at most, however long it hangs.
+	observe, list, measure *gate
+	reclaim                []*gate
+
+	turn       chan struct{} // closed when the turn ends; nil between turns
+	next       time.Time     // zero from the start of a sample until a new one is asked for
+	sample     uint64        // the number of the latest
+	sampledAt  time.Time
+	tried      bool
+	failure    string // of the latest sample
+	pressure   bool   // as last told to OnCondition
+	quietUntil time.Time
+	quietFor   Threshold
+}
+
+func newLane(resource Resource, reclaimers int) *lane {
+	l := &lane{
+		resource: resource,
+		observe:  newGate("observe " + string(resource)),
+		list:     newGate("list pods for " + string(resource)),
+		measure:  newGate("measure pods' " + string(resource)),
+	}
+	for range reclaimers {
+		l.reclaim = append(l.reclaim, newGate("reclaim "+string(resource)))
+	}
+	return l
+}
+
+func (l *lane) dueBy(t time.Time) {
+	if l.next.IsZero() || t.Before(l.next) {
+		l.next = t
+	}
+}
+
+// startTurn samples lane i and acts on the result. The caller holds mu.
+func (m *Manager) startTurn(ctx context.Context, i int) {
+	l := m.lanes[i]
+	l.turn = make(chan struct{})
+	m.work.Go(func() {
+		if b, due := m.sample(ctx, l); due && m.yield(ctx, i, b) {
+			m.relieve(ctx, l, b)
+		}
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		close(l.turn)
+		l.turn = nil
+		m.schedule()
+	})
+}
+
+// sample observes the lane's resource, and returns its most urgent breach.
+func (m *Manager) sample(ctx context.Context, l *lane) (Breach, bool) {
+	m.expireVictim()
+	m.mu.Lock()
+	m.samples++
+	began := m.cfg.Clock.Now()
+	l.sample, l.next = m.samples, time.Time{}
+	m.mu.Unlock()
+
+	o, err := call(ctx, m, l.observe, m.cfg.SampleTimeout, func(ctx context.Context) (Observation, error) {
+		return m.observer.Observe(ctx, l.resource)
+	})
+	if err != nil && ctx.Err() != nil {
+		m.fail(ctx, err)
+		return Breach{}, false
+	}
+
+	m.mu.Lock()
+	now := m.cfg.Clock.Now()
+	m.policy.observe(now, l.resource, o)
+	l.dueBy(began.Add(m.policy.sampleDelay(l.resource)))
+	l.tried, l.sampledAt = true, began
+	m.sampled = m.sampled || err == nil || len(o.Signals) > 0
+	m.policy.known = m.sampled && !slices.ContainsFunc(m.lanes, func(l *lane) bool { return !l.tried })
+	if len(m.policy.Conditions(now)) == 0 {
+		m.lingering = nil
+	}
+	b, due := m.policy.firstBreach(l.resource)
+	pressure := m.policy.underPressure(now, l.resource)
+	changed, newFailure := pressure != l.pressure, errorText(err) != l.failure
+	l.pressure, l.failure = pressure, errorText(err)
+	m.noteError(err)
+	m.mu.Unlock()
+
+	if err != nil && newFailure {
+		m.cfg.Logger.Error("eviction: a sample failed", "error", err)
+	}
+	if hook := m.cfg.Hooks.OnSample; hook != nil {
+		m.notify(func() { hook(l.resource, o, now.Sub(began), err) })
+	}
+	if changed {
+		m.cfg.Logger.Info("eviction: a condition changed", "condition", l.resource.condition(), "on", pressure)
+		if hook := m.cfg.Hooks.OnCondition; hook != nil {
+			m.notify(func() { hook(l.resource.condition(), pressure) })
+		}
+	}
+	return b, due
+}
+
+// yield lets the lanes ahead of lane i finish the turns that they are in, and reports
+// whether it may then act on b.
+func (m *Manager) yield(ctx context.Context, i int, b Breach) bool {
+	m.mu.Lock()
+	free := m.mayAct(ctx, m.lanes[i], b)
+	var ahead []chan struct{}
+	for _, l := range m.lanes[:i] {
+		if l.turn != nil {
+			ahead = append(ahead, l.turn)
+		}
+	}
+	m.mu.Unlock()
+	if !free {
+		return false
+	}
+	for _, turn := range ahead {
+		<-turn
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.mayAct(ctx, m.lanes[i], b)
+}

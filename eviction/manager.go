@@ -1,0 +1,194 @@
+package eviction
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/podrig/podrig/internal/alarm"
+)
+
+// ErrRunning is returned by Run and Step while another call of either is under way.
+var ErrRunning = errors.New("eviction: already running")
+
+// Manager watches a node, evicts pods when it runs short, and answers Admit. It is
+// safe for concurrent use.
+type Manager struct {
+	cfg      Config
+	observer Observer
+	evictor  Evictor
+	lanes    []*lane // in the order of pressured
+
+	work  sync.WaitGroup // turns and evictions, which end when their context does
+	calls sync.WaitGroup // user code, which may outlast its timeout
+
+	mu      sync.Mutex
+	policy  *Policy
+	driven  bool            // by Run or Step
+	runCtx  context.Context // nil unless Run is scheduling turns
+	report  *stepReport     // nil unless Step is under way
+	timer   alarm.Slot
+	wakeAt  time.Time // when the last woken round was due
+	sampled bool      // some sample has succeeded
+
+	// Samples are numbered as they begin. Only one numbered above spent may stop a pod.
+	samples, spent uint64
+	victim         *victim
+	lingering      map[string]bool // victims that may still be listed; replaced, never changed
+	restartAfter   time.Time
+	last           Decision
+}
+
+var _ Admitter = (*Manager)(nil)
+
+// New returns a Manager. It does nothing until Run or Step is called.
+func New(observer Observer, evictor Evictor, cfg Config) (*Manager, error) {
+	if observer == nil || evictor == nil {
+		return nil, errors.New("eviction: New needs an Observer and an Evictor")
+	}
+	if _, ok := evictor.(Restarter); cfg.RestartCritical && !ok {
+		return nil, fmt.Errorf("eviction: Config.RestartCritical needs a Restarter, and %T is not one", evictor)
+	}
+	policy, err := NewPolicy(cfg)
+	if err != nil {
+		return nil, err
+	}
+	m := &Manager{cfg: policy.cfg, observer: observer, evictor: evictor, policy: policy}
+	for _, resource := range pressured {
+		if policy.watches(resource) {
+			m.lanes = append(m.lanes, newLane(resource, len(m.cfg.Reclaimers[resource])))
+		}
+	}
+	return m, nil
+}
+
+// Run samples at once and then as often as the headroom demands, and evicts. It
+// returns nil when ctx has ended and every call that it made has returned.
+func (m *Manager) Run(ctx context.Context) error {
+	m.mu.Lock()
+	if m.driven {
+		m.mu.Unlock()
+		return ErrRunning
+	}
+	m.driven, m.runCtx = true, ctx
+	m.sampleBy(m.cfg.Clock.Now())
+	m.mu.Unlock()
+
+	<-ctx.Done()
+	m.mu.Lock()
+	m.runCtx = nil
+	m.timer.Stop()
+	m.mu.Unlock()
+	m.work.Wait()
+	m.calls.Wait()
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.driven = false
+	return nil
+}
+
+// stepReport is what came of one Step.
+type stepReport struct {
+	decision Decision
+	errs     []error
+}
+
+// Step runs one round in place of Run: it samples every resource, stops at most one
+// pod, and waits for that. It returns the decision that stopped a pod, or else the
+// most urgent one, and all that failed on the way. Both may be set at once.
+func (m *Manager) Step(ctx context.Context) (Decision, error) {
+	report := new(stepReport)
+	m.mu.Lock()
+	if m.driven {
+		m.mu.Unlock()
+		return Decision{}, ErrRunning
+	}
+	m.driven, m.report = true, report
+	for i, l := range m.lanes {
+		l.quietUntil = time.Time{}
+		m.startTurn(ctx, i)
+	}
+	m.mu.Unlock()
+	m.work.Wait()
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.driven, m.report = false, nil
+	return report.decision, errors.Join(report.errs...)
+}
+
+// Wake makes Run sample every resource at once, as when the kernel has signalled
+// pressure. It never blocks. A burst of wakes causes one round. So that none is lost,
+// those that come after that round has begun share one more, MinInterval later.
+func (m *Manager) Wake() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.runCtx == nil {
+		return
+	}
+	if now := m.cfg.Clock.Now(); !m.wakeAt.After(now) {
+		if m.wakeAt = m.wakeAt.Add(m.cfg.MinInterval); m.wakeAt.Before(now) {
+			m.wakeAt = now
+		}
+	}
+	m.sampleBy(m.wakeAt)
+}
+
+// Admit is [Policy.Admit] for the present moment. It never blocks. Conditions are
+// known once each resource has been tried and at least one could be read.
+func (m *Manager) Admit(_ context.Context, pod Pod) error {
+	m.mu.Lock()
+	err := m.policy.Admit(m.cfg.Clock.Now(), pod)
+	m.mu.Unlock()
+	if err != nil && m.cfg.Hooks.OnReject != nil {
+		var rejection *RejectionError
+		if errors.As(err, &rejection) {
+			m.cfg.Hooks.OnReject(pod, rejection.Reason)
+		}
+	}
+	return err
+}
+
+// Conditions is [Policy.Conditions] for the present moment, and whether they are known.
+func (m *Manager) Conditions() (conditions []Condition, known bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.policy.Conditions(m.cfg.Clock.Now()), m.policy.known
+}
+
+// sampleBy brings the next sample of every resource forward. The caller holds mu.
+func (m *Manager) sampleBy(t time.Time) {
+	for _, l := range m.lanes {
+		l.dueBy(t)
+	}
+	m.schedule()
+}
+
+// schedule starts the turns that are due, and arms the timer for the next. The
+// caller holds mu.
+func (m *Manager) schedule() {
+	if m.runCtx == nil || m.runCtx.Err() != nil {
+		return
+	}
+	var soonest *lane
+	now := m.cfg.Clock.Now()
+	for i, l := range m.lanes {
+		switch {
+		case l.turn != nil:
+		case !l.next.After(now):
+			m.startTurn(m.runCtx, i)
+		case soonest == nil || l.next.Before(soonest.next):
+			soonest = l
+		}
+	}
+	if soonest != nil {
+		m.timer.Set(m.cfg.Clock, soonest.next, func() {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.schedule()
+		})
+	}
+}

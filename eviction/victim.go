@@ -1,0 +1,142 @@
+package eviction
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"time"
+)
+
+// victim is the one pod that is being stopped. The Manager's lock guards the fields.
+type victim struct {
+	Eviction
+	stop      func(context.Context, Eviction) error
+	verb      string
+	began     time.Time
+	killAt    time.Time
+	failure   error           // of the last call, until another is made
+	announced <-chan struct{} // closed once OnDecision has returned
+	// settled ends when the pod is gone or given up on, and ends the calls with it.
+	settled context.Context
+	settle  context.CancelFunc
+}
+
+// mayAct reports whether the lane's sample may stop a pod. While a victim is going,
+// all that a breach can do is hurry it, or repeat a call that failed. The caller holds mu.
+func (m *Manager) mayAct(ctx context.Context, l *lane, b Breach) bool {
+	v, fresh := m.victim, l.sample > m.spent
+	if ctx.Err() != nil {
+		return false
+	}
+	if v == nil {
+		return fresh
+	}
+	if killAt := m.cfg.Clock.Now().Add(m.cfg.HardGracePeriod); b.Threshold.hard() && killAt.Before(v.killAt) {
+		v.killAt = killAt
+		m.callEvictor(ctx, v)
+	} else if v.failure != nil && fresh {
+		m.callEvictor(ctx, v)
+	}
+	return false
+}
+
+// beginEviction makes d's pod the victim. The caller holds mu.
+func (m *Manager) beginEviction(ctx context.Context, d Decision, announced <-chan struct{}) {
+	now := m.cfg.Clock.Now()
+	v := &victim{
+		Eviction: d.Eviction, stop: m.evictor.Evict, verb: "evict",
+		began: now, killAt: now.Add(d.Eviction.GracePeriod), announced: announced,
+	}
+	if d.Outcome == OutcomeRestart {
+		v.stop, v.verb = m.evictor.(Restarter).Restart, "restart"
+	}
+	v.settled, v.settle = context.WithCancel(context.Background())
+	m.victim = v
+	m.callEvictor(ctx, v)
+}
+
+// callEvictor asks for v to be stopped by its killAt. The caller holds mu.
+func (m *Manager) callEvictor(ctx context.Context, v *victim) {
+	e, now := v.Eviction, m.cfg.Clock.Now()
+	if v.failure != nil || v.killAt.Sub(v.began) != e.GracePeriod {
+		e.GracePeriod = max(v.killAt.Sub(now), 0)
+	}
+	v.failure = nil
+	callCtx, cancel := m.withDeadline(ctx, m.giveUpAt(v))
+	unlink := context.AfterFunc(v.settled, cancel)
+	m.work.Go(func() {
+		defer cancel()
+		defer unlink()
+		_, err := await(callCtx, m, func() {}, func(ctx context.Context) (struct{}, error) { return struct{}{}, v.stop(ctx, e) })
+		if err == nil {
+			m.settleVictim(v, nil)
+			return
+		}
+		err = fmt.Errorf("eviction: %s %s: %w", v.verb, e.Pod, err)
+		m.mu.Lock()
+		pending := m.victim == v
+		if pending {
+			v.failure, m.spent = err, m.samples
+		}
+		m.mu.Unlock()
+		if pending {
+			m.fail(ctx, err)
+			m.expireVictim()
+		}
+	})
+}
+
+// giveUpAt is when v stops holding up other evictions, or zero for never.
+func (m *Manager) giveUpAt(v *victim) time.Time {
+	if m.cfg.EvictTimeout == 0 {
+		return time.Time{}
+	}
+	return v.killAt.Add(m.cfg.EvictTimeout)
+}
+
+// expireVictim gives up on a victim that has outstayed EvictTimeout.
+func (m *Manager) expireVictim() {
+	m.mu.Lock()
+	v := m.victim
+	if v == nil || m.giveUpAt(v).IsZero() || m.cfg.Clock.Now().Before(m.giveUpAt(v)) {
+		m.mu.Unlock()
+		return
+	}
+	m.mu.Unlock()
+	m.settleVictim(v, fmt.Errorf("eviction: %s %s: not gone %v after its grace period: %w",
+		v.verb, v.Pod, m.cfg.EvictTimeout, context.DeadlineExceeded))
+}
+
+// settleVictim ends the wait for v, once, and asks for the samples that may follow it.
+func (m *Manager) settleVictim(v *victim, err error) {
+	m.mu.Lock()
+	if m.victim != v {
+		m.mu.Unlock()
+		return
+	}
+	now := m.cfg.Clock.Now()
+	m.victim, m.spent = nil, m.samples
+	v.settle()
+	next := now
+	switch {
+	case v.Reason == ReasonRestarted:
+		m.restartAfter = now.Add(m.cfg.RestartInterval)
+	case m.lingering[v.Pod.ID]:
+		// An Evictor that keeps listing a pod that it calls gone must not make us spin.
+		next = now.Add(m.cfg.MinInterval)
+	default:
+		lingering := map[string]bool{v.Pod.ID: true}
+		maps.Copy(lingering, m.lingering)
+		m.lingering = lingering
+	}
+	m.sampleBy(next)
+	m.mu.Unlock()
+
+	<-v.announced
+	if err != nil {
+		m.cfg.Logger.Error("eviction: gave up on a pod", "pod", v.Pod.String(), "error", err)
+	}
+	if hook := m.cfg.Hooks.OnEviction; hook != nil {
+		m.notify(func() { hook(v.Eviction, now.Sub(v.began), err) })
+	}
+}
