@@ -1,0 +1,192 @@
+package cri
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/podrig/podrig/pleg"
+)
+
+// NativeStatus is the type of [pleg.PodStatus.Native] for a pod that is not
+// empty. Its slices match the PodStatus's, index for index.
+type NativeStatus struct {
+	Sandboxes  []*runtimeapi.PodSandboxStatus
+	Containers []*runtimeapi.ContainerStatus
+}
+
+// Inspect implements [pleg.Runtime]. Sandboxes are sorted by attempt, and
+// containers by name and then attempt.
+func (r *Runtime) Inspect(ctx context.Context, id pleg.PodID) (pleg.PodStatus, error) {
+	sandboxes, err := r.sandboxesOf(ctx, id)
+	if err != nil {
+		return pleg.PodStatus{}, err
+	}
+	containers, err := r.containersOf(ctx, id, sandboxes)
+	if err != nil {
+		return pleg.PodStatus{}, err
+	}
+
+	pod := pleg.PodStatus{ID: id}
+	var native NativeStatus
+	for _, s := range sandboxes {
+		full, err := r.sandboxStatus(ctx, s.GetId())
+		if err != nil {
+			return pleg.PodStatus{}, err
+		}
+		if full != nil {
+			addSandbox(&pod, s, full)
+			native.Sandboxes = append(native.Sandboxes, full)
+		}
+	}
+	// containerd leaves the containers out of a sandbox's status.
+	for _, c := range containers {
+		full, err := r.containerStatus(ctx, c.GetId())
+		if err != nil {
+			return pleg.PodStatus{}, err
+		}
+		if full != nil {
+			addContainer(&pod, c, full)
+			native.Containers = append(native.Containers, full)
+		}
+	}
+	if !pod.Empty() {
+		pod.Native = native
+	}
+	return pod, nil
+}
+
+func (r *Runtime) sandboxesOf(ctx context.Context, id pleg.PodID) (found []*runtimeapi.PodSandbox, err error) {
+	// CRI cannot filter by metadata, so a pod without the label takes the whole list.
+	for _, labels := range []map[string]string{r.labelsOf(id), r.cfg.Labels} {
+		if found, err = r.sandboxes(ctx, &runtimeapi.PodSandboxFilter{LabelSelector: labels}); err != nil {
+			return nil, err
+		}
+		if found = slices.DeleteFunc(found, func(s *runtimeapi.PodSandbox) bool { return podOf(s) != id }); len(found) > 0 {
+			break
+		}
+	}
+	slices.SortFunc(found, func(a, b *runtimeapi.PodSandbox) int {
+		return cmp.Or(cmp.Compare(a.GetMetadata().GetAttempt(), b.GetMetadata().GetAttempt()), cmp.Compare(a.GetId(), b.GetId()))
+	})
+	return found, nil
+}
+
+// containersOf returns the containers that List would put in the pod.
+func (r *Runtime) containersOf(ctx context.Context, id pleg.PodID, sandboxes []*runtimeapi.PodSandbox) ([]*runtimeapi.Container, error) {
+	found := map[string]*runtimeapi.Container{}
+	for _, s := range sandboxes {
+		inside, err := r.containers(ctx, &runtimeapi.ContainerFilter{PodSandboxId: s.GetId(), LabelSelector: r.cfg.Labels})
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range inside {
+			found[c.GetId()] = c
+		}
+	}
+	labelled, err := r.containers(ctx, &runtimeapi.ContainerFilter{LabelSelector: r.labelsOf(id)})
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range labelled {
+		if found[c.GetId()] != nil {
+			continue
+		}
+		home, err := r.sandboxes(ctx, &runtimeapi.PodSandboxFilter{Id: c.GetPodSandboxId(), LabelSelector: r.cfg.Labels})
+		if err != nil {
+			return nil, err
+		}
+		if len(home) == 0 || podOf(home[0]) == id {
+			found[c.GetId()] = c
+		}
+	}
+	return slices.SortedFunc(maps.Values(found), func(a, b *runtimeapi.Container) int {
+		return cmp.Or(
+			cmp.Compare(a.GetMetadata().GetName(), b.GetMetadata().GetName()),
+			cmp.Compare(a.GetMetadata().GetAttempt(), b.GetMetadata().GetAttempt()),
+			cmp.Compare(a.GetId(), b.GetId()))
+	}), nil
+}
+
+func (r *Runtime) labelsOf(id pleg.PodID) map[string]string {
+	labels := map[string]string{PodUIDLabel: string(id)}
+	maps.Copy(labels, r.cfg.Labels)
+	return labels
+}
+
+// sandboxStatus returns nil for a sandbox that has vanished. A status call that
+// races with a removal can fail with any code, so the list has the last word.
+func (r *Runtime) sandboxStatus(ctx context.Context, id string) (*runtimeapi.PodSandboxStatus, error) {
+	reply, err := r.client.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: id}, large())
+	if err == nil || status.Code(err) == codes.NotFound {
+		return reply.GetStatus(), nil
+	}
+	if left, listErr := r.sandboxes(ctx, &runtimeapi.PodSandboxFilter{Id: id}); listErr == nil && len(left) == 0 {
+		return nil, nil
+	}
+	return nil, failure(ctx, "status of sandbox "+id, err)
+}
+
+// containerStatus is sandboxStatus for a container.
+func (r *Runtime) containerStatus(ctx context.Context, id string) (*runtimeapi.ContainerStatus, error) {
+	reply, err := r.client.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: id}, large())
+	if err == nil || status.Code(err) == codes.NotFound {
+		return reply.GetStatus(), nil
+	}
+	if left, listErr := r.containers(ctx, &runtimeapi.ContainerFilter{Id: id}); listErr == nil && len(left) == 0 {
+		return nil, nil
+	}
+	return nil, failure(ctx, "status of container "+id, err)
+}
+
+// addSandbox adds the pod's latest sandbox so far.
+func addSandbox(pod *pleg.PodStatus, listed *runtimeapi.PodSandbox, full *runtimeapi.PodSandboxStatus) {
+	metadata := listed.GetMetadata()
+	pod.Name, pod.Namespace, pod.IPs = metadata.GetName(), metadata.GetNamespace(), nil
+	if network := full.GetNetwork(); network.GetIp() != "" {
+		pod.IPs = []string{network.GetIp()}
+		for _, ip := range network.GetAdditionalIps() {
+			pod.IPs = append(pod.IPs, ip.GetIp())
+		}
+	}
+	pod.Sandboxes = append(pod.Sandboxes, pleg.SandboxStatus{
+		ID:      listed.GetId(),
+		Attempt: int(metadata.GetAttempt()),
+		// containerd's status has another source than its list, which List must agree with.
+		State:     sandboxState(listed.GetState()),
+		CreatedAt: instant(listed.GetCreatedAt()),
+	})
+}
+
+func addContainer(pod *pleg.PodStatus, listed *runtimeapi.Container, full *runtimeapi.ContainerStatus) {
+	pod.Name = cmp.Or(pod.Name, listed.GetLabels()["io.kubernetes.pod.name"])
+	pod.Namespace = cmp.Or(pod.Namespace, listed.GetLabels()["io.kubernetes.pod.namespace"])
+	pod.Containers = append(pod.Containers, pleg.ContainerStatus{
+		ID:         listed.GetId(),
+		Name:       listed.GetMetadata().GetName(),
+		SandboxID:  listed.GetPodSandboxId(),
+		Attempt:    int(listed.GetMetadata().GetAttempt()),
+		State:      containerState(full.GetState()),
+		Image:      full.GetImage().GetImage(),
+		CreatedAt:  instant(full.GetCreatedAt()),
+		StartedAt:  instant(full.GetStartedAt()),
+		FinishedAt: instant(full.GetFinishedAt()),
+		ExitCode:   int(full.GetExitCode()),
+		Reason:     full.GetReason(),
+		Message:    full.GetMessage(),
+	})
+}
+
+// instant converts CRI's nanoseconds, in which zero is "not yet".
+func instant(nanos int64) time.Time {
+	if nanos <= 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, nanos)
+}

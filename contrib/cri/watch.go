@@ -1,0 +1,104 @@
+package cri
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/podrig/podrig/pleg"
+)
+
+// settle is the time that a runtime gets to act on what it has been told, or
+// has announced, where CRI has no acknowledgement.
+const settle = 100 * time.Millisecond
+
+// Watch implements [pleg.Watcher]. CRI does not confirm a subscription, so the
+// first, empty hint comes with the first event, or when the stream has stayed
+// open for a moment. A stream that ends cleanly before that is
+// [errors.ErrUnsupported].
+func (r *Runtime) Watch(ctx context.Context, hint func(pleg.PodID)) error {
+	if r.cfg.NoWatch {
+		return fmt.Errorf("cri: watching is turned off: %w", errors.ErrUnsupported)
+	}
+	subscribed, err := r.follow(ctx, hint)
+	if status.Code(err) == codes.Unimplemented || !subscribed && errors.Is(err, io.EOF) {
+		return fmt.Errorf("cri: the runtime has no event stream: %w", errors.ErrUnsupported)
+	}
+	return failure(ctx, "watching events", err)
+}
+
+func (r *Runtime) follow(ctx context.Context, hint func(pleg.PodID)) (subscribed bool, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := r.client.GetContainerEvents(ctx, &runtimeapi.GetEventsRequest{}, large())
+	if err != nil {
+		return false, err
+	}
+	// The reply to a later call shows that the runtime has read the subscription.
+	if _, err := r.client.Version(ctx, &runtimeapi.VersionRequest{}); err != nil {
+		return false, err
+	}
+
+	events := make(chan *runtimeapi.ContainerEventResponse)
+	var streamErr error
+	go func() {
+		defer close(events)
+		for streamErr == nil {
+			var event *runtimeapi.ContainerEventResponse
+			if event, streamErr = stream.Recv(); streamErr == nil {
+				events <- event
+			}
+		}
+	}()
+	defer func() {
+		cancel()
+		for range events { //nolint:revive // ends the reader, also if hint panics
+		}
+	}()
+
+	settled := time.NewTimer(settle)
+	defer settled.Stop()
+	for {
+		select {
+		case <-settled.C:
+			subscribed = true
+			hint("")
+		case event, open := <-events:
+			if !open {
+				return subscribed, streamErr
+			}
+			if !subscribed {
+				subscribed = true
+				settled.Stop()
+				hint("")
+			}
+			if id, ours := r.subject(event); ours {
+				hint(id)
+				// This event can come before the list changes, and no other follows.
+				if event.GetContainerEventType() == runtimeapi.ContainerEventType_CONTAINER_DELETED_EVENT {
+					settled.Reset(settle)
+				}
+			}
+		}
+	}
+}
+
+// subject returns the pod that an event is about, or the empty ID if it does not say.
+func (r *Runtime) subject(event *runtimeapi.ContainerEventResponse) (id pleg.PodID, ours bool) {
+	sandbox := event.GetPodSandboxStatus()
+	if sandbox.GetMetadata() == nil {
+		return "", true
+	}
+	for key, want := range r.cfg.Labels {
+		if value, ok := sandbox.GetLabels()[key]; !ok || value != want {
+			return "", false
+		}
+	}
+	return podOf(sandbox), true
+}

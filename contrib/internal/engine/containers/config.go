@@ -1,0 +1,102 @@
+package containers
+
+import (
+	v1 "k8s.io/api/core/v1"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/podrig/podrig/contrib/cri"
+	"github.com/podrig/podrig/contrib/internal/engine"
+)
+
+// The kernel's units and bounds for CPU time.
+const (
+	sharesPerCPU, minShares, maxShares = 1024, 2, 1 << 18
+	periodMicros, minQuotaMicros       = 100_000, 1000
+)
+
+// labels leaves the pod's own out, so that no manifest can claim another owner.
+// The names are those that crictl shows.
+func (e *Engine) labels(pod *v1.Pod) map[string]string {
+	return map[string]string{
+		OwnerLabel:                    e.owner,
+		cri.PodUIDLabel:               string(pod.UID),
+		"io.kubernetes.pod.name":      pod.Name,
+		"io.kubernetes.pod.namespace": pod.Namespace,
+	}
+}
+
+func namespaces() *runtimeapi.NamespaceOption {
+	return &runtimeapi.NamespaceOption{
+		Network: runtimeapi.NamespaceMode_NODE,
+		Pid:     runtimeapi.NamespaceMode_CONTAINER,
+		Ipc:     runtimeapi.NamespaceMode_POD,
+	}
+}
+
+func (e *Engine) sandboxConfig(s engine.Sandbox) *runtimeapi.PodSandboxConfig {
+	return &runtimeapi.PodSandboxConfig{
+		Metadata: &runtimeapi.PodSandboxMetadata{
+			Name: s.Pod.Name, Namespace: s.Pod.Namespace, Uid: string(s.Pod.UID), Attempt: uint32(s.Attempt),
+		},
+		LogDirectory: s.LogDir,
+		Labels:       e.labels(s.Pod),
+		Linux: &runtimeapi.LinuxPodSandboxConfig{
+			CgroupParent:    e.cgroupParent,
+			SecurityContext: &runtimeapi.LinuxSandboxSecurityContext{NamespaceOptions: namespaces()},
+		},
+	}
+}
+
+func (e *Engine) containerConfig(c engine.Container, image string) *runtimeapi.ContainerConfig {
+	config := &runtimeapi.ContainerConfig{
+		Metadata:   &runtimeapi.ContainerMetadata{Name: c.Spec.Name, Attempt: uint32(c.Attempt)},
+		Image:      &runtimeapi.ImageSpec{Image: image, UserSpecifiedImage: c.Spec.Image},
+		Command:    c.Spec.Command,
+		Args:       c.Spec.Args,
+		WorkingDir: c.Spec.WorkingDir,
+		Labels:     e.labels(c.Sandbox.Pod),
+		LogPath:    c.LogFile,
+		Linux: &runtimeapi.LinuxContainerConfig{
+			Resources:       resources(c.Spec.Resources, c.OOMScoreAdj),
+			SecurityContext: securityContext(),
+		},
+	}
+	config.Labels["io.kubernetes.container.name"] = c.Spec.Name
+	for _, env := range c.Spec.Env {
+		config.Envs = append(config.Envs, &runtimeapi.KeyValue{Key: env.Name, Value: env.Value})
+	}
+	for _, m := range c.Mounts {
+		config.Mounts = append(config.Mounts, &runtimeapi.Mount{HostPath: m.HostPath, ContainerPath: m.ContainerPath, Readonly: m.ReadOnly})
+	}
+	return config
+}
+
+// securityContext hides what Kubernetes does by default. Over CRI, a path that
+// is not listed is open.
+func securityContext() *runtimeapi.LinuxContainerSecurityContext {
+	return &runtimeapi.LinuxContainerSecurityContext{
+		NamespaceOptions: namespaces(),
+		MaskedPaths: []string{
+			"/proc/acpi", "/proc/asound", "/proc/interrupts", "/proc/kcore", "/proc/keys", "/proc/latency_stats",
+			"/proc/sched_debug", "/proc/scsi", "/proc/timer_list", "/proc/timer_stats",
+			"/sys/devices/virtual/powercap", "/sys/firmware",
+		},
+		ReadonlyPaths: []string{"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"},
+	}
+}
+
+func resources(r v1.ResourceRequirements, oomScoreAdj int) *runtimeapi.LinuxContainerResources {
+	request, ok := r.Requests[v1.ResourceCPU]
+	if !ok {
+		request = *r.Limits.Cpu()
+	}
+	linux := &runtimeapi.LinuxContainerResources{
+		CpuShares:          min(max(request.MilliValue()*sharesPerCPU/1000, minShares), maxShares),
+		MemoryLimitInBytes: r.Limits.Memory().Value(),
+		OomScoreAdj:        int64(oomScoreAdj),
+	}
+	if limit := r.Limits.Cpu().MilliValue(); limit > 0 {
+		linux.CpuPeriod, linux.CpuQuota = periodMicros, max(limit*periodMicros/1000, minQuotaMicros)
+	}
+	return linux
+}
