@@ -1,0 +1,78 @@
+package pleg
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/podrig/podrig/internal/conf"
+)
+
+// Config configures a Generator.
+type Config struct {
+	// RelistPeriod is the time from the start of one list to the next. Default 1s.
+	RelistPeriod time.Duration
+	// WatchRelistPeriod takes its place while a Watcher's stream is up. By
+	// default it follows RelistPeriod.
+	WatchRelistPeriod time.Duration
+	// UnhealthyAfter is how long List may go without success. Default 3m.
+	UnhealthyAfter time.Duration
+
+	// Parallelism bounds the inspects that are neither stuck nor for a
+	// GetNewerThan. Default 16.
+	Parallelism int
+	// SlowAfter is how long an inspect runs before it counts as stuck. Default 1s.
+	SlowAfter time.Duration
+
+	// ListTimeout limits each call of List. Default 1m.
+	ListTimeout   time.Duration
+	NoListTimeout bool
+	// InspectTimeout limits each call of Inspect. Default 30s.
+	InspectTimeout   time.Duration
+	NoInspectTimeout bool
+
+	// InitialBackoff is the wait after a failed List, Inspect or Watch, default
+	// 100ms. It doubles up to MaxBackoff, default 10s, but List is still called
+	// each period. Jitter takes up to a tenth off.
+	InitialBackoff time.Duration
+	MaxBackoff     time.Duration
+	NoJitter       bool
+
+	// Buffer is how many events each subscriber may fall behind before they
+	// coalesce. Default 4096.
+	Buffer int
+
+	Clock  clock.Clock
+	Logger *slog.Logger
+	Hooks  Hooks
+}
+
+// Hooks are optional, and for metrics.
+type Hooks struct {
+	// OnRelist follows each list, with the number of pods that it found changed.
+	OnRelist func(took time.Duration, changed int, err error)
+	// OnInspect follows each inspect.
+	OnInspect func(took time.Duration, err error)
+	// OnEvent follows each event, once however many subscribers there are.
+	OnEvent func(EventType)
+	// OnOverflow says that a subscriber's events became PodChanged or Resync.
+	OnOverflow func(into EventType)
+	// OnStream says that the Watcher's stream came up, or went down again.
+	OnStream func(up bool)
+}
+
+func (cfg *Config) complete() error {
+	check := conf.For("pleg: Config")
+	check.Duration("RelistPeriod", &cfg.RelistPeriod, time.Second)
+	check.Duration("WatchRelistPeriod", &cfg.WatchRelistPeriod, 0)
+	check.Duration("UnhealthyAfter", &cfg.UnhealthyAfter, 3*time.Minute)
+	check.Int("Parallelism", &cfg.Parallelism, 16)
+	check.Duration("SlowAfter", &cfg.SlowAfter, time.Second)
+	check.Duration("ListTimeout", &cfg.ListTimeout, time.Minute)
+	check.Duration("InspectTimeout", &cfg.InspectTimeout, 30*time.Second)
+	check.Backoff(&cfg.InitialBackoff, &cfg.MaxBackoff, 100*time.Millisecond, 10*time.Second)
+	check.Int("Buffer", &cfg.Buffer, 4096)
+	cfg.Clock, cfg.Logger = conf.Clock(cfg.Clock), conf.Logger(cfg.Logger)
+	return check.Err()
+}

@@ -1,0 +1,181 @@
+package pleg
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/podrig/podrig/podcache"
+)
+
+// Reader is the part of a Generator that a pod worker needs.
+type Reader = podcache.Reader[PodID, PodStatus]
+
+// Generator follows a Runtime. It is safe for concurrent use.
+type Generator struct {
+	runtime   Runtime
+	cfg       Config // RelistPeriod is guarded by mu
+	cache     *podcache.Cache[PodID, PodStatus]
+	refresher *podcache.Refresher[PodID, PodStatus]
+
+	mu          sync.Mutex
+	running     bool
+	subscribers []*Subscription
+	health      health
+	stream      StreamState
+	streamErr   error
+}
+
+// New returns a generator that has not yet looked at rt.
+func New(rt Runtime, cfg Config) (*Generator, error) {
+	if rt == nil {
+		return nil, errors.New("pleg: New needs a Runtime")
+	}
+	if err := cfg.complete(); err != nil {
+		return nil, err
+	}
+	g := &Generator{runtime: rt, cfg: cfg, health: health{since: cfg.Clock.Now()}, stream: StreamDown}
+	if _, ok := rt.(Watcher); !ok {
+		g.stream = StreamUnsupported
+	}
+	var err error
+	g.cache, err = podcache.New(podcache.Config[PodID, PodStatus]{Clock: cfg.Clock, OnStore: g.publish})
+	if err != nil {
+		return nil, err
+	}
+	g.refresher, err = podcache.NewRefresher(g.cache, source{g}, podcache.RefreshConfig{
+		Period: cfg.RelistPeriod, Parallelism: cfg.Parallelism, SlowAfter: cfg.SlowAfter,
+		ChangedTimeout: cfg.ListTimeout, NoChangedTimeout: cfg.NoListTimeout,
+		LoadTimeout: cfg.InspectTimeout, NoLoadTimeout: cfg.NoInspectTimeout,
+		InitialBackoff: cfg.InitialBackoff, MaxBackoff: cfg.MaxBackoff, NoJitter: cfg.NoJitter,
+		Logger: cfg.Logger,
+		Hooks:  podcache.Hooks{OnRefresh: g.relisted, OnLoad: cfg.Hooks.OnInspect},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+// Run follows the runtime until ctx ends, and then returns nil. Statuses and
+// subscriptions outlast it, and it may be called again.
+func (g *Generator) Run(ctx context.Context) error {
+	g.mu.Lock()
+	if g.running {
+		g.mu.Unlock()
+		return ErrRunning
+	}
+	g.running = true
+	g.mu.Unlock()
+
+	var watching sync.WaitGroup
+	ctx, cancel := context.WithCancel(ctx)
+	defer func() {
+		cancel()
+		watching.Wait()
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.running = false
+	}()
+	if w, ok := g.runtime.(Watcher); ok {
+		watching.Go(func() { g.watch(ctx, w) })
+	}
+	return g.refresher.Run(ctx)
+}
+
+// WaitForSync returns nil once a list has succeeded and each of its pods has
+// been stored, has failed its inspect or is stuck. All then shows what an agent
+// can adopt; a pod that failed or is stuck follows with an event.
+func (g *Generator) WaitForSync(ctx context.Context) error {
+	return wrap(g.refresher.WaitForSync(ctx))
+}
+
+// Relist lists the runtime and inspects what has changed, with or without Run.
+// It returns once the events are published, with the error of List or those of
+// the inspects. An inspect that hangs holds it up until that times out.
+func (g *Generator) Relist(ctx context.Context) error { return wrap(g.refresher.Step(ctx)) }
+
+// Refresh is a hint, as from a Watcher: it has Run inspect the pod, or list all
+// for an empty ID. It never blocks.
+func (g *Generator) Refresh(id PodID) {
+	if id == "" {
+		g.refresher.RefreshAll()
+	} else {
+		g.refresher.Refresh(id)
+	}
+}
+
+// SetRelistPeriod changes Config.RelistPeriod, with effect at once.
+func (g *Generator) SetRelistPeriod(d time.Duration) error {
+	if d <= 0 {
+		return fmt.Errorf("pleg: the relist period is %v; it must be positive", d)
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.cfg.RelistPeriod = d
+	g.applyPeriod()
+	return nil
+}
+
+func (g *Generator) period() time.Duration {
+	if g.stream == StreamUp {
+		return cmp.Or(g.cfg.WatchRelistPeriod, g.cfg.RelistPeriod)
+	}
+	return g.cfg.RelistPeriod
+}
+
+func (g *Generator) applyPeriod() {
+	g.health.period = max(g.health.period, g.period())
+	_ = g.refresher.SetPeriod(g.period()) // it is positive
+}
+
+// Get returns the pod's last good status, which is empty if the pod is confirmed
+// absent. With neither, the error is [podcache.ErrNotLoaded].
+func (g *Generator) Get(id PodID) (PodStatus, error) {
+	status, err := g.cache.Get(id)
+	return orEmpty(id, status, err)
+}
+
+// GetNewerThan returns the pod's status, empty if it is absent, as seen by a
+// list or an inspect that began after t. If there has been none, it waits for
+// an inspect, and returns its error if it fails.
+func (g *Generator) GetNewerThan(ctx context.Context, id PodID, t time.Time) (PodStatus, error) {
+	status, err := g.cache.GetNewerThan(ctx, id, t)
+	return orEmpty(id, status, err)
+}
+
+// All yields the stored statuses, sorted by ID. None is empty.
+func (g *Generator) All() iter.Seq2[PodID, PodStatus] {
+	return func(yield func(PodID, PodStatus) bool) {
+		var all []PodStatus
+		for _, status := range g.cache.All() {
+			all = append(all, status)
+		}
+		slices.SortFunc(all, func(a, b PodStatus) int { return cmp.Compare(a.ID, b.ID) })
+		for _, status := range all {
+			if !yield(status.ID, status) {
+				return
+			}
+		}
+	}
+}
+
+func orEmpty(id PodID, status PodStatus, err error) (PodStatus, error) {
+	if err == podcache.ErrNotFound { //nolint:errorlint // wrapped, it is part of a failed inspect
+		err = nil
+	}
+	status.ID = id
+	return status, wrap(err)
+}
+
+func wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("pleg: %w", err)
+}

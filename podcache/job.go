@@ -1,0 +1,157 @@
+package podcache
+
+import (
+	"container/list"
+	"iter"
+	"time"
+
+	"github.com/podrig/podrig/internal/alarm"
+	"github.com/podrig/podrig/internal/heap"
+)
+
+// job exists while its key is invalid, awaited or being loaded.
+type job[K comparable] struct {
+	key    K
+	place  *list.Element
+	load   *load[K] // in flight
+	lane   *lane[K] // where it is queued
+	item   heap.Item[*job[K]]
+	timer  alarm.Slot
+	rounds []*round
+
+	failures int // in a row
+	lastErr  error
+	retryAt  time.Time
+}
+
+// lane is a first-come queue for the slots of background loads.
+type lane[K comparable] struct {
+	queue heap.Heap[*job[K]]
+	slots int // held now
+}
+
+func (l *lane[K]) first() *job[K] {
+	if item, _ := l.queue.Min(); item != nil {
+		return item.Value
+	}
+	return nil
+}
+
+// queueIn moves j to the end of l, or out of any lane if l is nil.
+func (j *job[K]) queueIn(l *lane[K]) {
+	if j.lane != nil {
+		j.lane.queue.Remove(&j.item)
+	}
+	if j.lane = l; l != nil {
+		l.queue.Set(&j.item, 0)
+	}
+}
+
+// needs is why a key may have to be loaded.
+type needs struct {
+	invalid  bool
+	awaited  bool
+	awaitsAt time.Time // the earliest waiter's time
+	urgent   bool      // and that has come
+}
+
+func (n needs) load() bool { return n.invalid || n.urgent }
+
+func (r *Refresher[K, V]) needsOf(key K) (n needs) {
+	if e := r.cache.entry(key); e != nil {
+		n.invalid = e.record.Load().invalid()
+	}
+	if w := r.cache.firstWaiter(key); w != nil {
+		n.awaited, n.awaitsAt, n.urgent = true, w.t, !w.t.After(r.cache.clock.Now())
+	}
+	return n
+}
+
+// allJobs yields the jobs, oldest first. The loop may retire the one that it is at.
+func (r *Refresher[K, V]) allJobs() iter.Seq[*job[K]] {
+	return func(yield func(*job[K]) bool) {
+		for el := r.jobOrder.Front(); el != nil; {
+			next := el.Next()
+			if !yield(el.Value.(*job[K])) {
+				return
+			}
+			el = next
+		}
+	}
+}
+
+// replan brings key's job in line with the cache.
+func (r *Refresher[K, V]) replan(key K) {
+	j, ok := r.jobs.Get(key)
+	if !ok {
+		if n := r.needsOf(key); !n.invalid && !n.awaited {
+			return
+		}
+		j = &job[K]{key: key}
+		j.item.Value, j.place = j, r.jobOrder.PushBack(j)
+		r.jobs.Set(key, j)
+	}
+	r.plan(j)
+	r.dispatch()
+}
+
+// plan starts j, queues it, sets its timer or retires it.
+func (r *Refresher[K, V]) plan(j *job[K]) {
+	if j.load != nil {
+		return // its end plans again
+	}
+	n := r.needsOf(j.key)
+	if !n.load() {
+		j.settle(nil, func(*round) bool { return true })
+	}
+	if !n.invalid {
+		j.queueIn(nil)
+		j.failures, j.lastErr, j.retryAt = 0, nil, time.Time{}
+	}
+	if n.urgent && r.shift != nil {
+		r.start(j, nil)
+		return
+	}
+
+	wake, timed := n.awaitsAt, n.awaited
+	switch {
+	case !n.invalid && !n.awaited:
+		r.jobs.Delete(j.key)
+		r.jobOrder.Remove(j.place)
+	case !n.invalid || j.lane != nil:
+	case j.failures == 0:
+		j.queueIn(&r.front)
+	case len(j.rounds) > 0 || !r.cache.clock.Now().Before(j.retryAt):
+		j.queueIn(&r.backlog)
+	case !timed || j.retryAt.Before(wake):
+		wake, timed = j.retryAt, true
+	}
+	if !timed || r.shift == nil {
+		j.timer.Stop()
+		return
+	}
+	j.timer.Set(r.cache.clock, wake, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.replan(j.key)
+	})
+}
+
+// dispatch fills the free slots. The backlog, which is likely to hang, leaves
+// some to the front lane; in return it always gets one.
+func (r *Refresher[K, V]) dispatch() {
+	slots := r.cfg.Parallelism
+	backlogSlots := max(1, slots*3/4)
+	for r.shift != nil && r.front.slots+r.backlog.slots < slots {
+		front, back := r.front.first(), r.backlog.first()
+		starved := r.backlog.slots == 0 && slots > 1
+		switch {
+		case back != nil && (starved || front == nil && r.backlog.slots < backlogSlots):
+			r.start(back, &r.backlog)
+		case front != nil:
+			r.start(front, &r.front)
+		default:
+			return
+		}
+	}
+}
