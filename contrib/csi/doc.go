@@ -1,0 +1,15 @@
+// Package csi is an [attach.Driver] and [attach.Lister] over the controller
+// service of a Container Storage Interface plugin.
+//
+// A request's Volume is the plugin's volume ID, and its Node is the ID from
+// NodeGetInfo, which is often not the node's name in Kubernetes.
+//
+// Real plugins return errors such as Internal after the cloud has accepted an
+// attach, and gRPC does not say whether a failed call was delivered. So by
+// default every publish that was handed to gRPC leaves the volume held, whatever
+// its error, until an unpublish succeeds. Config.FinalCodes relaxes that for a
+// plugin that you trust.
+//
+// Errors keep their gRPC status, for status.Code. Any of the request's secrets
+// that the plugin repeats word for word in a message is blanked out.
+package csi

@@ -1,0 +1,180 @@
+package csi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	spec "github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/podrig/podrig/opexec/attach"
+)
+
+// Config tunes a [Driver]. Its zero value works.
+type Config struct {
+	// FinalCodes are the codes after which this plugin's publish has certainly had
+	// no effect; see [attach.Final]. Canceled, DeadlineExceeded and Unavailable
+	// are refused, since they tell nothing of the call. Default: none.
+	FinalCodes []codes.Code
+	// PageSize is the most volumes to ask for in one ListVolumes. Default: 500.
+	PageSize int32
+	// KnownNode picks the nodes that count in a listing. A plugin may list IDs
+	// that no volume is published to, and [attach.Attacher.Verify] would count
+	// those as holders. Default: all count.
+	KnownNode func(nodeID string) bool
+}
+
+func (c *Config) complete() error {
+	var errs []error
+	for _, code := range c.FinalCodes {
+		if slices.Contains([]codes.Code{codes.OK, codes.Canceled, codes.DeadlineExceeded, codes.Unavailable}, code) {
+			errs = append(errs, fmt.Errorf("csi: Config.FinalCodes has %v, after which a publish may have taken effect", code))
+		}
+	}
+	if c.PageSize < 0 {
+		errs = append(errs, fmt.Errorf("csi: Config.PageSize is %d; it must not be negative", c.PageSize))
+	}
+	c.FinalCodes, c.PageSize = slices.Clone(c.FinalCodes), cmp.Or(c.PageSize, 500)
+	return errors.Join(errs...)
+}
+
+// Capabilities are those of a plugin's controller that bear on attaching.
+type Capabilities struct {
+	Publish               bool // without it, Attach and Detach succeed with no call
+	PublishReadOnly       bool
+	ListVolumes           bool
+	GetVolume             bool
+	PublishedNodes        bool // List needs it, and ListVolumes or, for one volume, GetVolume
+	SingleNodeMultiWriter bool // the plugin tells ReadWriteOnce from ReadWriteOncePod
+}
+
+// Driver attaches volumes through one plugin. It is safe for concurrent use.
+type Driver struct {
+	client spec.ControllerClient
+	cfg    Config
+	can    Capabilities
+}
+
+// NewDriver asks the plugin for its capabilities, waiting until it is up or ctx
+// ends. The connection stays the caller's to close.
+func NewDriver(ctx context.Context, conn grpc.ClientConnInterface, cfg Config) (*Driver, error) {
+	if conn == nil {
+		return nil, errors.New("csi: the connection is nil")
+	}
+	if err := cfg.complete(); err != nil {
+		return nil, err
+	}
+	client := spec.NewControllerClient(conn)
+	resp, err := client.ControllerGetCapabilities(ctx, &spec.ControllerGetCapabilitiesRequest{}, grpc.WaitForReady(true))
+	if err != nil {
+		return nil, rpcError("ControllerGetCapabilities", err, nil)
+	}
+	has := make(map[spec.ControllerServiceCapability_RPC_Type]bool)
+	for _, c := range resp.GetCapabilities() {
+		has[c.GetRpc().GetType()] = true
+	}
+	return &Driver{client: client, cfg: cfg, can: Capabilities{
+		Publish:               has[spec.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME],
+		PublishReadOnly:       has[spec.ControllerServiceCapability_RPC_PUBLISH_READONLY],
+		ListVolumes:           has[spec.ControllerServiceCapability_RPC_LIST_VOLUMES],
+		GetVolume:             has[spec.ControllerServiceCapability_RPC_GET_VOLUME],
+		PublishedNodes:        has[spec.ControllerServiceCapability_RPC_LIST_VOLUMES_PUBLISHED_NODES],
+		SingleNodeMultiWriter: has[spec.ControllerServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER],
+	}}, nil
+}
+
+// Capabilities returns what the plugin told NewDriver.
+func (d *Driver) Capabilities() Capabilities { return d.can }
+
+// Attach calls ControllerPublishVolume, and returns the publish context.
+func (d *Driver) Attach(ctx context.Context, req attach.Request[Data]) (attach.Metadata, error) {
+	capability, err := d.capability(req)
+	if err := cmp.Or(sendable(ctx, req), err); err != nil || !d.can.Publish {
+		return nil, attach.Final(err)
+	}
+	resp, err := d.client.ControllerPublishVolume(ctx, &spec.ControllerPublishVolumeRequest{
+		VolumeId:         req.Volume,
+		NodeId:           req.Node,
+		VolumeCapability: capability,
+		Readonly:         req.Data.ReadOnly && d.can.PublishReadOnly,
+		Secrets:          req.Data.Secrets,
+		VolumeContext:    req.Data.VolumeContext,
+	})
+	if err == nil {
+		return resp.GetPublishContext(), nil
+	}
+	err = rpcError("ControllerPublishVolume", err, req.Data.Secrets)
+	if slices.Contains(d.cfg.FinalCodes, status.Code(err)) {
+		err = attach.Final(err)
+	}
+	return nil, err
+}
+
+// Detach calls ControllerUnpublishVolume. NotFound is a failure, since a plugin
+// answers OK when it knows that a missing volume or node is detached.
+func (d *Driver) Detach(ctx context.Context, req attach.Request[Data]) error {
+	if err := sendable(ctx, req); err != nil || !d.can.Publish {
+		return attach.Final(err)
+	}
+	_, err := d.client.ControllerUnpublishVolume(ctx, &spec.ControllerUnpublishVolumeRequest{
+		VolumeId: req.Volume,
+		NodeId:   req.Node,
+		Secrets:  req.Data.Secrets,
+	})
+	if err != nil {
+		return rpcError("ControllerUnpublishVolume", err, req.Data.Secrets)
+	}
+	return nil
+}
+
+func sendable(ctx context.Context, req attach.Request[Data]) error {
+	switch {
+	case req.Volume == "":
+		return errors.New("csi: Volume is empty")
+	case req.Node == "": // an unpublish would take that for every node
+		return errors.New("csi: Node is empty")
+	case ctx.Err() != nil:
+		return fmt.Errorf("csi: %w before the call was sent", ctx.Err())
+	}
+	return nil
+}
+
+// statusError is a failed call. Unlike gRPC's own error, it matches the
+// context's errors.
+type statusError struct {
+	method string
+	status *status.Status
+}
+
+func rpcError(method string, err error, secrets Secrets) error {
+	s := status.Convert(err)
+	// Longest first, in case one secret begins with another.
+	values := slices.SortedFunc(maps.Values(secrets), func(a, b string) int { return len(b) - len(a) })
+	var pairs []string
+	for _, v := range values {
+		if v != "" {
+			pairs = append(pairs, v, redacted)
+		}
+	}
+	// The status's details are dropped, since they could hold secrets too.
+	return &statusError{method, status.New(s.Code(), strings.NewReplacer(pairs...).Replace(s.Message()))}
+}
+
+func (e *statusError) Error() string {
+	return fmt.Sprintf("csi: %s: %v: %s", e.method, e.status.Code(), e.status.Message())
+}
+
+func (e *statusError) GRPCStatus() *status.Status { return e.status }
+
+func (e *statusError) Is(target error) bool {
+	code := e.status.Code()
+	return code == codes.Canceled && target == context.Canceled ||
+		code == codes.DeadlineExceeded && target == context.DeadlineExceeded
+}
