@@ -1,0 +1,92 @@
+package opexec_test
+
+import (
+	"context"
+	"math"
+	"runtime"
+	"testing"
+	"time"
+	"weak"
+
+	"github.com/benbjohnson/clock"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrig/podrig/opexec"
+)
+
+func TestDefaultBackoffDoublesWithJitter(t *testing.T) {
+	bubble(t, opexec.Config{}, func(t *testing.T, e *opexec.Executor) {
+		jittered := false
+		for n := range 11 {
+			// Longer than the expiry, which must not restart the count.
+			require.Equal(t, errBoom, e.Do(t.Context(), taking(onN1, time.Hour, errBoom)))
+			_, err := e.Start(t.Context(), taking(onN1, 0, nil))
+			var refusal *opexec.BackoffError
+			require.ErrorAs(t, err, &refusal)
+			require.ErrorIs(t, err, opexec.ErrBackoff)
+			require.ErrorContains(t, err, refusal.Until.Format(time.RFC3339Nano))
+			require.ErrorContains(t, err, "boom")
+			got, want := time.Until(refusal.Until), min(500*time.Millisecond<<n, 2*time.Minute)
+			require.LessOrEqual(t, got, want)
+			require.GreaterOrEqual(t, got, want*9/10)
+			jittered = jittered || got != want
+		}
+		require.True(t, jittered)
+	})
+}
+
+func TestBackoffIsPerKeyAndName(t *testing.T) {
+	bubble(t, opexec.Config{InitialBackoff: time.Hour, BackoffExpiry: math.MaxInt64}, func(t *testing.T, e *opexec.Executor) {
+		require.Error(t, e.Do(t.Context(), taking(onN1, 0, errBoom)))
+		detach := taking(onN1, time.Second, nil)
+		detach.Name = "detach"
+		start(t, e, detach)
+		start(t, e, taking(onN2, time.Second, nil))
+		_, err := e.Start(t.Context(), taking(onN1, 0, nil))
+		require.ErrorIs(t, err, opexec.ErrBusy, "a failed record hid a running operation")
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		err = e.Do(ctx, taking(onN1, 0, nil))
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.ErrorContains(t, err, "backing off")
+
+		began := time.Now()
+		time.AfterFunc(time.Second, func() { e.Forget(onN1, "attach") })
+		require.NoError(t, e.Do(t.Context(), taking(onN1, 0, nil)))
+		require.Equal(t, time.Second, time.Since(began))
+	})
+}
+
+// Snapshot would sweep by itself, so this watches the record's error instead.
+func TestIdleExecutorLetsGoOfFailures(t *testing.T) {
+	bubble(t, opexec.Config{}, func(t *testing.T, e *opexec.Executor) {
+		failure := new(opexec.LimitError)
+		held := weak.Make(failure)
+		require.Error(t, e.Do(t.Context(), taking(onN1, 0, failure)))
+		runtime.GC()
+		require.NotNil(t, held.Value())
+		time.Sleep(11 * time.Minute)
+		runtime.GC()
+		require.Nil(t, held.Value())
+		runtime.KeepAlive(e)
+	})
+}
+
+func TestMockClock(t *testing.T) {
+	mock := clock.NewMock()
+	e, err := opexec.New(opexec.Config{Clock: mock, OperationTimeout: time.Minute, NoJitter: true})
+	require.NoError(t, err)
+	h := start(t, e, untilCancelled(onN1))
+	mock.Add(time.Minute)
+	<-h.Done()
+	require.ErrorIs(t, h.Err(), context.DeadlineExceeded)
+	require.Equal(t, mock.Now().Add(500*time.Millisecond), e.Snapshot().Backoffs[0].Until)
+
+	retried := make(chan error)
+	go func() { retried <- e.Do(t.Context(), taking(onN1, 0, errBoom)) }()
+	mock.Add(500 * time.Millisecond)
+	require.Equal(t, errBoom, <-retried)
+	mock.Add(time.Second + 10*time.Minute)
+	require.Zero(t, e.Snapshot())
+}
