@@ -1,0 +1,89 @@
+package rollout
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/podrig/podrig/startupmonitor"
+)
+
+// display prints a rollout's progress, a line for each change.
+type display struct {
+	out, errOut io.Writer
+	lastCheck   string
+	stateWarned bool
+}
+
+func (d *display) say(format string, args ...any) {
+	fmt.Fprintln(d.out, oneLine(fmt.Sprintf(format, args...)))
+}
+
+func (d *display) warn(format string, args ...any) {
+	fmt.Fprintln(d.errOut, "nodeagent rollout: warning:", oneLine(fmt.Sprintf(format, args...)))
+}
+
+// oneLine keeps a pod's text from breaking the layout or driving the terminal.
+func oneLine(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+func seconds(d time.Duration) string { return fmt.Sprintf("%.1fs", d.Seconds()) }
+
+func (d *display) hooks() startupmonitor.Hooks {
+	return startupmonitor.Hooks{
+		OnStart: func(now startupmonitor.Snapshot) {
+			d.say("%8s  watching attempt %d (deadline %s)", seconds(now.Spent), now.Attempt, seconds(now.Deadline))
+		},
+		OnProgress: func(m startupmonitor.Milestone, deadline time.Duration) {
+			d.say("%8s  %s (deadline %s)", seconds(m.At), m.Name, seconds(deadline))
+		},
+		OnCheck: func(now startupmonitor.Snapshot, _ error) {
+			line := "not ready: " + why(now.Reason, now.Message)
+			if now.Ready {
+				line = "ready"
+			}
+			if line != d.lastCheck {
+				d.lastCheck = line
+				d.say("%8s  %s", seconds(now.Spent), line)
+			}
+		},
+		OnStateError: func(err error) {
+			if !d.stateWarned {
+				d.stateWarned = true
+				d.warn("this attempt is not being recorded: %v", err)
+			}
+		},
+	}
+}
+
+func why(reason, message string) string { return strings.TrimSuffix(reason+": "+message, ": ") }
+
+func (d *display) outcome(o startupmonitor.Outcome, reportOnly bool) {
+	if reportOnly {
+		d.say("report only: revision %d is left as it is; otherwise:", o.Revision)
+	}
+	switch o.Result {
+	case startupmonitor.Promoted:
+		d.say("promoted revision %d after %s", o.Revision, seconds(o.Spent))
+	case startupmonitor.FellBack:
+		d.say("fell back to revision %d: revision %d failed after %s: %s", o.LiveRevision, o.Revision, seconds(o.Spent), why(o.Reason, o.Message))
+	case startupmonitor.NoFallback:
+		d.say("nothing to fall back to: revision %d failed after %s: %s", o.Revision, seconds(o.Spent), why(o.Reason, o.Message))
+	case startupmonitor.Refused:
+		d.refused(o.Revision)
+	case startupmonitor.Superseded:
+		d.say("superseded: another install has made revision %d live", o.LiveRevision)
+	}
+}
+
+func (d *display) refused(revision int) {
+	d.say("refused: revision %d has used up its attempts; change the manifest, or run with --clear %d in place of --manifest", revision, revision)
+}

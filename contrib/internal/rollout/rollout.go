@@ -1,0 +1,172 @@
+// Package rollout is the command "nodeagent rollout": it installs a manifest as
+// a static pod's next revision, and watches it until it is promoted or rolled back.
+package rollout
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/podrig/podrig/contrib/kube"
+	"github.com/podrig/podrig/startupmonitor"
+	"github.com/podrig/podrig/startupmonitor/staticpod"
+)
+
+// The exit statuses of Main.
+const (
+	ExitPromoted   = 0
+	ExitError      = 1
+	ExitUsage      = 2
+	ExitFellBack   = 3
+	ExitNoFallback = 4
+	ExitRefused    = 5
+	ExitSuperseded = 6
+)
+
+// Main runs the command on the arguments after its name, and returns its exit status.
+func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	opts, err := parse(args, stdout)
+	if errors.Is(err, flag.ErrHelp) {
+		return 0
+	}
+	if err != nil {
+		return usageError(stderr, err)
+	}
+	c := &command{options: opts, display: display{out: stdout, errOut: stderr}}
+	c.store, err = staticpod.New(opts.layout, kube.Codec{}, staticpod.Config{Hooks: staticpod.Hooks{
+		OnDamagedState: func(path string, cause error) {
+			c.warn("the state file was damaged (%v), and is set aside as %s", cause, path)
+		},
+	}})
+	if err != nil {
+		return usageError(stderr, err)
+	}
+	run := c.rollOut
+	if opts.clear != 0 {
+		run = c.clearRevision
+	}
+	status, err := run(ctx)
+	if err != nil {
+		fmt.Fprintf(stderr, "nodeagent rollout: %v\n", err)
+	}
+	return status
+}
+
+func usageError(stderr io.Writer, err error) int {
+	fmt.Fprintf(stderr, "nodeagent rollout: %v\nRun \"nodeagent rollout --help\" for the flags.\n", err)
+	return ExitUsage
+}
+
+type command struct {
+	*options
+	display
+	store *staticpod.Store
+}
+
+func (c *command) rollOut(ctx context.Context) (int, error) {
+	manifest, err := readManifest(c.manifest)
+	if err != nil {
+		return ExitError, err
+	}
+	namespace, name, err := kube.Codec{}.PodName(manifest)
+	if err != nil {
+		return ExitError, fmt.Errorf("%s: %w", c.manifest, err)
+	}
+	if _, err := kube.DecodePod(manifest); err != nil {
+		c.warn("%s is installed as it is, despite: %v", c.manifest, err)
+	}
+	checker, err := c.checker(namespace, name)
+	if err != nil {
+		return ExitUsage, err
+	}
+
+	cfg := c.monitor
+	if cfg.Revision == 0 {
+		cfg.Revision, err = c.store.Install(ctx, manifest)
+	} else {
+		err = c.store.InstallAs(ctx, cfg.Revision, manifest)
+	}
+	if errors.Is(err, startupmonitor.ErrRefused) {
+		c.refused(cfg.Revision)
+		return ExitRefused, nil
+	}
+	if err != nil {
+		return ExitError, err
+	}
+	c.say("installed %s as revision %d", c.layout.TargetName, cfg.Revision)
+
+	cfg.Hooks = c.hooks()
+	monitor, err := startupmonitor.New(c.store, checker, cfg)
+	if err != nil {
+		return ExitError, err
+	}
+	outcome, err := monitor.Run(ctx)
+	if err != nil {
+		return ExitError, fmt.Errorf("%w\nThe rollout is unfinished; run the same command again to carry on", err)
+	}
+	c.outcome(outcome, cfg.ReportOnly)
+	if c.keep > 0 && outcome.Result == startupmonitor.Promoted && !cfg.ReportOnly {
+		if removed, err := c.store.Prune(ctx, c.keep); err != nil {
+			c.warn("%v", err)
+		} else if len(removed) > 0 {
+			c.say("pruned revisions %v", removed)
+		}
+	}
+	return exitStatus(outcome.Result), nil
+}
+
+func (c *command) checker(namespace, name string) (startupmonitor.Checker, error) {
+	pods, err := kube.NewPodsChecker(c.podsURL, name, kube.PodsCheckerConfig{Namespace: namespace, MaxRestarts: c.maxRestarts})
+	if err != nil || c.readyURL == "" {
+		return pods, err
+	}
+	ready, err := startupmonitor.NewHTTPChecker(c.readyURL, startupmonitor.HTTPConfig{})
+	if err != nil {
+		return nil, err
+	}
+	return startupmonitor.All(pods, ready), nil
+}
+
+func (c *command) clearRevision(ctx context.Context) (int, error) {
+	record, err := c.store.Record(ctx, c.clear)
+	if err != nil {
+		return ExitError, err
+	}
+	if record.Attempts == 0 && !record.Failed {
+		return ExitError, fmt.Errorf("%s has no attempts on record for revision %d of %s", c.layout.ResourceDir, c.clear, c.layout.TargetName)
+	}
+	if err := c.store.Clear(ctx, c.clear); err != nil {
+		return ExitError, err
+	}
+	c.say("cleared revision %d; it may be rolled out again", c.clear)
+	return 0, nil
+}
+
+// readManifest reads one byte past the limit, which the codec then refuses.
+func readManifest(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, kube.MaxManifestSize+1))
+}
+
+func exitStatus(result startupmonitor.Result) int {
+	switch result {
+	case startupmonitor.Promoted:
+		return ExitPromoted
+	case startupmonitor.FellBack:
+		return ExitFellBack
+	case startupmonitor.NoFallback:
+		return ExitNoFallback
+	case startupmonitor.Refused:
+		return ExitRefused
+	case startupmonitor.Superseded:
+		return ExitSuperseded
+	}
+	return ExitError
+}

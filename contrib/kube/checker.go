@@ -1,0 +1,120 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podrig/podrig/startupmonitor"
+	"github.com/podrig/podrig/startupmonitor/staticpod"
+)
+
+const maxPodListSize = 128 << 20
+
+// PodsCheckerConfig tunes [NewPodsChecker]. Its zero value works.
+type PodsCheckerConfig struct {
+	// Namespace is the pod's. Default: "default".
+	Namespace string
+	// MaxRestarts makes a revision hopeless once a container that is not ready
+	// has restarted that often. Default: no limit, since a control plane's
+	// containers crash until what they depend on is up.
+	MaxRestarts int
+	// Transport carries the requests; set it for the kubelet's authenticated
+	// port. Default: no proxy, and a new connection each time.
+	Transport http.RoundTripper
+}
+
+// NewPodsChecker returns a checker that finds a static pod in the v1.PodList at
+// podsURL, such as http://127.0.0.1:10255/pods. The name is the manifest's; the
+// pod may be listed with the node's name after it, as a kubelet does.
+//
+// The pod's label names the revision, and its Ready condition is the readiness.
+// Progress is the sandbox coming up, and each container starting, becoming ready
+// or, for an init container, finishing, for the first time. A restart begins the
+// stability window again. A pod that has ended, or has an invalid image name, is
+// hopeless.
+func NewPodsChecker(podsURL, name string, cfg PodsCheckerConfig) (startupmonitor.Checker, error) {
+	u, err := url.Parse(podsURL)
+	switch {
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "":
+		return nil, fmt.Errorf("kube: the pods URL is %q; want one like http://127.0.0.1:10255/pods", podsURL)
+	case name == "":
+		return nil, errors.New("kube: NewPodsChecker needs the pod's name")
+	case cfg.MaxRestarts < 0:
+		return nil, fmt.Errorf("kube: PodsCheckerConfig.MaxRestarts is %d; it must not be negative", cfg.MaxRestarts)
+	}
+	cfg.Namespace = cmp.Or(cfg.Namespace, v1.NamespaceDefault)
+	if cfg.Transport == nil {
+		cfg.Transport = &http.Transport{DisableKeepAlives: true}
+	}
+	return &podsChecker{url: u, name: name, cfg: cfg}, nil
+}
+
+type podsChecker struct {
+	url  *url.URL
+	name string
+	cfg  PodsCheckerConfig
+}
+
+func (c *podsChecker) Check(ctx context.Context, revision int) (startupmonitor.Status, error) {
+	pods, err := c.list(ctx)
+	if err != nil {
+		return startupmonitor.Status{}, fmt.Errorf("kube: list pods: %w", err)
+	}
+	status := startupmonitor.Status{Reason: "PodNotFound", Message: fmt.Sprintf("pod %s/%s is not listed", c.cfg.Namespace, c.name)}
+	for i := range pods {
+		pod := &pods[i]
+		if !c.matches(pod) {
+			continue
+		}
+		label := pod.Labels[staticpod.RevisionLabel]
+		if label != strconv.Itoa(revision) || pod.Annotations[staticpod.FallbackForAnnotation] != "" {
+			status.Reason = startupmonitor.ReasonWrongRevision
+			status.Message = fmt.Sprintf("pod %s/%s is still at revision %q", c.cfg.Namespace, pod.Name, label)
+			continue
+		}
+		// A retry may be listed beside the remains of the attempt before it.
+		if status.Revision == 0 || status.Hopeless {
+			status = startupStatus(pod, c.cfg.MaxRestarts)
+			status.Revision = revision
+		}
+	}
+	return status, nil
+}
+
+func (c *podsChecker) matches(pod *v1.Pod) bool {
+	return cmp.Or(pod.Namespace, v1.NamespaceDefault) == c.cfg.Namespace && pod.DeletionTimestamp == nil &&
+		(pod.Name == c.name || pod.Name == c.name+"-"+pod.Spec.NodeName)
+}
+
+func (c *podsChecker) list(ctx context.Context) ([]v1.Pod, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	client := http.Client{
+		Transport:     c.cfg.Transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s answered %s", c.url.Redacted(), resp.Status)
+	}
+	var list v1.PodList
+	if err := json.NewDecoder(io.LimitReader(resp.Body, maxPodListSize)).Decode(&list); err != nil {
+		return nil, fmt.Errorf("%s did not answer with a PodList of up to %d MiB: %w", c.url.Redacted(), maxPodListSize>>20, err)
+	}
+	return list.Items, nil
+}

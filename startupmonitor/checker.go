@@ -1,0 +1,112 @@
+package startupmonitor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/podrig/podrig/internal/guard"
+)
+
+// PanicError is a panic or a runtime.Goexit in a [Checker]. Its field Value is
+// what was passed to panic, and Stack is the goroutine's stack.
+type PanicError = guard.PanicError
+
+// Checker finds out how a revision is doing.
+type Checker interface {
+	Check(ctx context.Context, revision int) (Status, error)
+}
+
+// CheckerFunc is a function as a [Checker].
+type CheckerFunc func(ctx context.Context, revision int) (Status, error)
+
+// Check calls f.
+func (f CheckerFunc) Check(ctx context.Context, revision int) (Status, error) {
+	return f(ctx, revision)
+}
+
+// Status is a checker's answer.
+type Status struct {
+	// Revision is the one that was observed, or 0 if that is unknown. Unless it
+	// is the watched one, the monitor heeds only Reason and Message. Copying the
+	// argument of Check into it lets an old pod promote a new one.
+	Revision int
+	Ready    bool
+	// Hopeless asks for a fallback at once. It wins over Ready.
+	Hopeless bool
+	// Instance is optional. A change, as after a restart between two checks,
+	// begins the stability window again.
+	Instance string
+	// Reason is a short name in CamelCase, and Message is for people. They are
+	// cut to 256 and 4,096 bytes.
+	Reason, Message string
+	// Progress names what has been achieved, such as "container etcd started".
+	// Keep counts and times out of the names, or each would be new. An attempt
+	// heeds the first 1,024 names, and the first 256 bytes of each.
+	Progress []string
+}
+
+// All combines checkers, and runs them side by side. The revision is ready when
+// all are ready, and hopeless when one says so; their progress adds up. A
+// checker that fails is not ready, and the others' progress still counts.
+//
+// At least one has to name the watched revision, and so vouches for those that
+// name none. One that names another revision is not ready.
+func All(checkers ...Checker) Checker {
+	checkers = slices.Clone(checkers)
+	return CheckerFunc(func(ctx context.Context, revision int) (Status, error) {
+		if len(checkers) == 0 {
+			return Status{}, errors.New("startupmonitor: All was given no checkers")
+		}
+		statuses := make([]Status, len(checkers))
+		var wg sync.WaitGroup
+		wg.Add(len(checkers))
+		for i, checker := range checkers {
+			go guard.Run(func() (err error) {
+				statuses[i], err = checker.Check(ctx, revision)
+				return err
+			}, func(err error) {
+				if err != nil {
+					statuses[i] = failedCheck(err)
+				}
+				wg.Done()
+			})
+		}
+		wg.Wait()
+		return combine(statuses, revision), nil
+	})
+}
+
+func combine(statuses []Status, revision int) Status {
+	all := Status{Ready: true}
+	for _, s := range statuses {
+		if s.Revision == revision {
+			all.Revision = revision
+		} else if s.Revision != 0 {
+			s = wrongRevision(s, revision)
+		}
+		if s.Hopeless && !all.Hopeless || !s.Ready && all.Ready {
+			all.Ready, all.Hopeless, all.Reason, all.Message = false, s.Hopeless, s.Reason, s.Message
+		}
+		all.Instance += s.Instance + "\n"
+		all.Progress = append(all.Progress, s.Progress...)
+	}
+	return all
+}
+
+func failedCheck(err error) Status {
+	return Status{Reason: ReasonCheckFailed, Message: err.Error()}
+}
+
+// wrongRevision keeps what may be heeded of an answer that does not name want.
+func wrongRevision(s Status, want int) Status {
+	switch {
+	case s.Revision != 0:
+		return Status{Reason: ReasonWrongRevision, Message: fmt.Sprintf("revision %d answered, not %d", s.Revision, want)}
+	case s.Ready:
+		return Status{Reason: ReasonWrongRevision, Message: "the answer is ready, but names no revision"}
+	}
+	return Status{Reason: s.Reason, Message: s.Message}
+}

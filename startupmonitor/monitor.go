@@ -1,0 +1,85 @@
+package startupmonitor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+)
+
+// ErrRunning is returned by Run while another call of it is in progress.
+var ErrRunning = errors.New("startupmonitor: already running")
+
+// Runner is the part of a [Monitor] that its users would mock.
+type Runner interface {
+	Run(ctx context.Context) (Outcome, error)
+}
+
+// Monitor watches one revision. It is safe for concurrent use.
+type Monitor struct {
+	store   Store
+	checker Checker
+	cfg     Config
+
+	mu  sync.Mutex
+	now Snapshot
+}
+
+// New returns a monitor that has not yet looked at the store.
+func New(store Store, checker Checker, cfg Config) (*Monitor, error) {
+	if store == nil || checker == nil {
+		return nil, errors.New("startupmonitor: New needs a Store and a Checker")
+	}
+	if err := cfg.complete(); err != nil {
+		return nil, err
+	}
+	return &Monitor{store: store, checker: checker, cfg: cfg}, nil
+}
+
+// Run watches the revision, which has to be installed already, until there is
+// an outcome. A revision that fails is an outcome, not an error.
+//
+// An error means that the job is unfinished: ctx ended, the store could not
+// make a change, or its records are from a later release ([ErrNewerState]).
+// Another Run, in this process or a new one, carries on from there. After a
+// finished job it reports the same outcome again.
+func (m *Monitor) Run(ctx context.Context) (Outcome, error) {
+	m.mu.Lock()
+	if m.now.Running {
+		m.mu.Unlock()
+		return Outcome{}, ErrRunning
+	}
+	m.now = Snapshot{Running: true, Revision: m.cfg.Revision}
+	m.mu.Unlock()
+	defer m.publish(Snapshot{})
+
+	w := &watch{monitor: m, store: m.store, attempt: attempt{cfg: &m.cfg, revision: m.cfg.Revision}}
+	w.prober = prober{checker: m.checker, clock: m.cfg.Clock}
+	defer w.prober.wait(m.cfg.CheckTimeout)
+	outcome, err := w.run(ctx)
+	if err != nil {
+		return Outcome{}, fmt.Errorf("startupmonitor: revision %d: %w", w.revision, err)
+	}
+	m.cfg.Logger.Info("watch ended", "revision", outcome.Revision, "result", outcome.Result,
+		"live", outcome.LiveRevision, "reason", outcome.Reason, "message", outcome.Message)
+	if m.cfg.Hooks.OnOutcome != nil {
+		m.cfg.Hooks.OnOutcome(outcome)
+	}
+	return outcome, nil
+}
+
+// Snapshot reports what the monitor is waiting on now.
+func (m *Monitor) Snapshot() Snapshot {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := m.now
+	now.Timeline = slices.Clone(now.Timeline)
+	return now
+}
+
+func (m *Monitor) publish(now Snapshot) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.now = now
+}

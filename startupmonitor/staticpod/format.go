@@ -1,0 +1,115 @@
+package staticpod
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/podrig/podrig/startupmonitor"
+)
+
+// stateVersion is the format in docs/startupmonitor-state.md. These types are
+// apart from startupmonitor's, so that no change there can alter it.
+const stateVersion = 1
+
+const (
+	maxSpent    = 100 * 365 * 24 * time.Hour
+	maxAttempts = 1 << 30
+)
+
+type stateFile struct {
+	Version   int           `json:"version"`
+	Revisions []stateRecord `json:"revisions"`
+}
+
+type stateRecord struct {
+	Revision int              `json:"revision"`
+	Attempts int              `json:"attempts"`
+	Failed   bool             `json:"failed,omitempty"`
+	Refused  bool             `json:"refused,omitempty"`
+	Install  string           `json:"install,omitempty"`
+	Verdict  string           `json:"verdict,omitempty"`
+	Reason   string           `json:"reason,omitempty"`
+	Message  string           `json:"message,omitempty"`
+	Spent    time.Duration    `json:"spentNanos"`
+	Timeline []stateMilestone `json:"timeline,omitempty"`
+}
+
+type stateMilestone struct {
+	Name string        `json:"name"`
+	At   time.Duration `json:"atNanos"`
+}
+
+func (r stateRecord) validate() error {
+	valid := r.Revision >= 0 && r.Revision <= maxRevision && r.Attempts >= 0 && r.Attempts <= maxAttempts &&
+		r.Spent >= 0 && r.Spent <= maxSpent && slices.Contains([]string{"", "Promoted", "FellBack", "Refused"}, r.Verdict)
+	for _, m := range r.Timeline {
+		valid = valid && m.At >= 0 && m.At <= maxSpent
+	}
+	if !valid {
+		return fmt.Errorf("the record of revision %d has a value out of range", r.Revision)
+	}
+	return nil
+}
+
+func encodeState(all records) ([]byte, error) {
+	file := stateFile{Version: stateVersion, Revisions: []stateRecord{}}
+	for _, revision := range slices.Sorted(maps.Keys(all)) {
+		r := all[revision]
+		out := stateRecord{
+			Revision: revision, Attempts: r.Attempts, Failed: r.Failed, Refused: r.Refused, Install: r.Install,
+			Verdict: string(r.Verdict), Reason: r.Reason, Message: r.Message, Spent: r.Spent,
+		}
+		for _, m := range r.Timeline {
+			out.Timeline = append(out.Timeline, stateMilestone{m.Name, m.At})
+		}
+		if err := out.validate(); err != nil {
+			return nil, err
+		}
+		file.Revisions = append(file.Revisions, out)
+	}
+	data, err := json.MarshalIndent(file, "", "  ")
+	return append(data, '\n'), err
+}
+
+func decodeState(data []byte) (records, error) {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	// The version alone first: a later format may give any other field a new type.
+	var header struct {
+		Version int64 `json:"version"`
+	}
+	if err := json.Unmarshal(data, &header); err != nil {
+		return nil, err
+	}
+	if header.Version > stateVersion {
+		return nil, fmt.Errorf("found format %d, and this release reads %d: %w", header.Version, stateVersion, startupmonitor.ErrNewerState)
+	}
+	if header.Version < 1 {
+		return nil, fmt.Errorf("found version %d; the first is 1", header.Version)
+	}
+	var file stateFile
+	if err := json.Unmarshal(data, &file); err != nil {
+		return nil, err
+	}
+	all := records{}
+	for _, r := range file.Revisions {
+		if err := r.validate(); err != nil {
+			return nil, err
+		}
+		if _, twice := all[r.Revision]; twice {
+			return nil, fmt.Errorf("revision %d has two records", r.Revision)
+		}
+		record := startupmonitor.Record{
+			Attempts: r.Attempts, Failed: r.Failed, Refused: r.Refused, Install: r.Install,
+			Verdict: startupmonitor.Result(r.Verdict), Reason: r.Reason, Message: r.Message, Spent: r.Spent,
+		}
+		for _, m := range r.Timeline {
+			record.Timeline = append(record.Timeline, startupmonitor.Milestone{Name: m.Name, At: m.At})
+		}
+		all[r.Revision] = record
+	}
+	return all, nil
+}

@@ -1,0 +1,110 @@
+package staticpod
+
+import (
+	"flag"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/podrig/podrig/internal/conf"
+)
+
+// Layout says where a static pod's files are.
+type Layout struct {
+	// TargetName opens the name of each file. It is up to 128 letters, digits,
+	// dots, dashes and underscores, and starts with a letter or a digit.
+	TargetName string
+	// ManifestsDir is the folder that the kubelet watches.
+	ManifestsDir string
+	// ResourceDir holds the stored revisions, outside ManifestsDir.
+	ResourceDir string
+	// LockFile is taken with flock(2), which Windows lacks. Empty: no lock.
+	LockFile string
+}
+
+// AddFlags binds l to fs under library-go's names, with l's values as the defaults.
+func (l *Layout) AddFlags(fs *flag.FlagSet) {
+	fs.StringVar(&l.TargetName, "target-name", l.TargetName, "the `name` that opens the static pod's file names, as in NAME-pod.yaml")
+	fs.StringVar(&l.ManifestsDir, "manifests-dir", l.ManifestsDir, "the `folder` of static pod manifests")
+	fs.StringVar(&l.ResourceDir, "resource-dir", l.ResourceDir, "the `folder` of stored revisions")
+	fs.StringVar(&l.LockFile, "installer-lock-file", l.LockFile, "the `file` to lock against other installers; empty for no lock")
+}
+
+// Args renders l as the arguments that [Layout.AddFlags] reads back.
+func (l Layout) Args() []string {
+	return []string{
+		"--target-name=" + l.TargetName,
+		"--manifests-dir=" + l.ManifestsDir,
+		"--resource-dir=" + l.ResourceDir,
+		"--installer-lock-file=" + l.LockFile,
+	}
+}
+
+func (l *Layout) complete() error {
+	check := conf.For("staticpod: Layout")
+	if ok, _ := regexp.MatchString(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`, l.TargetName); !ok {
+		check.Fail("TargetName", fmt.Sprintf("is %q; want up to 128 letters, digits, dots, dashes and underscores, with a letter or digit first", l.TargetName))
+	}
+	absolute := func(field string, path *string) {
+		if *path == "" {
+			check.Fail(field, "is empty")
+		} else if abs, err := filepath.Abs(*path); err != nil {
+			check.Fail(field, "cannot be resolved: "+err.Error())
+		} else {
+			*path = abs
+		}
+	}
+	outside := func(field string, path *string) {
+		absolute(field, path)
+		if rel, err := filepath.Rel(l.ManifestsDir, *path); err == nil && *path != "" && filepath.IsLocal(rel) {
+			check.Fail(field, "is within ManifestsDir, where the kubelet takes files for pods")
+		}
+	}
+	absolute("ManifestsDir", &l.ManifestsDir)
+	outside("ResourceDir", &l.ResourceDir)
+	if l.LockFile != "" {
+		outside("LockFile", &l.LockFile)
+	}
+	return check.Err()
+}
+
+func (l Layout) manifestName() string { return l.TargetName + "-pod.yaml" }
+func (l Layout) livePath() string     { return filepath.Join(l.ManifestsDir, l.manifestName()) }
+func (l Layout) linkPath() string     { return l.resource("-last-known-good") }
+func (l Layout) statePath() string    { return l.resource("-startup-monitor-state.json") }
+
+func (l Layout) monitorPath() string {
+	return filepath.Join(l.ManifestsDir, l.TargetName+"-startup-monitor-pod.yaml")
+}
+
+func (l Layout) resource(suffix string) string {
+	return filepath.Join(l.ResourceDir, l.TargetName+suffix)
+}
+
+func (l Layout) revisionDir(revision int) string { return l.resource("-pod-" + strconv.Itoa(revision)) }
+
+func (l Layout) storedPath(revision int) string {
+	return filepath.Join(l.revisionDir(revision), l.manifestName())
+}
+
+// revisionOf is the inverse of revisionDir, for a base name.
+func (l Layout) revisionOf(name string) (int, bool) {
+	digits, ok := strings.CutPrefix(name, l.TargetName+"-pod-")
+	if !ok {
+		return 0, false
+	}
+	return parseRevision(digits)
+}
+
+// maxRevision is the most that OpenShift's API holds.
+const maxRevision = 1<<31 - 1
+
+func parseRevision(text string) (int, bool) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 0 || n > maxRevision || strconv.Itoa(n) != text {
+		return 0, false
+	}
+	return n, true
+}

@@ -1,0 +1,78 @@
+package startupmonitor
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+var (
+	// ErrSuperseded means that the live manifest is not the one that was watched.
+	ErrSuperseded = errors.New("startupmonitor: another install is live")
+	// ErrNoFallback means that no stored revision is fit to fall back to.
+	ErrNoFallback = errors.New("startupmonitor: nothing to fall back to")
+	// ErrRefused is a store's answer to an install of a refused revision.
+	ErrRefused = errors.New("startupmonitor: the revision is refused until it is cleared")
+	// ErrNewerState means that a later release wrote the store's records.
+	ErrNewerState = errors.New("startupmonitor: the state is from a newer version")
+)
+
+// Store holds the revisions of one static pod. Each method is one step under
+// the installer's lock, and may be repeated after a crash. The methods that
+// take a [Live] change nothing and return [ErrSuperseded] unless it is still
+// the live one.
+type Store interface {
+	// Live describes the live manifest.
+	Live(ctx context.Context) (Live, error)
+	// Record returns what SetRecord last stored, or the zero Record.
+	Record(ctx context.Context, revision int) (Record, error)
+	// SetRecord stores a revision's record durably.
+	SetRecord(ctx context.Context, revision int, record Record) error
+	// Promote makes the watched revision the last known good one.
+	Promote(ctx context.Context, watched Live) error
+	// FallbackTarget returns the revision that would replace this one, or
+	// [ErrNoFallback].
+	FallbackTarget(ctx context.Context, revision int) (int, error)
+	// FallBack makes the fallback target live, and returns the new Live. It also
+	// goes ahead if there is no live manifest at all.
+	FallBack(ctx context.Context, watched Live, reason, message string) (Live, error)
+	// RemoveMonitor removes the monitor's own manifest, if there is one.
+	RemoveMonitor(ctx context.Context, live Live) error
+}
+
+// Live describes the live manifest. It is zero if that is missing or torn.
+type Live struct {
+	// Revision is 0 for a manifest from before the first revision.
+	Revision int
+	// Install is opaque, and tells one install of a revision from the next.
+	Install string
+	// FallbackFor is the failed revision that this one stands in for, or 0.
+	FallbackFor int
+	// Reason and Message say why that revision failed.
+	Reason, Message string
+}
+
+// Record is what is remembered of a revision.
+type Record struct {
+	// Attempts counts those begun since the revision was last promoted or cleared.
+	Attempts int
+	// Failed is set by a failed attempt, and unset by a promotion.
+	Failed bool
+	// Refused is set when the attempts are used up.
+	Refused bool
+
+	// Install is the [Live.Install] of the latest attempt, and empty once that has
+	// fallen back. The fields below describe the same attempt.
+	Install string
+	// Verdict is [Promoted], [FellBack], [Refused], or empty while undecided.
+	Verdict         Result
+	Reason, Message string
+	Spent           time.Duration
+	Timeline        []Milestone
+}
+
+// Milestone is one piece of progress.
+type Milestone struct {
+	Name string
+	At   time.Duration // when it was first seen, from the start of the attempt
+}
