@@ -29,9 +29,9 @@ type Server struct {
 // stops the servers, the admin ones last. It closes every listener, also when
 // it fails, but no hijacked connection.
 //
-// Only the Config's timeouts bound the drain. If one runs out, the servers that
-// are not admin ones have their connections cut at once. Serve returns nil
-// after a clean drain, and otherwise all that went wrong.
+// Only the Config's timeouts bound the drain. However it ends, each server then
+// has Config.CloseTimeout to finish its responses. Serve returns nil after a
+// clean drain, and otherwise what went wrong.
 func (d *Drainer) Serve(ctx context.Context, servers ...Server) error {
 	servers = slices.Clone(servers)
 	defer func() {
@@ -62,23 +62,19 @@ func (d *Drainer) Serve(ctx context.Context, servers ...Server) error {
 	ctx = context.WithoutCancel(ctx)
 	drainErr := d.Shutdown(ctx)
 	stopping.Store(true)
-	var ordinary, admin errgroup.Group
-	for _, s := range servers {
-		switch {
-		case s.Admin:
-		case drainErr != nil:
-			ordinary.Go(s.HTTP.Close)
-		default:
-			ordinary.Go(func() error { return d.stop(ctx, s) })
+	// Gracefully even after a timeout: a handler that has just returned may
+	// still have its response in a buffer.
+	stopAll := func(admin bool) error {
+		var stops errgroup.Group
+		for _, s := range servers {
+			if s.Admin == admin {
+				stops.Go(func() error { return d.stop(ctx, s) })
+			}
 		}
+		return stops.Wait()
 	}
-	ordinaryErr := ordinary.Wait()
-	for _, s := range servers {
-		if s.Admin {
-			admin.Go(func() error { return d.stop(ctx, s) })
-		}
-	}
-	adminErr := admin.Wait()
+	ordinaryErr := stopAll(false)
+	adminErr := stopAll(true)
 	return errors.Join(group.Wait(), drainErr, ordinaryErr, adminErr)
 }
 
