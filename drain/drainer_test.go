@@ -1,0 +1,205 @@
+package drain_test
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/benbjohnson/clock"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrig/podrig/drain"
+)
+
+func TestDrain(t *testing.T) {
+	bubble(t, "the default quiet period is 45s", func(t *testing.T) {
+		d, err := drain.New(drain.Config{})
+		require.NoError(t, err)
+		start(t, d.Drain).ends(t, 45*time.Second, nil)
+		pass(time.Hour)
+		require.False(t, d.Ready())
+	})
+	bubble(t, "each arrival restarts the quiet period", func(t *testing.T) {
+		d := newDrainer(t, drain.Config{})
+		c := start(t, d.Drain)
+		for range 3 {
+			pass(quiet - 1)
+			d.Begin()()
+		}
+		c.ends(t, 4*quiet-3, nil)
+	})
+	bubble(t, "90s of work holds a 30s drain", func(t *testing.T) {
+		d := newDrainer(t, drain.Config{})
+		end, other := d.Begin(), d.Begin()
+		other()
+		other()
+		time.AfterFunc(90*time.Second, end)
+		start(t, d.Drain).ends(t, 90*time.Second, nil)
+	})
+	bubble(t, "an arrival at the instant of expiry is not lost", func(t *testing.T) {
+		for range 200 {
+			d := newDrainer(t, drain.Config{})
+			c := start(t, d.Drain)
+			time.Sleep(quiet)
+			time.AfterFunc(2*quiet, d.Begin())
+			start(t, d.Shutdown).ends(t, 2*quiet, nil)
+			require.True(t, c.ended())
+			require.Contains(t, []time.Duration{quiet, 3 * quiet}, c.took)
+		}
+	})
+	bubble(t, "callers share a drain, and one may give up", func(t *testing.T) {
+		d := newDrainer(t, drain.Config{})
+		end := d.Begin()
+		first := start(t, d.Drain)
+		pass(10 * time.Second)
+		second := start(t, d.Drain)
+		first.cancel()
+		first.ends(t, 10*time.Second, context.Canceled)
+		require.Equal(t, &drain.IncompleteError{InFlight: 1, QuietLeft: 20 * time.Second, Err: context.Canceled}, first.err)
+		require.EqualError(t, first.err, "drain: context canceled, with 1 in flight, 0 long-lived and 20s of the quiet period left")
+		end()
+		second.ends(t, 20*time.Second, nil)
+	})
+	bubble(t, "completion wins a tie with the context", func(t *testing.T) {
+		for range 50 {
+			ctx, cancel := context.WithTimeout(t.Context(), quiet)
+			require.NoError(t, newDrainer(t, drain.Config{DrainTimeout: quiet}).Drain(ctx))
+			cancel()
+		}
+	})
+	bubble(t, "after Reset a drain starts over", func(t *testing.T) {
+		d := newDrainer(t, drain.Config{})
+		a, b := start(t, d.Drain), start(t, preStop(d))
+		pass(quiet - 1)
+		require.True(t, d.Reset())
+		require.True(t, d.Ready())
+		a.ends(t, quiet-1, drain.ErrReset)
+		b.ends(t, quiet-1, errHookFailed)
+		start(t, d.Drain).ends(t, quiet, nil)
+	})
+	bubble(t, "DrainTimeout bounds endless traffic", func(t *testing.T) {
+		d := newDrainer(t, drain.Config{DrainTimeout: time.Minute})
+		c := start(t, d.Drain)
+		for !c.ended() {
+			d.Begin()()
+			pass(time.Second)
+		}
+		c.ends(t, time.Minute, drain.ErrTimeout)
+		start(t, d.Shutdown).ends(t, 0, drain.ErrTimeout)
+	})
+	bubble(t, "a drain that completed long ago has not used up DrainTimeout", func(t *testing.T) {
+		d := newDrainer(t, drain.Config{DrainTimeout: time.Minute})
+		require.NoError(t, d.Drain(t.Context()))
+		pass(time.Hour)
+		time.AfterFunc(40*time.Second, d.Begin())
+		start(t, d.Shutdown).ends(t, 40*time.Second, nil)
+	})
+	bubble(t, "the last of many to leave ends the drain", func(t *testing.T) {
+		for range 200 {
+			d := newDrainer(t, drain.Config{})
+			var running atomic.Int32
+			for range 4 {
+				end := d.Begin()
+				running.Add(1)
+				time.AfterFunc(quiet, func() { running.Add(-1); end() })
+			}
+			require.NoError(t, d.Drain(t.Context()))
+			require.Zero(t, running.Load())
+		}
+	})
+}
+
+func TestLongLived(t *testing.T) {
+	bubble(t, "holds Shutdown for its budget, but not preStop", func(t *testing.T) {
+		d := newDrainer(t, drain.Config{LongLivedTimeout: time.Minute})
+		d.BeginLongLived()
+		start(t, preStop(d)).ends(t, quiet, nil)
+		c := start(t, d.Shutdown)
+		c.ends(t, time.Minute, drain.ErrTimeout)
+		require.Equal(t, &drain.IncompleteError{LongLived: 1, Err: drain.ErrTimeout}, c.err)
+	})
+	bubble(t, "a spent budget does not cut ordinary work short", func(t *testing.T) {
+		d := newDrainer(t, drain.Config{})
+		d.BeginLongLived()
+		time.AfterFunc(time.Hour, d.Begin())
+		start(t, d.Shutdown).ends(t, time.Hour, drain.ErrTimeout)
+	})
+	bubble(t, "holds preStop if asked to", func(t *testing.T) {
+		d := newDrainer(t, drain.Config{WaitForLongLived: true, NoLongLivedTimeout: true})
+		time.AfterFunc(time.Hour, d.BeginLongLived())
+		start(t, preStop(d)).ends(t, time.Hour, nil)
+	})
+}
+
+func TestHooks(t *testing.T) {
+	bubble(t, "report a restart", func(t *testing.T) {
+		var (
+			d      *drain.Drainer
+			mu     sync.Mutex
+			events []string
+		)
+		record := func(event string) {
+			d.Snapshot() // would deadlock under the lock
+			mu.Lock()
+			defer mu.Unlock()
+			events = append(events, event)
+		}
+		d = newDrainer(t, drain.Config{
+			ResumeAfter: time.Second, HealthCheckPeriod: time.Second,
+			HealthCheck: func(context.Context) error { return nil },
+			Hooks: drain.Hooks{
+				OnStateChange: func(from, to drain.State) { record(string(from + ">" + to)) },
+				OnFinish:      func(c drain.Call, took time.Duration, _ error) { record(string(c) + " " + took.String()) },
+				OnHealthCheck: func(time.Duration, error) { record("check") },
+			},
+		})
+		require.NoError(t, preStop(d)(t.Context()))
+		pass(time.Minute)
+		require.ElementsMatch(t, []string{
+			"serving>draining", "draining>restarting", "prestop 30s", "check", "check", "restarting>serving",
+		}, events)
+	})
+	bubble(t, "a panic leaves no caller behind", func(t *testing.T) {
+		d := newDrainer(t, drain.Config{Hooks: drain.Hooks{OnStateChange: func(_, _ drain.State) { panic("hook") }}})
+		require.Panics(t, func() { _ = d.Drain(t.Context()) })
+		require.Zero(t, d.Snapshot().Waiters)
+	})
+}
+
+func TestBadConfig(t *testing.T) {
+	for field, cfg := range map[string]drain.Config{
+		"QuietPeriod":        {QuietPeriod: -1},
+		"DrainTimeout":       {DrainTimeout: time.Second},
+		"LongLivedTimeout":   {LongLivedTimeout: 1, NoLongLivedTimeout: true},
+		"HealthCheckPeriod":  {HealthCheckPeriod: -1},
+		"HealthCheckTimeout": {HealthCheckTimeout: -1},
+		"ResumeAfter":        {ResumeAfter: -1},
+		"CloseTimeout":       {CloseTimeout: -1},
+		"ProbeUserAgents":    {ProbeUserAgents: []string{""}},
+	} {
+		_, err := drain.New(cfg)
+		require.ErrorContains(t, err, "drain: Config."+field)
+	}
+}
+
+func TestMockClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		mock := clock.NewMock()
+		d := newDrainer(t, drain.Config{Clock: mock, ResumeAfter: time.Minute})
+		c := start(t, preStop(d))
+		mock.Add(time.Second)
+		d.Begin()()
+		mock.Add(quiet - 1)
+		require.False(t, c.ended())
+		mock.Add(1)
+		require.True(t, c.ended())
+		require.NoError(t, c.err)
+		require.False(t, d.Ready())
+		mock.Add(time.Minute)
+		synctest.Wait()
+		require.True(t, d.Ready())
+	})
+}

@@ -1,0 +1,101 @@
+package drain_test
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrig/podrig/drain"
+)
+
+func onPath(path string) func(*http.Request) bool {
+	return func(r *http.Request) bool { return r.URL.Path == path }
+}
+
+func TestKindsOfRequest(t *testing.T) {
+	kubelet := []string{"User-Agent", "kube-probe/1.34"}
+	for name, tc := range map[string]struct {
+		path                string
+		headers             []string
+		serving, draining   int
+		inFlight, longLived int
+	}{
+		"ordinary":            {"/", nil, 418, 418, 1, 0},
+		"kubelet":             {"/", kubelet, 202, 503, 0, 0},
+		"other prober":        {"/", []string{"User-Agent", "balancer/2"}, 202, 503, 0, 0},
+		"liveness":            {"/livez", kubelet, 418, 418, 0, 0},
+		"client on that path": {"/livez", nil, 418, 418, 1, 0},
+		"Knative":             {"/", []string{"K-Network-Probe", "probe", "K-Network-Hash", "abc"}, 200, 503, 0, 0},
+		"Knative, no hash":    {"/", []string{"K-Network-Probe", "probe"}, 400, 503, 0, 0},
+		"Knative, other kind": {"/", []string{"K-Network-Probe", "queue"}, 418, 418, 1, 0},
+		"excluded":            {"/metrics", nil, 418, 418, 0, 0},
+		"stream":              {"/watch", nil, 418, 418, 0, 1},
+		"ignored upgrade":     {"/", []string{"Upgrade", "h2c"}, 418, 418, 1, 0},
+		"stream with upgrade": {"/watch", []string{"Upgrade", "h2c"}, 418, 418, 0, 1},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			d := newDrainer(t, drain.Config{
+				ProbeHandler:    http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusAccepted) }),
+				ProbeUserAgents: []string{"balancer/"},
+				IsLiveness:      onPath("/livez"), IsExcluded: onPath("/metrics"), IsLongLived: onPath("/watch"),
+			})
+			var during drain.Snapshot
+			h := d.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				during = d.Snapshot()
+				teapot(w, r)
+			}))
+			require.Equal(t, tc.serving, get(h, tc.path, tc.headers...).Code)
+			c := start(t, d.Shutdown)
+			pass(time.Second)
+			require.Equal(t, tc.draining, get(h, tc.path, tc.headers...).Code)
+			require.Equal(t, []int{tc.inFlight, tc.longLived}, []int{during.InFlight, during.LongLived})
+			c.ends(t, quiet+time.Duration(tc.inFlight+tc.longLived)*time.Second, nil)
+		})
+	}
+}
+
+func TestProbeReplies(t *testing.T) {
+	d := newDrainer(t, drain.Config{})
+	h := d.Handler(teapot)
+	require.Equal(t, http.StatusOK, get(h, "/", "User-Agent", "kube-probe/1.34").Code)
+	require.Equal(t, "abc", get(h, "/", "K-Network-Probe", "probe", "K-Network-Hash", "abc").Header().Get("K-Network-Hash"))
+	unready(t, d)
+	require.Equal(t, "shutting down\n", get(h, "/", "User-Agent", "kube-probe/1.34").Body.String())
+}
+
+func TestPanickingHandlerIsCountedOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDrainer(t, drain.Config{IsLongLived: onPath("/watch")})
+		h := d.Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+		require.Panics(t, func() { get(h, "/") })
+		require.Panics(t, func() { get(h, "/watch") })
+		require.Panics(t, func() { get(h, "/", "Upgrade", "websocket") })
+		start(t, d.Shutdown).ends(t, quiet, nil)
+	})
+}
+
+func TestOrdinaryRequestIsUntouchedAndAllocatesNothing(t *testing.T) {
+	d := newDrainer(t, drain.Config{})
+	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
+	var seen http.ResponseWriter
+	h := d.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { seen = w }))
+	require.Zero(t, testing.AllocsPerRun(100, func() { h.ServeHTTP(w, r) }))
+	unready(t, d)
+	require.Zero(t, testing.AllocsPerRun(100, func() { h.ServeHTTP(w, r) }))
+	require.Same(t, w, seen)
+	require.Empty(t, w.Header())
+}
+
+func TestConnectOverHTTP2IsLongLived(t *testing.T) {
+	d := newDrainer(t, drain.Config{})
+	r := httptest.NewRequest(http.MethodConnect, "/", nil)
+	r.ProtoMajor = 2
+	var during drain.Snapshot
+	d.Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { during = d.Snapshot() })).ServeHTTP(httptest.NewRecorder(), r)
+	require.Equal(t, drain.Snapshot{State: drain.StateServing, LongLived: 1}, during)
+	require.Zero(t, d.Snapshot().LongLived)
+}

@@ -1,0 +1,150 @@
+package drain_test
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"github.com/benbjohnson/clock"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrig/podrig/drain"
+)
+
+func listening(t *testing.T, h http.Handler) drain.Server {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	return drain.Server{HTTP: &http.Server{Handler: h}, Listener: l}
+}
+
+func serve(t *testing.T, d *drain.Drainer, servers ...drain.Server) (stop func(), result <-chan error) {
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan error, 1)
+	go func() { done <- d.Serve(ctx, servers...) }()
+	return cancel, done
+}
+
+// status is 0 if the request fails.
+func status(s drain.Server, path string) <-chan int {
+	code := make(chan int, 1)
+	go func() {
+		defer close(code)
+		client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+		if resp, err := client.Get("http://" + s.Listener.Addr().String() + path); err == nil {
+			resp.Body.Close()
+			code <- resp.StatusCode
+		}
+	}()
+	return code
+}
+
+// slowApp holds a request for /slow until it is released or cut.
+func slowApp() (h http.Handler, entered, release chan struct{}) {
+	entered, release = make(chan struct{}), make(chan struct{})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/slow" {
+			close(entered)
+			select {
+			case <-release:
+			case <-r.Context().Done():
+			}
+		}
+		teapot(w, r)
+	}), entered, release
+}
+
+func TestServeStopsAdminLast(t *testing.T) {
+	mock := clock.NewMock()
+	d := newDrainer(t, drain.Config{Clock: mock, IsExcluded: onPath("/slow"), NoCloseTimeout: true})
+	app, entered, release := slowApp()
+	public, admin := listening(t, d.Handler(app)), listening(t, teapot)
+	admin.Admin = true
+	closing := make(chan struct{})
+	public.HTTP.RegisterOnShutdown(func() { close(closing) })
+	stop, result := serve(t, d, admin, public)
+	slow := status(public, "/slow")
+	<-entered
+
+	stop()
+	await(t, d, func(s drain.Snapshot) bool { return s.State == drain.StateShuttingDown })
+	require.Equal(t, http.StatusTeapot, <-status(public, "/"))
+	mock.Add(quiet)
+	<-closing
+	require.Equal(t, http.StatusTeapot, <-status(admin, "/"))
+	close(release)
+	require.Equal(t, http.StatusTeapot, <-slow)
+	require.NoError(t, <-result)
+	require.ErrorIs(t, admin.Listener.Close(), net.ErrClosed)
+}
+
+func TestServeCutsWhatOutlastsATimeout(t *testing.T) {
+	for want, cfg := range map[error]drain.Config{
+		drain.ErrTimeout:         {QuietPeriod: 1, DrainTimeout: 1, CloseTimeout: 1},
+		context.DeadlineExceeded: {QuietPeriod: 1, CloseTimeout: 1, IsExcluded: onPath("/slow")},
+	} {
+		d := newDrainer(t, cfg)
+		app, entered, _ := slowApp()
+		public := listening(t, d.Handler(app))
+		stop, result := serve(t, d, public)
+		slow := status(public, "/slow")
+		<-entered
+		stop()
+		require.ErrorIs(t, <-result, want)
+		require.Zero(t, <-slow)
+	}
+}
+
+func TestServeFinishesResponsesAfterATimeout(t *testing.T) {
+	d := newDrainer(t, drain.Config{QuietPeriod: 1, LongLivedTimeout: 1, NoCloseTimeout: true})
+	d.BeginLongLived()
+	app, entered, release := slowApp()
+	public := listening(t, app) // uncounted, as is a response on its way out
+	public.HTTP.RegisterOnShutdown(func() { close(release) })
+	stop, result := serve(t, d, public)
+	slow := status(public, "/slow")
+	<-entered
+	stop()
+	require.Equal(t, http.StatusTeapot, <-slow)
+	require.ErrorIs(t, <-result, drain.ErrTimeout)
+}
+
+func TestServeEndsWhenAServerFails(t *testing.T) {
+	d := newDrainer(t, drain.Config{QuietPeriod: 1})
+	broken := listening(t, teapot)
+	_, result := serve(t, d, broken, drain.Server{HTTP: &http.Server{Addr: "127.0.0.1:0"}})
+	require.NoError(t, broken.Listener.Close())
+	require.ErrorIs(t, <-result, net.ErrClosed)
+	require.False(t, d.Ready())
+}
+
+func TestServeClosesListenersIfItCannotStart(t *testing.T) {
+	d := newDrainer(t, drain.Config{})
+	open := listening(t, teapot)
+	taken := drain.Server{HTTP: &http.Server{Addr: open.Listener.Addr().String()}}
+	require.ErrorContains(t, d.Serve(t.Context(), taken, open), "drain: server 0: listen")
+	require.ErrorIs(t, open.Listener.Close(), net.ErrClosed)
+	require.ErrorContains(t, d.Serve(t.Context(), drain.Server{}), "Server.HTTP is nil")
+	require.True(t, d.Ready())
+}
+
+func TestServeTLS(t *testing.T) {
+	certified := serveOver(t, "h2", teapot)
+	d := newDrainer(t, drain.Config{QuietPeriod: 1, NoCloseTimeout: true})
+	s := listening(t, d.Handler(teapot))
+	s.HTTP.TLSConfig = certified.TLS.Clone()
+	stop, result := serve(t, d, s)
+	require.Equal(t, "HTTP/2.0", protocolOf(t, certified, "https://"+s.Listener.Addr().String()))
+	stop()
+	require.NoError(t, <-result)
+}
+
+func protocolOf(t *testing.T, trusted *httptest.Server, url string) string {
+	defer trusted.Client().CloseIdleConnections()
+	resp, err := trusted.Client().Get(url)
+	require.NoError(t, err)
+	defer resp.Body.Close()
+	return resp.Proto
+}

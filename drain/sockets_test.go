@@ -1,0 +1,136 @@
+package drain_test
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httptrace"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrig/podrig/drain"
+)
+
+func serveOver(t *testing.T, protocol string, h http.Handler) *httptest.Server {
+	s := httptest.NewUnstartedServer(h)
+	t.Cleanup(s.Close)
+	switch protocol {
+	case "h2":
+		s.EnableHTTP2 = true
+		s.StartTLS()
+	case "h2c":
+		s.Config.Protocols = new(http.Protocols)
+		s.Config.Protocols.SetUnencryptedHTTP2(true)
+		s.Start()
+		s.Client().Transport.(*http.Transport).Protocols = s.Config.Protocols
+	default:
+		s.Start()
+	}
+	return s
+}
+
+func TestOpenResponseCounts(t *testing.T) {
+	for name, tc := range map[string]struct {
+		protocol, upgrade string
+		major             int
+	}{
+		"HTTP/1.1": {"", "", 1}, "wrapped writer": {"", "unknown", 1}, "h2": {"h2", "", 2}, "h2c": {"h2c", "", 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := newDrainer(t, drain.Config{QuietPeriod: 1})
+			finish := make(chan struct{})
+			s := serveOver(t, tc.protocol, d.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				w.Header().Set("Trailer", "Result")
+				assert.NoError(t, http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Hour)))
+				w.(http.Flusher).Flush()
+				select {
+				case <-finish:
+				case <-r.Context().Done():
+				}
+				w.Header().Set("Result", "done")
+			})))
+			req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.URL, nil)
+			require.NoError(t, err)
+			if tc.upgrade != "" {
+				req.Header.Set("Upgrade", tc.upgrade)
+			}
+			resp, err := s.Client().Do(req)
+			require.NoError(t, err)
+			defer resp.Body.Close()
+			require.Equal(t, tc.major, resp.ProtoMajor)
+			require.Equal(t, 1, d.Snapshot().InFlight)
+
+			close(finish)
+			_, err = io.ReadAll(resp.Body)
+			require.NoError(t, err)
+			require.Equal(t, "done", resp.Trailer.Get("Result"))
+			require.NoError(t, d.Shutdown(t.Context()), "the idle connection does not count")
+		})
+	}
+}
+
+func TestConnectionsDuringDrain(t *testing.T) {
+	for _, closing := range []bool{false, true} {
+		d := newDrainer(t, drain.Config{CloseConnections: closing})
+		s := serveOver(t, "", d.Handler(teapot))
+		send := func() (reused, closed bool) {
+			trace := &httptrace.ClientTrace{GotConn: func(c httptrace.GotConnInfo) { reused = c.Reused }}
+			req, err := http.NewRequestWithContext(httptrace.WithClientTrace(t.Context(), trace), http.MethodGet, s.URL, nil)
+			require.NoError(t, err)
+			resp, err := s.Client().Do(req)
+			require.NoError(t, err)
+			defer resp.Body.Close()
+			return reused, resp.Close
+		}
+		_, closed := send()
+		require.False(t, closed)
+		unready(t, d)
+		reused, closed := send()
+		require.True(t, reused)
+		require.Equal(t, closing, closed)
+	}
+}
+
+func TestHijackedConnectionCountsUntilClosed(t *testing.T) {
+	for name, head := range map[string]string{
+		"Upgrade": "GET / HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: websocket",
+		"CONNECT": "CONNECT app.test:80 HTTP/1.1",
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := newDrainer(t, drain.Config{QuietPeriod: 1})
+			var conn net.Conn
+			var during drain.Snapshot
+			h := d.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				var err error
+				conn, _, err = w.(http.Hijacker).Hijack()
+				assert.NoError(t, err)
+				during = d.Snapshot()
+			}))
+			returned := make(chan struct{})
+			s := serveOver(t, "", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				defer close(returned)
+				h.ServeHTTP(w, r)
+			}))
+			client, err := net.Dial("tcp", s.Listener.Addr().String())
+			require.NoError(t, err)
+			defer client.Close()
+			fmt.Fprint(client, head+"\r\nHost: app.test\r\n\r\n")
+			<-returned
+			require.Equal(t, drain.Snapshot{State: drain.StateServing, LongLived: 1}, during)
+
+			require.NoError(t, conn.(interface{ CloseWrite() error }).CloseWrite())
+			_, err = client.Read(make([]byte, 1))
+			require.ErrorIs(t, err, io.EOF)
+			require.Equal(t, during, d.Snapshot())
+
+			require.NoError(t, conn.Close())
+			require.Error(t, conn.Close())
+			require.Equal(t, drain.Snapshot{State: drain.StateServing}, d.Snapshot())
+		})
+	}
+}
