@@ -1,0 +1,58 @@
+//go:build unix
+
+// Nodeagent is a small, real node agent made of podrig's packages. It runs
+// folders of Pod manifests as processes or as containers. Run it with --help.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/podrig/podrig/contrib/internal/demo"
+)
+
+const usage = `nodeagent runs folders of Pod manifests, as processes or as containers.
+
+Usage:
+  nodeagent demo              show each package at work, in a temporary folder
+  nodeagent run [flags]       run the pods in --static-dir and --pod-dir
+  nodeagent rollout [flags]   install a static pod's next revision; promote it or fall back
+
+Each command has its own --help.
+`
+
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal kills
+	os.Exit(dispatch(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+func dispatch(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	if len(args) == 0 {
+		fmt.Fprint(stderr, usage)
+		return exitUsage
+	}
+	switch args[0] {
+	case "run":
+		return run(ctx, args[1:], stdout, stderr)
+	case "demo":
+		return demo.Main(ctx, args[1:], stdout, stderr)
+	case "help", "-h", "-help", "--help":
+		if len(args) > 1 {
+			return dispatch(ctx, []string{args[1], "--help"}, stdout, stderr)
+		}
+		fmt.Fprint(stdout, usage)
+		return 0
+	}
+	fmt.Fprintf(stderr, "nodeagent: unknown command %q\n\n%s", args[0], usage)
+	return exitUsage
+}

@@ -1,0 +1,145 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/podrig/podrig/contrib/internal/agent"
+	"github.com/podrig/podrig/contrib/internal/manifest"
+	"github.com/podrig/podrig/eviction"
+)
+
+const runUsage = `Usage: nodeagent run --static-dir DIR [flags]
+
+Runs the v1.Pod manifests (YAML or JSON) in the folders, and follows changes to
+them. Serves /pods, /healthz, /readyz, /metrics and /debug/state.
+
+On SIGTERM, processes are ended with their grace periods, and containers are left
+for the next agent to adopt. A second signal exits at once.
+
+Flags:
+`
+
+type runFlags struct {
+	agent.Options
+	staticDir, podDir, listen string
+	level                     slog.Level
+}
+
+func (f *runFlags) bind(fs *flag.FlagSet) {
+	fs.StringVar(&f.staticDir, "static-dir", "", "`folder` of static pods, which are never evicted")
+	fs.StringVar(&f.podDir, "pod-dir", "", "`folder` of ordinary pods")
+	fs.StringVar(&f.Runtime, "runtime", agent.ProcessRuntime, "what runs the pods: process, or a CRI `endpoint` as unix:///PATH")
+	fs.StringVar(&f.listen, "listen", "127.0.0.1:10255", "`address` of the API, which has no authentication")
+	fs.StringVar(&f.StateDir, "state-dir", "",
+		"`folder` for logs and volumes; it also tells this agent's containers from others' (default: one per --static-dir, in the user's cache)")
+	fs.DurationVar(&f.RelistPeriod, "relist-period", time.Second, "time between lists of the runtime")
+	fs.BoolVar(&f.NoWatch, "no-watch", false, "do not subscribe to CRI events; use it beside a kubelet on containerd 1.7")
+	fs.DurationVar(&f.RestartBackoff, "restart-backoff", time.Second, "wait before a container's second restart; it doubles up to 5m")
+	fs.IntVar(&f.MaxPods, "max-pods", 0, "most pods to admit (default: no limit)")
+	fs.Func("memory-budget", "`quantity`, such as 2Gi, that all pods together may use (default: the node's memory)", f.setBudget)
+	fs.DurationVar(&f.QuietPeriod, "drain-quiet-period", 250*time.Millisecond, "on SIGTERM, keep serving until no request has come for this long")
+	fs.TextVar(&f.level, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
+	fs.BoolVar(&f.Eviction.DryRun, "eviction-dry-run", false, "log evictions, but stop no pod")
+	f.Eviction.Settings.AddFlags(fs)
+}
+
+func (f *runFlags) setBudget(text string) (err error) {
+	if f.MemoryBudget, err = eviction.ParseQuantity(strings.TrimSpace(text)); err == nil && f.MemoryBudget < 1<<20 {
+		return errors.New("it is under 1Mi; note that m means a thousandth")
+	}
+	return err
+}
+
+// complete checks what the flag package cannot, and derives the rest.
+func (f *runFlags) complete() error {
+	for name, d := range map[string]time.Duration{
+		"relist-period": f.RelistPeriod, "restart-backoff": f.RestartBackoff, "drain-quiet-period": f.QuietPeriod,
+	} {
+		if d <= 0 {
+			return fmt.Errorf("--%s is %v; it must be positive", name, d)
+		}
+	}
+	if f.MaxPods < 0 {
+		return fmt.Errorf("--max-pods is %d; it must not be negative", f.MaxPods)
+	}
+	if _, err := f.Eviction.Settings.Thresholds(); err != nil {
+		return err
+	}
+	if err := errors.Join(f.addFolder("static-dir", f.staticDir, true), f.addFolder("pod-dir", f.podDir, false)); err != nil {
+		return err
+	}
+	switch {
+	case len(f.Folders) == 0:
+		return errors.New("--static-dir or --pod-dir is required")
+	case len(f.Folders) == 2 && f.Folders[0].Path == f.Folders[1].Path:
+		return errors.New("--static-dir and --pod-dir are the same folder")
+	case f.StateDir == "":
+		cache, err := os.UserCacheDir()
+		if err != nil {
+			return fmt.Errorf("--state-dir is required: %w", err)
+		}
+		f.StateDir = filepath.Join(cache, "nodeagent", agent.Fingerprint(f.Folders[0].Path))
+	}
+	return nil
+}
+
+func (f *runFlags) addFolder(flagName, path string, static bool) error {
+	if path == "" {
+		return nil
+	}
+	path, err := filepath.Abs(path)
+	if err == nil {
+		_, err = os.ReadDir(path)
+	}
+	if err != nil {
+		return fmt.Errorf("--%s: %w", flagName, err)
+	}
+	f.Folders = append(f.Folders, manifest.Folder{Path: path, Static: static})
+	return nil
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	var f runFlags
+	fs := flag.NewFlagSet("nodeagent run", flag.ContinueOnError)
+	f.bind(fs)
+	fs.SetOutput(io.Discard)
+	err := fs.Parse(args)
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		fmt.Fprint(stdout, runUsage)
+		fs.SetOutput(stdout)
+		fs.PrintDefaults()
+		return 0
+	case err == nil && fs.NArg() > 0:
+		err = fmt.Errorf("unexpected argument %q", fs.Arg(0))
+	case err == nil:
+		err = f.complete()
+	}
+	if err != nil {
+		fmt.Fprintf(stderr, "nodeagent run: %v\nSee nodeagent run --help.\n", err)
+		return exitUsage
+	}
+
+	f.Logger = slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: f.level}))
+	listener, err := net.Listen("tcp", f.listen)
+	if err == nil {
+		err = agent.Serve(ctx, listener, f.Options)
+	}
+	if err != nil {
+		fmt.Fprintf(stderr, "nodeagent run: %v\n", err)
+		return exitFailed
+	}
+	return 0
+}

@@ -1,0 +1,129 @@
+//go:build unix
+
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"syscall"
+
+	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/eviction/hoststats"
+	"github.com/podrig/podrig/pleg"
+)
+
+// node is the agent as package eviction sees it: an Observer and an Evictor.
+type node struct {
+	*Agent
+	host   *hoststats.Observer // nil where there is none, and so no pressure
+	memory int64               // what pods may request; zero if unknown
+}
+
+func newNode(a *Agent) (node, error) {
+	host, err := hoststats.New(hoststats.Config{NodeFS: a.dir.Path()})
+	var memory int64
+	if err == nil {
+		memory, err = host.MemoryCapacity()
+	}
+	if errors.Is(err, errors.ErrUnsupported) && a.cfg.MemoryBudget == 0 {
+		a.log.Warn("this system cannot be observed, so no pod will be evicted")
+		return node{Agent: a}, nil
+	}
+	return node{a, host, cmp.Or(a.cfg.MemoryBudget, memory)}, err
+}
+
+// Observe adds what is left of the memory budget to the host's signals.
+func (n node) Observe(ctx context.Context, resource eviction.Resource) (eviction.Observation, error) {
+	if n.host == nil {
+		return eviction.Observation{}, nil
+	}
+	seen, hostErr := n.host.Observe(ctx, resource)
+	budget := n.cfg.MemoryBudget
+	if resource != eviction.Memory || budget == 0 {
+		return seen, hostErr
+	}
+	usage, err := n.engine.Usage(ctx)
+	if err != nil {
+		return seen, errors.Join(hostErr, err)
+	}
+	left := budget
+	for _, u := range usage {
+		left -= u.MemoryBytes
+	}
+	if seen.Signals == nil {
+		seen.Signals = map[eviction.Signal]eviction.Reading{}
+	}
+	seen.Signals[eviction.AllocatableMemoryAvailable] = eviction.Reading{Available: max(left, 0), Capacity: budget}
+	return seen, hostErr
+}
+
+// Pods lists the pods that hold resources.
+func (n node) Pods(context.Context) (pods []eviction.Pod, _ error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, p := range n.live {
+		if notes := p.read(); !notes.admitted.IsZero() && !notes.released {
+			pods = append(pods, p.info)
+		}
+	}
+	return pods, nil
+}
+
+// Usage measures pods. One with no running container uses nothing: leaving it
+// out would rank it first, and evicting it would free nothing.
+func (n node) Usage(ctx context.Context, resource eviction.Resource, pods []eviction.Pod) (map[string]eviction.Usage, error) {
+	measured, err := n.engine.Usage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	usage := make(map[string]eviction.Usage, len(pods))
+	for _, pod := range pods {
+		id := pleg.PodID(pod.ID)
+		m := measured[id]
+		u := eviction.Usage{
+			Memory: m.MemoryBytes, Processes: m.Processes,
+			Layers: eviction.DiskUsage{Bytes: m.LayerBytes, Inodes: m.LayerInodes},
+		}
+		if resource == eviction.EphemeralStorage {
+			if u.Local, err = diskUsage(ctx, n.dir.pod(id)); err != nil {
+				return usage, err
+			}
+		}
+		usage[pod.ID] = u
+	}
+	return usage, nil
+}
+
+// diskUsage skips what vanishes or cannot be read, since pods keep writing.
+func diskUsage(ctx context.Context, dir string) (usage eviction.DiskUsage, err error) {
+	err = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		var stat syscall.Stat_t
+		if err == nil && syscall.Lstat(path, &stat) == nil {
+			usage.Bytes += stat.Blocks * 512
+			usage.Inodes++
+		}
+		return ctx.Err()
+	})
+	return usage, err
+}
+
+// Evict ends a pod, which then shows as Failed until its manifest changes.
+func (n node) Evict(ctx context.Context, e eviction.Eviction) error {
+	id := pleg.PodID(e.Pod.ID)
+	n.mu.Lock()
+	p := n.live[id]
+	if p == nil {
+		n.mu.Unlock()
+		return nil
+	}
+	p.note(func(n *notes) { n.failed, n.reason, n.message = true, e.Reason, e.Message })
+	n.workers.TerminateWith(id, p, e.GracePeriod)
+	if next := n.desired[id]; next != nil && next != p {
+		n.workers.Update(id, next) // its manifest went and came back; only the old life is evicted
+	}
+	n.mu.Unlock()
+	return n.workers.Wait(ctx, id)
+}

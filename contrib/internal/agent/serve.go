@@ -1,0 +1,82 @@
+//go:build unix
+
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/podrig/podrig/contrib/internal/engine"
+	"github.com/podrig/podrig/contrib/internal/engine/containers"
+	"github.com/podrig/podrig/contrib/internal/engine/process"
+	"github.com/podrig/podrig/drain"
+)
+
+// ProcessRuntime is the Runtime that runs commands on the host.
+const ProcessRuntime = "process"
+
+// Options is all that Serve puts together.
+type Options struct {
+	Config
+	Runtime     string // ProcessRuntime, or a CRI endpoint
+	NoWatch     bool
+	StateDir    string
+	QuietPeriod time.Duration // of the server's drain
+}
+
+// drainBudget is how long clients that keep polling can hold the drain.
+const drainBudget = 3 * time.Second
+
+// Serve runs an agent and its API until ctx ends. It closes the listener.
+func Serve(ctx context.Context, listener net.Listener, o Options) (err error) {
+	defer listener.Close()
+	dir, err := OpenStateDir(o.StateDir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	eng, err := openEngine(ctx, o, Fingerprint(dir.Path()))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, eng.Close()) }()
+	a, err := New(eng, dir, o.Config)
+	if err != nil {
+		return err
+	}
+	drainer, err := drain.New(drain.Config{QuietPeriod: o.QuietPeriod, DrainTimeout: o.QuietPeriod + drainBudget, Logger: a.log})
+	if err != nil {
+		return err
+	}
+	a.log.Info("serving", "address", listener.Addr().String(), "runtime", o.Runtime, "state", dir.Path())
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return a.Run(ctx) })
+	group.Go(func() error {
+		server := &http.Server{Handler: a.Handler(drainer), ReadHeaderTimeout: 10 * time.Second}
+		err := drainer.Serve(ctx, drain.Server{HTTP: server, Listener: listener})
+		if _, busy := errors.AsType[*drain.IncompleteError](err); busy {
+			a.log.Warn("clients were still calling when the server stopped", "err", err)
+			return nil
+		}
+		return err
+	})
+	return group.Wait()
+}
+
+func openEngine(ctx context.Context, o Options, owner string) (engine.Engine, error) {
+	switch {
+	case o.Runtime == ProcessRuntime:
+		return process.New(owner)
+	case strings.HasPrefix(o.Runtime, "unix://"):
+		return containers.New(ctx, containers.Config{Endpoint: o.Runtime, Owner: owner, NoWatch: o.NoWatch, Logger: o.Logger})
+	}
+	return nil, fmt.Errorf("runtime %q is neither %s nor unix:///PATH", o.Runtime, ProcessRuntime)
+}
