@@ -74,6 +74,11 @@ func (f *runFlags) complete() error {
 	if f.MaxPods < 0 {
 		return fmt.Errorf("--max-pods is %d; it must not be negative", f.MaxPods)
 	}
+	for signal, amount := range f.Eviction.Settings.Soft {
+		if _, ok := f.Eviction.Settings.SoftGracePeriod[signal]; !ok && amount != (eviction.Amount{}) {
+			return fmt.Errorf("--eviction-soft needs a grace period, such as --eviction-soft-grace-period %s=1m30s", signal)
+		}
+	}
 	if _, err := f.Eviction.Settings.Thresholds(); err != nil {
 		return err
 	}
