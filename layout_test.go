@@ -1,0 +1,70 @@
+package podrig_test
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const module = "github.com/podrig/podrig"
+
+func goCommand(t *testing.T, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", args...)
+	cmd.Env, cmd.Stderr = append(os.Environ(), "GOWORK=off"), t.Output()
+	out, err := cmd.Output()
+	require.NoError(t, err)
+	return string(out)
+}
+
+func TestRootRequiresThreeModules(t *testing.T) {
+	var mod struct {
+		Require []struct {
+			Path     string
+			Indirect bool
+		}
+	}
+	require.NoError(t, json.Unmarshal([]byte(goCommand(t, "mod", "edit", "-json")), &mod))
+	var direct []string
+	for _, r := range mod.Require {
+		if !r.Indirect {
+			direct = append(direct, r.Path)
+		}
+	}
+	require.Equal(t, []string{"github.com/benbjohnson/clock", "github.com/stretchr/testify", "golang.org/x/sync"}, direct)
+}
+
+// mayImport is the import graph, by path within the module.
+func mayImport(from, to string) bool {
+	fromTop, _, _ := strings.Cut(from, "/")
+	toTop, _, _ := strings.Cut(to, "/")
+	switch {
+	case toTop == "internal":
+		return true
+	case fromTop == "pleg" && to == "podcache":
+		return true
+	}
+	return strings.HasPrefix(from, to+"/")
+}
+
+func TestImportsRunOneWay(t *testing.T) {
+	listed := goCommand(t, "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")
+	require.Contains(t, listed, module+"/pleg ")
+	for line := range strings.Lines(listed) {
+		words := strings.Fields(line)
+		from := strings.TrimPrefix(words[0], module+"/")
+		for _, imported := range words[1:] {
+			if to, ours := strings.CutPrefix(imported, module+"/"); ours {
+				assert.True(t, mayImport(from, to), "%s imports %s", from, to)
+			}
+			forTests := imported == "testing" || path.Dir(imported) == "github.com/stretchr/testify"
+			assert.False(t, forTests, "%s imports %s, which programs and vendor folders should not need", from, imported)
+		}
+	}
+}
