@@ -111,9 +111,10 @@ func (r *Runtime) status(id pleg.PodID) pleg.PodStatus {
 	return status
 }
 
+// clone copies the slices. An empty one becomes nil, so that tests can compare statuses.
 func clone(s pleg.PodStatus) pleg.PodStatus {
-	s.IPs = slices.Clone(s.IPs)
-	s.Sandboxes = slices.Clone(s.Sandboxes)
-	s.Containers = slices.Clone(s.Containers)
+	s.IPs = append([]string(nil), s.IPs...)
+	s.Sandboxes = append([]pleg.SandboxStatus(nil), s.Sandboxes...)
+	s.Containers = append([]pleg.ContainerStatus(nil), s.Containers...)
 	return s
 }
