@@ -63,13 +63,19 @@ func (e *Engine) containerConfig(c engine.Container, image string) *runtimeapi.C
 	}
 	config.Labels["io.kubernetes.container.name"] = c.Spec.Name
 	for _, env := range c.Spec.Env {
-		config.Envs = append(config.Envs, &runtimeapi.KeyValue{Key: env.Name, Value: env.Value})
+		variable := &runtimeapi.KeyValue{Key: env.Name}
+		setText(&variable.Value, env.Value)
+		config.Envs = append(config.Envs, variable)
 	}
 	for _, m := range c.Mounts {
 		config.Mounts = append(config.Mounts, &runtimeapi.Mount{HostPath: m.HostPath, ContainerPath: m.ContainerPath, Readonly: m.ReadOnly})
 	}
 	return config
 }
+
+// setText fills a field that is a string in cri-api v0.36 and bytes in v0.37,
+// either of which a consumer's module may select.
+func setText[T string | []byte](field *T, text string) { *field = T(text) }
 
 // securityContext hides what Kubernetes does by default. Over CRI, a path that
 // is not listed is open.

@@ -1,0 +1,83 @@
+package containers_test
+
+import (
+	"context"
+	"net"
+	"os"
+	"path"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	api "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/podrig/podrig/contrib/internal/engine/containers"
+)
+
+// server is a CRI runtime that records requests, and answers by method name.
+type server struct {
+	// answers holds a reply or an error. The default is an empty reply.
+	answers map[string]any
+	during  func(ctx context.Context, method string)
+
+	mu       sync.Mutex
+	methods  []string
+	requests map[string]any
+}
+
+func (s *server) answer(ctx context.Context, request any, info *grpc.UnaryServerInfo, _ grpc.UnaryHandler) (any, error) {
+	method := path.Base(info.FullMethod)
+	if s.during != nil {
+		s.during(ctx, method)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.methods, s.requests[method] = append(s.methods, method), request
+	switch answer := s.answers[method].(type) {
+	case nil:
+		return &api.RemoveImageResponse{}, nil // has no fields, so it reads as any empty reply
+	case error:
+		return nil, answer
+	default:
+		return answer, nil
+	}
+}
+
+// start returns an Engine on the server, which forgets the calls of connecting.
+func (s *server) start(t *testing.T) *containers.Engine {
+	dir, err := os.MkdirTemp("", "cri") // t.TempDir can be too long for a socket
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	listener, err := net.Listen("unix", filepath.Join(dir, "cri.sock"))
+	require.NoError(t, err)
+
+	s.requests = map[string]any{}
+	g := grpc.NewServer(grpc.UnaryInterceptor(s.answer))
+	api.RegisterRuntimeServiceServer(g, api.UnimplementedRuntimeServiceServer{})
+	api.RegisterImageServiceServer(g, api.UnimplementedImageServiceServer{})
+	go func() { _ = g.Serve(listener) }()
+	t.Cleanup(g.Stop)
+
+	e, err := containers.New(t.Context(), containers.Config{Endpoint: "unix://" + listener.Addr().String(), Owner: "me"})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, e.Close()) })
+	s.called()
+	return e
+}
+
+// called returns the methods called since the last time.
+func (s *server) called() (methods []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	methods, s.methods = s.methods, nil
+	return methods
+}
+
+func lastRequest[R any](s *server, method string) *R {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	request, _ := s.requests[method].(*R)
+	return request
+}
