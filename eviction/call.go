@@ -67,10 +67,13 @@ func await[T any](ctx context.Context, m *Manager, release func(), f func(contex
 	})
 	select {
 	case err := <-done:
-		return value, err
+		// A failure that races with the end of ctx reads the same whichever wins.
+		if err == nil || ctx.Err() == nil {
+			return value, err
+		}
 	case <-ctx.Done():
-		return none, ctx.Err()
 	}
+	return none, ctx.Err()
 }
 
 // withDeadline takes a zero deadline to mean none.
@@ -93,10 +96,16 @@ func (m *Manager) fail(ctx context.Context, err error) {
 	if err == nil {
 		return
 	}
+	text := err.Error()
 	m.mu.Lock()
 	m.noteError(err)
+	now := m.cfg.Clock.Now()
+	news := text != m.logged || !now.Before(m.logAgain)
+	if news {
+		m.logged, m.logAgain = text, now.Add(m.cfg.Interval)
+	}
 	m.mu.Unlock()
-	if ctx.Err() == nil {
+	if news && ctx.Err() == nil {
 		m.cfg.Logger.Error("eviction: a call failed", "error", err)
 	}
 }

@@ -37,7 +37,7 @@ type Config struct {
 
 	// Interval is the longest time between samples of a resource. The default is 10s.
 	Interval time.Duration
-	// MinInterval is the shortest, but for the samples after a reclaim or an eviction.
+	// MinInterval is the shortest, but for those that a wake or an eviction calls for.
 	// The default is 100ms. Make the two equal to poll at a fixed rate.
 	MinInterval time.Duration
 	// WorstGrowth is the fastest that each resource is expected to be used up, per

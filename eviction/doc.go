@@ -37,8 +37,9 @@
 // # Evicting
 //
 // The resource's reclaimers run, a new sample is taken, and if the threshold is still
-// met the pods are ranked and the first is evicted. If pods cannot be measured, priority
-// decides. If they cannot be listed, nothing is evicted.
+// met the pods are ranked and the first is evicted. If measuring them is slow, another
+// sample has to confirm the need. If they cannot be measured, priority decides. If they
+// cannot be listed, nothing is evicted.
 //
 // There is one victim at a time. The next needs a sample that began after the last
 // was gone, or after Config.EvictTimeout had passed. Meanwhile sampling goes on and

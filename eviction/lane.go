@@ -48,7 +48,9 @@ func (l *lane) dueBy(t time.Time) {
 func (m *Manager) startTurn(ctx context.Context, i int) {
 	l := m.lanes[i]
 	l.turn = make(chan struct{})
+	m.beginSample(l) // here, so that all the samples of a round precede its eviction
 	m.work.Go(func() {
+		m.expireVictim()
 		if b, due := m.sample(ctx, l); due && m.yield(ctx, i, b) {
 			m.relieve(ctx, l, b)
 		}
@@ -60,15 +62,15 @@ func (m *Manager) startTurn(ctx context.Context, i int) {
 	})
 }
 
+// beginSample numbers the lane's next sample. The caller holds mu.
+func (m *Manager) beginSample(l *lane) {
+	m.samples++
+	l.sample, l.next = m.samples, time.Time{}
+}
+
 // sample observes the lane's resource, and returns its most urgent breach.
 func (m *Manager) sample(ctx context.Context, l *lane) (Breach, bool) {
-	m.expireVictim()
-	m.mu.Lock()
-	m.samples++
 	began := m.cfg.Clock.Now()
-	l.sample, l.next = m.samples, time.Time{}
-	m.mu.Unlock()
-
 	o, err := call(ctx, m, l.observe, m.cfg.SampleTimeout, func(ctx context.Context) (Observation, error) {
 		return m.observer.Observe(ctx, l.resource)
 	})
@@ -109,25 +111,24 @@ func (m *Manager) sample(ctx context.Context, l *lane) (Breach, bool) {
 	return b, due
 }
 
-// yield lets the lanes ahead of lane i finish the turns that they are in, and reports
-// whether it may then act on b.
+// yield lets each lane ahead of lane i finish its turn, and reports whether lane i may
+// then act on b. A turn from before the last eviction does not count: another follows it.
 func (m *Manager) yield(ctx context.Context, i int, b Breach) bool {
 	m.mu.Lock()
-	free := m.mayAct(ctx, m.lanes[i], b)
-	var ahead []chan struct{}
-	for _, l := range m.lanes[:i] {
-		if l.turn != nil {
-			ahead = append(ahead, l.turn)
+	defer m.mu.Unlock()
+	for ahead := m.lanes[:i]; m.mayAct(ctx, m.lanes[i], b); {
+		if len(ahead) == 0 {
+			return true
+		}
+		turn := ahead[0].turn
+		if turn == nil || ahead[0].sample > m.spent {
+			ahead = ahead[1:]
+		}
+		if turn != nil {
+			m.mu.Unlock()
+			<-turn
+			m.mu.Lock()
 		}
 	}
-	m.mu.Unlock()
-	if !free {
-		return false
-	}
-	for _, turn := range ahead {
-		<-turn
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.mayAct(ctx, m.lanes[i], b)
+	return false
 }

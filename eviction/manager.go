@@ -1,9 +1,11 @@
 package eviction
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,14 +26,16 @@ type Manager struct {
 	work  sync.WaitGroup // turns and evictions, which end when their context does
 	calls sync.WaitGroup // user code, which may outlast its timeout
 
-	mu      sync.Mutex
-	policy  *Policy
-	driven  bool            // by Run or Step
-	runCtx  context.Context // nil unless Run is scheduling turns
-	report  *stepReport     // nil unless Step is under way
-	timer   alarm.Slot
-	wakeAt  time.Time // when the last woken round was due
-	sampled bool      // some sample has succeeded
+	mu       sync.Mutex
+	policy   *Policy
+	driven   bool            // by Run or Step
+	runCtx   context.Context // nil unless Run is scheduling turns
+	report   *stepReport     // nil unless Step is under way
+	timer    alarm.Slot
+	wakeAt   time.Time // when the last woken round was due
+	logged   string    // the last failure in the log, which is not repeated until logAgain
+	logAgain time.Time
+	sampled  bool // some sample has succeeded
 
 	// Samples are numbered as they begin. Only one numbered above spent may stop a pod.
 	samples, spent uint64
@@ -107,6 +111,9 @@ func (m *Manager) Step(ctx context.Context) (Decision, error) {
 		return Decision{}, ErrRunning
 	}
 	m.driven, m.report = true, report
+	m.mu.Unlock()
+	m.expireVictim() // first, so that this round's samples count
+	m.mu.Lock()
 	for i, l := range m.lanes {
 		l.quietUntil = time.Time{}
 		m.startTurn(ctx, i)
@@ -117,12 +124,14 @@ func (m *Manager) Step(ctx context.Context) (Decision, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.driven, m.report = false, nil
+	slices.SortFunc(report.errs, func(a, b error) int { return cmp.Compare(a.Error(), b.Error()) })
 	return report.decision, errors.Join(report.errs...)
 }
 
 // Wake makes Run sample every resource at once, as when the kernel has signalled
 // pressure. It never blocks. A burst of wakes causes one round. So that none is lost,
-// those that come after that round has begun share one more, MinInterval later.
+// those that come after that round has begun share one more, which is no sooner
+// than MinInterval after it.
 func (m *Manager) Wake() {
 	m.mu.Lock()
 	defer m.mu.Unlock()

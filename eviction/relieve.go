@@ -15,7 +15,7 @@ func (m *Manager) relieve(ctx context.Context, l *lane, b Breach) {
 	for done := []Signal{}; len(l.reclaim) > 0 && !m.cfg.DryRun && !slices.Contains(done, b.Threshold.Signal); {
 		done = append(done, b.Threshold.Signal)
 		m.reclaim(ctx, l, b.Threshold.Signal)
-		after, due := m.sample(ctx, l)
+		after, due := m.resample(ctx, l)
 		if !due {
 			if m.recovered(b) {
 				m.conclude(ctx, l, Decision{Outcome: OutcomeReclaimed, Breach: b})
@@ -27,15 +27,43 @@ func (m *Manager) relieve(ctx context.Context, l *lane, b Breach) {
 
 	pods, ok := m.listPods(ctx, l)
 	if !ok {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.quieten(l, b)
 		return
 	}
+	began := m.cfg.Clock.Now()
 	usage := m.measurePods(ctx, l, pods)
+	if m.cfg.Clock.Now().Sub(began) > m.cfg.MinInterval {
+		if b, ok = m.confirm(ctx, l, b); !ok {
+			return
+		}
+	}
 	m.mu.Lock()
 	lingering, mayRestart := m.lingering, m.mayRestart()
 	m.mu.Unlock()
 	d := m.policy.decide(b, pods, usage, lingering, mayRestart)
 	d.DryRun = m.cfg.DryRun
 	m.conclude(ctx, l, d)
+}
+
+func (m *Manager) resample(ctx context.Context, l *lane) (Breach, bool) {
+	m.mu.Lock()
+	m.beginSample(l)
+	m.mu.Unlock()
+	return m.sample(ctx, l)
+}
+
+// confirm looks again after a slow measurement, so that no pod is stopped for a shortage
+// that has passed. If a pod was stopped meanwhile, the measurement itself is out of date.
+func (m *Manager) confirm(ctx context.Context, l *lane, b Breach) (Breach, bool) {
+	m.mu.Lock()
+	free := m.mayAct(ctx, l, b)
+	m.mu.Unlock()
+	if !free {
+		return Breach{}, false
+	}
+	return m.resample(ctx, l)
 }
 
 // wouldRepeat reports whether the lane lately came to a decision that stopped no pod,
@@ -56,6 +84,11 @@ func (m *Manager) wouldRepeat(ctx context.Context, l *lane, b Breach) bool {
 	}
 	pods, _ := m.listPods(ctx, l)
 	return !slices.ContainsFunc(pods, func(pod Pod) bool { return !m.cfg.Criticality.IsCritical(pod) })
+}
+
+// quieten notes that b led to nothing. The caller holds mu.
+func (m *Manager) quieten(l *lane, b Breach) {
+	l.quietFor, l.quietUntil = b.Threshold, m.cfg.Clock.Now().Add(m.cfg.Interval)
 }
 
 // mayRestart reports whether a critical pod may be restarted now. The caller holds mu.
@@ -132,7 +165,7 @@ func (m *Manager) conclude(ctx context.Context, l *lane, d Decision) {
 	if stops {
 		m.beginEviction(ctx, d, announced)
 	} else if d.Outcome != OutcomeReclaimed {
-		l.quietFor, l.quietUntil = d.Breach.Threshold, m.cfg.Clock.Now().Add(m.cfg.Interval)
+		m.quieten(l, d.Breach)
 	}
 	repeated := !stops && d.Outcome == m.last.Outcome && d.Breach.Threshold == m.last.Breach.Threshold &&
 		d.Breach.Since.Equal(m.last.Breach.Since) && d.Eviction.Pod.ID == m.last.Eviction.Pod.ID

@@ -1,0 +1,143 @@
+package eviction_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/eviction/evictiontest"
+)
+
+// crowdedNode has that much memory available, and ranks a, b, c for it.
+func crowdedNode(available int64) *evictiontest.Node {
+	node := roomyNode()
+	node.SetPod(static("proxy"), memory(8*Gi))
+	node.SetPod(pod("a"), memory(60*Mi))
+	node.SetPod(pod("b"), memory(50*Mi))
+	node.SetPod(pod("c"), eviction.Usage{Memory: 40 * Mi, Local: eviction.DiskUsage{Bytes: 20 * Gi}})
+	node.SetAvailable(eviction.MemoryAvailable, available)
+	return node
+}
+
+func TestOneVictimAtATime(t *testing.T) {
+	bubble(t, "until the pressure is gone", func(t *testing.T) {
+		node := crowdedNode(0)
+		node.IgnoreSIGTERM("a")
+		var events journal[string]
+		m := run(t, newManager(t, node, eviction.Config{Hooks: eviction.Hooks{
+			OnCondition: func(c eviction.Condition, on bool) { events.add(fmt.Sprint(c, " ", on)) },
+			OnEviction: func(e eviction.Eviction, took time.Duration, err error) {
+				events.add(fmt.Sprint(e.Pod, " ", e.Signal, " ", took, " ", err))
+			},
+		}}))
+		advance(time.Second - 1)
+		assert.Equal(t, []string{"a"}, victims(node.Evictions()))
+		assert.Equal(t, 1, m.Snapshot().Records)
+		advance(1)
+		assert.Equal(t, []string{"c", "proxy"}, node.Running())
+		advance(6 * time.Minute)
+		assert.ElementsMatch(t, []string{
+			"MemoryPressure true", "a memory.available 1s <nil>", "b memory.available 0s <nil>", "MemoryPressure false",
+		}, events.all())
+		assert.Zero(t, m.Snapshot().Records)
+	})
+	bubble(t, "a sample begun before the victim went is void", func(t *testing.T) {
+		node := crowdedNode(50 * Mi)
+		node.IgnoreSIGTERM("a")
+		m, err := eviction.New(observerFunc(func(ctx context.Context, r eviction.Resource) (eviction.Observation, error) {
+			defer time.Sleep(300 * time.Millisecond)
+			return node.Observe(ctx, r)
+		}), node, eviction.Config{})
+		require.NoError(t, err)
+		run(t, m)
+		advance(time.Minute)
+		assert.Equal(t, []string{"a"}, victims(node.Evictions()))
+	})
+	bubble(t, "memory goes first in every round", func(t *testing.T) {
+		for range 50 {
+			node := crowdedNode(0)
+			node.SetAvailable(eviction.NodeFSAvailable, 0)
+			run(t, newManager(t, node, eviction.Config{}))
+			require.Equal(t, []string{"a", "b", "c"}, victims(node.Evictions()))
+			require.Equal(t, eviction.NodeFSAvailable, node.Evictions()[2].Signal)
+		}
+	})
+}
+
+func TestHardShortensSoft(t *testing.T) {
+	for signal, want := range map[eviction.Signal]eviction.Condition{
+		eviction.MemoryAvailable: eviction.MemoryPressure, eviction.NodeFSAvailable: eviction.DiskPressure,
+	} {
+		bubble(t, string(signal), func(t *testing.T) {
+			node := crowdedNode(500 * Mi)
+			node.IgnoreSIGTERM("a")
+			m := run(t, newManager(t, node, eviction.Config{Settings: softMemory()}))
+			advance(time.Minute - 1)
+			require.Empty(t, node.Evictions())
+			advance(5 * time.Second)
+			node.SetAvailable(signal, 0)
+			m.Wake()
+			advance(time.Second - 1)
+
+			assert.Contains(t, conditions(m), want)
+			require.Equal(t, []string{"a", "a"}, victims(node.Evictions()))
+			assert.Equal(t, 30*time.Second, node.Evictions()[0].GracePeriod)
+			assert.Equal(t, time.Second, node.Evictions()[1].GracePeriod)
+			advance(1)
+			assert.NotContains(t, node.Running(), "a")
+		})
+	}
+}
+
+type deafEvictor struct{ *evictiontest.Node }
+
+func (deafEvictor) Evict(context.Context, eviction.Eviction) error { return nil }
+
+func TestVictimThatStays(t *testing.T) {
+	bubble(t, "is passed over after the timeout", func(t *testing.T) {
+		node := crowdedNode(60 * Mi)
+		node.Hang(evictiontest.Stop)
+		var errs journal[error]
+		m := run(t, newManager(t, node, eviction.Config{Hooks: eviction.Hooks{
+			OnEviction: func(_ eviction.Eviction, _ time.Duration, err error) { errs.add(err) },
+		}}))
+		advance(31*time.Second - 1)
+		require.Equal(t, []string{"a"}, victims(node.Evictions()))
+		advance(1)
+		require.Equal(t, []string{"a", "b"}, victims(node.Evictions()))
+		assert.Equal(t, []string{"a"}, m.Snapshot().Lingering)
+		assert.ErrorIs(t, errs.all()[0], context.DeadlineExceeded)
+		advance(62 * time.Second)
+		assert.Equal(t, []string{"a", "b", "c", "a"}, victims(node.Evictions()))
+	})
+	bubble(t, "is waited for with no timeout", func(t *testing.T) {
+		node := crowdedNode(0)
+		node.Hang(evictiontest.Stop)
+		run(t, newManager(t, node, eviction.Config{NoEvictTimeout: true}))
+		advance(time.Minute)
+		assert.Len(t, node.Evictions(), 1)
+	})
+	bubble(t, "is tried again after an error", func(t *testing.T) {
+		node := crowdedNode(60 * Mi)
+		node.Fail(evictiontest.Stop, assert.AnError)
+		m := run(t, newManager(t, node, eviction.Config{}))
+		assert.Contains(t, m.Snapshot().Victim.Error, assert.AnError.Error())
+		node.Heal(evictiontest.Stop)
+		advance(time.Minute)
+		require.Equal(t, []string{"a", "a"}, victims(node.Evictions()))
+		assert.Equal(t, time.Second-floor, node.Evictions()[1].GracePeriod, "the deadline stands")
+	})
+	bubble(t, "does not make the manager spin", func(t *testing.T) {
+		node := crowdedNode(0)
+		m, err := eviction.New(node, deafEvictor{node}, eviction.Config{})
+		require.NoError(t, err)
+		run(t, m)
+		advance(time.Second)
+		assert.Equal(t, 4+10, node.Calls(observeMemory))
+	})
+}
