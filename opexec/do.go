@@ -72,7 +72,7 @@ func (e *Executor) acquire(ctx context.Context, op Operation) (*claim, error) {
 			if !c.running {
 				obstacle = e.sched.obstacle(c)
 			}
-			e.remove(c, now)
+			e.remove(c)
 			e.mu.Unlock()
 			return nil, gaveUp(ctx, c, obstacle)
 		}

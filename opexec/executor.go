@@ -60,18 +60,15 @@ func (e *Executor) Start(ctx context.Context, op Operation) (*Handle, error) {
 	if err := op.check(); err != nil {
 		return nil, err
 	}
-	c := &claim{key: op.Key, name: op.Name}
-	if err := e.tryAdmit(c, true); err != nil {
+	h := &Handle{claim: claim{key: op.Key, name: op.Name}, parent: ctx}
+	if err := e.tryAdmit(&h.claim, true); err != nil {
 		return nil, err
 	}
-	h := &Handle{done: make(chan struct{})}
-	ctx = context.WithoutCancel(ctx)
 	if e.cfg.OperationTimeout > 0 {
-		ctx, h.cancel = alarm.WithTimeout(ctx, e.cfg.Clock, e.cfg.OperationTimeout)
-	} else {
-		ctx, h.cancel = context.WithCancel(ctx)
+		h.ctx, h.cancel = alarm.WithTimeout(context.WithoutCancel(ctx), e.cfg.Clock, e.cfg.OperationTimeout)
 	}
-	go e.run(ctx, c, op.Func, 0, h)
+	f := op.Func
+	go func() { _ = e.run((*handleContext)(h), &h.claim, f, 0, h) }()
 	return h, nil
 }
 

@@ -40,6 +40,9 @@ type failures struct {
 
 // active returns the record that holds c back at now, or nil.
 func (fs *failures) active(c *claim, now time.Time) *failure {
+	if fs.records.Len() == 0 {
+		return nil
+	}
 	if f, ok := fs.records.Get(failureID{c.key, c.name}); ok && now.Before(f.until) {
 		return f
 	}
@@ -49,6 +52,9 @@ func (fs *failures) active(c *claim, now time.Time) *failure {
 // pin stops c's record from expiring while c runs, or a slow operation would
 // never get past its first backoff.
 func (fs *failures) pin(c *claim, now time.Time) {
+	if fs.records.Len() == 0 {
+		return
+	}
 	fs.expire(now)
 	if f, ok := fs.records.Get(failureID{c.key, c.name}); ok {
 		fs.expiries.Remove(&f.expiry)

@@ -10,37 +10,43 @@ import (
 //
 // A volume's claims are filed under four patterns each: by node and pod, by
 // node, by pod, and by neither. Those that conflict with a key are then exactly
-// the members of at most four queues, each in order of arrival.
+// the members of at most four buckets, each in order of arrival.
 type index struct {
 	volumes table.Map[string, volume]
 }
 
 // volume has one of its fields set. Most never see a second claim at once, and
-// so never pay for the queues.
+// so never pay for the buckets.
 type volume struct {
-	only   *claim
-	queues *table.Map[pattern, *queue]
+	only    *claim
+	buckets *table.Map[pattern, *bucket]
 }
 
-type pattern struct{ node, pod part }
-
-// part matches one value of a Key's field, which may be the empty one, or all.
-type part struct {
-	value string
-	all   bool
+// pattern matches a key's node and pod exactly, empty ones too, apart from
+// those that wild leaves open.
+type pattern struct {
+	node, pod string
+	wild      int
 }
 
-func filedUnder(k Key) [4]pattern {
-	node, pod, all := part{value: k.Node}, part{value: k.Pod}, part{all: true}
-	return [4]pattern{{node, pod}, {node, all}, {all, pod}, {all, all}}
+// The bits of pattern.wild.
+const (
+	anyNode = 1 << iota
+	anyPod
+	patternKinds
+)
+
+// bucket is the claims that match one pattern.
+type bucket struct {
+	queue
+	pattern pattern
 }
 
-// rivals matches the values of a field that conflict with value.
-func rivals(value string) (parts [2]part, n int) {
-	if value == "" {
-		return [2]part{{all: true}}, 1
-	}
-	return [2]part{{value: value}, {value: ""}}, 2
+// filing is a claim's places in its volume's buckets, by pattern.wild.
+type filing struct {
+	among   *table.Map[pattern, *bucket]
+	buckets [patternKinds]*bucket
+	links   [patternKinds]link
 }
 
 func overlap(a, b string) bool { return a == b || a == "" || b == "" }
@@ -52,7 +58,7 @@ func (x *index) add(c *claim) {
 		return
 	}
 	if first := v.only; first != nil {
-		v = volume{queues: new(table.Map[pattern, *queue])}
+		v = volume{buckets: new(table.Map[pattern, *bucket])}
 		x.volumes.Set(c.key.Volume, v)
 		v.file(first)
 	}
@@ -60,33 +66,45 @@ func (x *index) add(c *claim) {
 }
 
 func (v volume) file(c *claim) {
-	c.filed = new([4]link)
-	for i, p := range filedUnder(c.key) {
-		q, ok := v.queues.Get(p)
-		if !ok {
-			q = new(queue)
-			v.queues.Set(p, q)
+	c.filed = &filing{among: v.buckets}
+	for wild := range patternKinds {
+		p := pattern{wild: wild}
+		if wild&anyNode == 0 {
+			p.node = c.key.Node
 		}
-		q.push(&c.filed[i], c)
+		if wild&anyPod == 0 {
+			p.pod = c.key.Pod
+		}
+		b, ok := v.buckets.Get(p)
+		if !ok {
+			b = &bucket{pattern: p}
+			v.buckets.Set(p, b)
+		}
+		b.push(&c.filed.links[wild], c)
+		c.filed.buckets[wild] = b
 	}
 }
 
 func (x *index) remove(c *claim) {
-	if c.filed == nil {
-		x.volumes.Delete(c.key.Volume)
-		return
+	if c.filed == nil || c.filed.leave() {
+		x.forget(c.key.Volume)
 	}
-	v, _ := x.volumes.Get(c.key.Volume)
-	for i, p := range filedUnder(c.key) {
-		q := c.filed[i].queue
-		c.filed[i].leave()
-		if q.head == nil {
-			v.queues.Delete(p)
+}
+
+// forget is kept out of remove's stack frame; see Executor.run.
+//
+//go:noinline
+func (x *index) forget(volume string) { x.volumes.Delete(volume) }
+
+// leave reports whether the claim was its volume's last.
+func (f *filing) leave() (last bool) {
+	for wild := range patternKinds {
+		f.links[wild].leave()
+		if b := f.buckets[wild]; b.head == nil {
+			f.among.Delete(b.pattern)
 		}
 	}
-	if v.queues.Len() == 0 {
-		x.volumes.Delete(c.key.Volume)
-	}
+	return f.among.Len() == 0
 }
 
 // conflicts returns the oldest and the newest claim that conflict with k, or nils.
@@ -101,19 +119,25 @@ func (x *index) conflicts(k Key) (oldest, newest *claim) {
 		}
 		return nil, nil
 	}
-	nodes, n := rivals(k.Node)
-	pods, p := rivals(k.Pod)
-	for _, node := range nodes[:n] {
-		for _, pod := range pods[:p] {
-			q, ok := v.queues.Get(pattern{node, pod})
+	// An empty field conflicts with any value; another, with itself and the empty one.
+	wild, nodes, pods := 0, []string{"", k.Node}, []string{"", k.Pod}
+	if k.Node == "" {
+		wild, nodes = wild|anyNode, nodes[:1]
+	}
+	if k.Pod == "" {
+		wild, pods = wild|anyPod, pods[:1]
+	}
+	for _, node := range nodes {
+		for _, pod := range pods {
+			b, ok := v.buckets.Get(pattern{node, pod, wild})
 			if !ok {
 				continue
 			}
-			if oldest == nil || q.head.claim.seq < oldest.seq {
-				oldest = q.head.claim
+			if oldest == nil || b.head.claim.seq < oldest.seq {
+				oldest = b.head.claim
 			}
-			if newest == nil || q.tail.claim.seq > newest.seq {
-				newest = q.tail.claim
+			if newest == nil || b.tail.claim.seq > newest.seq {
+				newest = b.tail.claim
 			}
 		}
 	}
@@ -130,8 +154,8 @@ func (x *index) all() iter.Seq[*claim] {
 				}
 				continue
 			}
-			q, _ := v.queues.Get(pattern{part{all: true}, part{all: true}})
-			for l := q.head; l != nil; l = l.next {
+			b, _ := v.buckets.Get(pattern{wild: anyNode | anyPod})
+			for l := b.head; l != nil; l = l.next {
 				if !yield(l.claim) {
 					return
 				}

@@ -49,26 +49,3 @@ func (op Operation) check() error {
 	}
 	return nil
 }
-
-// Handle follows an operation begun by [Executor.Start].
-type Handle struct {
-	done   chan struct{}
-	cancel context.CancelFunc
-	err    error // written before done closes
-}
-
-// Done is closed once the operation has returned and its lock is released.
-func (h *Handle) Done() <-chan struct{} { return h.done }
-
-// Err is the operation's result, or nil until Done is closed.
-func (h *Handle) Err() error {
-	select {
-	case <-h.done:
-		return h.err
-	default:
-		return nil
-	}
-}
-
-// Cancel ends the operation's context. It does not wait.
-func (h *Handle) Cancel() { h.cancel() }

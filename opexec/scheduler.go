@@ -17,9 +17,9 @@ type claim struct {
 	node    *node         // set while it has one of a node's places
 	turn    chan struct{} // of a Do that waits: closed when it runs or is dropped
 
-	filed     *[4]link // its places in the index
-	parked    link     // in the queue of what it waits for
-	followers queue    // the claims that wait for this one
+	filed     *filing // its places in the index
+	parked    link    // in the queue of what it waits for
+	followers queue   // the claims that wait for this one
 }
 
 // node counts the places that are taken under MaxRunningPerNode.
@@ -118,12 +118,20 @@ func (s *scheduler) takePlace(c *claim, now time.Time) {
 	}
 }
 
-// remove takes out a running or waiting claim, and runs whatever that frees.
-func (s *scheduler) remove(c *claim, now time.Time) {
+// remove takes out a running or waiting claim. If it reports that others may be
+// waiting for what c held, call handOn next.
+func (s *scheduler) remove(c *claim) (wanted bool) {
 	c.parked.leave()
 	s.index.remove(c)
 	if c.running {
 		s.running--
+	}
+	return c.node != nil || c.followers.head != nil || s.waiting.head != nil
+}
+
+// handOn runs whatever the removal of c has freed.
+func (s *scheduler) handOn(c *claim, now time.Time) {
+	if c.running {
 		if next := s.waiting.pop(); next != nil {
 			s.takePlace(next, now)
 		}

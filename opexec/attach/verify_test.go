@@ -1,0 +1,90 @@
+package attach_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrig/podrig/opexec/attach"
+	"github.com/podrig/podrig/opexec/attach/attachtest"
+)
+
+func TestRestoreConflictingHolders(t *testing.T) {
+	bubble(t, attach.Config{}, func(t *testing.T, a *attacher, d *fake) {
+		require.NoError(t, a.Restore(
+			attach.Attachment{Volume: "v", Node: "n1", Mode: attach.ReadWriteOnce, State: attach.Attached, Metadata: attach.Metadata{"lun": "1"}},
+			attach.Attachment{Volume: "v", Node: "n2", Mode: attach.ReadWriteOnce, State: attach.Attaching}))
+		require.Equal(t, attach.Uncertain, state(a, "n2"))
+		metadata, err := a.Attach(t.Context(), exclusive("n1"))
+		require.NoError(t, err)
+		require.Equal(t, attach.Metadata{"lun": "1"}, metadata)
+		require.ErrorIs(t, try(t.Context(), a, exclusive("n2")), attach.ErrConflict)
+		require.Zero(t, d.Calls())
+		require.NoError(t, a.Detach(t.Context(), exclusive("n1")))
+		require.NoError(t, try(t.Context(), a, exclusive("n2")))
+	})
+}
+
+func TestVerify(t *testing.T) {
+	bubble(t, attach.Config{}, func(t *testing.T, a *attacher, d *fake) {
+		d.Put("v", "fine", attach.ReadOnlyMany)
+		d.Put("v", "stranger", attach.ReadOnlyMany)
+		require.NoError(t, a.Restore(
+			attach.Attachment{Volume: "v", Node: "fine", State: attach.Attached},
+			attach.Attachment{Volume: "v", Node: "lost", State: attach.Attached},
+			attach.Attachment{Volume: "v", Node: "doubtful"},
+			attach.Attachment{Volume: "w", Node: "n", State: attach.Attached}))
+		before := a.Holders("")
+
+		require.NoError(t, d.SetFaults(attachtest.Faults{LoseReply: 1}))
+		_, err := a.Verify(t.Context(), "")
+		require.ErrorIs(t, err, attachtest.ErrInjected)
+		require.Equal(t, before, a.Holders(""), "a partial listing was applied")
+
+		require.NoError(t, d.SetFaults(attachtest.Faults{}))
+		mismatches, err := a.Verify(t.Context(), "")
+		require.NoError(t, err)
+		require.Equal(t, "[{v lost missing} {v stranger unexpected} {w n unlisted}]", fmt.Sprint(mismatches))
+		require.Equal(t, "[{v doubtful  uncertain map[]} {v fine  attached map[]} {v lost  uncertain map[]} {v stranger  foreign map[]} {w n  attached map[]}]",
+			fmt.Sprint(a.Holders("")))
+
+		d.Remove("v", "stranger")
+		mismatches, err = a.Verify(t.Context(), "v")
+		require.NoError(t, err)
+		require.Empty(t, mismatches)
+		require.Empty(t, state(a, "stranger"))
+		require.Equal(t, attachtest.Calls{List: 3}, d.Calls())
+	})
+}
+
+func TestVerifyKeepsWhatFinishedMeanwhile(t *testing.T) {
+	bubble(t, attach.Config{}, func(t *testing.T, a *attacher, _ *fake) {
+		require.NoError(t, try(t.Context(), a, exclusive("n1")))
+		detached := background(func() error { return a.Detach(t.Context(), exclusive("n1")) })
+		time.Sleep(time.Second)
+		mismatches, err := a.Verify(t.Context(), "")
+		require.NoError(t, err)
+		require.NoError(t, <-detached)
+		require.Empty(t, mismatches)
+		require.Zero(t, a.Snapshot())
+	})
+}
+
+func TestHooks(t *testing.T) {
+	var got []string
+	bubble(t, attach.Config{Hooks: attach.Hooks{
+		OnCall:        func(name string, took time.Duration, _ error) { got = append(got, fmt.Sprint(name, " ", took)) },
+		OnConflict:    func(mode attach.Mode) { got = append(got, string(mode)) },
+		OnMismatch:    func(kind attach.MismatchKind) { got = append(got, string(kind)) },
+		OnForceDetach: func() { got = append(got, "forced") },
+	}}, func(t *testing.T, a *attacher, _ *fake) {
+		require.NoError(t, try(t.Context(), a, exclusive("n1")))
+		require.Error(t, try(t.Context(), a, exclusive("n2")))
+		a.ForceDetach("v", "n1")
+		_, err := a.Verify(t.Context(), "")
+		require.NoError(t, err)
+	})
+	require.Equal(t, []string{"attach 18s", "ReadWriteOnce", "forced", "list 18s", "unexpected"}, got)
+}
