@@ -70,7 +70,8 @@ func (l *Ledger) SetAllocatable(allocatable eviction.Resources) error {
 // too, and the pod may be retried.
 //
 // Admitting an ID again resizes its reservation. Only requests that grow are
-// checked, and a refusal leaves the old reservation in place.
+// checked, and a refusal leaves the old reservation in place. The victim of a
+// preemption is refused until it has been released.
 func (l *Ledger) Admit(ctx context.Context, pod eviction.Pod) error {
 	rejection, cause := l.admit(ctx, pod)
 	if rejection != nil && (pod.Source == eviction.SourceStatic || cause != nil) {
@@ -95,6 +96,10 @@ func (l *Ledger) admit(ctx context.Context, pod eviction.Pod) (rejection *evicti
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for {
+		if held, ok := l.book.pods.Get(pod.ID); ok && held.preempted {
+			// Its reservation is about to go, whatever this call answers.
+			return &eviction.RejectionError{Reason: ReasonPreempting, Message: "The pod is being stopped to make room for a critical pod."}, nil
+		}
 		short := l.book.shortfall(&pod)
 		if short == nil {
 			l.book.reserve(pod)

@@ -83,7 +83,10 @@ func (l *Ledger) stop(ctx context.Context, victim *reservation, order eviction.E
 		l.mu.Unlock()
 	}
 	if l.cfg.Hooks.OnPreempt != nil {
-		l.cfg.Hooks.OnPreempt(order.Pod, err)
+		// No caller could recover a panic in this goroutine.
+		if hookErr := guard.Call(func() error { l.cfg.Hooks.OnPreempt(order.Pod, err); return nil }); hookErr != nil {
+			l.cfg.Logger.Error("OnPreempt failed", "error", hookErr)
+		}
 	}
 	if err != nil {
 		l.cfg.Logger.Warn("preemption failed", "pod", order.Pod.String(), "error", err)
