@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
+	"regexp"
 	"strconv"
 
 	yamlv3 "go.yaml.in/yaml/v3"
@@ -42,12 +44,11 @@ func decodePod(data []byte) (*v1.Pod, error) {
 		return nil, err
 	}
 	// Another kind has fields that a pod lacks; its name is the better message.
-	var meta metav1.TypeMeta
-	if err := json.Unmarshal(doc, &meta); err != nil {
+	if err := checkKind(doc, "v1", "Pod"); err != nil {
 		return nil, err
 	}
-	if meta.APIVersion != "v1" || meta.Kind != "Pod" {
-		return nil, fmt.Errorf(`found apiVersion %q and kind %q, want "v1" and "Pod"`, meta.APIVersion, meta.Kind)
+	if err := checkQuantities(doc, reflect.TypeFor[v1.Pod](), ""); err != nil {
+		return nil, err
 	}
 	pod := new(v1.Pod)
 	if err := unmarshalStrict(doc, pod); err != nil {
@@ -56,9 +57,21 @@ func decodePod(data []byte) (*v1.Pod, error) {
 	return pod, nil
 }
 
+func checkKind(doc []byte, apiVersion, kind string) error {
+	var meta metav1.TypeMeta
+	if err := json.Unmarshal(doc, &meta); err != nil {
+		return err
+	}
+	if meta.APIVersion != apiVersion || meta.Kind != kind {
+		return fmt.Errorf("found apiVersion %q and kind %q, want %q and %q", meta.APIVersion, meta.Kind, apiVersion, kind)
+	}
+	return nil
+}
+
 func unmarshalStrict[T any](doc []byte, into *T) error {
 	problems, err := kjson.UnmarshalStrict(doc, into)
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Type.String() == "string" {
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Type.Kind() == reflect.String &&
+		(mismatch.Value == "number" || mismatch.Value == "bool") {
 		return fmt.Errorf("%s: found a %s where a string belongs; put the value in quotes", mismatch.Field, mismatch.Value)
 	}
 	if err != nil {
@@ -74,7 +87,7 @@ func toJSON(data []byte) ([]byte, error) {
 	if len(data) > MaxManifestSize {
 		return nil, fmt.Errorf("the file is larger than the limit of %d MiB", MaxManifestSize>>20)
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data)
+	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), data)
 	if err != nil {
 		return nil, fmt.Errorf("save the file as UTF-8: %w", err)
 	}
@@ -90,9 +103,16 @@ func toJSON(data []byte) ([]byte, error) {
 		return nil, err
 	}
 	// The converter reads the first document, even an empty one.
-	lines := bytes.SplitAfterN(text, []byte("\n"), doc.Line)
-	return yaml.YAMLToJSONStrict(append(bytes.Repeat([]byte("\n"), len(lines)-1), lines[len(lines)-1]...))
+	if doc.Line > 1 {
+		// Blank lines take the place of what goes, so that errors keep their numbers.
+		lines := lineBreak.Split(string(text), doc.Line)
+		text = append(bytes.Repeat([]byte("\n"), len(lines)-1), lines[len(lines)-1]...)
+	}
+	return yaml.YAMLToJSONStrict(text)
 }
+
+// lineBreak is what YAML 1.1 counts as one.
+var lineBreak = regexp.MustCompile("\r\n|[\r\n\u0085\u2028\u2029]")
 
 // onlyDocument returns the one document that is not empty.
 func onlyDocument(text []byte) (*yamlv3.Node, error) {

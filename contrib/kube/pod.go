@@ -56,26 +56,23 @@ func podGracePeriod(spec *v1.PodSpec) time.Duration {
 	}
 }
 
+var qosResources = [...]v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory}
+
 // podQOS takes the pod's requests without overhead.
 func podQOS(spec *v1.PodSpec, requests v1.ResourceList) eviction.QOSClass {
 	set, guaranteed := false, true
 	note := func(requests, limits v1.ResourceList) {
-		for _, name := range []v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory} {
+		for _, name := range qosResources {
 			request, limit := bounded(requests[name]), bounded(limits[name])
 			set = set || !request.IsZero() || !limit.IsZero()
 			guaranteed = guaranteed && !limit.IsZero() && request.Equal(limit)
 		}
 	}
 	if hasPodLevelResources(spec) {
-		if len(spec.Resources.Limits) == 0 {
-			requests = spec.Resources.Requests // only a limit brings defaults
-		}
-		note(requests, spec.Resources.Limits)
+		note(requests, podLimits(spec, requests))
 	} else {
-		for _, containers := range [][]v1.Container{spec.InitContainers, spec.Containers} {
-			for i := range containers {
-				note(containerRequests(&containers[i]), containers[i].Resources.Limits)
-			}
+		for c := range allContainers(spec) {
+			note(containerRequests(c), c.Resources.Limits)
 		}
 	}
 	switch {

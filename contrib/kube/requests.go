@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"iter"
 	"maps"
 	"math"
 	"strings"
@@ -42,28 +43,34 @@ func bounded(q resource.Quantity) resource.Quantity {
 	return q.DeepCopy()
 }
 
-// podRequests returns the most that a pod needs at any time, without overhead.
-func podRequests(spec *v1.PodSpec) v1.ResourceList {
+// peakOf returns the most that a pod's containers come to at any time.
+func peakOf(spec *v1.PodSpec, amounts func(*v1.Container) v1.ResourceList) v1.ResourceList {
 	// Sidecars keep running. Any other init container ends before the next starts.
 	running, peak := v1.ResourceList{}, v1.ResourceList{}
 	for i := range spec.InitContainers {
 		c := &spec.InitContainers[i]
 		if c.RestartPolicy != nil && *c.RestartPolicy == v1.ContainerRestartPolicyAlways {
-			addTo(running, containerRequests(c))
+			addTo(running, amounts(c))
 			continue
 		}
-		for name, q := range containerRequests(c) {
+		for name, q := range amounts(c) {
 			q = bounded(q)
 			q.Add(running[name])
 			raise(peak, name, q)
 		}
 	}
 	for i := range spec.Containers {
-		addTo(running, containerRequests(&spec.Containers[i]))
+		addTo(running, amounts(&spec.Containers[i]))
 	}
 	for name, q := range running {
 		raise(peak, name, q)
 	}
+	return peak
+}
+
+// podRequests returns what a pod requests, without overhead.
+func podRequests(spec *v1.PodSpec) v1.ResourceList {
+	peak := peakOf(spec, containerRequests)
 	if spec.Resources == nil {
 		return peak
 	}
@@ -80,6 +87,34 @@ func podRequests(spec *v1.PodSpec) v1.ResourceList {
 		}
 	}
 	return peak
+}
+
+// podLimits returns the CPU and memory limits of a pod with pod-level resources. One
+// that is missing comes from the containers, if each of them has it.
+func podLimits(spec *v1.PodSpec, requests v1.ResourceList) v1.ResourceList {
+	limits := peakOf(spec, func(c *v1.Container) v1.ResourceList { return c.Resources.Limits })
+	for _, name := range qosResources {
+		raise(limits, name, requests[name])
+		for c := range allContainers(spec) {
+			if _, ok := c.Resources.Limits[name]; !ok {
+				delete(limits, name)
+			}
+		}
+	}
+	maps.Copy(limits, spec.Resources.Limits)
+	return limits
+}
+
+func allContainers(spec *v1.PodSpec) iter.Seq[*v1.Container] {
+	return func(yield func(*v1.Container) bool) {
+		for _, list := range [][]v1.Container{spec.InitContainers, spec.Containers} {
+			for i := range list {
+				if !yield(&list[i]) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // containerRequests lets a limit stand in for a missing request.
