@@ -1,0 +1,111 @@
+package startupmonitortest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/podrig/podrig/startupmonitor"
+	"github.com/podrig/podrig/startupmonitor/staticpod"
+)
+
+// CheckStore runs a script of installs, promotions and fallbacks against an empty
+// store that accepts a [Manifest], and returns the first broken promise.
+func CheckStore(ctx context.Context, store staticpod.Installer) error {
+	c := &storeCheck{ctx: ctx, store: store}
+	c.equal("Live of an empty store", c.live(), startupmonitor.Live{})
+
+	one := c.install("a", 1)
+	c.equal("Live after a repeated install", c.install("a", 1), one)
+	_, err := store.FallBack(ctx, one, "", "")
+	c.is("FallBack from the first revision", err, startupmonitor.ErrNoFallback)
+
+	c.install("b", 2)
+	c.is("Promote of a replaced install", store.Promote(ctx, one), startupmonitor.ErrSuperseded)
+	c.is("RemoveMonitor of a replaced install", store.RemoveMonitor(ctx, one), startupmonitor.ErrSuperseded)
+	c.fallBack(c.live(), 1)
+	c.fallBack(c.install("c", 3), 1) // 2 is known to have failed
+
+	c.install("d", 4) // never judged
+	five := c.install("e", 5)
+	c.fallBack(five, 4) // so falling back to 1 did not make it good
+	retry := c.install("e", 5)
+	c.equal("a retry is a new install", retry != five, true)
+	_, err = store.FallBack(ctx, five, "", "")
+	c.is("FallBack of the attempt before", err, startupmonitor.ErrSuperseded)
+	c.is("Promote", store.Promote(ctx, retry), nil)
+	c.is("Promote again", store.Promote(ctx, retry), nil)
+	c.is("RemoveMonitor", store.RemoveMonitor(ctx, retry), nil)
+
+	c.install("f", 6)
+	c.fallBack(c.install("g", 7), 5) // the good one, not the newest
+	c.refuse("g", 7)
+	return c.err
+}
+
+type storeCheck struct {
+	ctx   context.Context
+	store staticpod.Installer
+	err   error
+}
+
+func (c *storeCheck) expect(ok bool, what string, got, want any) {
+	if !ok && c.err == nil {
+		c.err = fmt.Errorf("startupmonitortest: %s: got %+v, want %+v", what, got, want)
+	}
+}
+
+func (c *storeCheck) equal(what string, got, want any) {
+	c.expect(reflect.DeepEqual(got, want), what, got, want)
+}
+
+func (c *storeCheck) is(what string, got, want error) {
+	c.expect(errors.Is(got, want), what, got, want)
+}
+
+func (c *storeCheck) live() startupmonitor.Live {
+	live, err := c.store.Live(c.ctx)
+	c.is("Live", err, nil)
+	return live
+}
+
+func (c *storeCheck) install(image string, want int) startupmonitor.Live {
+	revision, err := c.store.Install(c.ctx, Manifest(image))
+	c.is("Install", err, nil)
+	c.equal("Install's revision", revision, want)
+	live := c.live()
+	c.equal("Live after Install", live, startupmonitor.Live{Revision: want, Install: live.Install})
+	return live
+}
+
+func (c *storeCheck) fallBack(watched startupmonitor.Live, want int) {
+	what := fmt.Sprintf("FallBack from revision %d", watched.Revision)
+	target, err := c.store.FallbackTarget(c.ctx, watched.Revision)
+	c.is("FallbackTarget", err, nil)
+	c.equal("the target of "+what, target, want)
+	live, err := c.store.FallBack(c.ctx, watched, "Reason", "a message")
+	c.is(what, err, nil)
+	c.equal(what, live, startupmonitor.Live{Revision: want, Install: live.Install, FallbackFor: watched.Revision, Reason: "Reason", Message: "a message"})
+	c.equal("Live after "+what, c.live(), live)
+}
+
+func (c *storeCheck) refuse(image string, revision int) {
+	record := startupmonitor.Record{
+		Attempts: 3, Failed: true, Refused: true, Install: "x", Verdict: startupmonitor.FellBack, Reason: "r", Message: "m",
+		Spent: time.Minute, Timeline: []startupmonitor.Milestone{{Name: "started", At: time.Second}},
+	}
+	c.is("SetRecord", c.store.SetRecord(c.ctx, revision, record), nil)
+	before := c.live()
+	_, err := c.store.Install(c.ctx, Manifest(image))
+	c.is("Install of a refused revision", err, startupmonitor.ErrRefused)
+	c.equal("Live after a refusal", c.live(), before)
+
+	c.is("Clear", c.store.Clear(c.ctx, revision), nil)
+	got, err := c.store.Record(c.ctx, revision)
+	c.is("Record", err, nil)
+	record.Attempts, record.Refused = 0, false
+	c.equal("Record after Clear", got, record)
+	c.install(image, revision)
+}
