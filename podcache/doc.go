@@ -29,11 +29,11 @@
 // would have satisfied, keeps the last good value, and is retried with backoff.
 // The retries of a key that has no value end once Changed does not name it.
 //
-// A load that has run for SlowAfter is stuck, and gives up its slot. Retries,
-// and the keys that were queued behind a stuck load, leave a quarter of the
-// slots to later changes. So hung loads hold up no waiter on another key, and
-// a later change by at most SlowAfter. Keys that change together with many
-// that hang still take their turn among them.
+// A load that has run for SlowAfter is stuck, and gives up its slot. The keys
+// queued behind it are then loaded newest first, and they and all retries leave
+// a quarter of the slots to later changes. So any number of hung loads hold up
+// no waiter on another key, and a later change by at most SlowAfter. Only a key
+// that changes at the same time as many that hang takes its turn among them.
 //
 // Loads happen only during [Refresher.Run] or [Refresher.Step]. At other times
 // requests are kept, and waiters wait.

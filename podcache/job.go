@@ -16,6 +16,7 @@ type job[K comparable] struct {
 	load   *load[K] // in flight
 	lane   *lane[K] // where it is queued
 	item   heap.Item[*job[K]]
+	asked  uint64 // the latest stamp given out when it joined the front lane
 	timer  alarm.Slot
 	rounds []*round
 
@@ -24,7 +25,7 @@ type job[K comparable] struct {
 	retryAt  time.Time
 }
 
-// lane is a first-come queue for the slots of background loads.
+// lane is a queue for the slots of background loads.
 type lane[K comparable] struct {
 	queue heap.Heap[*job[K]]
 	slots int // held now
@@ -37,13 +38,17 @@ func (l *lane[K]) first() *job[K] {
 	return nil
 }
 
-// queueIn moves j to the end of l, or out of any lane if l is nil.
-func (j *job[K]) queueIn(l *lane[K]) {
+// queueIn moves j to l, behind every job of the same or a higher priority.
+func (j *job[K]) queueIn(l *lane[K], priority uint64) {
+	j.dequeue()
+	j.lane = l
+	l.queue.Set(&j.item, -int64(priority))
+}
+
+func (j *job[K]) dequeue() {
 	if j.lane != nil {
 		j.lane.queue.Remove(&j.item)
-	}
-	if j.lane = l; l != nil {
-		l.queue.Set(&j.item, 0)
+		j.lane = nil
 	}
 }
 
@@ -105,7 +110,7 @@ func (r *Refresher[K, V]) plan(j *job[K]) {
 		j.settle(nil, func(*round) bool { return true })
 	}
 	if !n.invalid {
-		j.queueIn(nil)
+		j.dequeue()
 		j.failures, j.lastErr, j.retryAt = 0, nil, time.Time{}
 	}
 	if n.urgent && r.shift != nil {
@@ -120,9 +125,10 @@ func (r *Refresher[K, V]) plan(j *job[K]) {
 		r.jobOrder.Remove(j.place)
 	case !n.invalid || j.lane != nil:
 	case j.failures == 0:
-		j.queueIn(&r.front)
+		j.asked = r.cache.seq
+		j.queueIn(&r.front, 0)
 	case len(j.rounds) > 0 || !r.cache.clock.Now().Before(j.retryAt):
-		j.queueIn(&r.backlog)
+		j.queueIn(&r.backlog, 0)
 	case !timed || j.retryAt.Before(wake):
 		wake, timed = j.retryAt, true
 	}

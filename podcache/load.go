@@ -65,7 +65,7 @@ func (l *load[K]) freeSlot() {
 }
 
 func (r *Refresher[K, V]) start(j *job[K], slot *lane[K]) {
-	j.queueIn(nil)
+	j.dequeue()
 	j.timer.Stop()
 	if slot != nil {
 		slot.slots++
@@ -95,9 +95,9 @@ func (r *Refresher[K, V]) markStuck(j *job[K], l *load[K]) {
 	l.stuck = true
 	j.settle(nil, func(rd *round) bool { return rd == r.synced })
 	if l.slot == &r.front {
-		// Those that were queued behind it may hang too: let later changes pass them.
+		// Those that are queued behind it may hang too, so the newest go first.
 		for queued := r.front.first(); queued != nil; queued = r.front.first() {
-			queued.queueIn(&r.backlog)
+			queued.queueIn(&r.backlog, queued.asked)
 		}
 	}
 	l.freeSlot()

@@ -1,0 +1,221 @@
+package pleg_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/benbjohnson/clock"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrig/podrig/pleg"
+	"github.com/podrig/podrig/pleg/plegtest"
+	"github.com/podrig/podrig/podcache"
+)
+
+var _ pleg.Reader = (*pleg.Generator)(nil)
+
+func newRuntime() *plegtest.Runtime { return plegtest.NewRuntime(plegtest.Config{}) }
+
+// polled hides a runtime's stream.
+type polled struct{ pleg.Runtime }
+
+// withFaults returns rt with faults that are yet to be switched on.
+func withFaults(t *testing.T, rt pleg.Runtime, cfg plegtest.FaultConfig) *plegtest.FaultyRuntime {
+	faulty, err := plegtest.NewFaultyRuntime(rt, cfg)
+	require.NoError(t, err)
+	faulty.SetEnabled(false)
+	return faulty
+}
+
+func only(want plegtest.Op) func(plegtest.Op, pleg.PodID) bool {
+	return func(op plegtest.Op, _ pleg.PodID) bool { return op == want }
+}
+
+func newGenerator(t *testing.T, rt pleg.Runtime, cfg pleg.Config) *pleg.Generator {
+	t.Helper()
+	cfg.NoJitter = true
+	g, err := pleg.New(rt, cfg)
+	require.NoError(t, err)
+	return g
+}
+
+func start(t *testing.T, rt pleg.Runtime, cfg pleg.Config) (*pleg.Generator, *pleg.Subscription) {
+	g := newGenerator(t, rt, cfg)
+	sub := g.Subscribe()
+	var running sync.WaitGroup
+	running.Go(func() { assert.NoError(t, g.Run(t.Context())) })
+	t.Cleanup(running.Wait)
+	synctest.Wait()
+	return g, sub
+}
+
+func sleep(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+func unread(sub *pleg.Subscription) (events []pleg.Event) {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	for {
+		event, err := sub.Next(ctx)
+		if err != nil {
+			return events
+		}
+		events = append(events, event)
+	}
+}
+
+func unreadTypes(sub *pleg.Subscription) (types []pleg.EventType) {
+	for _, event := range unread(sub) {
+		types = append(types, event.Type)
+	}
+	return types
+}
+
+func podID(i int) pleg.PodID { return pleg.PodID(fmt.Sprintf("pod-%04d", i)) }
+
+func TestWaiterCostsOneInspectOnAFrozenClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		mock, rt := clock.NewMock(), newRuntime()
+		g, sub := start(t, polled{rt}, pleg.Config{Clock: mock, RelistPeriod: time.Hour})
+		id := rt.StartContainer("web", "app")
+		status, err := g.GetNewerThan(t.Context(), "web", mock.Now())
+		require.NoError(t, err)
+		assert.Equal(t, rt.Status("web"), status)
+		assert.Equal(t, plegtest.Calls{List: 1, Inspect: 1}, rt.Calls())
+
+		rt.ExitContainer(id, 0)
+		require.NoError(t, g.SetRelistPeriod(time.Second))
+		mock.Add(time.Second)
+		synctest.Wait()
+		assert.Equal(t, []pleg.EventType{pleg.ContainerStarted, pleg.ContainerDied}, unreadTypes(sub))
+		assert.ErrorIs(t, g.Run(t.Context()), pleg.ErrRunning)
+	})
+}
+
+func TestAbsentPodIsAnEmptyStatus(t *testing.T) {
+	g := newGenerator(t, newRuntime(), pleg.Config{})
+	_, err := g.Get("web")
+	assert.ErrorIs(t, err, podcache.ErrNotLoaded)
+	require.NoError(t, g.Relist(t.Context()))
+	status, err := g.Get("web")
+	require.NoError(t, err)
+	assert.Equal(t, pleg.PodStatus{ID: "web"}, status)
+}
+
+func TestHungInspectsHoldUpOnlyTheirOwnPods(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rt := newRuntime()
+		var hung []pleg.PodID
+		for i := range 100 {
+			hung = append(hung, podID(i))
+			rt.StartContainer(podID(i), "app")
+		}
+		rt.StartContainer("healthy", "app")
+		faulty := withFaults(t, rt, plegtest.FaultConfig{HangRate: 1, Match: func(op plegtest.Op, pod pleg.PodID) bool {
+			return op == plegtest.OpInspect && pod != "healthy"
+		}})
+		faulty.SetEnabled(true)
+		g, sub := start(t, polled{faulty}, pleg.Config{})
+		require.NoError(t, g.WaitForSync(t.Context()))
+		assert.Len(t, maps.Collect(g.All()), 1)
+		assert.Equal(t, hung, g.Snapshot().Stuck)
+		unread(sub)
+
+		for range 40 {
+			id := rt.StartContainer("healthy", "job")
+			sleep(time.Second)
+			require.Equal(t, []pleg.EventType{pleg.ContainerStarted}, unreadTypes(sub))
+			rt.RemoveContainer(id)
+			begun := time.Now()
+			_, err := g.GetNewerThan(t.Context(), "healthy", begun)
+			require.NoError(t, err)
+			require.Zero(t, time.Since(begun))
+			sleep(5 * time.Second)
+			require.Len(t, unread(sub), 2)
+			require.NoError(t, g.Healthy())
+		}
+		faulty.SetEnabled(false)
+		sleep(10 * time.Second)
+		assert.Len(t, unread(sub), len(hung))
+		assert.Empty(t, g.Snapshot().Stuck)
+	})
+}
+
+func TestFailingListRemovesNothingAndTurnsUnhealthy(t *testing.T) {
+	for name, tc := range map[string]struct {
+		faults plegtest.FaultConfig
+		cfg    pleg.Config
+		cause  string
+	}{
+		"error":     {plegtest.FaultConfig{ErrorRate: 1}, pleg.Config{}, plegtest.ErrInjected.Error()},
+		"timeout":   {plegtest.FaultConfig{HangRate: 1}, pleg.Config{}, "deadline exceeded"},
+		"unlimited": {plegtest.FaultConfig{HangRate: 1}, pleg.Config{NoListTimeout: true}, "has not returned"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				rt := newRuntime()
+				rt.StartContainer("web", "app")
+				faulty := withFaults(t, rt, tc.faults)
+				g, sub := start(t, polled{faulty}, tc.cfg)
+				unread(sub)
+				faulty.SetEnabled(true)
+				sleep(3*time.Minute - 1)
+				require.NoError(t, g.Healthy())
+				sleep(2 * time.Second)
+				assert.ErrorIs(t, g.Healthy(), pleg.ErrUnhealthy)
+				text, err := json.Marshal(g.Snapshot())
+				require.NoError(t, err)
+				assert.Regexp(t, `"unhealthy":"[^"]*`+tc.cause, string(text))
+				assert.Empty(t, unread(sub))
+				faulty.SetEnabled(false)
+				sleep(time.Second)
+				assert.NoError(t, g.Healthy())
+			})
+		})
+	}
+}
+
+func TestLongPeriodIsHealthyButNotRunningIsNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		idle := newGenerator(t, newRuntime(), pleg.Config{RelistPeriod: time.Hour})
+		g, _ := start(t, newRuntime(), pleg.Config{RelistPeriod: time.Hour})
+		for range 10 {
+			sleep(29 * time.Minute)
+			assert.NoError(t, g.Healthy())
+			assert.ErrorContains(t, idle.Healthy(), "not running")
+		}
+	})
+}
+
+func TestHooks(t *testing.T) {
+	var changed, inspects, events atomic.Int64
+	rt := newRuntime()
+	rt.StartSandbox("web")
+	rt.StartContainer("web", "app")
+	g := newGenerator(t, rt, pleg.Config{Hooks: pleg.Hooks{
+		OnRelist:  func(_ time.Duration, n int, _ error) { changed.Add(int64(n)) },
+		OnInspect: func(time.Duration, error) { inspects.Add(1) },
+		OnEvent:   func(pleg.EventType) { events.Add(1) },
+	}})
+	require.NoError(t, errors.Join(g.Relist(t.Context()), g.Relist(t.Context())))
+	assert.Equal(t, []int64{1, 1, 2}, []int64{changed.Load(), inspects.Load(), events.Load()})
+}
+
+func TestBadInputIsRefused(t *testing.T) {
+	_, err := pleg.New(nil, pleg.Config{})
+	assert.ErrorContains(t, err, "needs a Runtime")
+	_, err = pleg.New(newRuntime(), pleg.Config{InspectTimeout: -1})
+	assert.ErrorContains(t, err, "pleg: Config.InspectTimeout")
+	assert.ErrorContains(t, newGenerator(t, newRuntime(), pleg.Config{}).SetRelistPeriod(0), "must be positive")
+}

@@ -1,0 +1,182 @@
+package podcache_test
+
+import (
+	"context"
+	"encoding/json"
+	"runtime"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrig/podrig/podcache"
+)
+
+func (r rig) loadsIn(state podcache.LoadState) (n int) {
+	for _, load := range r.Snapshot().Loads {
+		if load.State == state {
+			n++
+		}
+	}
+	return n
+}
+
+func TestFailedLoadKeepsTheValueAndIsRetried(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var failures atomic.Int64
+		r := start(t, podcache.RefreshConfig{
+			Period: 300 * time.Millisecond, InitialBackoff: time.Second, MaxBackoff: 4 * time.Second,
+			Hooks: podcache.Hooks{OnLoad: func(_ time.Duration, err error) {
+				if err != nil {
+					failures.Add(1)
+				}
+			}},
+		})
+		r.source.Set(1, "a")
+		require.NoError(t, r.Step(t.Context()))
+		r.source.FailLoad(1, errBroken)
+		assert.ErrorIs(t, answered(t, await(t.Context(), r.cache, 1, time.Now())).err, errBroken)
+		assert.Equal(t, answer{value: "a"}, get(r.cache, 1))
+		for i, delay := range []time.Duration{1, 2, 4, 4} {
+			sleep(delay*time.Second - 1)
+			require.EqualValues(t, i+1, failures.Load())
+			sleep(1)
+			require.EqualValues(t, i+2, failures.Load())
+		}
+		text, err := json.Marshal(r.Snapshot())
+		require.NoError(t, err)
+		assert.Contains(t, string(text), `"state":"backoff"`)
+		assert.Contains(t, string(text), `"failures":5,"error":"broken"`)
+
+		r.source.FailLoad(1, nil)
+		assert.Equal(t, answer{value: "a"}, answered(t, await(t.Context(), r.cache, 1, time.Now())), "a waiter skips backoff")
+		assert.Empty(t, r.Snapshot().Loads)
+	})
+}
+
+func TestFailingKeyThatDoesNotExistIsForgotten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, podcache.RefreshConfig{Period: time.Minute})
+		r.source.Set(2, "exists")
+		for _, key := range []int{1, 2} {
+			r.source.FailLoad(key, errBroken)
+			r.Refresh(key)
+		}
+		sleep(2 * time.Minute)
+		assert.Equal(t, answer{err: podcache.ErrNotFound}, get(r.cache, 1))
+		assert.Equal(t, answer{err: podcache.ErrNotLoaded}, get(r.cache, 2))
+		assert.Len(t, r.Snapshot().Loads, 1)
+		assert.Equal(t, 1, r.cache.Snapshot().Records)
+	})
+}
+
+func TestFailedOrHungChangedAdvancesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, podcache.RefreshConfig{Period: time.Second})
+		confirmed := r.cache.Snapshot().Confirmed
+		r.source.FailChanged(errBroken)
+		sleep(time.Minute)
+		assert.Equal(t, "broken", r.Snapshot().Error)
+		r.source.FailChanged(nil)
+		release := r.source.HangChanged()
+		sleep(90 * time.Second)
+		assert.Equal(t, context.DeadlineExceeded.Error(), r.Snapshot().Error)
+		assert.Equal(t, confirmed, r.cache.Snapshot().Confirmed)
+
+		r.source.Set(1, "a")
+		assert.Equal(t, answer{value: "a"}, answered(t, await(t.Context(), r.cache, 1, time.Now())))
+		release()
+		sleep(time.Second)
+		assert.WithinDuration(t, time.Now(), r.cache.Snapshot().Confirmed, time.Second)
+	})
+}
+
+func TestHungLoadsHoldUpOnlyTheirOwnKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const hung, healthy = 200, -1
+		r := start(t, podcache.RefreshConfig{Period: time.Second})
+		for key := range hung {
+			r.source.Set(key, "a")
+			r.source.HangLoad(key)
+		}
+		sleep(time.Second)
+		assert.Equal(t, 16, r.loadsIn(podcache.LoadRunning))
+		assert.Equal(t, hung-16, r.loadsIn(podcache.LoadQueued))
+		r.source.Set(healthy, "awaited")
+		assert.Equal(t, answer{value: "awaited"}, answered(t, await(t.Context(), r.cache, healthy, time.Now())))
+
+		// On through the timeouts, and the retries that follow them.
+		for i := range 70 {
+			value := string(rune('A' + i))
+			r.source.Set(healthy, value)
+			r.Refresh(healthy)
+			if i == 0 { // no load is known to be stuck yet
+				sleep(time.Second)
+			}
+			synctest.Wait()
+			require.Equal(t, answer{value: value}, get(r.cache, healthy))
+			require.LessOrEqual(t, r.loadsIn(podcache.LoadRunning), 16)
+			require.Positive(t, r.loadsIn(podcache.LoadStuck))
+			sleep(time.Second)
+		}
+		for key := range hung {
+			require.Greater(t, r.source.LoadCalls(key), 1)
+		}
+	})
+}
+
+func TestLoadTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limited := start(t, podcache.RefreshConfig{LoadTimeout: time.Minute})
+		unlimited := start(t, podcache.RefreshConfig{NoLoadTimeout: true})
+		limited.source.HangLoad(1)
+		unlimited.source.HangLoad(1)
+		fails, waits := await(t.Context(), limited.cache, 1, time.Now()), await(t.Context(), unlimited.cache, 1, time.Now())
+		sleep(time.Minute)
+		assert.ErrorIs(t, answered(t, fails).err, context.DeadlineExceeded)
+		blocked(t, waits)
+	})
+}
+
+// exitingSource never returns from Load, nor from Changed if it names no key.
+type exitingSource struct {
+	exit func()
+	keys []int
+}
+
+func (s *exitingSource) Changed(context.Context) ([]int, error) {
+	if s.keys == nil {
+		s.exit()
+	}
+	return s.keys, nil
+}
+
+func (s *exitingSource) Load(context.Context, int) (string, error) {
+	s.exit()
+	return "", nil
+}
+
+func TestUserCodeThatDoesNotReturn(t *testing.T) {
+	for name, exit := range map[string]func(){"panic": func() { panic(podcache.ErrNotFound) }, "goexit": runtime.Goexit} {
+		t.Run(name, func(t *testing.T) {
+			source := &exitingSource{exit: exit}
+			r, err := podcache.NewRefresher(newCache(t, config{}), source, podcache.RefreshConfig{
+				Parallelism: 1,
+				Hooks: podcache.Hooks{
+					OnRefresh: func(time.Duration, int, error) { exit() },
+					OnLoad:    func(time.Duration, error) { exit() },
+				},
+			})
+			require.NoError(t, err)
+			var panicked *podcache.PanicError
+			assert.ErrorAs(t, r.Step(t.Context()), &panicked)
+			source.keys = []int{1, 2}
+			err = r.Step(t.Context())
+			assert.ErrorAs(t, err, &panicked)
+			assert.ErrorContains(t, err, "load 2", "the slot was not released")
+		})
+	}
+}
