@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/podrig/podrig/contrib/internal/demo"
+	"github.com/podrig/podrig/contrib/internal/rollout"
 )
 
 const usage = `nodeagent runs folders of Pod manifests, as processes or as containers.
@@ -44,6 +45,8 @@ func dispatch(ctx context.Context, args []string, stdout, stderr io.Writer) int 
 	switch args[0] {
 	case "run":
 		return run(ctx, args[1:], stdout, stderr)
+	case "rollout":
+		return rollout.Main(ctx, args[1:], stdout, stderr)
 	case "demo":
 		return demo.Main(ctx, args[1:], stdout, stderr)
 	case "help", "-h", "-help", "--help":

@@ -27,11 +27,12 @@ func (a *Agent) setUpAdmission() error {
 	if a.cfg.MaxPods > 0 {
 		allocatable[capacity.Pods] = int64(a.cfg.MaxPods)
 	}
-	if a.ledger, err = capacity.New(allocatable, capacity.Config{Preempter: node, Logger: a.log}); err != nil {
+	a.ledger, err = capacity.New(allocatable, capacity.Config{Preempter: node, Logger: a.log, Hooks: a.metrics.Capacity()})
+	if err != nil {
 		return err
 	}
 	cfg := a.cfg.Eviction
-	cfg.Logger = a.log
+	cfg.Logger, cfg.Hooks = a.log, a.metrics.Eviction()
 	a.pressure, err = eviction.New(node, node, cfg)
 	return err
 }

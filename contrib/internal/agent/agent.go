@@ -20,6 +20,7 @@ import (
 
 	"github.com/podrig/podrig/contrib/internal/engine"
 	"github.com/podrig/podrig/contrib/internal/manifest"
+	"github.com/podrig/podrig/contrib/prom"
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/eviction/capacity"
 	"github.com/podrig/podrig/opexec"
@@ -44,6 +45,7 @@ type Config struct {
 type Agent struct {
 	cfg            Config
 	log            *slog.Logger
+	metrics        *prom.Metrics
 	engine         engine.Engine
 	dir            *StateDir
 	loader         *manifest.Loader
@@ -74,15 +76,19 @@ func New(eng engine.Engine, dir *StateDir, cfg Config) (*Agent, error) {
 		live:    map[pleg.PodID]*pod{},
 	}
 	var err error
-	if a.pleg, err = pleg.New(eng, pleg.Config{RelistPeriod: cfg.RelistPeriod, Logger: a.log}); err != nil {
+	if a.metrics, err = prom.New(prom.Config{}); err != nil {
 		return nil, err
 	}
-	if a.volumes.ops, err = opexec.New(opexec.Config{Logger: a.log}); err != nil {
+	if a.pleg, err = pleg.New(eng, pleg.Config{RelistPeriod: cfg.RelistPeriod, Logger: a.log, Hooks: a.metrics.PLEG()}); err != nil {
+		return nil, err
+	}
+	if a.volumes.ops, err = opexec.New(opexec.Config{Logger: a.log, Hooks: a.metrics.Opexec()}); err != nil {
 		return nil, err
 	}
 	a.workers, err = lifecycle.New(worker{a}, lifecycle.Config[pleg.PodID, *pod]{
 		ExclusiveName: func(_ pleg.PodID, p *pod) string { return p.FullName() },
 		Logger:        a.log,
+		Hooks:         a.metrics.Lifecycle(),
 	})
 	if err != nil {
 		return nil, err

@@ -183,6 +183,13 @@ func TestStaticPodPreemptsAndOrdinaryPodIsRefused(t *testing.T) {
 	require.Contains(t, f.await("greedy", rig.InPhase(v1.PodFailed)).Status.Reason, "OutOf")
 }
 
+func TestMetricsAndHealth(t *testing.T) {
+	f := start(t, agent.Config{})
+	f.put(f.StaticDir, rig.Pod("web", rig.Shell("main", rig.Idle)))
+	f.awaitBody("/metrics", `pleg_events_total{type="ContainerStarted"} 1`)
+	f.awaitBody("/healthz", "ok")
+}
+
 func TestOneAgentHasAStateFolder(t *testing.T) {
 	f := start(t, agent.Config{})
 	_, err := agent.OpenStateDir(f.StateDir)

@@ -51,7 +51,9 @@ func Serve(ctx context.Context, listener net.Listener, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	drainer, err := drain.New(drain.Config{QuietPeriod: o.QuietPeriod, DrainTimeout: o.QuietPeriod + drainBudget, Logger: a.log})
+	drainer, err := drain.New(drain.Config{
+		QuietPeriod: o.QuietPeriod, DrainTimeout: o.QuietPeriod + drainBudget, Logger: a.log, Hooks: a.metrics.Drain(),
+	})
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,7 @@ func scenes() []scene {
 		{"volumes", "one volume on 50 nodes", volumeScene},
 		{"drain", "the application restarts behind a proxy", drainScene},
 		{"eviction", "memory runs short", evictionScene},
+		{"rollout", "a slow revision, then a broken one", rolloutScene},
 	}
 }
 

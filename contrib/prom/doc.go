@@ -1,0 +1,23 @@
+// Package prom turns the Hooks of podrig's packages into Prometheus metrics.
+//
+// Register one [Metrics], and put what its methods return in each Config. Only
+// the packages that you ask hooks for are exported.
+//
+// # Names
+//
+// Where client-go or the kubelet has a metric, its name and main label are kept,
+// so a [Config.Prefix] of "kubelet" gives kubelet_pleg_relist_duration_seconds.
+// Counters end in _total, which the kubelet's evictions and preemptions do not.
+// Each method lists its metrics.
+//
+// Metrics is an unchecked collector, so it can join controller-runtime's registry,
+// which has workqueue metrics of its own. If any controller there keeps the
+// built-in queue, set a prefix, or gathering fails on the clash.
+//
+// # Labels
+//
+// No label holds a pod, a key, a volume, a node or an error's text. A label that
+// takes your own text, such as a queue's or an operation's name, has at most
+// [Config.MaxLabelValues] values; later ones are counted as "other". A result
+// label is success, error, timeout or canceled.
+package prom
