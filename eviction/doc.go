@@ -45,12 +45,15 @@
 // was gone, or after Config.EvictTimeout had passed. Meanwhile sampling goes on and
 // conditions change; a hard threshold shortens the victim's grace period to the hard
 // one; and a call of Evict that failed is repeated at each sample that still calls for
-// an eviction. A victim that is still listed afterwards is ranked last.
+// an eviction. A victim that outstays the timeout, or is still listed after two
+// evictions in a row, is ranked last.
 //
 // # Not promised
 //
 // Usage that grows faster than Config.WorstGrowth, or by more than the threshold while a
 // victim stops, can still reach the kernel's OOM killer; [Criticality.OOMScoreAdj] steers
-// that away from critical pods. A pod's own limits are not enforced. Hooks for different
-// resources come in no fixed order, but a pod's OnEviction follows its OnDecision.
+// that away from critical pods. A pod's own limits are not enforced. Under Run, samples
+// and hooks for different resources come in no fixed order, so a disk sample may or may
+// not see what an eviction in the same instant frees. A pod's OnEviction follows its
+// OnDecision.
 package eviction

@@ -44,14 +44,16 @@ func (l *lane) dueBy(t time.Time) {
 	}
 }
 
-// startTurn samples lane i and acts on the result. The caller holds mu.
-func (m *Manager) startTurn(ctx context.Context, i int) {
+// startTurn samples lane i, calls sampled, and acts on the result. The caller holds mu.
+func (m *Manager) startTurn(ctx context.Context, i int, sampled func()) {
 	l := m.lanes[i]
 	l.turn = make(chan struct{})
 	m.beginSample(l) // here, so that all the samples of a round precede its eviction
 	m.work.Go(func() {
 		m.expireVictim()
-		if b, due := m.sample(ctx, l); due && m.yield(ctx, i, b) {
+		b, due := m.sample(ctx, l)
+		sampled()
+		if due && m.yield(ctx, i, b) {
 			m.relieve(ctx, l, b)
 		}
 		m.mu.Lock()
@@ -88,6 +90,9 @@ func (m *Manager) sample(ctx context.Context, l *lane) (Breach, bool) {
 	m.policy.known = m.sampled && !slices.ContainsFunc(m.lanes, func(l *lane) bool { return !l.tried })
 	if len(m.policy.Conditions(now)) == 0 {
 		m.lingering = nil
+	}
+	if len(m.policy.Breaches()) == 0 {
+		m.lastEvicted = ""
 	}
 	b, due := m.policy.firstBreach(l.resource)
 	pressure := m.policy.underPressure(now, l.resource)

@@ -1,11 +1,9 @@
 package eviction
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -40,7 +38,8 @@ type Manager struct {
 	// Samples are numbered as they begin. Only one numbered above spent may stop a pod.
 	samples, spent uint64
 	victim         *victim
-	lingering      map[string]bool // victims that may still be listed; replaced, never changed
+	lingering      map[string]bool // victims that stayed; replaced, never changed
+	lastEvicted    string          // until nothing calls for an eviction
 	restartAfter   time.Time
 	last           Decision
 }
@@ -92,40 +91,6 @@ func (m *Manager) Run(ctx context.Context) error {
 	defer m.mu.Unlock()
 	m.driven = false
 	return nil
-}
-
-// stepReport is what came of one Step.
-type stepReport struct {
-	decision Decision
-	errs     []error
-}
-
-// Step runs one round in place of Run: it samples every resource, stops at most one
-// pod, and waits for that. It returns the decision that stopped a pod, or else the
-// most urgent one, and all that failed on the way. Both may be set at once.
-func (m *Manager) Step(ctx context.Context) (Decision, error) {
-	report := new(stepReport)
-	m.mu.Lock()
-	if m.driven {
-		m.mu.Unlock()
-		return Decision{}, ErrRunning
-	}
-	m.driven, m.report = true, report
-	m.mu.Unlock()
-	m.expireVictim() // first, so that this round's samples count
-	m.mu.Lock()
-	for i, l := range m.lanes {
-		l.quietUntil = time.Time{}
-		m.startTurn(ctx, i)
-	}
-	m.mu.Unlock()
-	m.work.Wait()
-
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.driven, m.report = false, nil
-	slices.SortFunc(report.errs, func(a, b error) int { return cmp.Compare(a.Error(), b.Error()) })
-	return report.decision, errors.Join(report.errs...)
 }
 
 // Wake makes Run sample every resource at once, as when the kernel has signalled
@@ -188,7 +153,7 @@ func (m *Manager) schedule() {
 		switch {
 		case l.turn != nil:
 		case !l.next.After(now):
-			m.startTurn(m.runCtx, i)
+			m.startTurn(m.runCtx, i, func() {})
 		case soonest == nil || l.next.Before(soonest.next):
 			soonest = l
 		}

@@ -81,6 +81,7 @@ func FuzzManager(f *testing.F) {
 	f.Add([]byte{0, 1, 0, 10, 0, 99, 1, 4, 2, 10, 5, 0, 5, 0, 5, 30, 5, 0})
 	f.Add([]byte{0, 200, 0, 37, 0, 90, 2, 70, 5, 4, 5, 4, 4, 1, 5, 4, 4, 0, 5, 4, 3, 5, 2, 250, 5, 0, 5, 25, 5, 0})
 	f.Add([]byte{1, 77, 0, 250, 0, 3, 3, 1, 2, 1, 4, 2, 5, 1, 4, 3, 5, 1, 4, 0, 5, 1, 5, 1})
+	f.Add([]byte("02x722A0ABA%02A0902b.$\x05&YA")) // evicting for memory also frees disk
 	f.Fuzz(func(t *testing.T, script []byte) {
 		rules := []modelRule{
 			{eviction.MemoryAvailable, eviction.MemoryPressure, 50, 20, 0},
@@ -103,7 +104,7 @@ func FuzzManager(f *testing.F) {
 			op, n := script[0]%6, int64(script[1])
 			switch op {
 			case 0, 1:
-				p := eviction.Pod{ID: fmt.Sprint(n % 7), Priority: int32(n%3) - 1, Requests: eviction.Resources{eviction.Memory: n % 5 * 20}}
+				p := eviction.Pod{ID: fmt.Sprint(n%7, "-", len(node.Evictions())), Priority: int32(n%3) - 1, Requests: eviction.Resources{eviction.Memory: n % 5 * 20}}
 				if op == 1 {
 					p.Source = eviction.SourceStatic
 				}

@@ -128,6 +128,17 @@ func TestDiskTroubleDoesNotDelayMemoryEviction(t *testing.T) {
 	}
 }
 
+func TestStepEvictsForMemoryWhileTheDiskHangs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node := crowdedNode(0)
+		node.Hang(observeDisk)
+		time.AfterFunc(floor+1, func() { assert.Equal(t, []string{"a"}, victims(node.Evictions())) })
+		d, err := newManager(t, node, eviction.Config{}).Step(t.Context())
+		assert.EqualError(t, err, "eviction: observe ephemeral-storage: context deadline exceeded")
+		assert.Equal(t, eviction.OutcomeEvict, d.Outcome)
+	})
+}
+
 func TestObserverMisbehaves(t *testing.T) {
 	bubble(t, "stuck past its context", func(t *testing.T) {
 		node, release := roomyNode(), make(chan struct{})

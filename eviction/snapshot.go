@@ -13,7 +13,7 @@ type Snapshot struct {
 	Thresholds []ThresholdSnapshot // the most urgent first
 	Resources  []ResourceSnapshot  // those that have a threshold, the most urgent first
 	Victim     *VictimSnapshot     // nil unless a pod is being stopped
-	// Lingering are the IDs of the victims that may still be listed, sorted. Each is
+	// Lingering are the IDs of the victims that did not go, sorted. Each is
 	// forgotten when it is no longer listed, or when no condition is on.
 	Lingering []string
 	// Records counts the pods that the Manager tracks: Victim and Lingering.

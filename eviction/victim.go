@@ -118,16 +118,10 @@ func (m *Manager) settleVictim(v *victim, err error) {
 	m.victim, m.spent = nil, m.samples
 	v.settle()
 	next := now
-	switch {
-	case v.Reason == ReasonRestarted:
+	if v.Reason == ReasonRestarted {
 		m.restartAfter = now.Add(m.cfg.RestartInterval)
-	case m.lingering[v.Pod.ID]:
-		// An Evictor that keeps listing a pod that it calls gone must not make us spin.
-		next = now.Add(m.cfg.MinInterval)
-	default:
-		lingering := map[string]bool{v.Pod.ID: true}
-		maps.Copy(lingering, m.lingering)
-		m.lingering = lingering
+	} else if m.noteEvicted(v.Pod.ID, err == nil) {
+		next = now.Add(m.cfg.MinInterval) // or an Evictor that keeps listing it would make us spin
 	}
 	m.sampleBy(next)
 	m.mu.Unlock()
@@ -139,4 +133,18 @@ func (m *Manager) settleVictim(v *victim, err error) {
 	if hook := m.cfg.Hooks.OnEviction; hook != nil {
 		m.notify(func() { hook(v.Eviction, now.Sub(v.began), err) })
 	}
+}
+
+// noteEvicted marks a pod that stays as lingering, and reports whether it had been evicted
+// before. The first word that it is gone is believed, since a pod that is listed again may
+// be a new one under the same ID. The caller holds mu.
+func (m *Manager) noteEvicted(id string, gone bool) (again bool) {
+	again = id == m.lastEvicted || m.lingering[id]
+	m.lastEvicted = id
+	if again || !gone {
+		lingering := map[string]bool{id: true}
+		maps.Copy(lingering, m.lingering)
+		m.lingering = lingering
+	}
+	return again
 }

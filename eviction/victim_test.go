@@ -139,5 +139,15 @@ func TestVictimThatStays(t *testing.T) {
 		run(t, m)
 		advance(time.Second)
 		assert.Equal(t, 4+10, node.Calls(observeMemory))
+		assert.Equal(t, []string{"a", "b", "c"}, m.Snapshot().Lingering)
+	})
+	bubble(t, "is not mistaken for a new pod under its ID", func(t *testing.T) {
+		node := crowdedNode(50 * Mi)
+		run(t, newManager(t, node, eviction.Config{}))
+		for range 3 {
+			node.SetPod(pod("a"), memory(60*Mi))
+			advance(time.Second)
+		}
+		assert.Equal(t, []string{"a", "a", "a", "a"}, victims(node.Evictions()))
 	})
 }
