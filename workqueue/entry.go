@@ -87,11 +87,10 @@ func (q *Queue[K]) entryOf(key K) *entry[K] {
 func (q *Queue[K]) settle(e *entry[K]) {
 	switch {
 	case e.queued || e.inWork || e.delayed || e.asking:
-	case e.failed && !q.shutDown && !q.cfg.NoFailureExpiry:
-		if !e.timer.Queued() {
+	case e.failed && !q.shutDown:
+		if !e.timer.Queued() && !q.cfg.NoFailureExpiry {
 			q.setTimer(e, q.after(q.cfg.FailureExpiry))
 		}
-	case e.attempts > 0 && !q.shutDown: // unlike the limiter's count, it is kept nowhere else
 	default:
 		q.stopTimer(e)
 		q.entries.Delete(e.key)

@@ -95,7 +95,7 @@ func (q *Queue[K]) conclude(ctx context.Context, h handout[K], err error) {
 	}
 	defer q.Done(h.key)
 	if err == nil {
-		q.clearFailures(h.key)
+		q.clearFailures(h.key, false)
 		return
 	}
 	failure, wanted := q.countFailure(h.key, err)
@@ -119,7 +119,7 @@ func (q *Queue[K]) conclude(ctx context.Context, h handout[K], err error) {
 		return
 	}
 	q.cfg.Logger.Error("key given up", "key", h.key, "attempts", failure.Attempts, "error", err)
-	q.clearFailures(h.key)
+	q.clearFailures(h.key, true)
 }
 
 func (q *Queue[K]) countFailure(key K, err error) (f Failure[K], wanted bool) {
@@ -150,16 +150,16 @@ func (q *Queue[K]) retryAfter(h handout[K], delay time.Duration) {
 	e.backoff = true
 }
 
-// clearFailures also drops a retry that an Add overtook, which would otherwise
-// bring back a key that has been given up.
-func (q *Queue[K]) clearFailures(key K) {
+// clearFailures, on giving up, also drops a retry that an Add overtook. After a
+// success it stays, since somebody else's AddRateLimited may have joined it.
+func (q *Queue[K]) clearFailures(key K, givenUp bool) {
 	q.lock()
 	defer q.unlock()
 	e, known := q.entries.Get(key)
 	if !known || !e.failed {
 		return
 	}
-	if e.attempts > 0 && !e.planned {
+	if givenUp && !e.planned {
 		q.undelay(e)
 	}
 	e.failed, e.attempts, e.backoff = false, 0, e.backoff && e.asking

@@ -1,0 +1,157 @@
+package workqueue_test
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrig/podrig/workqueue"
+)
+
+type failure = workqueue.Failure[int]
+
+var errBoom = errors.New("boom")
+
+// runFor runs q for d, and returns once Run has.
+func runFor(t *testing.T, q *queue, d time.Duration, handle func(context.Context, int) error) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), d)
+	defer cancel()
+	require.NoError(t, q.Run(ctx, 1, handle))
+}
+
+func TestRunBoundsWorkersAndEndsAfterShutDown(t *testing.T) {
+	bubble(t, config{}, func(t *testing.T, q *queue) {
+		start := time.Now()
+		for key := range 9 {
+			q.Add(key)
+		}
+		q.ShutDown()
+		var handle func(context.Context, int) error
+		require.ErrorContains(t, q.Run(t.Context(), 1, handle), "handle is nil")
+		handle = func(ctx context.Context, _ int) error {
+			assert.ErrorIs(t, q.Run(ctx, 1, handle), workqueue.ErrRunning)
+			time.Sleep(time.Second)
+			return nil
+		}
+		require.ErrorContains(t, q.Run(t.Context(), 0, handle), "workers is 0")
+		require.NoError(t, q.Run(t.Context(), 3, handle))
+		require.Equal(t, 3*time.Second, time.Since(start))
+		require.Zero(t, q.Snapshot().Records)
+	})
+}
+
+func TestRunBacksOffUntilSuccess(t *testing.T) {
+	bubble(t, config{}, func(t *testing.T, q *queue) {
+		start := time.Now()
+		var at []int64
+		q.AddWith(1, options{Priority: 7})
+		runFor(t, q, time.Minute, func(context.Context, int) error {
+			assert.Equal(t, 7, q.Snapshot().Keys[0].Priority)
+			switch at = append(at, time.Since(start).Milliseconds()); len(at) {
+			case 1:
+				return errBoom
+			case 2:
+				panic("boom")
+			case 3:
+				runtime.Goexit()
+			}
+			return nil
+		})
+		require.Equal(t, []int64{0, 5, 15, 35}, at)
+		require.Zero(t, q.NumRequeues(1))
+		require.Zero(t, q.Snapshot().Records)
+	})
+}
+
+func TestRetryPicksADelayOrGivesUp(t *testing.T) {
+	var failures []failure
+	retry := func(f failure) (time.Duration, bool) {
+		failures = append(failures, f)
+		return time.Minute, f.Attempts < 3
+	}
+	bubble(t, config{Retry: retry}, func(t *testing.T, q *queue) {
+		time.Sleep(time.Second)
+		added := time.Now()
+		q.Add(1)
+		time.Sleep(time.Second)
+		time.AfterFunc(90*time.Second, func() { q.Add(1) }) // overtakes the second retry
+		runFor(t, q, 10*time.Minute, func(context.Context, int) error { return errBoom })
+		require.Len(t, failures, 3)
+		for i, f := range failures {
+			require.WithinDuration(t, added, f.FirstAdded, 0)
+			require.Equal(t, failure{Key: 1, Err: errBoom, Attempts: i + 1, FirstAdded: f.FirstAdded}, f)
+		}
+		require.Zero(t, q.Snapshot().Records)
+	})
+}
+
+func TestPanickingRetryFallsBackToTheLimiter(t *testing.T) {
+	var seen error
+	bubble(t, config{Retry: func(f failure) (time.Duration, bool) { seen = f.Err; panic("retry") }}, func(t *testing.T, q *queue) {
+		calls := 0
+		q.Add(1)
+		runFor(t, q, time.Second, func(context.Context, int) error {
+			if calls++; calls == 1 {
+				panic("handler")
+			}
+			return nil
+		})
+		require.Equal(t, 2, calls)
+		var panicked *workqueue.PanicError
+		require.ErrorAs(t, seen, &panicked)
+		require.Equal(t, "handler", panicked.Value)
+	})
+}
+
+func TestRemoveInWorkSuppressesTheRetry(t *testing.T) {
+	for _, cfg := range []config{{}, {Retry: func(failure) (time.Duration, bool) { return time.Second, true }}} {
+		bubble(t, cfg, func(t *testing.T, q *queue) {
+			calls := 0
+			q.Add(1)
+			runFor(t, q, time.Minute, func(context.Context, int) error {
+				if calls++; calls == 2 {
+					assert.True(t, q.Remove(1))
+				}
+				return errBoom
+			})
+			require.Equal(t, 2, calls)
+			require.Zero(t, q.NumRequeues(1))
+			require.Zero(t, q.Snapshot().Records)
+		})
+	}
+}
+
+func TestSuccessKeepsARateLimitedAddThatCameMeanwhile(t *testing.T) {
+	bubble(t, config{}, func(t *testing.T, q *queue) {
+		calls := 0
+		q.Add(1)
+		runFor(t, q, time.Minute, func(context.Context, int) error {
+			switch calls++; calls {
+			case 1:
+				return errBoom
+			case 2:
+				q.AddRateLimited(1)
+			}
+			return nil
+		})
+		require.Equal(t, 3, calls)
+	})
+}
+
+func TestInterruptedKeyIsPutBack(t *testing.T) {
+	bubble(t, config{}, func(t *testing.T, q *queue) {
+		q.Add(1)
+		q.Add(2)
+		runFor(t, q, time.Second, func(ctx context.Context, _ int) error { <-ctx.Done(); return ctx.Err() })
+		synctest.Wait()
+		require.Zero(t, q.NumRequeues(1))
+		require.Equal(t, []int{2, 1}, takeAll(q))
+	})
+}
