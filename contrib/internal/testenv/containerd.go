@@ -40,7 +40,7 @@ type Containerd struct {
 func attach(t *testing.T, version string) *Containerd {
 	c := &Containerd{Endpoint: os.Getenv("CONTAINER_RUNTIME_ENDPOINT"), Version: version, dir: os.Getenv("PODRIG_SANDBOX")}
 	require.NotEmpty(t, c.dir, "%s is set outside hack/with-containerd", versionVariable)
-	logTail(t, filepath.Join(c.dir, "containerd.log"))
+	LogTail(t, filepath.Join(c.dir, "containerd.log"))
 	c.awaitCRI(t)
 	return c
 }
@@ -95,7 +95,7 @@ func (c *Containerd) StartKubelet(t testing.TB, manifestDir string) {
 	log, err := os.Create(filepath.Join(c.dir, "kubelet.log"))
 	require.NoError(t, err)
 	defer log.Close()
-	logTail(t, log.Name())
+	LogTail(t, log.Name())
 
 	cmd := exec.CommandContext(t.Context(), script(t, "run-kubelet"), manifestDir)
 	cmd.Stdout, cmd.Stderr = log, log

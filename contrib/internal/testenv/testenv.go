@@ -71,8 +71,8 @@ func script(t testing.TB, name string) string {
 	return ""
 }
 
-// logTail logs the end of a file if the test fails.
-func logTail(t testing.TB, file string) {
+// LogTail logs the end of a file if the test fails.
+func LogTail(t testing.TB, file string) {
 	const lines = 40
 	t.Cleanup(func() {
 		if !t.Failed() {

@@ -1,0 +1,136 @@
+//go:build linux
+
+package e2e_test
+
+import (
+	"encoding/json"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/podrig/podrig/contrib/internal/testenv"
+)
+
+// agentAddress is free, because each test has a network of its own.
+const agentAddress = "127.0.0.1:10255"
+
+// agentNode is a nodeagent on containerd, seen from outside.
+type agentNode struct {
+	*testenv.Containerd
+	t       *testing.T
+	program string
+	dir     string
+	client  runtimeapi.RuntimeServiceClient
+	agent   *exec.Cmd
+}
+
+func withAgentNode(t *testing.T, test func(*testing.T, *agentNode)) {
+	program := testenv.Build(t, "github.com/podrig/podrig/contrib/cmd/nodeagent")
+	testenv.WithContainerd(t, func(t *testing.T, c *testenv.Containerd) {
+		n := &agentNode{Containerd: c, t: t, program: program, dir: t.TempDir(), client: runtimeapi.NewRuntimeServiceClient(c.Dial(t))}
+		require.NoError(t, os.Mkdir(filepath.Join(n.dir, "manifests"), 0o700))
+		testenv.LogTail(t, filepath.Join(n.dir, "agent.log"))
+		test(t, n)
+	})
+}
+
+func (n *agentNode) startAgent(flags ...string) {
+	log, err := os.OpenFile(filepath.Join(n.dir, "agent.log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	require.NoError(n.t, err)
+	defer log.Close()
+	cmd := exec.CommandContext(n.t.Context(), n.program, append([]string{
+		"run", "--static-dir", filepath.Join(n.dir, "manifests"), "--state-dir", filepath.Join(n.dir, "state"),
+		"--runtime", n.Endpoint, "--listen", agentAddress,
+	}, flags...)...)
+	cmd.Stdout, cmd.Stderr = log, log
+	require.NoError(n.t, cmd.Start())
+	n.t.Cleanup(func() { _ = cmd.Wait() })
+	n.agent = cmd
+}
+
+func (n *agentNode) killAgent() {
+	require.NoError(n.t, n.agent.Process.Signal(syscall.SIGKILL))
+	require.ErrorContains(n.t, n.agent.Wait(), "killed")
+}
+
+// shellPod runs script, and then waits for SIGTERM.
+func shellPod(name, script string) *v1.Pod {
+	pod := &v1.Pod{Spec: v1.PodSpec{
+		HostNetwork:                   true,
+		TerminationGracePeriodSeconds: new(int64(5)),
+		Containers: []v1.Container{{
+			Name: "app", Image: testenv.Image,
+			Command: []string{"sh", "-c", "trap exit TERM; " + script + "\nsleep 100000 & wait"},
+		}},
+	}}
+	pod.APIVersion, pod.Kind, pod.Name = "v1", "Pod", name
+	return pod
+}
+
+func (n *agentNode) manifest(name string) string {
+	return filepath.Join(n.dir, "manifests", name+".json")
+}
+
+func (n *agentNode) put(pod *v1.Pod) {
+	text, err := json.Marshal(pod)
+	require.NoError(n.t, err)
+	draft := filepath.Join(n.dir, "draft")
+	require.NoError(n.t, os.WriteFile(draft, text, 0o600))
+	require.NoError(n.t, os.Rename(draft, n.manifest(pod.Name)))
+}
+
+func (n *agentNode) remove(name string) { require.NoError(n.t, os.Remove(n.manifest(name))) }
+
+// await retries check on /pods, by name, until it passes, and returns that answer.
+func (n *agentNode) await(check func(t require.TestingT, pods map[string]v1.Pod)) (pods map[string]v1.Pod) {
+	n.t.Helper()
+	require.EventuallyWithT(n.t, func(t *assert.CollectT) {
+		reply, err := (&http.Client{Timeout: settleTimeout}).Get("http://" + agentAddress + "/pods")
+		require.NoError(t, err)
+		defer reply.Body.Close()
+		var list v1.PodList
+		require.NoError(t, json.NewDecoder(reply.Body).Decode(&list))
+		pods = map[string]v1.Pod{}
+		for _, pod := range list.Items {
+			pods[pod.Name] = pod
+		}
+		require.Equal(t, len(list.Items), len(pods), "two pods share a name")
+		check(t, pods)
+	}, settleTimeout, settlePoll)
+	return pods
+}
+
+// awaitRunning waits until /pods has just the named pods, running, and none of
+// them is one of the replaced.
+func (n *agentNode) awaitRunning(replaced map[string]v1.Pod, names ...string) map[string]v1.Pod {
+	n.t.Helper()
+	return n.await(func(t require.TestingT, pods map[string]v1.Pod) {
+		require.Equal(t, len(names), len(pods))
+		for _, name := range names {
+			require.Equal(t, v1.PodRunning, pods[name].Status.Phase, "%s: %+v", name, pods[name].Status)
+			require.NotEqual(t, replaced[name].UID, pods[name].UID, name)
+		}
+	})
+}
+
+// requireOneOfEach checks that the runtime has just the named pods, each with one
+// sandbox and one container.
+func (n *agentNode) requireOneOfEach(names ...string) inventory {
+	n.t.Helper()
+	all := takeInventory(n.t, n.client)
+	for _, instances := range []map[string][]string{all.sandboxes, all.containers} {
+		require.Len(n.t, instances, len(names))
+		for _, name := range names {
+			require.Len(n.t, instances[name], 1, name)
+		}
+	}
+	return all
+}
