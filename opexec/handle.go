@@ -14,10 +14,10 @@ type Handle struct {
 	parent   context.Context // supplies the values
 	ctx      context.Context // made on first use, as is done
 	cancel   context.CancelFunc
-	ended    bool // ctx is cancelled, or has to be once it is made
 	done     chan struct{}
-	finished bool
 	err      error
+	ended    bool // ctx is cancelled, or has to be once it is made
+	finished bool
 }
 
 // Done is closed once the operation has returned and its lock is released.
