@@ -40,7 +40,7 @@ type Cache[K comparable, V any] struct {
 	onStore func(Change[K, V])
 
 	// These are read freely, and written under mu.
-	entries   sync.Map              // K to *entry[K, V]
+	entries   index[K, V]
 	confirmed atomic.Pointer[Stamp] // of the latest UpdateTime; never nil
 
 	mu         sync.Mutex // guards the Refresher too
@@ -59,6 +59,7 @@ type Cache[K comparable, V any] struct {
 func New[K comparable, V any](cfg Config[K, V]) (*Cache[K, V], error) {
 	c := &Cache[K, V]{clock: conf.Clock(cfg.Clock), onStore: cfg.OnStore}
 	c.epoch = c.clock.Now()
+	c.entries.init()
 	c.confirmed.Store(new(Stamp))
 	return c, nil
 }

@@ -52,8 +52,7 @@ type unheld struct {
 }
 
 func (c *Cache[K, V]) entry(key K) *entry[K, V] {
-	found, _ := c.entries.Load(key)
-	e, _ := found.(*entry[K, V])
+	e, _ := c.entries.find(key)
 	return e
 }
 
@@ -74,7 +73,7 @@ func (c *Cache[K, V]) publish(key K, r record[V]) {
 		e.tombstone.Value = e
 		e.place = c.order.PushBack(e)
 		e.record.Store(&r)
-		c.entries.Store(key, e)
+		c.entries.add(e)
 	} else if e.record.Swap(&r).present {
 		c.values--
 	}
@@ -111,6 +110,6 @@ func (c *Cache[K, V]) dropTombstones() {
 		shared.floor = max(shared.floor, r.fresh.seq)
 		c.tombstones.Remove(oldest)
 		c.order.Remove(e.place)
-		c.entries.Delete(e.key)
+		c.entries.remove(e.key)
 	}
 }
