@@ -1,0 +1,3 @@
+// Package cache benchmarks podcache and pleg, beside the kubelet's cache where
+// that does the same work. Compare the two with benchstat -col /impl.
+package cache
