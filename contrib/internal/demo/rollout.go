@@ -56,7 +56,7 @@ func rolloutScene(ctx context.Context, s *stage) (err error) {
 	if err := roll(rig.Pod("api", rig.Shell("server", "exit 1")), fellBack); err != nil {
 		return err
 	}
-	return s.play(r, transition{"revision 1 starts again → Running", "api", func() error { return nil }, func(pod v1.Pod) bool {
+	return s.play(r, transition{"revision 1 is back, with its slow start → Running", "api", func() error { return nil }, func(pod v1.Pod) bool {
 		return pod.Labels["revision"] == "1" && pod.Status.Phase == v1.PodRunning
 	}})
 }
