@@ -41,6 +41,9 @@ type PodsCheckerConfig struct {
 // or, for an init container, finishing, for the first time. A restart begins the
 // stability window again. A pod that has ended, or has an invalid image name, is
 // hopeless.
+//
+// Allow for the old pod's grace period in the timeout. A kubelet starts the new
+// pod only after the old one has ended, and looks for that every 10 to 15 s.
 func NewPodsChecker(podsURL, name string, cfg PodsCheckerConfig) (startupmonitor.Checker, error) {
 	u, err := url.Parse(podsURL)
 	switch {
@@ -77,8 +80,10 @@ func (c *podsChecker) Check(ctx context.Context, revision int) (startupmonitor.S
 		}
 		label := pod.Labels[staticpod.RevisionLabel]
 		if label != strconv.Itoa(revision) || pod.Annotations[staticpod.FallbackForAnnotation] != "" {
-			status.Reason = startupmonitor.ReasonWrongRevision
-			status.Message = fmt.Sprintf("pod %s/%s is still at revision %q", c.cfg.Namespace, pod.Name, label)
+			if status.Revision == 0 {
+				status.Reason = startupmonitor.ReasonWrongRevision
+				status.Message = fmt.Sprintf("pod %s/%s is still at revision %q", c.cfg.Namespace, pod.Name, label)
+			}
 			continue
 		}
 		// A retry may be listed beside the remains of the attempt before it.

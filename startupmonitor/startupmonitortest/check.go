@@ -40,7 +40,11 @@ func CheckStore(ctx context.Context, store staticpod.Installer) error {
 	c.is("RemoveMonitor", store.RemoveMonitor(ctx, retry), nil)
 
 	c.install("f", 6)
-	c.fallBack(c.install("g", 7), 5) // the good one, not the newest
+	seven := c.install("g", 7)
+	verdict := startupmonitor.Record{Failed: true, Refused: true, Install: seven.Install, Verdict: startupmonitor.FellBack}
+	c.is("SetRecord", store.SetRecord(ctx, 7, verdict), nil)
+	c.equal("Live after an install while a fallback is due", c.install("g", 7), seven)
+	c.fallBack(seven, 5) // the good one, not the newest
 	c.refuse("g", 7)
 	return c.err
 }

@@ -47,12 +47,13 @@ func (s *Store) Install(ctx context.Context, manifest []byte) (revision int, err
 		}
 		revision = s.newest
 		record := s.records[revision]
+		_, noFallback := s.target(revision)
+		failed := record.Install == s.live.Install && record.Failed && record.Verdict != ""
+		if s.live.Revision == revision && (!failed || noFallback == nil) {
+			return nil
+		}
 		if record.Refused {
 			return fmt.Errorf("startupmonitortest: revision %d: %w", revision, startupmonitor.ErrRefused)
-		}
-		failed := record.Install == s.live.Install && record.Verdict != "" && record.Verdict != startupmonitor.Promoted
-		if s.live.Revision == revision && !failed {
-			return nil
 		}
 		if n := s.live.FallbackFor; n != 0 {
 			replaced := s.records[n]

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"strings"
+	"syscall"
 )
 
 // writeFile replaces a file, wholly or not at all.
@@ -47,22 +48,25 @@ func (s *Store) sweep(dir, prefix string) {
 	}
 }
 
-// mkdirAll syncs even a folder that exists: a run that was cut off may have made it.
+// mkdirAll syncs even folders that exist: a run that was cut off may have made them.
 func (s *Store) mkdirAll(dir string) error {
 	parent := filepath.Dir(dir)
+	if parent == dir {
+		return nil
+	}
+	if err := s.mkdirAll(parent); err != nil {
+		return err
+	}
 	err := s.fs.Mkdir(dir)
-	if errors.Is(err, fs.ErrNotExist) && parent != dir {
-		if err = s.mkdirAll(parent); err == nil {
-			err = s.fs.Mkdir(dir)
-		}
-	}
-	if err != nil && !errors.Is(err, fs.ErrExist) {
+	existed := errors.Is(err, fs.ErrExist)
+	if err != nil && !existed {
 		return err
 	}
-	if err := s.fs.Sync(parent); !errors.Is(err, fs.ErrPermission) { // not ours to read, so not ours
-		return err
+	err = s.fs.Sync(parent)
+	if existed && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS) || errors.Is(err, errors.ErrUnsupported)) {
+		return nil // unreadable or read-only, so not of our making
 	}
-	return nil
+	return err
 }
 
 func digest(data []byte) string {

@@ -13,8 +13,9 @@ import (
 // Install stores a manifest as the next revision and makes it live, with its
 // revision label and a new UID.
 //
-// A manifest that equals the newest revision is that revision again. If it is
-// live and has not failed, nothing changes; otherwise this is a retry. If it is
+// A manifest that equals the newest revision is that revision again. While it is
+// live nothing changes, so that a monitor can finish its watch. Once it has fallen
+// back, or failed with nothing to fall back to, this is a retry. If that is
 // refused, the error is [startupmonitor.ErrRefused] and comes with the revision.
 //
 // A live manifest that was never stored is stored first, as revision 0 if it has
@@ -60,14 +61,24 @@ func (s *Store) install(revision int, manifest []byte) (int, error) {
 		}
 	}
 	record := all[revision]
-	if record.Refused {
+	inPlace := live.Revision == revision && live.FallbackFor == 0 && s.same(liveData, manifest)
+	if inPlace && record.Install == live.Install && record.Failed && record.Verdict != "" {
+		// A fallback that was cut off comes before any retry.
+		_, _, err := s.findFallback(revision)
+		if inPlace = err == nil; !inPlace && !errors.Is(err, startupmonitor.ErrNoFallback) {
+			return 0, err
+		}
+	}
+	if record.Refused && !inPlace {
 		return revision, fmt.Errorf("revision %d: %w", revision, startupmonitor.ErrRefused)
 	}
 	if err := s.store(revision, manifest); err != nil {
 		return 0, err
 	}
-	failed := record.Install == live.Install && record.Verdict != "" && record.Verdict != startupmonitor.Promoted
-	if live.Revision == revision && live.FallbackFor == 0 && !failed && s.same(liveData, manifest) {
+	if err := s.mkdirAll(s.layout.ManifestsDir); err != nil {
+		return 0, err
+	}
+	if inPlace {
 		return revision, s.fs.Sync(s.layout.ManifestsDir)
 	}
 	// The annotation that is about to go may be the only trace of a failure.
@@ -167,9 +178,6 @@ func (s *Store) preserve(live startupmonitor.Live, data []byte) error {
 func (s *Store) writeLive(manifest []byte, revision int, fallback map[string]string) (startupmonitor.Live, error) {
 	data, err := s.stamp(manifest, revision, newUID(), fallback)
 	if err != nil {
-		return startupmonitor.Live{}, err
-	}
-	if err := s.mkdirAll(s.layout.ManifestsDir); err != nil {
 		return startupmonitor.Live{}, err
 	}
 	if err := s.writeFile(s.layout.livePath(), data); err != nil {

@@ -1,0 +1,68 @@
+package kube_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrig/podrig/contrib/kube"
+	"github.com/podrig/podrig/startupmonitor/startupmonitortest"
+	"github.com/podrig/podrig/startupmonitor/staticpod"
+)
+
+const futurePod = `apiVersion: v1
+kind: Pod
+metadata:
+  name: web
+  labels: {app: web}
+  futureMeta: 1
+spec:
+  futureField: {big: 9007199254740993, text: "<a&b>", word: "yes"}
+  containers:
+  - {name: main, image: web, futureList: [1.5, true]}
+`
+
+func TestCodecKeepsUnknownFields(t *testing.T) {
+	meta := staticpod.Metadata{UID: "u", Labels: map[string]string{"revision": "3"}, Annotations: map[string]string{"note": "a: \"b\"\n"}}
+	out, err := kube.Codec{}.WithMetadata([]byte(futurePod), meta)
+	require.NoError(t, err)
+	require.JSONEq(t, `{"apiVersion": "v1", "kind": "Pod",
+		"metadata": {"name": "web", "uid": "u", "futureMeta": 1, "labels": {"revision": "3"}, "annotations": {"note": "a: \"b\"\n"}},
+		"spec": {"futureField": {"big": 9007199254740993, "text": "<a&b>", "word": "yes"},
+			"containers": [{"name": "main", "image": "web", "futureList": [1.5, true]}]}}`, string(out))
+	require.Contains(t, string(out), "9007199254740993")
+	got, err := kube.Codec{}.Metadata(out)
+	require.NoError(t, err)
+	require.Equal(t, meta, got)
+
+	for _, same := range []string{string(out), "\ufeff---\n# a comment\n" + strings.ReplaceAll(futurePod, "\n", "\r\n")} {
+		again, err := kube.Codec{}.WithMetadata([]byte(same), meta)
+		require.NoError(t, err)
+		require.Equal(t, string(out), string(again))
+	}
+}
+
+func TestCodecNamesWhatIsWrong(t *testing.T) {
+	for manifest, want := range map[string]string{
+		"": "empty",
+		strings.Replace(futurePod, "kind: Pod", "kind: Job", 1):   `kind "Job"`,
+		strings.Replace(futurePod, "app: web", "revision: 3", 1):  "quotes",
+		strings.Replace(futurePod, "name: web", "nme: web", 1):    "metadata.name",
+		strings.Replace(futurePod, "containers", "Containers", 1): "spec.containers",
+		`{"apiVersion":"v1","kind":"Pod","spec":{},"spec":{}}`:    "duplicate",
+		futurePod + "---\n" + futurePod:                           "second document",
+	} {
+		_, err := kube.Codec{}.Metadata([]byte(manifest))
+		require.ErrorContains(t, err, want)
+		_, err = kube.Codec{}.WithMetadata([]byte(manifest), staticpod.Metadata{})
+		require.ErrorContains(t, err, want)
+	}
+}
+
+func TestCodecServesTheStore(t *testing.T) {
+	store, err := staticpod.New(staticpod.Layout{TargetName: "app", ManifestsDir: t.TempDir(), ResourceDir: t.TempDir()},
+		kube.Codec{}, staticpod.Config{NoSync: true})
+	require.NoError(t, err)
+	require.NoError(t, startupmonitortest.CheckStore(t.Context(), store))
+}

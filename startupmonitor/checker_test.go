@@ -1,0 +1,97 @@
+package startupmonitor_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	sm "github.com/podrig/podrig/startupmonitor"
+	"github.com/podrig/podrig/startupmonitor/startupmonitortest"
+)
+
+func says(status sm.Status, err error) sm.Checker {
+	return sm.CheckerFunc(func(context.Context, int) (sm.Status, error) { return status, err })
+}
+
+func TestAll(t *testing.T) {
+	named := says(sm.Status{Revision: 2, Ready: true, Progress: []string{"a"}}, nil)
+	unnamed := says(sm.Status{Ready: true, Progress: []string{"b"}}, nil)
+	for name, tc := range map[string]struct {
+		checkers []sm.Checker
+		want     sm.Status
+	}{
+		"vouched for": {[]sm.Checker{named, unnamed}, sm.Status{Revision: 2, Ready: true, Progress: []string{"a", "b"}}},
+		"unnamed":     {[]sm.Checker{unnamed}, sm.Status{Ready: true, Progress: []string{"b"}}},
+		"old pod": {
+			[]sm.Checker{named, says(sm.Status{Revision: 1, Ready: true, Hopeless: true}, nil)},
+			sm.Status{Revision: 2, Reason: sm.ReasonWrongRevision, Message: "revision 1 answered, not 2", Progress: []string{"a"}},
+		},
+		"error": {
+			[]sm.Checker{says(sm.Status{Ready: true}, errors.New("x")), named},
+			sm.Status{Revision: 2, Reason: sm.ReasonCheckFailed, Message: "x", Progress: []string{"a"}},
+		},
+		"hopeless speaks first": {
+			[]sm.Checker{says(sm.Status{Reason: "A"}, nil), says(sm.Status{Revision: 2, Hopeless: true, Reason: "B"}, nil)},
+			sm.Status{Revision: 2, Hopeless: true, Reason: "B"},
+		},
+	} {
+		got, err := sm.All(tc.checkers...).Check(t.Context(), 2)
+		require.NoError(t, err)
+		got.Instance = ""
+		require.Equal(t, tc.want, got, name)
+	}
+	_, err := sm.All().Check(t.Context(), 2)
+	require.Error(t, err)
+}
+
+func TestHungMemberDoesNotHideProgress(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		slow := new(startupmonitortest.Checker)
+		slow.Script(2, step{Hang: true}, ready(340*s))
+		r.script.Script(2, slowStart()...)
+		r.checker = sm.All(r.script, slow)
+		outcome, err := r.try(t.Context(), sm.Config{})
+		require.NoError(t, err)
+		require.Equal(t, sm.Promoted, outcome.Result)
+	})
+}
+
+func TestHTTPChecker(t *testing.T) {
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		code, _ := strconv.Atoi(r.FormValue("code"))
+		w.Header().Set("X-Revision", r.FormValue("revision"))
+		w.Header().Set("Location", "/?code=200&revision=2")
+		w.WriteHeader(code)
+		_, _ = w.Write([]byte("etcd is down\n"))
+	}))
+	defer server.Close()
+	check := func(query string) (sm.Status, error) {
+		checker, err := sm.NewHTTPChecker(server.URL+"/?"+query, sm.HTTPConfig{Transport: server.Client().Transport})
+		require.NoError(t, err)
+		return checker.Check(t.Context(), 2)
+	}
+	for query, want := range map[string]sm.Status{
+		"code=200&revision=2": {Revision: 2, Ready: true},
+		"code=200&revision=1": {Revision: 1, Ready: true},
+		"code=200":            {Ready: true},
+	} {
+		got, err := check(query)
+		require.NoError(t, err)
+		require.Equal(t, want, got)
+	}
+	for _, query := range []string{"code=503&revision=2", "code=302&revision=2"} {
+		got, err := check(query)
+		require.NoError(t, err)
+		require.False(t, got.Ready)
+		require.Contains(t, got.Message, "etcd is down")
+	}
+	_, err := check("code=200&revision=two")
+	require.ErrorContains(t, err, "X-Revision")
+	_, err = sm.NewHTTPChecker("localhost:80/readyz", sm.HTTPConfig{})
+	require.ErrorContains(t, err, "http://")
+}

@@ -1,0 +1,1 @@
+{"kind":"Pod","apiVersion":"v1","metadata":{"name":"app","namespace":"apps","uid":"00000000-0000-4000-8000-000000000008","creationTimestamp":null,"labels":{"revision":"8"}},"spec":{"containers":[{"name":"app","image":"image-8","resources":{}}]},"status":{}}
