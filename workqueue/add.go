@@ -67,7 +67,7 @@ func (q *Queue[K]) AddWith(key K, opts AddOptions) {
 func (q *Queue[K]) Reschedule(key K, delay time.Duration) bool {
 	q.lock()
 	defer q.unlock()
-	e, known := q.entries.Get(key)
+	e, known := q.entries.get(key)
 	switch {
 	case !known || !e.delayed:
 		return false
@@ -87,7 +87,7 @@ func (q *Queue[K]) Remove(key K) bool {
 	q.lock()
 	defer q.unlock()
 	q.oweForget(key)
-	e, known := q.entries.Get(key)
+	e, known := q.entries.get(key)
 	if !known {
 		return false
 	}

@@ -8,7 +8,9 @@ import (
 
 // entry is all that the queue knows of one key. Times count from Queue.epoch.
 type entry[K comparable] struct {
-	key K
+	key      K
+	hash     uint32
+	attempts int32 // failures in Run
 
 	queued  bool // in the ready keys, or to join them at Done
 	inWork  bool
@@ -26,7 +28,6 @@ type entry[K comparable] struct {
 	timer         heap.Item[*entry[K]]
 	delayPriority int
 
-	attempts                        int // failures in Run
 	queuedAt, startedAt, firstAdded time.Duration
 }
 
@@ -68,18 +69,16 @@ func (l *list[K]) remove(e *entry[K], by int) {
 // entryOf makes the entry if there is none. The caller has to put it to use, or
 // to settle it.
 func (q *Queue[K]) entryOf(key K) *entry[K] {
-	e, known := q.entries.Get(key)
-	if known {
+	e, hash := q.entries.find(key)
+	if e != nil {
 		if !e.delayed && e.timer.Queued() {
 			q.stopTimer(e) // it is no longer idle
 		}
 		return e
 	}
-	if e, _ = q.spare.Get().(*entry[K]); e == nil {
-		e = new(entry[K])
-	}
-	e.key = key
-	q.entries.Set(key, e)
+	e = q.spare.get()
+	e.key, e.hash = key, hash
+	q.entries.insert(e)
 	return e
 }
 
@@ -93,8 +92,8 @@ func (q *Queue[K]) settle(e *entry[K]) {
 		}
 	default:
 		q.stopTimer(e)
-		q.entries.Delete(e.key)
+		q.entries.remove(e)
 		*e = entry[K]{}
-		q.spare.Put(e)
+		q.spare.put(e)
 	}
 }

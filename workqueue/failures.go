@@ -7,7 +7,7 @@ func (q *Queue[K]) Forget(key K) {
 	defer q.cfg.RateLimiter.Forget(key)
 	q.lock()
 	defer q.unlock()
-	if e, known := q.entries.Get(key); known {
+	if e, known := q.entries.get(key); known {
 		e.failed, e.attempts, e.backoff = false, 0, e.backoff && e.asking
 		q.settle(e)
 	}

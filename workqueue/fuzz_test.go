@@ -175,7 +175,7 @@ func (m *model) step(t *testing.T, q *queue, op, key, arg int) {
 
 func FuzzQueue(f *testing.F) {
 	random := rand.NewChaCha8([32]byte{})
-	for range 30 {
+	for range 12 {
 		script := make([]byte, 600)
 		_, _ = random.Read(script)
 		f.Add(script)

@@ -47,7 +47,7 @@ func (q *Queue[K]) NextWithPriority(ctx context.Context) (key K, priority int, e
 func (q *Queue[K]) Done(key K) {
 	q.lock()
 	defer q.unlock()
-	if e, known := q.entries.Get(key); known && e.inWork {
+	if e, known := q.entries.get(key); known && e.inWork {
 		q.finish(e)
 	}
 }
@@ -101,7 +101,7 @@ func (q *Queue[K]) unlockAndReport(h handout[K]) {
 func (q *Queue[K]) putBack(key K, priority int) {
 	q.lock()
 	defer q.unlock()
-	if e, known := q.entries.Get(key); known && e.inWork {
+	if e, known := q.entries.get(key); known && e.inWork {
 		if !e.removed {
 			q.enqueue(e, priority)
 		}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/heap"
-	"github.com/podrig/podrig/internal/table"
 )
 
 var (
@@ -34,8 +33,8 @@ type Queue[K comparable] struct {
 
 	mu       sync.Mutex
 	nonEmpty sync.Cond
-	entries  table.Map[K, *entry[K]]
-	spare    sync.Pool
+	entries  index[K]
+	spare    spares[entry[K]]
 	ready    ready[K]
 	working  list[K]
 	counts   Counts
@@ -54,7 +53,7 @@ func New[K comparable](cfg Config[K]) (*Queue[K], error) {
 	if err := cfg.complete(); err != nil {
 		return nil, err
 	}
-	q := &Queue[K]{cfg: cfg, epoch: cfg.Clock.Now()}
+	q := &Queue[K]{cfg: cfg, epoch: cfg.Clock.Now(), entries: newIndex[K]()}
 	q.timed = cfg.Retry != nil || cfg.Hooks.OnGet != nil || cfg.Hooks.OnDone != nil
 	q.nonEmpty.L, q.onAlarm = &q.mu, q.ring
 	if !cfg.NoAging {

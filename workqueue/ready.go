@@ -1,8 +1,6 @@
 package workqueue
 
 import (
-	"sync"
-
 	"github.com/podrig/podrig/internal/heap"
 	"github.com/podrig/podrig/internal/table"
 )
@@ -21,7 +19,7 @@ type ready[K comparable] struct {
 	plain     level[K] // priority 0, which is spared the table and the heap
 	levels    table.Map[int, *level[K]]
 	order     heap.Heap[*level[K]]
-	spare     sync.Pool
+	spare     spares[level[K]]
 	patience  int // the overtakes allowed; 0 for any number
 	overtakes int
 }
@@ -76,10 +74,8 @@ func (r *ready[K]) levelOf(priority int) *level[K] {
 	if known {
 		return l
 	}
-	if l, _ = r.spare.Get().(*level[K]); l == nil {
-		l = new(level[K])
-		l.place.Value = l
-	}
+	l = r.spare.get()
+	l.place.Value = l
 	r.levels.Set(priority, l)
 	r.order.Set(&l.place, ^int64(priority)) // highest first; negation could overflow
 	return l
@@ -91,6 +87,6 @@ func (r *ready[K]) leave(e *entry[K]) {
 	if l.head == nil && l != &r.plain {
 		r.levels.Delete(e.priority)
 		r.order.Remove(&l.place)
-		r.spare.Put(l)
+		r.spare.put(l)
 	}
 }

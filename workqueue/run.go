@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -125,19 +126,19 @@ func (q *Queue[K]) conclude(ctx context.Context, h handout[K], err error) {
 func (q *Queue[K]) countFailure(key K, err error) (f Failure[K], wanted bool) {
 	q.lock()
 	defer q.unlock()
-	e, known := q.entries.Get(key)
+	e, known := q.entries.get(key)
 	if !known || e.removed {
 		return f, false
 	}
 	e.failed = true
-	e.attempts++
-	return Failure[K]{Key: key, Err: err, Attempts: e.attempts, FirstAdded: q.epoch.Add(e.firstAdded)}, true
+	e.attempts = min(e.attempts, math.MaxInt32-1) + 1
+	return Failure[K]{Key: key, Err: err, Attempts: int(e.attempts), FirstAdded: q.epoch.Add(e.firstAdded)}, true
 }
 
 func (q *Queue[K]) retryAfter(h handout[K], delay time.Duration) {
 	q.lock()
 	defer q.unlock()
-	e, known := q.entries.Get(h.key)
+	e, known := q.entries.get(h.key)
 	if !known || e.removed || q.shutDown {
 		return
 	}
@@ -155,7 +156,7 @@ func (q *Queue[K]) retryAfter(h handout[K], delay time.Duration) {
 func (q *Queue[K]) clearFailures(key K, givenUp bool) {
 	q.lock()
 	defer q.unlock()
-	e, known := q.entries.Get(key)
+	e, known := q.entries.get(key)
 	if !known || !e.failed {
 		return
 	}

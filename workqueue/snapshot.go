@@ -69,11 +69,11 @@ type KeySnapshot struct {
 // Snapshot reports every key. For metrics, Counts is cheaper.
 func (q *Queue[K]) Snapshot() Snapshot {
 	q.lock()
-	n := q.entries.Len()
+	n := q.entries.len
 	s := Snapshot{Counts: q.counts, Running: q.running, ShuttingDown: q.shutDown, Records: n, Keys: make([]KeySnapshot, 0, n)}
 	keys := make([]K, 0, n)
-	for key, e := range q.entries.All() {
-		keys, s.Keys = append(keys, key), append(s.Keys, q.describe(e))
+	for _, e := range q.entries.all() {
+		keys, s.Keys = append(keys, e.key), append(s.Keys, q.describe(e))
 	}
 	q.unlock()
 	for i, key := range keys { // a String method is user code
@@ -84,7 +84,7 @@ func (q *Queue[K]) Snapshot() Snapshot {
 }
 
 func (q *Queue[K]) describe(e *entry[K]) KeySnapshot {
-	k := KeySnapshot{Queued: e.queued, InWork: e.inWork, Attempts: e.attempts}
+	k := KeySnapshot{Queued: e.queued, InWork: e.inWork, Attempts: int(e.attempts)}
 	if e.timer.Queued() {
 		at := q.epoch.Add(time.Duration(q.timers.Key(&e.timer)))
 		if e.delayed {

@@ -92,7 +92,7 @@ func (q *Queue[K]) ShuttingDown() bool {
 
 func (q *Queue[K]) shut() {
 	q.shutDown = true
-	for _, e := range q.entries.All() {
+	for _, e := range q.entries.all() {
 		q.undelay(e)
 		q.settle(e)
 	}

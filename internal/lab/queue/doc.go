@@ -1,0 +1,3 @@
+// Package queue measures workqueue beside the queues of client-go and
+// controller-runtime. Compare with benchstat -col /impl.
+package queue
