@@ -5,10 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"reflect"
-	"regexp"
-	"strconv"
 
 	yamlv3 "go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding"
@@ -70,9 +67,11 @@ func checkKind(doc []byte, apiVersion, kind string) error {
 
 func unmarshalStrict[T any](doc []byte, into *T) error {
 	problems, err := kjson.UnmarshalStrict(doc, into)
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Type.Kind() == reflect.String &&
-		(mismatch.Value == "number" || mismatch.Value == "bool") {
-		return fmt.Errorf("%s: found a %s where a string belongs; put the value in quotes", mismatch.Field, mismatch.Value)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		if mismatch.Type.Kind() == reflect.String && (mismatch.Value == "number" || mismatch.Value == "bool") {
+			return fmt.Errorf("%s: found a %s where a string belongs; put the value in quotes", mismatch.Field, mismatch.Value)
+		}
+		return fmt.Errorf("%s: found %s, want %s", mismatch.Field, mismatch.Value, mismatch.Type)
 	}
 	if err != nil {
 		return err
@@ -99,6 +98,9 @@ func toJSON(data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if expandedSize(doc, map[*yamlv3.Node]int{}) > MaxManifestSize {
+		return nil, fmt.Errorf("with its aliases expanded, the file is larger than the limit of %d MiB", MaxManifestSize>>20)
+	}
 	if err := checkScalars(doc.Content[0], ""); err != nil {
 		return nil, err
 	}
@@ -109,71 +111,4 @@ func toJSON(data []byte) ([]byte, error) {
 		text = append(bytes.Repeat([]byte("\n"), len(lines)-1), lines[len(lines)-1]...)
 	}
 	return yaml.YAMLToJSONStrict(text)
-}
-
-// lineBreak is what YAML 1.1 counts as one.
-var lineBreak = regexp.MustCompile("\r\n|[\r\n\u0085\u2028\u2029]")
-
-// onlyDocument returns the one document that is not empty.
-func onlyDocument(text []byte) (*yamlv3.Node, error) {
-	var found *yamlv3.Node
-	for decoder := yamlv3.NewDecoder(bytes.NewReader(text)); ; {
-		doc := new(yamlv3.Node)
-		switch err := decoder.Decode(doc); {
-		case errors.Is(err, io.EOF) && found == nil:
-			return nil, errors.New("the file is empty")
-		case errors.Is(err, io.EOF):
-			return found, nil
-		case err != nil:
-			return nil, err
-		case doc.Content[0].Tag == "!!null":
-		case found != nil:
-			return nil, fmt.Errorf("line %d: a second document begins; a file holds only one", doc.Line)
-		case doc.Content[0].Kind != yamlv3.MappingNode:
-			return nil, fmt.Errorf("line %d: want an object with an apiVersion and a kind", doc.Content[0].Line)
-		default:
-			found = doc
-		}
-	}
-}
-
-// checkScalars refuses the scalars whose text would change with no type error
-// to show for it: keys, which all become strings, and nulls, which become "".
-func checkScalars(node *yamlv3.Node, field string) error {
-	for i, child := range node.Content {
-		name, holdsText := "", true
-		if node.Kind == yamlv3.MappingNode {
-			if i%2 == 0 {
-				if !keyKeepsText(child) {
-					return fmt.Errorf("line %d: YAML does not read the key %s as text; put it in quotes", child.Line, child.Value)
-				}
-				continue
-			}
-			name = node.Content[i-1].Value
-			holdsText = name == "value" || field == "labels" || field == "annotations"
-		}
-		if holdsText && child.Tag == "!!null" && child.Value != "" {
-			return fmt.Errorf("line %d: YAML reads %s as no value; put it in quotes or remove it", child.Line, child.Value)
-		}
-		if err := checkScalars(child, name); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func keyKeepsText(key *yamlv3.Node) bool {
-	if key.Style != 0 {
-		return true
-	}
-	switch key.Value {
-	case "y", "Y", "yes", "Yes", "YES", "on", "On", "ON", "n", "N", "no", "No", "NO", "off", "Off", "OFF":
-		return false // the converter reads YAML 1.1, where these are booleans
-	case "true", "false":
-		return true
-	}
-	if n, err := strconv.Atoi(key.Value); err == nil {
-		return strconv.Itoa(n) == key.Value
-	}
-	return key.Tag != "!!int" && key.Tag != "!!float" && key.Tag != "!!bool" && key.Tag != "!!null"
 }

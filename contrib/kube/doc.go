@@ -3,7 +3,7 @@
 //
 // [DecodePod] reads a manifest. For package eviction, [EvictionPod] and
 // [EvictionResources] convert API objects, and [DecodeEvictionSettings] reads a
-// KubeletConfiguration file. For package
-// startupmonitor, there are a staticpod Codec for Pod manifests and a checker
-// over the kubelet's /pods.
+// KubeletConfiguration file. For package startupmonitor, [Codec] is a staticpod
+// Codec for Pod manifests, and [NewPodsChecker] judges a revision by the
+// kubelet's /pods.
 package kube

@@ -23,7 +23,6 @@ import (
 func EvictionPod(pod *v1.Pod, source eviction.Source) eviction.Pod {
 	requests := podRequests(&pod.Spec)
 	out := eviction.Pod{
-		ID:                cmp.Or(string(pod.UID), pod.Namespace+"/"+pod.Name),
 		Name:              pod.Name,
 		Namespace:         pod.Namespace,
 		Source:            source,
@@ -32,6 +31,7 @@ func EvictionPod(pod *v1.Pod, source eviction.Source) eviction.Pod {
 		QOS:               podQOS(&pod.Spec, requests),
 		GracePeriod:       podGracePeriod(&pod.Spec),
 	}
+	out.ID = cmp.Or(string(pod.UID), out.String())
 	addTo(requests, pod.Spec.Overhead)
 	out.Requests = EvictionResources(requests)
 	if pod.Spec.Priority != nil {
