@@ -93,7 +93,7 @@ func TestFailureCountsOfIdleKeysExpire(t *testing.T) {
 			q.Done(1)
 			time.Sleep(time.Minute - 1)
 			require.Equal(t, 1, q.NumRequeues(1))
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			synctest.Wait()
 			require.Equal(t, keep, q.NumRequeues(1) == 1)
 			require.Equal(t, keep, q.Snapshot().Records == 1)

@@ -64,10 +64,11 @@ func TestDeadlineOnlyMovesEarlier(t *testing.T) {
 			t0 := time.Now()
 			var deadlines []time.Duration
 			w, _ := start(t, config{}, func(ctx context.Context, p lifecycle.Phase, c call) (result, error) {
-				if p == lifecycle.Syncing {
+				switch p {
+				case lifecycle.Syncing:
 					<-ctx.Done()
 					assert.ErrorIs(t, context.Cause(ctx), lifecycle.ErrSuperseded)
-				} else if p == lifecycle.Terminating {
+				case lifecycle.Terminating:
 					deadlines = append(deadlines, c.Deadline.Sub(t0)/time.Second)
 					select {
 					case <-ctx.Done():
