@@ -1,0 +1,17 @@
+// Package ctrlqueue puts podrig's workqueue under a controller-runtime controller.
+//
+// A controller accepts any of client-go's queues from its NewQueue option, but
+// silently drops the priorities unless the queue is a [priorityqueue.PriorityQueue].
+// [Queue] is one. As in controller-runtime's own, duplicates merge to the highest
+// priority and the earliest time, and no key is handed out after a shutdown.
+//
+// It differs from controller-runtime's in that:
+//
+//   - Low priorities age, so the objects of an initial list are reconciled even
+//     while events keep coming. Config.NoAging turns that off.
+//   - A key that is added while in work takes its place in line at Done.
+//   - A rate-limited add of a key that is already waiting does not consult the
+//     limiter, and the failure counts of idle keys expire.
+//   - ShutDownWithDrain works.
+//   - It reports to Config.Hooks, not to controller-runtime's workqueue metrics.
+package ctrlqueue

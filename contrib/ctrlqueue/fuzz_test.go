@@ -1,0 +1,90 @@
+package ctrlqueue_test
+
+import (
+	"math/rand/v2"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	clientqueue "k8s.io/client-go/util/workqueue"
+
+	"github.com/podrig/podrig/workqueue"
+)
+
+type queue = clientqueue.TypedRateLimitingInterface[int]
+
+// FuzzAgainstClientGo leaves out the three documented differences: a stray Done,
+// AddRateLimited of a waiting key, and expiry. Each side has its default limiter.
+func FuzzAgainstClientGo(f *testing.F) {
+	random := rand.NewChaCha8([32]byte{})
+	for range 30 {
+		script := make([]byte, 600)
+		_, _ = random.Read(script)
+		f.Add(script)
+	}
+	f.Fuzz(func(t *testing.T, script []byte) {
+		synctest.Test(t, func(t *testing.T) {
+			const keys = 5
+			ours, err := workqueue.New(workqueue.Config[int]{NoFailureExpiry: true})
+			require.NoError(t, err)
+			theirs := clientqueue.NewTypedRateLimitingQueue(clientqueue.DefaultTypedControllerRateLimiter[int]())
+			both := func(do func(queue)) { do(ours); do(theirs); synctest.Wait() }
+			defer both(queue.ShutDown)
+			var inWork [keys]bool
+			var consults, drains int
+			drained := map[queue]chan struct{}{ours: make(chan struct{}, 1), theirs: make(chan struct{}, 1)}
+			for ; len(script) >= 3; script = script[3:] {
+				key, arg := int(script[1]%keys), script[2]
+				switch op := script[0] % 10; {
+				case op == 0:
+					both(func(q queue) { q.Add(key) })
+				case op == 1:
+					both(func(q queue) { q.AddAfter(key, time.Duration(int(arg%16)-2)*time.Millisecond) })
+				case op == 2 && consults < 100: // past the burst, their bucket rounds floats
+					before := ours.NumRequeues(key)
+					if ours.AddRateLimited(key); ours.NumRequeues(key) != before {
+						consults++
+						theirs.AddRateLimited(key)
+					} else {
+						require.True(t, waiting(ours, key), "the limiter was skipped for a key that is not waiting")
+					}
+				case (op == 3 || op == 4) && (theirs.Len() > 0 || theirs.ShuttingDown()):
+					want, wantShutDown := theirs.Get()
+					got, shutDown := ours.Get()
+					require.Equal(t, want, got)
+					require.Equal(t, wantShutDown, shutDown)
+					inWork[got] = inWork[got] || !shutDown
+				case (op == 5 || op == 6) && inWork[key]:
+					inWork[key] = false
+					both(func(q queue) { q.Done(key) })
+				case op == 7:
+					both(func(q queue) { q.Forget(key) })
+				case op == 8:
+					time.Sleep(time.Duration(arg%16) * time.Millisecond)
+				case op == 9 && arg < 4:
+					both(queue.ShutDown)
+				case op == 9 && arg < 12 && drains == 0: // client-go wakes only one
+					drains++
+					both(func(q queue) { go func() { q.ShutDownWithDrain(); drained[q] <- struct{}{} }() })
+				}
+				// client-go orders delays that end together arbitrarily, so keep them apart.
+				time.Sleep(time.Nanosecond)
+				synctest.Wait()
+				require.Equal(t, theirs.Len(), ours.Len())
+				require.Equal(t, theirs.NumRequeues(key), ours.NumRequeues(key))
+				require.Equal(t, theirs.ShuttingDown(), ours.ShuttingDown())
+				require.Len(t, drained[ours], len(drained[theirs]))
+			}
+		})
+	})
+}
+
+func waiting(q *workqueue.Queue[int], key int) bool {
+	for _, k := range q.Snapshot().Keys {
+		if k.Key == string(rune('0'+key)) {
+			return k.Queued || !k.Due.IsZero()
+		}
+	}
+	return false
+}
