@@ -88,8 +88,8 @@ func TestEveryStepFailsInTurn(t *testing.T) {
 			}
 			t.Run(faultName+", "+lossName, func(t *testing.T) {
 				for n := 1; n <= 3; n++ { // a first install, a promotion, a fallback
-					step := 0
-					for cutOff(t, n, step, fault, keep) {
+					files, step := diskBefore(t, n), 0
+					for cutOff(t, files, n, step, fault, keep) {
 						step++
 					}
 					require.Greater(t, step, 40)
@@ -99,29 +99,42 @@ func TestEveryStepFailsInTurn(t *testing.T) {
 	}
 }
 
-// cutOff reports whether the rollout of n got as far as the step.
-func cutOff(t *testing.T, n, step int, fault func(int, bool) bool, keep func(string) bool) bool {
-	const livePath, monitorPath = "/etc/manifests/app-pod.yaml", "/etc/manifests/app-startup-monitor-pod.yaml"
-	disk := &memFS{root: newDir()}
-	layout := staticpod.Layout{TargetName: "app", ManifestsDir: "/etc/manifests", ResourceDir: "/etc/resources"}
+const (
+	memManifests = "/etc/manifests"
+	livePath     = memManifests + "/app-pod.yaml"
+	monitorPath  = memManifests + "/app-startup-monitor-pod.yaml"
+)
+
+func openMem(t *testing.T, disk *memFS) *staticpod.Store {
+	layout := staticpod.Layout{TargetName: "app", ManifestsDir: memManifests, ResourceDir: "/etc/resources"}
 	store, err := staticpod.New(layout, startupmonitortest.JSONCodec{}, staticpod.Config{Hooks: staticpod.Hooks{
-		OnDamagedState: func(_ string, cause error) { t.Errorf("revision %d, step %d: torn state: %v", n, step, cause) },
+		OnDamagedState: func(_ string, cause error) { t.Errorf("torn state: %v", cause) },
 	}})
 	require.NoError(t, err)
 	store.SetFileSystem(disk)
+	return store
+}
+
+// diskBefore returns the files from which revision n is rolled out.
+func diskBefore(t *testing.T, n int) *node {
+	disk := &memFS{root: newDir()}
 	for before := 1; before < n; before++ {
-		require.NoError(t, roll(t.Context(), store, before))
-	}
-	if n > 1 {
+		require.NoError(t, roll(t.Context(), openMem(t, disk), before))
 		require.NoError(t, disk.Create(monitorPath, nil))
-		require.NoError(t, disk.Sync(layout.ManifestsDir))
 	}
+	return disk.root
+}
+
+// cutOff reports whether the rollout of n got as far as the step.
+func cutOff(t *testing.T, files *node, n, step int, fault func(int, bool) bool, keep func(string) bool) bool {
+	disk := &memFS{root: files.syncedCopy()}
+	store := openMem(t, disk)
 	var seen *node
 	check := func() {
 		if n == 1 && disk.find(livePath) == nil {
 			return
 		}
-		for name := range disk.find(layout.ManifestsDir).entries {
+		for name := range disk.find(memManifests).entries {
 			if name != "app-pod.yaml" && name != "app-startup-monitor-pod.yaml" && !strings.HasPrefix(name, ".") {
 				t.Fatalf("revision %d, step %d: the kubelet would read %s", n, step, name)
 			}
@@ -142,7 +155,7 @@ func cutOff(t *testing.T, n, step int, fault func(int, bool) bool, keep func(str
 		}
 		return nil
 	}
-	err = roll(t.Context(), store, n)
+	err := roll(t.Context(), store, n)
 	disk.fault = nil
 	if keep != nil {
 		disk.root.powerCut("", keep)

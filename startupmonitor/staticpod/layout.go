@@ -44,7 +44,7 @@ func (l Layout) Args() []string {
 
 func (l *Layout) complete() error {
 	check := conf.For("staticpod: Layout")
-	if ok, _ := regexp.MatchString(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`, l.TargetName); !ok {
+	if ok, _ := regexp.MatchString(`^[A-Za-z0-9][A-Za-z0-9._-]*$`, l.TargetName); !ok || len(l.TargetName) > 128 {
 		check.Fail("TargetName", fmt.Sprintf("is %q; want up to 128 letters, digits, dots, dashes and underscores, with a letter or digit first", l.TargetName))
 	}
 	absolute := func(field string, path *string) {

@@ -20,6 +20,15 @@ type node struct {
 
 func newDir() *node { return &node{entries: map[string]*node{}, syncedEntries: map[string]*node{}} }
 
+func (n *node) syncedCopy() *node {
+	c := &node{data: n.data, syncedData: n.data, link: n.link, entries: maps.Clone(n.entries)}
+	for name, child := range n.entries {
+		c.entries[name] = child.syncedCopy()
+	}
+	c.syncedEntries = maps.Clone(c.entries)
+	return c
+}
+
 // memFS is a file system that can lose what was not synced. Its fault is asked
 // before each step, and told whether the step needs space.
 type memFS struct {
