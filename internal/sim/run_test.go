@@ -1,0 +1,137 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"hash/fnv"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// violation opens the message of a check that failed.
+type violation string
+
+const (
+	staleStatus   violation = "a stale status was called fresh"
+	doubleStart   violation = "a container started twice"
+	doubleAttach  violation = "an exclusive volume was on two nodes"
+	staticEvicted violation = "a static pod was evicted"
+	earlyDrain    violation = "a drain ended with work in flight"
+	tornManifest  violation = "a manifest was torn"
+	notConverged  violation = "the node did not converge"
+	recordLeft    violation = "a record was left"
+	goroutineLeft violation = "a goroutine was left"
+	brokenPromise violation = "a package broke its contract"
+)
+
+// run is what all parts of one seed share.
+type run struct {
+	seed   uint64
+	dir    string
+	bubble string
+	began  time.Time
+	tally
+
+	reporting  sync.Mutex
+	violations []string
+}
+
+// violate keeps the first violation of each kind. The run goes on.
+func (r *run) violate(v violation, format string, args ...any) {
+	r.reporting.Lock()
+	defer r.reporting.Unlock()
+	if !slices.ContainsFunc(r.violations, func(s string) bool { return strings.HasPrefix(s, string(v)) }) {
+		r.violations = append(r.violations, fmt.Sprintf("%s, at %v: %s", v, time.Since(r.began), fmt.Sprintf(format, args...)))
+	}
+}
+
+// ok reports an error that no injected fault explains.
+func (r *run) ok(err error) bool {
+	if err != nil {
+		r.violate(brokenPromise, "%v", err)
+	}
+	return err == nil
+}
+
+// coarse is true for the seeds in which things happen on a grid of instants,
+// and so tie with each other and with timers.
+func (r *run) coarse() bool { return r.seed%4 == 0 }
+
+const grid = 250 * time.Millisecond
+
+// dice belong to one goroutine, so that no other changes what they roll.
+type dice struct {
+	*rand.Rand
+	coarse bool
+}
+
+func (r *run) dice(name string) dice {
+	hash := fnv.New64a()
+	hash.Write([]byte(name))
+	return dice{rand.New(rand.NewPCG(r.seed, hash.Sum64())), r.coarse()}
+}
+
+func (d dice) chance(p float64) bool { return d.Float64() < p }
+
+// upTo returns a positive duration.
+func (d dice) upTo(limit time.Duration) time.Duration {
+	n := time.Duration(d.Int64N(int64(limit)))
+	if d.coarse {
+		return n.Truncate(grid) + grid
+	}
+	return n + 1
+}
+
+// pause sleeps for up to limit, and reports whether ctx is still live.
+func (d dice) pause(ctx context.Context, limit time.Duration) bool { return sleep(ctx, d.upTo(limit)) }
+
+func pick[T any](d dice, from ...T) T { return from[d.IntN(len(from))] }
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// crew is a set of goroutines that are told to stop together.
+type crew struct {
+	run    *run
+	ctx    context.Context
+	cancel context.CancelFunc
+	group  sync.WaitGroup
+}
+
+func (r *run) crew(ctx context.Context) *crew {
+	c := &crew{run: r}
+	c.ctx, c.cancel = context.WithCancel(ctx)
+	return c
+}
+
+func (c *crew) start(name string, actor func(context.Context, dice)) {
+	c.group.Go(func() { actor(c.ctx, c.run.dice(name)) })
+}
+
+// stop reports whether all returned within limit.
+func (c *crew) stop(limit time.Duration) bool {
+	c.cancel()
+	waiting, done := context.WithCancel(context.Background())
+	go func() {
+		c.group.Wait()
+		done()
+	}()
+	return !sleep(waiting, limit)
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
