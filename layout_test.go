@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 
@@ -45,7 +46,11 @@ func mayImport(from, to string) bool {
 	fromTop, _, _ := strings.Cut(from, "/")
 	toTop, _, _ := strings.Cut(to, "/")
 	switch {
+	case fromTop == "examples": // so that a copy builds in any module
+		return !slices.Contains(strings.Split(to, "/"), "internal") && toTop != "examples"
 	case toTop == "internal":
+		return true
+	case strings.HasSuffix(from, "test") && fromTop == toTop: // fakes serve all of their package's tree
 		return true
 	case fromTop == "pleg" && to == "podcache":
 		return true
@@ -67,4 +72,11 @@ func TestImportsRunOneWay(t *testing.T) {
 			assert.False(t, forTests, "%s imports %s, which programs and vendor folders should not need", from, imported)
 		}
 	}
+}
+
+func TestExampleTestsCanBeCopied(t *testing.T) {
+	listed := goCommand(t, "list", "-f", `{{join .TestImports " "}} {{join .XTestImports " "}}`, "./examples/...")
+	require.Contains(t, listed, "testing/synctest")
+	require.NotContains(t, listed, "/internal/")
+	require.NotContains(t, listed, "testify")
 }
