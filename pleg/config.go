@@ -19,10 +19,11 @@ type Config struct {
 	// UnhealthyAfter is how long List may go without success. Default 3m.
 	UnhealthyAfter time.Duration
 
-	// Parallelism bounds the inspects that are neither stuck nor for a
-	// GetNewerThan. Default 16.
+	// Parallelism is the number of slots for inspects, of which a GetNewerThan
+	// needs none. Default 16. Only inspects that hang lead to more: see podcache.
 	Parallelism int
-	// SlowAfter is how long an inspect runs before it counts as stuck. Default 1s.
+	// SlowAfter is how long an inspect runs before it counts as stuck. Default
+	// 1s, and at most InspectTimeout.
 	SlowAfter time.Duration
 
 	// ListTimeout limits each call of List. Default 1m.
@@ -48,7 +49,8 @@ type Config struct {
 	Hooks  Hooks
 }
 
-// Hooks are optional, and for metrics.
+// Hooks are optional, and for metrics. A hook may use the Generator, but must not
+// wait for a list or an inspect: the one that it reports ends only when it returns.
 type Hooks struct {
 	// OnRelist follows each list, with the number of pods that it found changed.
 	OnRelist func(took time.Duration, changed int, err error)

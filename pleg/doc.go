@@ -10,7 +10,9 @@
 // Freshness, parallelism and retries are those of
 // [github.com/podrig/podrig/podcache]. A failed list removes nothing, and a
 // failed inspect keeps the last good status. An inspect that hangs gives up its
-// slot, shows as stuck in [Generator.Snapshot], and leaves Healthy alone.
+// slot, shows as stuck in [Generator.Snapshot], and leaves Healthy alone. Any
+// number of them hold up no wait on another pod, and its events by about
+// Config.SlowAfter when they begin to hang. Their retries hold up nothing.
 //
 // # Events
 //
@@ -25,7 +27,8 @@
 //	exited             absent    removed
 //	any other state    absent    died, with ExitUnknown, then removed
 //
-// Any other difference gives one [PodChanged], unless it comes with one of these.
+// Any other difference gives one [PodChanged], unless it comes with one of these
+// or the subscriber has yet to read an earlier event of the pod.
 //
 // # Slow subscribers
 //

@@ -90,7 +90,8 @@ func (g *Generator) Run(ctx context.Context) error {
 
 // WaitForSync returns nil once a list has succeeded and each of its pods has
 // been stored, has failed its inspect or is stuck. All then shows what an agent
-// can adopt; a pod that failed or is stuck follows with an event.
+// can adopt; a pod that failed or is stuck follows with an event. However many
+// inspects hang, they add about twice SlowAfter.
 func (g *Generator) WaitForSync(ctx context.Context) error {
 	return wrap(g.refresher.WaitForSync(ctx))
 }

@@ -117,28 +117,31 @@ func TestHungInspectsHoldUpOnlyTheirOwnPods(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rt := newRuntime()
 		var hung []pleg.PodID
-		for i := range 100 {
+		for i := range 1000 {
 			hung = append(hung, podID(i))
 			rt.StartContainer(podID(i), "app")
 		}
-		rt.StartContainer("healthy", "app")
+		rt.StartContainer("well", "app")
 		faulty := withFaults(t, rt, plegtest.FaultConfig{HangRate: 1, Match: func(op plegtest.Op, pod pleg.PodID) bool {
-			return op == plegtest.OpInspect && pod != "healthy"
+			return op == plegtest.OpInspect && pod != "well"
 		}})
 		faulty.SetEnabled(true)
-		g, sub := start(t, polled{faulty}, pleg.Config{})
-		require.NoError(t, g.WaitForSync(t.Context()))
+		g, sub := start(t, polled{faulty}, pleg.Config{UnhealthyAfter: 10 * time.Second})
+		sleep(1500 * time.Millisecond)
+		assert.Equal(t, []pleg.EventType{pleg.ContainerStarted}, unreadTypes(sub), "the pod that sorts last")
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		require.NoError(t, g.WaitForSync(ctx))
 		assert.Len(t, maps.Collect(g.All()), 1)
 		assert.Equal(t, hung, g.Snapshot().Stuck)
-		unread(sub)
 
-		for range 40 {
-			id := rt.StartContainer("healthy", "job")
+		for range 8 { // on through the timeouts, and the retries
+			id := rt.StartContainer("well", "job")
 			sleep(time.Second)
 			require.Equal(t, []pleg.EventType{pleg.ContainerStarted}, unreadTypes(sub))
 			rt.RemoveContainer(id)
 			begun := time.Now()
-			_, err := g.GetNewerThan(t.Context(), "healthy", begun)
+			_, err := g.GetNewerThan(t.Context(), "well", begun)
 			require.NoError(t, err)
 			require.Zero(t, time.Since(begun))
 			sleep(5 * time.Second)

@@ -17,20 +17,25 @@ func (s source) Changed(ctx context.Context) ([]PodID, error) {
 	}
 	s.listSucceeded()
 
-	unmatched := make(map[PodID]*Pod, len(pods))
+	places := make(map[PodID]int, len(pods))
 	for i := range pods {
-		unmatched[pods[i].ID] = &pods[i]
+		places[pods[i].ID] = i
 	}
 	var changed []PodID
+	held := make([]bool, len(pods))
 	for id, stored := range s.cache.All() {
-		if pod := unmatched[id]; pod == nil || !pod.matches(&stored) {
+		i, listed := places[id]
+		if listed {
+			held[i] = true
+		}
+		if !listed || !pods[i].matches(&stored) {
 			changed = append(changed, id)
 		}
-		delete(unmatched, id)
 	}
-	for id, pod := range unmatched {
-		if id != "" && !pod.matches(&PodStatus{}) {
-			changed = append(changed, id)
+	for i := range pods {
+		// Of a pod that is listed twice, the last counts.
+		if pod := &pods[i]; !held[i] && places[pod.ID] == i && pod.ID != "" && !pod.matches(&PodStatus{}) {
+			changed = append(changed, pod.ID)
 		}
 	}
 	slices.Sort(changed)

@@ -1,9 +1,9 @@
 package podcache
 
 import (
-	"container/list"
 	"context"
 	"iter"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,7 +36,7 @@ type Config[K comparable, V any] struct {
 // reading a value that is fresh enough takes no lock.
 type Cache[K comparable, V any] struct {
 	clock   clock.Clock
-	epoch   time.Time // the origin of the waiters' heap keys
+	epoch   time.Time // the origin of the heap keys that are times
 	onStore func(Change[K, V])
 
 	// These are read freely, and written under mu.
@@ -45,7 +45,6 @@ type Cache[K comparable, V any] struct {
 
 	mu         sync.Mutex // guards the Refresher too
 	seq        uint64
-	order      list.List // every entry, oldest first
 	values     int
 	tombstones heap.Heap[*entry[K, V]] // the valid ones, by when they were stored
 	unheld     unheld
@@ -67,10 +66,8 @@ func New[K comparable, V any](cfg Config[K, V]) (*Cache[K, V], error) {
 // Get returns the last good value of key, however old. Without one, the error
 // is ErrNotFound or ErrNotLoaded.
 func (c *Cache[K, V]) Get(key K) (V, error) {
-	if e := c.entry(key); e != nil {
-		if r := e.record.Load(); r.present {
-			return r.value, nil
-		}
+	if e := c.entry(key); e != nil && e.present {
+		return e.value, nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -88,10 +85,8 @@ func (c *Cache[K, V]) Get(key K) (V, error) {
 func (c *Cache[K, V]) GetNewerThan(ctx context.Context, key K, t time.Time) (V, error) {
 	// Read before the record, so that every Invalidate that preceded it shows.
 	confirmed := c.confirmed.Load()
-	if e := c.entry(key); e != nil {
-		if r := e.record.Load(); r.freshness(confirmed).after(t) {
-			return r.result()
-		}
+	if e := c.entry(key); e != nil && e.freshness(confirmed).after(t) {
+		return e.result()
 	}
 	return c.wait(ctx, key, t)
 }
@@ -99,22 +94,12 @@ func (c *Cache[K, V]) GetNewerThan(ctx context.Context, key K, t time.Time) (V, 
 // All yields the values that the cache holds when the loop starts, longest-held
 // key first. The loop may use the cache.
 func (c *Cache[K, V]) All() iter.Seq2[K, V] {
-	type pair struct {
-		key   K
-		value *V
-	}
 	return func(yield func(K, V) bool) {
 		c.mu.Lock()
-		pairs := make([]pair, 0, c.values)
-		for el := c.order.Front(); el != nil; el = el.Next() {
-			e := el.Value.(*entry[K, V])
-			if r := e.record.Load(); r.present {
-				pairs = append(pairs, pair{e.key, &r.value})
-			}
-		}
+		entries := slices.Clone(c.entries.order)
 		c.mu.Unlock()
-		for _, p := range pairs {
-			if !yield(p.key, *p.value) {
+		for _, e := range entries {
+			if e != nil && e.present && !yield(e.key, e.value) {
 				return
 			}
 		}

@@ -11,9 +11,11 @@ import (
 type RefreshConfig struct {
 	// Period is the time from the start of one refresh to the next. Default 1s.
 	Period time.Duration
-	// Parallelism bounds the background loads that are not stuck. Default 16.
+	// Parallelism is the number of slots for background loads. Default 16. Only
+	// loads that hang lead to more: see the package documentation.
 	Parallelism int
-	// SlowAfter is how long a load runs before it counts as stuck. Default 1s.
+	// SlowAfter is how long a load runs before it counts as stuck. Default 1s,
+	// and at most LoadTimeout.
 	SlowAfter time.Duration
 
 	// ChangedTimeout limits each call of Changed. Default 1m.
@@ -35,7 +37,8 @@ type RefreshConfig struct {
 }
 
 // Hooks are optional, and for metrics. A call that is cut short because the
-// Refresher stops is not reported.
+// Refresher stops is not reported. A hook may use the cache, but must not wait
+// for a refresh or a load: the one that it reports ends only when it returns.
 type Hooks struct {
 	// OnRefresh follows each call of Changed, with the number of keys it named.
 	OnRefresh func(took time.Duration, changed int, err error)
@@ -50,6 +53,9 @@ func (cfg *RefreshConfig) complete() error {
 	check.Duration("SlowAfter", &cfg.SlowAfter, time.Second)
 	check.Duration("ChangedTimeout", &cfg.ChangedTimeout, time.Minute)
 	check.Duration("LoadTimeout", &cfg.LoadTimeout, 30*time.Second)
+	if !cfg.NoLoadTimeout {
+		cfg.SlowAfter = min(cfg.SlowAfter, cfg.LoadTimeout)
+	}
 	check.Backoff(&cfg.InitialBackoff, &cfg.MaxBackoff, 100*time.Millisecond, 10*time.Second)
 	cfg.Logger = conf.Logger(cfg.Logger)
 	return check.Err()

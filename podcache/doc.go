@@ -29,14 +29,24 @@
 // would have satisfied, keeps the last good value, and is retried with backoff.
 // The retries of a key that has no value end once Changed does not name it.
 //
-// A load that has run for SlowAfter is stuck, and gives up its slot. The keys
-// queued behind it are then loaded newest first, and they and all retries leave
-// a quarter of the slots to later changes. So any number of hung loads hold up
-// no waiter on another key, and a later change by at most SlowAfter. Only a key
-// that changes at the same time as many that hang takes its turn among them.
-//
 // Loads happen only during [Refresher.Run] or [Refresher.Step]. At other times
 // requests are kept, and waiters wait.
+//
+// # Loads that hang
+//
+// Hung loads hold up no waiter on another key, and the background load of
+// another key by about SlowAfter, however many they are.
+//
+// A load that has run for SlowAfter is stuck, and gives up its slot. Once
+// Parallelism loads have done so with no slot to spare, the queue is jammed.
+// Until it is empty, a load then keeps its slot for a sixteenth of SlowAfter,
+// and each that runs longer adds a slot. So the slots double for as long as
+// loads hang, and 1,000 hung keys add a third of SlowAfter to the wait. Loads
+// that would not hang are started with them, beyond Parallelism, so set
+// SlowAfter well above the time that a load takes when the source is busy.
+//
+// A key whose load failed while stuck is retried in a queue with Parallelism
+// slots of its own, so it takes none from other keys.
 //
 // # Memory
 //

@@ -1,11 +1,6 @@
 package podcache
 
-import (
-	"container/list"
-	"sync/atomic"
-
-	"github.com/podrig/podrig/internal/heap"
-)
+import "github.com/podrig/podrig/internal/heap"
 
 // maxTombstones bounds the deleted keys that are remembered while no
 // UpdateTime comes.
@@ -13,12 +8,12 @@ const maxTombstones = 4096
 
 // record is what is known of a key. Once published, it never changes.
 type record[V any] struct {
-	fresh   Stamp  // the latest read known to agree with it
 	stored  uint64 // the latest stamp given out when it was written
 	needs   uint64 // if not zero, it is invalid until a read this late is stored
-	floor   uint64 // older reads are refused, even though fresh may be older still
 	present bool
 	value   V
+	fresh   Stamp  // the latest read known to agree with it
+	floor   uint64 // older reads are refused, even though fresh may be older still
 }
 
 func (r *record[V]) invalid() bool { return r.needs != 0 }
@@ -38,10 +33,14 @@ func (r *record[V]) result() (V, error) {
 	return r.value, nil
 }
 
+// entry is a key's record in the index. Each write makes a new one, so that a
+// read follows one pointer.
 type entry[K comparable, V any] struct {
-	record    atomic.Pointer[record[V]]
-	key       K
-	place     *list.Element
+	key K
+	record[V]
+
+	// These change, under the cache's lock.
+	place     int // in index.order
 	tombstone heap.Item[*entry[K, V]]
 }
 
@@ -60,29 +59,24 @@ func (c *Cache[K, V]) entry(key K) *entry[K, V] {
 func (c *Cache[K, V]) current(key K) record[V] {
 	r := record[V]{fresh: c.unheld.fresh, stored: c.unheld.stored, floor: c.unheld.floor}
 	if e := c.entry(key); e != nil {
-		r = *e.record.Load()
+		r = e.record
 	}
 	r.fresh = r.freshness(c.confirmed.Load())
 	return r
 }
 
 func (c *Cache[K, V]) publish(key K, r record[V]) {
-	e := c.entry(key)
-	if e == nil {
-		e = &entry[K, V]{key: key}
-		e.tombstone.Value = e
-		e.place = c.order.PushBack(e)
-		e.record.Store(&r)
-		c.entries.add(e)
-	} else if e.record.Swap(&r).present {
-		c.values--
+	e := &entry[K, V]{key: key, record: r}
+	if old := c.entries.put(e); old != nil {
+		c.tombstones.Remove(&old.tombstone)
+		if old.present {
+			c.values--
+		}
 	}
 	if r.present {
 		c.values++
-	}
-	if r.present || r.invalid() {
-		c.tombstones.Remove(&e.tombstone)
-	} else {
+	} else if !r.invalid() {
+		e.tombstone.Value = e
 		c.tombstones.Set(&e.tombstone, int64(r.stored))
 	}
 }
@@ -98,7 +92,7 @@ func (c *Cache[K, V]) dropTombstones() {
 		}
 		e := oldest.Value
 		// The shared record takes over, and must claim no more than this one did.
-		r, shared := e.record.Load(), &c.unheld
+		r, shared := &e.record, &c.unheld
 		if shared.stored < confirmed.seq {
 			shared.fresh = *confirmed
 			shared.floor = max(shared.floor, confirmed.seq)
@@ -109,7 +103,6 @@ func (c *Cache[K, V]) dropTombstones() {
 		shared.stored = max(shared.stored, r.stored)
 		shared.floor = max(shared.floor, r.fresh.seq)
 		c.tombstones.Remove(oldest)
-		c.order.Remove(e.place)
 		c.entries.remove(e.key)
 	}
 }

@@ -6,16 +6,17 @@ import (
 	"sync/atomic"
 )
 
-// index finds a key's entry without a lock; writers hold the cache's. It is an
+// index finds a key's entry without a lock; all else needs the cache's. It is an
 // open-addressed table because a sync.Map, being a trie, misses the processor's
 // cache several times for each read once it is large.
 type index[K comparable, V any] struct {
-	seed       maphash.Seed
-	slots      atomic.Pointer[[]slot[K, V]] // a power of two, never full
-	live, used int
+	seed  maphash.Seed
+	slots atomic.Pointer[[]slot[K, V]] // a power of two, never full
+	order []*entry[K, V]               // one for each used slot, oldest key first; nil if removed
+	live  int
 }
 
-// slot is used once. A removal clears only its entry, so that probes pass it.
+// slot serves one key, once. A removal clears only its entry, so that probes pass it.
 type slot[K comparable, V any] struct {
 	hash  atomic.Uint64 // zero if unused
 	entry atomic.Pointer[entry[K, V]]
@@ -47,18 +48,26 @@ func (x *index[K, V]) find(key K) (*entry[K, V], *slot[K, V]) {
 	}
 }
 
-func (x *index[K, V]) add(e *entry[K, V]) {
+// put makes e its key's entry, and returns the one that it replaces, or nil.
+func (x *index[K, V]) put(e *entry[K, V]) *entry[K, V] {
+	if old, s := x.find(e.key); old != nil {
+		e.place, x.order[old.place] = old.place, e
+		s.entry.Store(e)
+		return old
+	}
 	slots := *x.slots.Load()
+	e.place, x.order = len(x.order), append(x.order, e)
 	place(slots, x.hash(e.key), e)
-	x.live++
-	if x.used++; x.used > len(slots)/4*3 {
+	if x.live++; len(x.order) > len(slots)/4*3 {
 		x.rebuild()
 	}
+	return nil
 }
 
 func (x *index[K, V]) remove(key K) {
-	if _, s := x.find(key); s != nil {
+	if e, s := x.find(key); e != nil {
 		s.entry.Store(nil)
+		x.order[e.place] = nil
 		x.live--
 	}
 	if x.live < len(*x.slots.Load())/minSlots-1 {
@@ -66,7 +75,8 @@ func (x *index[K, V]) remove(key K) {
 	}
 }
 
-// rebuild leaves the old slots as they are, for the readers that are in them.
+// rebuild leaves the old slots as they are. A reader that is still in them sees
+// the entries of a moment within its call.
 func (x *index[K, V]) rebuild() {
 	old, slots := *x.slots.Load(), make([]slot[K, V], max(minSlots, 1<<bits.Len(uint(2*x.live))))
 	for i := range old {
@@ -74,7 +84,13 @@ func (x *index[K, V]) rebuild() {
 			place(slots, old[i].hash.Load(), e)
 		}
 	}
-	x.used = x.live
+	order := make([]*entry[K, V], 0, x.live)
+	for _, e := range x.order {
+		if e != nil {
+			e.place, order = len(order), append(order, e)
+		}
+	}
+	x.order = order
 	x.slots.Store(&slots)
 }
 

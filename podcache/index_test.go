@@ -14,7 +14,7 @@ func TestIndexGrowsAndShrinksUnderAReader(t *testing.T) {
 	var x index[int, int]
 	x.init()
 	kept := &entry[int, int]{key: -1}
-	x.add(kept)
+	x.put(kept)
 	var reader sync.WaitGroup
 	var done atomic.Bool
 	defer reader.Wait()
@@ -29,15 +29,17 @@ func TestIndexGrowsAndShrinksUnderAReader(t *testing.T) {
 	})
 	for range 2 {
 		for key := range burst {
-			x.add(&entry[int, int]{key: key})
+			x.put(&entry[int, int]{key: key})
 		}
 		for key := range burst {
 			e, _ := x.find(key)
 			require.Equal(t, key, e.key)
+			require.Same(t, e, x.order[e.place])
 			x.remove(key)
 			e, _ = x.find(key)
 			require.Nil(t, e)
 		}
 		assert.LessOrEqual(t, len(*x.slots.Load()), 2*minSlots)
+		assert.LessOrEqual(t, cap(x.order), 2*minSlots)
 	}
 }

@@ -16,40 +16,13 @@ type job[K comparable] struct {
 	load   *load[K] // in flight
 	lane   *lane[K] // where it is queued
 	item   heap.Item[*job[K]]
-	asked  uint64 // the latest stamp given out when it joined the front lane
 	timer  alarm.Slot
 	rounds []*round
 
 	failures int // in a row
 	lastErr  error
 	retryAt  time.Time
-}
-
-// lane is a queue for the slots of background loads.
-type lane[K comparable] struct {
-	queue heap.Heap[*job[K]]
-	slots int // held now
-}
-
-func (l *lane[K]) first() *job[K] {
-	if item, _ := l.queue.Min(); item != nil {
-		return item.Value
-	}
-	return nil
-}
-
-// queueIn moves j to l, behind every job of the same or a higher priority.
-func (j *job[K]) queueIn(l *lane[K], priority uint64) {
-	j.dequeue()
-	j.lane = l
-	l.queue.Set(&j.item, -int64(priority))
-}
-
-func (j *job[K]) dequeue() {
-	if j.lane != nil {
-		j.lane.queue.Remove(&j.item)
-		j.lane = nil
-	}
+	hung     bool // the latest failure took SlowAfter or longer
 }
 
 // needs is why a key may have to be loaded.
@@ -64,7 +37,7 @@ func (n needs) load() bool { return n.invalid || n.urgent }
 
 func (r *Refresher[K, V]) needsOf(key K) (n needs) {
 	if e := r.cache.entry(key); e != nil {
-		n.invalid = e.record.Load().invalid()
+		n.invalid = e.invalid()
 	}
 	if w := r.cache.firstWaiter(key); w != nil {
 		n.awaited, n.awaitsAt, n.urgent = true, w.t, !w.t.After(r.cache.clock.Now())
@@ -118,6 +91,8 @@ func (r *Refresher[K, V]) plan(j *job[K]) {
 		return
 	}
 
+	now := r.cache.clock.Now()
+	due := len(j.rounds) > 0 || !now.Before(j.retryAt)
 	wake, timed := n.awaitsAt, n.awaited
 	switch {
 	case !n.invalid && !n.awaited:
@@ -125,10 +100,11 @@ func (r *Refresher[K, V]) plan(j *job[K]) {
 		r.jobOrder.Remove(j.place)
 	case !n.invalid || j.lane != nil:
 	case j.failures == 0:
-		j.asked = r.cache.seq
-		j.queueIn(&r.front, 0)
-	case len(j.rounds) > 0 || !r.cache.clock.Now().Before(j.retryAt):
-		j.queueIn(&r.backlog, 0)
+		r.queueIn(&r.usual, j, now)
+	case due && j.hung:
+		r.queueIn(&r.hung, j, now)
+	case due: // changes go first, but not for ever
+		r.queueIn(&r.usual, j, now.Add(r.cfg.MaxBackoff))
 	case !timed || j.retryAt.Before(wake):
 		wake, timed = j.retryAt, true
 	}
@@ -141,23 +117,4 @@ func (r *Refresher[K, V]) plan(j *job[K]) {
 		defer r.mu.Unlock()
 		r.replan(j.key)
 	})
-}
-
-// dispatch fills the free slots. The backlog, which is likely to hang, leaves
-// some to the front lane; in return it always gets one.
-func (r *Refresher[K, V]) dispatch() {
-	slots := r.cfg.Parallelism
-	backlogSlots := max(1, slots*3/4)
-	for r.shift != nil && r.front.slots+r.backlog.slots < slots {
-		front, back := r.front.first(), r.backlog.first()
-		starved := r.backlog.slots == 0 && slots > 1
-		switch {
-		case back != nil && (starved || front == nil && r.backlog.slots < backlogSlots):
-			r.start(back, &r.backlog)
-		case front != nil:
-			r.start(front, &r.front)
-		default:
-			return
-		}
-	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/internal/heap"
 )
 
 // shift is a stretch of time in which loads may run. Run and any number of
@@ -43,6 +44,8 @@ func (r *Refresher[K, V]) leave(sh *shift) {
 	for j := range r.allJobs() {
 		j.timer.Stop()
 	}
+	r.usual.rest()
+	r.hung.rest()
 	r.mu.Unlock()
 	sh.cancel()
 	sh.loads.Wait()
@@ -51,27 +54,21 @@ func (r *Refresher[K, V]) leave(sh *shift) {
 // load is one call of Load, and the callbacks that follow it.
 type load[K comparable] struct {
 	stamp  Stamp
-	slot   *lane[K] // nil for a waiter's load, and for a stuck one
+	lane   *lane[K]            // nil for a waiter's load
+	slot   heap.Item[*load[K]] // queued while it holds one of the lane's slots
 	slow   *alarm.Timer
 	stuck  bool
 	stored bool
 }
 
-func (l *load[K]) freeSlot() {
-	if l.slot != nil {
-		l.slot.slots--
-		l.slot = nil
-	}
-}
-
-func (r *Refresher[K, V]) start(j *job[K], slot *lane[K]) {
+func (r *Refresher[K, V]) start(j *job[K], from *lane[K]) {
 	j.dequeue()
 	j.timer.Stop()
-	if slot != nil {
-		slot.slots++
+	l, sh := &load[K]{stamp: r.cache.begin(), lane: from}, r.shift
+	j.load, l.slot.Value = l, l
+	if from != nil {
+		from.holders.Set(&l.slot, r.cache.offset(l.stamp.at))
 	}
-	l, sh := &load[K]{stamp: r.cache.begin(), slot: slot}, r.shift
-	j.load = l
 	l.slow = alarm.At(r.cache.clock, l.stamp.at.Add(r.cfg.SlowAfter), func() { r.markStuck(j, l) })
 	ctx, cancel := r.limit(sh.ctx, r.cfg.LoadTimeout, r.cfg.NoLoadTimeout)
 	sh.loads.Go(func() {
@@ -94,13 +91,6 @@ func (r *Refresher[K, V]) markStuck(j *job[K], l *load[K]) {
 	}
 	l.stuck = true
 	j.settle(nil, func(rd *round) bool { return rd == r.synced })
-	if l.slot == &r.front {
-		// Those that are queued behind it may hang too, so the newest go first.
-		for queued := r.front.first(); queued != nil; queued = r.front.first() {
-			queued.queueIn(&r.backlog, queued.asked)
-		}
-	}
-	l.freeSlot()
 	r.dispatch()
 }
 
@@ -134,7 +124,11 @@ func (r *Refresher[K, V]) finish(j *job[K], l *load[K], value V, err error, stop
 	} else {
 		j.failures++
 		j.lastErr, j.retryAt = err, c.clock.Now().Add(r.backoff.Delay(j.failures))
-		c.invalidate(j.key, l.stamp)
+		j.hung = took >= r.cfg.SlowAfter
+		// A retry is no news of the key, so it does not outdate a Changed in progress.
+		if !r.needsOf(j.key).invalid {
+			c.invalidate(j.key, l.stamp)
+		}
 		c.release(j.key, l.stamp, value, failure)
 	}
 	r.mu.Unlock()
@@ -161,7 +155,12 @@ func (r *Refresher[K, V]) end(j *job[K], served func(*round) bool, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	j.load.slow.Stop()
-	j.load.freeSlot()
+	if l := j.load; l.slot.Queued() {
+		l.lane.holders.Remove(&l.slot)
+		if r.cache.clock.Since(l.stamp.at) >= r.cfg.SlowAfter { // it ended before its timer was seen
+			l.lane.overruns++
+		}
+	}
 	j.load = nil
 	j.settle(err, served)
 	r.plan(j)

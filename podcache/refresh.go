@@ -73,7 +73,7 @@ func (r *Refresher[K, V]) apply(changed []K, s Stamp) {
 	for j := range r.allJobs() {
 		// Changed did not name it, so it does not exist. Left alone, a key
 		// that the source rejects would be retried for ever.
-		if rec := c.current(j.key); j.failures > 0 && j.load == nil && !rec.present && max(rec.needs, rec.stored) < s.seq {
+		if rec := c.current(j.key); j.failures > 0 && !rec.present && max(rec.needs, rec.stored) < s.seq {
 			c.store(j.key, rec.value, false, s)
 			r.replan(j.key)
 		}

@@ -46,9 +46,10 @@ type Refresher[K comparable, V any] struct {
 	retryAt    time.Time
 	timer      alarm.Slot
 
-	jobs           table.Map[K, *job[K]]
-	jobOrder       list.List
-	front, backlog lane[K]
+	jobs     table.Map[K, *job[K]]
+	jobOrder list.List
+	usual    lane[K]
+	hung     lane[K] // for the retries of loads that got stuck
 }
 
 // NewRefresher returns the refresher of c. A cache can have only one.
@@ -72,8 +73,10 @@ func NewRefresher[K comparable, V any](c *Cache[K, V], s Source[K, V], cfg Refre
 		return nil, errors.New("podcache: the Cache already has a Refresher")
 	}
 	c.replan = r.replan
-	for el := c.order.Front(); el != nil; el = el.Next() {
-		r.replan(el.Value.(*entry[K, V]).key)
+	for _, e := range c.entries.order {
+		if e != nil {
+			r.replan(e.key)
+		}
 	}
 	for key := range c.waitersOf.All() {
 		r.replan(key)

@@ -27,12 +27,19 @@ type rig struct {
 // newRig has a period of one hour unless cfg says otherwise.
 func newRig(t *testing.T, cacheCfg config, cfg podcache.RefreshConfig) rig {
 	t.Helper()
+	return newRigOver(t, cacheCfg, cfg, func(s anySource) anySource { return s })
+}
+
+type anySource = podcache.Source[int, string]
+
+func newRigOver(t *testing.T, cacheCfg config, cfg podcache.RefreshConfig, wrap func(anySource) anySource) rig {
+	t.Helper()
 	if cfg.NoJitter = true; cfg.Period == 0 {
 		cfg.Period = time.Hour
 	}
 	c := newCache(t, cacheCfg)
 	source := podcachetest.NewSource(c)
-	r, err := podcache.NewRefresher(c, source, cfg)
+	r, err := podcache.NewRefresher(c, wrap(source), cfg)
 	require.NoError(t, err)
 	return rig{r, c, source}
 }

@@ -50,15 +50,17 @@ func (r *Refresher[K, V]) Step(ctx context.Context) error {
 	}
 
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	if rd.pending == 0 {
-		return errors.Join(rd.errs...)
+	pending, first := rd.pending, r.firstAwaited(rd)
+	if pending > 0 {
+		for j := range r.allJobs() {
+			j.rounds = slices.DeleteFunc(j.rounds, func(other *round) bool { return other == rd })
+		}
 	}
-	err := r.awaited(ctx, rd)
-	for j := range r.allJobs() {
-		j.rounds = slices.DeleteFunc(j.rounds, func(other *round) bool { return other == rd })
+	r.mu.Unlock()
+	if pending > 0 {
+		return loadsAwaited(ctx, first, pending)
 	}
-	return err
+	return errors.Join(rd.errs...)
 }
 
 // WaitForSync returns nil once a refresh has succeeded and each of its loads
@@ -69,29 +71,35 @@ func (r *Refresher[K, V]) WaitForSync(ctx context.Context) error {
 	case <-ctx.Done():
 	}
 	r.mu.Lock()
-	defer r.mu.Unlock()
+	synced, pending, first, lastErr := r.isSynced(), r.synced.pending, r.firstAwaited(r.synced), r.lastErr
+	r.mu.Unlock() // formatting a key or an error runs user code
 	switch {
-	case r.isSynced():
+	case synced:
 		return nil
-	case r.synced.after != 0:
-		return r.awaited(ctx, r.synced)
-	case r.lastErr != nil:
-		return fmt.Errorf("podcache: waiting for the first refresh: %w; the last attempt failed: %w", ctx.Err(), r.lastErr)
+	case pending > 0:
+		return loadsAwaited(ctx, first, pending)
+	case lastErr != nil:
+		return fmt.Errorf("podcache: waiting for the first refresh: %w; the last attempt failed: %w", ctx.Err(), lastErr)
 	}
 	return fmt.Errorf("podcache: waiting for the first refresh: %w", ctx.Err())
 }
 
 func (r *Refresher[K, V]) isSynced() bool { return r.synced.after != 0 && r.synced.pending == 0 }
 
-func (r *Refresher[K, V]) awaited(ctx context.Context, rd *round) error {
-	var first K
+func (r *Refresher[K, V]) firstAwaited(rd *round) (none K) {
+	if rd.pending == 0 {
+		return none
+	}
 	for j := range r.allJobs() {
 		if slices.Contains(j.rounds, rd) {
-			first = j.key
-			break
+			return j.key
 		}
 	}
-	return fmt.Errorf("podcache: waiting for the load of %v (%d left in all): %w", first, rd.pending, ctx.Err())
+	return none
+}
+
+func loadsAwaited[K comparable](ctx context.Context, first K, pending int) error {
+	return fmt.Errorf("podcache: waiting for the load of %v (%d left in all): %w", first, pending, ctx.Err())
 }
 
 // begin makes rd await every key that needs a load after the refresh at s.

@@ -62,7 +62,7 @@ type LoadSnapshot struct {
 // Snapshot reports what the cache holds and who waits on it.
 func (c *Cache[K, V]) Snapshot() Snapshot {
 	c.mu.Lock()
-	snap := Snapshot{Values: c.values, Records: c.order.Len(), Confirmed: c.confirmed.Load().at}
+	snap := Snapshot{Values: c.values, Records: c.entries.live, Confirmed: c.confirmed.Load().at}
 	var keys []K
 	for key, waiters := range c.waitersOf.All() {
 		keys = append(keys, key)

@@ -95,7 +95,7 @@ func (c *Cache[K, V]) report(key K) {
 }
 
 func (c *Cache[K, V]) invalidate(key K, s Stamp) {
-	if e := c.entry(key); s.seq == 0 || e != nil && e.record.Load().fresh.seq >= s.seq {
+	if e := c.entry(key); s.seq == 0 || e != nil && e.fresh.seq >= s.seq {
 		return
 	}
 	r := c.current(key)
