@@ -11,7 +11,8 @@ const (
 	Promoted Result = "Promoted"
 	// FellBack: it failed, and another is live in its place.
 	FellBack Result = "FellBack"
-	// Superseded: another install is live, and nothing was touched.
+	// Superseded: another install is live, or the manifest of a revision that
+	// passed has been removed. Nothing was touched.
 	Superseded Result = "Superseded"
 	// Refused: its attempts were used up, so it was not watched. Another revision
 	// is live in its place, if there is one.
@@ -32,30 +33,33 @@ const (
 
 // Outcome is the report of a finished watch.
 type Outcome struct {
-	Result   Result
-	Revision int // the one that was watched
+	Result   Result `json:"result"`
+	Revision int    `json:"revision"` // the one that was watched
 	// LiveRevision is the one that is live now. With [Config.ReportOnly], it and
 	// Result say what would have happened.
-	LiveRevision int
-	Attempt      int // counted from 1; 0 if none began
+	LiveRevision int `json:"liveRevision"`
+	Attempt      int `json:"attempt"` // counted from 1; 0 if none began
 	// Reason and Message are from the last check.
-	Reason, Message string
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
 	// Spent is the attempt's length, over all restarts of the monitor.
-	Spent    time.Duration
-	Timeline []Milestone
+	Spent    time.Duration `json:"spent"`
+	Timeline []Milestone   `json:"timeline,omitempty"`
 	// StateErr is the last failure to read or save the revision's [Record].
 	StateErr error `json:"-"`
 }
 
 // Snapshot is what a [Monitor] is waiting on. It is zero outside Run.
 type Snapshot struct {
-	Running  bool
-	Revision int
-	Attempt  int
+	Running  bool `json:"running"`
+	Revision int  `json:"revision"`
+	Attempt  int  `json:"attempt"`
 	// Spent is as of the last check. It and Deadline count from the attempt's start.
-	Spent, Deadline time.Duration
+	Spent    time.Duration `json:"spent"`
+	Deadline time.Duration `json:"deadline"`
 	// Ready is true while a stability window is open.
-	Ready           bool
-	Reason, Message string
-	Timeline        []Milestone
+	Ready    bool        `json:"ready"`
+	Reason   string      `json:"reason,omitempty"`
+	Message  string      `json:"message,omitempty"`
+	Timeline []Milestone `json:"timeline,omitempty"`
 }

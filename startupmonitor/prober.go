@@ -2,7 +2,7 @@ package startupmonitor
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -12,7 +12,7 @@ import (
 	"github.com/podrig/podrig/internal/guard"
 )
 
-var errNoAnswer = errors.New("startupmonitor: the checker did not answer in time")
+var errNoAnswer = fmt.Errorf("startupmonitor: the checker did not answer in time: %w", context.DeadlineExceeded)
 
 // prober runs one check at a time, and can walk away from one that hangs.
 type prober struct {

@@ -43,36 +43,38 @@ type Store interface {
 // Live describes the live manifest. It is zero if that is missing or torn.
 type Live struct {
 	// Revision is 0 for a manifest from before the first revision.
-	Revision int
+	Revision int `json:"revision"`
 	// Install is opaque, and tells one install of a revision from the next.
-	Install string
+	Install string `json:"install,omitempty"`
 	// FallbackFor is the failed revision that this one stands in for, or 0.
-	FallbackFor int
+	FallbackFor int `json:"fallbackFor,omitempty"`
 	// Reason and Message say why that revision failed.
-	Reason, Message string
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
 }
 
 // Record is what is remembered of a revision.
 type Record struct {
 	// Attempts counts those begun since the revision was last promoted or cleared.
-	Attempts int
+	Attempts int `json:"attempts"`
 	// Failed is set by a failed attempt, and unset by a promotion.
-	Failed bool
+	Failed bool `json:"failed"`
 	// Refused is set when the attempts are used up.
-	Refused bool
+	Refused bool `json:"refused"`
 
 	// Install is the [Live.Install] of the latest attempt, and empty once that has
 	// fallen back. The fields below describe the same attempt.
-	Install string
+	Install string `json:"install,omitempty"`
 	// Verdict is [Promoted], [FellBack], [Refused], or empty while undecided.
-	Verdict         Result
-	Reason, Message string
-	Spent           time.Duration
-	Timeline        []Milestone
+	Verdict  Result        `json:"verdict,omitempty"`
+	Reason   string        `json:"reason,omitempty"`
+	Message  string        `json:"message,omitempty"`
+	Spent    time.Duration `json:"spent"`
+	Timeline []Milestone   `json:"timeline,omitempty"`
 }
 
 // Milestone is one piece of progress.
 type Milestone struct {
-	Name string
-	At   time.Duration // when it was first seen, from the start of the attempt
+	Name string        `json:"name"`
+	At   time.Duration `json:"at"` // when it was first seen, from the start of the attempt
 }

@@ -50,6 +50,8 @@ func (w *watch) run(ctx context.Context) (Outcome, error) {
 			w.fail(w.live.Reason, w.live.Message)
 		}
 		return w.finishFallback(ctx)
+	case missing && w.Verdict == Promoted: // whoever removed it, the revision did not fail
+		return w.outcome(Superseded, 0), nil
 	case missing:
 		w.live.Revision, w.Attempts = w.revision, max(w.Attempts, 1)
 		w.fail(ReasonManifestMissing, "the live manifest is missing or torn")

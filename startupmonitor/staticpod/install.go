@@ -18,8 +18,8 @@ import (
 // back, or failed with nothing to fall back to, this is a retry. If that is
 // refused, the error is [startupmonitor.ErrRefused] and comes with the revision.
 //
-// A live manifest that was never stored is stored first, as revision 0 if it has
-// no label, so that there is something to fall back to.
+// A live manifest that was never stored is stored first, byte for byte and as
+// revision 0 if it has no label, so that there is something to fall back to.
 func (s *Store) Install(ctx context.Context, manifest []byte) (revision int, err error) {
 	err = s.locked(ctx, "install", func() (err error) {
 		revision, err = s.install(0, manifest)
@@ -72,7 +72,7 @@ func (s *Store) install(revision int, manifest []byte) (int, error) {
 	if record.Refused && !inPlace {
 		return revision, fmt.Errorf("revision %d: %w", revision, startupmonitor.ErrRefused)
 	}
-	if err := s.store(revision, manifest); err != nil {
+	if err := s.storeNew(revision, manifest); err != nil {
 		return 0, err
 	}
 	if err := s.mkdirAll(s.layout.ManifestsDir); err != nil {
@@ -130,49 +130,6 @@ func (s *Store) same(a, b []byte) bool {
 	a, errA := s.stamp(a, 0, "", nil)
 	b, errB := s.stamp(b, 0, "", nil)
 	return errA == nil && errB == nil && bytes.Equal(a, b)
-}
-
-// store makes sure that a revision is durably stored as this manifest.
-func (s *Store) store(revision int, manifest []byte) error {
-	stored, err := s.readStored(revision)
-	if err != nil {
-		return err
-	}
-	if stored != nil && !s.same(stored, manifest) {
-		return fmt.Errorf("revision %d is already stored with other content", revision)
-	}
-	if err := s.mkdirAll(s.layout.revisionDir(revision)); err != nil {
-		return err
-	}
-	if stored != nil {
-		return s.fs.Sync(s.layout.revisionDir(revision))
-	}
-	if stored, err = s.stamp(manifest, revision, "", nil); err != nil {
-		return err
-	}
-	return s.writeFile(s.layout.storedPath(revision), stored)
-}
-
-// preserve sees to it that replacing the live manifest loses nothing.
-func (s *Store) preserve(live startupmonitor.Live, data []byte) error {
-	if len(data) == 0 {
-		return nil
-	}
-	if live.Install != "" {
-		stored, err := s.readStored(live.Revision)
-		if err != nil {
-			return err
-		}
-		if stored == nil || s.same(stored, data) {
-			return s.store(live.Revision, data)
-		}
-	}
-	if err := s.mkdirAll(s.layout.ResourceDir); err != nil {
-		return err
-	}
-	path := s.layout.resource("-pod.yaml.replaced-" + digest(data))
-	s.cfg.Logger.Warn("the live manifest matches no stored revision; keeping a copy", "path", path)
-	return s.writeFile(path, data)
 }
 
 func (s *Store) writeLive(manifest []byte, revision int, fallback map[string]string) (startupmonitor.Live, error) {

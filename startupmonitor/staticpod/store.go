@@ -64,17 +64,17 @@ func New(layout Layout, codec Codec, cfg Config) (*Store, error) {
 
 // Snapshot is a store's files and waiters, as plain data.
 type Snapshot struct {
-	Live startupmonitor.Live
+	Live startupmonitor.Live `json:"live"`
 	// LastKnownGood is the revision that the link names, or -1.
-	LastKnownGood int
+	LastKnownGood int `json:"lastKnownGood"`
 	// Revisions are those that have a folder, oldest first.
-	Revisions []int
+	Revisions []int `json:"revisions,omitempty"`
 	// Records counts the revisions in the state file.
-	Records int
+	Records int `json:"records"`
 	// Waiting counts the calls that are waiting for the installer's lock.
-	Waiting int
+	Waiting int `json:"waiting"`
 	// Error says what could not be read.
-	Error string
+	Error string `json:"error,omitempty"`
 }
 
 // Snapshot reads the files without the lock, and changes nothing.

@@ -9,7 +9,9 @@ import (
 	"github.com/podrig/podrig/startupmonitor"
 )
 
-// Promote points the last-known-good link at the watched revision.
+// Promote points the last-known-good link at the watched revision. If the live
+// manifest was edited by hand, it takes the place of the stored one, which has
+// proved nothing; a copy of that is kept.
 func (s *Store) Promote(ctx context.Context, watched startupmonitor.Live) error {
 	return s.locked(ctx, "promote", func() error {
 		live, data, err := s.readLive()
@@ -19,14 +21,8 @@ func (s *Store) Promote(ctx context.Context, watched startupmonitor.Live) error 
 		if live != watched || live.Install == "" {
 			return startupmonitor.ErrSuperseded
 		}
-		stored, err := s.readStored(live.Revision)
-		if err != nil {
+		if err := s.store(live.Revision, data); err != nil {
 			return err
-		}
-		if stored == nil { // the link must not dangle
-			if err := s.store(live.Revision, data); err != nil {
-				return err
-			}
 		}
 		target := filepath.Join(filepath.Base(s.layout.revisionDir(live.Revision)), s.layout.manifestName())
 		return s.replace(s.layout.linkPath(), func(temp string) error { return s.fs.Symlink(target, temp) })

@@ -1,0 +1,76 @@
+//go:build unix
+
+package staticpod_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	sm "github.com/podrig/podrig/startupmonitor"
+	"github.com/podrig/podrig/startupmonitor/startupmonitortest"
+)
+
+// copies returns the manifests that were set aside.
+func copies(t *testing.T, dir string) (contents []string) {
+	paths, err := filepath.Glob(filepath.Join(dir, "resources/app-pod.yaml.replaced-*"))
+	require.NoError(t, err)
+	for _, path := range paths {
+		contents = append(contents, string(read(t, "", path)))
+	}
+	return contents
+}
+
+func TestAManifestWrittenByHandIsStoredAsItIs(t *testing.T) {
+	dir := t.TempDir()
+	byHand := "\n  " + string(startupmonitortest.Manifest("by hand")) + "\n"
+	write(t, dir, liveFile, byHand)
+	install(t, open(t, dir), "next")
+	require.Equal(t, byHand, string(read(t, dir, "resources/app-pod-0/app-pod.yaml")))
+}
+
+func TestAStoredManifestWithATypoIsKept(t *testing.T) {
+	for _, folder := range []string{"app-pod-1", "app-pod-2"} { // the live revision's, and the next one's
+		dir := t.TempDir()
+		store := open(t, dir)
+		install(t, store, "a")
+		write(t, dir, "resources/"+folder+"/app-pod.yaml", "{typo")
+		install(t, store, "b")
+		require.Equal(t, []string{"{typo"}, copies(t, dir), folder)
+	}
+}
+
+func TestPromotionLinksWhatWasWatched(t *testing.T) {
+	dir := t.TempDir()
+	store := open(t, dir)
+	install(t, store, "broken")
+	broken := string(read(t, dir, "resources/app-pod-1/app-pod.yaml"))
+	write(t, dir, liveFile, strings.Replace(string(read(t, dir, liveFile)), "broken", "mended", 1))
+	require.NoError(t, store.Promote(t.Context(), store.Snapshot().Live))
+
+	requireFallsBack(t, store, install(t, store, "next"), 1)
+	require.Contains(t, string(read(t, dir, liveFile)), "mended")
+	require.Equal(t, []string{broken}, copies(t, dir))
+}
+
+func TestAPromotedRevisionDoesNotFailForWantOfAManifest(t *testing.T) {
+	dir := t.TempDir()
+	store := open(t, dir)
+	install(t, store, "old")
+	checker := new(startupmonitortest.Checker)
+	checker.Script(install(t, store, "new"), startupmonitortest.Step{Status: sm.Status{Ready: true}})
+	monitor, err := sm.New(store, checker, sm.Config{Revision: 2, NoStabilityWindow: true, PollInterval: 1})
+	require.NoError(t, err)
+	outcome, err := monitor.Run(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, sm.Promoted, outcome.Result)
+
+	require.NoError(t, os.Remove(filepath.Join(dir, liveFile)))
+	outcome, err = monitor.Run(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, sm.Superseded, outcome.Result)
+	require.NoFileExists(t, filepath.Join(dir, liveFile))
+}
