@@ -13,6 +13,7 @@ type attempt[K comparable, V any] struct {
 	phase  Phase
 	call   Call[K, V]
 	began  time.Time
+	ended  time.Time
 	result Result
 }
 
@@ -29,20 +30,24 @@ func (w *Workers[K, V]) launch(l *life[K, V]) {
 	l.synced = l.synced || l.phase == Syncing
 	w.calls.Add(1)
 	go guard.Run(func() error { return w.invoke(ctx, a) }, func(err error) {
-		// The hook and the logger are user code too.
-		guard.Run(func() error { w.report(ctx, a, err); return nil }, func(hookErr error) {
-			defer w.calls.Done()
-			w.finish(ctx, a, err)
-			if hookErr != nil {
-				w.cfg.Logger.Error("hook failed", "key", a.call.Key, "error", hookErr)
-			}
-		})
+		defer w.calls.Done()
+		// Waits count from here, so a mock clock may move once the hook has told of it.
+		a.ended = w.cfg.Clock.Now()
+		defer w.finish(ctx, a, err)
+		w.report(ctx, a, err)
 	})
+}
+
+// shielded runs a hook or the logger, whose panic or Goexit must not hold up a key.
+func (w *Workers[K, V]) shielded(f func()) {
+	if err := guard.Call(func() error { f(); return nil }); err != nil {
+		w.cfg.Logger.Error("callback failed", "error", err)
+	}
 }
 
 func (w *Workers[K, V]) invoke(ctx context.Context, a *attempt[K, V]) (err error) {
 	if hook := w.cfg.Hooks.OnStart; hook != nil {
-		hook(a.phase)
+		w.shielded(func() { hook(a.phase) })
 	}
 	switch a.phase {
 	case Syncing:
@@ -60,10 +65,10 @@ func (w *Workers[K, V]) report(ctx context.Context, a *attempt[K, V], err error)
 	if cause := context.Cause(ctx); cause != nil && !panicked {
 		err = cause
 	} else if err != nil {
-		w.cfg.Logger.Warn("call failed", "key", a.call.Key, "phase", a.phase, "error", err)
+		w.shielded(func() { w.cfg.Logger.Warn("call failed", "key", a.call.Key, "phase", a.phase, "error", err) })
 	}
 	if hook := w.cfg.Hooks.OnFinish; hook != nil {
-		hook(a.phase, w.cfg.Clock.Since(a.began), err)
+		w.shielded(func() { hook(a.phase, a.ended.Sub(a.began), err) })
 	}
 }
 
@@ -72,7 +77,7 @@ func (w *Workers[K, V]) finish(ctx context.Context, a *attempt[K, V], err error)
 	defer w.mu.Unlock()
 	l, cancelled := a.life, ctx.Err() != nil
 	l.cancel(nil)
-	l.cancel, l.since = nil, w.cfg.Clock.Now()
+	l.cancel, l.since = nil, a.ended
 	if cancelled {
 		l.asked = true
 		w.advance(l)

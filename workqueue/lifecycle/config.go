@@ -32,7 +32,7 @@ type Config[K comparable, V any] struct {
 	Hooks  Hooks
 }
 
-// Hooks report to metrics. Each is optional.
+// Hooks report to metrics. Each is optional, and its panics are logged.
 type Hooks struct {
 	// OnStart is called before each call of the handler.
 	OnStart func(phase Phase)

@@ -34,6 +34,7 @@
 //
 // Keys may share a name, as two revisions of a static pod do. A key's first Sync
 // waits until every key that holds its name has ended, and waiters go in order
-// of arrival. Termination never waits for a name, since what it ends may be
-// running already, but holds it against those that do.
+// of arrival; a key that is created again arrives when its old life ends.
+// Termination never waits for a name, since what it ends may be running already,
+// but holds it against those that do.
 package lifecycle

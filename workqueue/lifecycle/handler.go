@@ -41,11 +41,15 @@ type Call[K comparable, V any] struct {
 // Result is what a Sync asks for next. Its zero value waits for an update, a
 // wake or the resync. It is ignored beside an error.
 type Result struct {
-	// After, if positive, asks for another Sync no later than that from now.
+	// Again asks for another Sync at once, as after one step of several.
+	Again bool
+	// After, unless zero, asks for another Sync no later than that from now. A
+	// negative one, as time.Until gives for a moment just past, is due at once.
 	After time.Duration
 	// Finished says that the key has finished by itself, and goes on to
-	// terminating. An Update that came during the call overrules it, and the new
-	// value is synced. An ended key is forgotten, so a later Update starts it anew.
+	// terminating, whatever Again and After say. An Update that came during the
+	// call overrules it, and the new value is synced. An ended key is forgotten, so
+	// a later Update starts it anew.
 	Finished bool
 	// Grace is the grace period that goes with Finished.
 	Grace time.Duration

@@ -111,14 +111,16 @@ func (w *Workers[K, V]) settle(l *life[K, V], result Result, err error) {
 		w.terminate(l, result.Grace)
 	default:
 		l.failures, l.lastErr = 0, nil
-		if delay := w.nextSync(result.After); delay > 0 {
+		if result.Again || result.After < 0 {
+			l.asked = true
+		} else if delay := w.nextSync(result.After); delay > 0 {
 			l.due = now.Add(delay)
 		}
 	}
 	w.advance(l)
 }
 
-// nextSync is the wait after a good Sync. It is not positive if there is no next.
+// nextSync is the wait after a good Sync. It is zero if there is no next.
 func (w *Workers[K, V]) nextSync(after time.Duration) time.Duration {
 	if w.cfg.NoResync {
 		return after

@@ -126,6 +126,20 @@ func TestBackoffResyncAndDelays(t *testing.T) {
 	})
 }
 
+func TestAgainNeedsNoTimer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		results := []result{{Again: true, After: time.Hour}, {After: -1}, {Again: true, Finished: true}, {}, {}}
+		w, _ := start(t, config{Clock: clock.NewMock()}, func(context.Context, lifecycle.Phase, call) (r result, _ error) {
+			r, results = results[0], results[1:]
+			return r, nil
+		})
+		w.Update(1, 1)
+		synctest.Wait()
+		require.Empty(t, results)
+		require.Equal(t, lifecycle.Absent, w.Phase(1))
+	})
+}
+
 func TestAnotherRunCarriesOn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		calls := 0

@@ -24,7 +24,7 @@ type worker struct{ *Agent }
 type call = lifecycle.Call[pleg.PodID, *pod]
 
 // again makes the next call read what this one changed, with no event needed.
-var again = lifecycle.Result{After: time.Nanosecond}
+var again = lifecycle.Result{Again: true}
 
 // Sync takes one step towards the pod's spec.
 func (w worker) Sync(ctx context.Context, c call) (lifecycle.Result, error) {
