@@ -18,21 +18,21 @@ type AddOptions struct {
 
 // Add queues key with priority 0, unless it is queued already.
 func (q *Queue[K]) Add(key K) {
-	q.lock()
+	e := q.lockAndAdmit(key)
 	defer q.unlock()
-	if !q.shutDown {
-		q.enqueue(q.entryOf(key), 0)
+	if e != nil {
+		q.enqueue(e, 0)
 	}
 }
 
 // AddAfter adds key once delay has passed, unless it has an earlier delayed add.
 // A delay of zero or less is a plain Add.
 func (q *Queue[K]) AddAfter(key K, delay time.Duration) {
-	q.lock()
+	e := q.lockAndAdmit(key)
 	defer q.unlock()
-	if !q.shutDown {
+	if e != nil {
 		q.oweRetry()
-		q.add(q.entryOf(key), AddOptions{After: delay})
+		q.add(e, AddOptions{After: delay})
 	}
 }
 
@@ -42,6 +42,8 @@ func (q *Queue[K]) AddAfter(key K, delay time.Duration) {
 // out an earlier AddRateLimited with no Forget since. A delay from AddAfter does
 // not count, or a distant resync would hold up a retry. It also does nothing
 // between a Remove of a key in work and its Done.
+//
+// A panic in the limiter reaches the caller, and the key comes after a second.
 func (q *Queue[K]) AddRateLimited(key K) { q.AddWith(key, AddOptions{RateLimited: true}) }
 
 // AddWith adds key as opts say. A duplicate can raise the priority of a key, but
@@ -51,25 +53,24 @@ func (q *Queue[K]) AddWith(key K, opts AddOptions) {
 		q.addLimited(key, opts)
 		return
 	}
-	q.lock()
+	e := q.lockAndAdmit(key)
 	defer q.unlock()
-	if q.shutDown {
+	if e == nil {
 		return
 	}
 	if opts.After > 0 {
 		q.oweRetry()
 	}
-	q.add(q.entryOf(key), opts)
+	q.add(e, opts)
 }
 
 // Reschedule moves the delayed add of key, earlier or later, to delay from now.
 // It reports whether there was one.
 func (q *Queue[K]) Reschedule(key K, delay time.Duration) bool {
-	q.lock()
+	e := q.lockAndFind(key)
 	defer q.unlock()
-	e, known := q.entries.get(key)
 	switch {
-	case !known || !e.delayed:
+	case e == nil || !e.delayed:
 		return false
 	case delay <= 0:
 		q.promote(e)
@@ -84,11 +85,10 @@ func (q *Queue[K]) Reschedule(key K, delay time.Duration) bool {
 // on and still needs its Done, but neither Run nor AddRateLimited will retry it.
 // Any other add after Remove counts as usual.
 func (q *Queue[K]) Remove(key K) bool {
-	q.lock()
+	e := q.lockAndFind(key)
 	defer q.unlock()
 	q.oweForget(key)
-	e, known := q.entries.get(key)
-	if !known {
+	if e == nil {
 		return false
 	}
 	found := e.queued || e.delayed || e.inWork

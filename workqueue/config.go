@@ -39,6 +39,10 @@ type Config[K comparable] struct {
 // Hooks report to metrics. Each is optional, and is named here with the metric of
 // client-go that it feeds. The depth is OnAdd less OnGet and OnRemove, or
 // [Counts.Queued]. See also [Queue.Unfinished].
+//
+// Hooks may call the queue, and their panics are logged. Since every method first
+// carries out the delays that have ended, any of them may call OnAdd, or the
+// limiter's Forget for a count that has expired.
 type Hooks struct {
 	// OnAdd is called when a key that was not queued is queued: adds_total.
 	OnAdd func()

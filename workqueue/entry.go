@@ -14,6 +14,7 @@ type entry[K comparable] struct {
 
 	queued  bool // in the ready keys, or to join them at Done
 	inWork  bool
+	inRun   bool // that work is Run's, so only Run ends it
 	removed bool // Remove came during this work
 	delayed bool // timer is a delayed add, not an expiry
 	planned bool // an AddAfter is part of that delayed add
@@ -64,22 +65,6 @@ func (l *list[K]) remove(e *entry[K], by int) {
 		at.next.links[by].prev = at.prev
 	}
 	e.links[by] = link[K]{}
-}
-
-// entryOf makes the entry if there is none. The caller has to put it to use, or
-// to settle it.
-func (q *Queue[K]) entryOf(key K) *entry[K] {
-	e, hash := q.entries.find(key)
-	if e != nil {
-		if !e.delayed && e.timer.Queued() {
-			q.stopTimer(e) // it is no longer idle
-		}
-		return e
-	}
-	e = q.spare.get()
-	e.key, e.hash = key, hash
-	q.entries.insert(e)
-	return e
 }
 
 // settle drops an idle entry, or starts the expiry of its failure count.

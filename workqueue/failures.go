@@ -2,15 +2,22 @@ package workqueue
 
 import "time"
 
+// fallbackDelay stands in for the answer of a limiter that gave none.
+const fallbackDelay = time.Second
+
 // Forget clears the failure count of key. It does not remove the key.
 func (q *Queue[K]) Forget(key K) {
+	e := q.lockAndFind(key)
 	defer q.cfg.RateLimiter.Forget(key)
-	q.lock()
 	defer q.unlock()
-	if e, known := q.entries.get(key); known {
-		e.failed, e.attempts, e.backoff = false, 0, e.backoff && e.asking
+	if e != nil {
+		e.clearFailures()
 		q.settle(e)
 	}
+}
+
+func (e *entry[K]) clearFailures() {
+	e.failed, e.attempts, e.backoff = false, 0, e.backoff && e.asking
 }
 
 // NumRequeues is the rate limiter's failure count for key.
@@ -22,56 +29,50 @@ func (q *Queue[K]) NumRequeues(key K) int {
 // addLimited asks the limiter with no lock held. Meanwhile e.asking keeps the
 // entry alive and duplicates out, and e.backoff says that the add is still wanted.
 func (q *Queue[K]) addLimited(key K, opts AddOptions) {
-	var (
-		asking   *entry[K]
-		delay    time.Duration
-		answered bool
-	)
-	defer func() {
-		if asking != nil {
-			q.endAsking(asking, opts, delay, answered)
-		}
-	}()
-	if q.beginAsking(key, opts, &asking) {
-		delay, answered = q.cfg.RateLimiter.When(key), true
+	e := q.lockAndAdmit(key)
+	if e == nil {
+		q.unlock()
+		q.cfg.RateLimiter.When(key) // client-go counts a failure after a shutdown too
+		return
 	}
+	if !q.beginAsking(e, opts) {
+		q.unlock()
+		return
+	}
+	delay := fallbackDelay
+	defer func() { q.endAsking(e, opts, delay) }()
+	q.unlock()
+	delay = q.cfg.RateLimiter.When(key)
 }
 
-// beginAsking reports whether to ask the limiter. It stores the entry that it has
-// claimed through a pointer, since a hook may panic before it can return.
-func (q *Queue[K]) beginAsking(key K, opts AddOptions, asking **entry[K]) bool {
-	q.lock()
-	defer q.unlock()
-	if q.shutDown {
-		return true // client-go still counts the failure
-	}
-	e := q.entryOf(key)
-	if e.removed {
+// beginAsking reports whether to ask the limiter. If not, it completes the add.
+func (q *Queue[K]) beginAsking(e *entry[K], opts AddOptions) bool {
+	switch {
+	case e.removed:
 		return false
+	case e.queued:
+		q.raise(e, opts.Priority)
+	case e.backoff || e.asking:
+		e.raiseDelayed(opts.Priority)
+		e.backoff = true
+		if opts.After > 0 {
+			q.add(e, opts)
+		}
+	default:
+		e.raiseDelayed(opts.Priority)
+		e.backoff, e.asking = true, true
+		return true
 	}
 	q.oweRetry()
-	if e.queued {
-		q.raise(e, opts.Priority)
-		return false
-	}
-	if !e.delayed && !e.backoff || opts.Priority > e.delayPriority {
-		e.delayPriority = opts.Priority
-	}
-	waiting := e.backoff || e.asking
-	e.backoff = true
-	if !waiting {
-		e.asking, *asking = true, e
-	} else if opts.After > 0 {
-		q.add(e, opts)
-	}
-	return !waiting
+	return false
 }
 
-func (q *Queue[K]) endAsking(e *entry[K], opts AddOptions, delay time.Duration, answered bool) {
+func (q *Queue[K]) endAsking(e *entry[K], opts AddOptions, delay time.Duration) {
 	q.lock()
 	defer q.unlock()
+	q.oweRetry()
 	e.asking, e.failed = false, true
-	if e.backoff && answered && !q.shutDown {
+	if e.backoff && !q.shutDown {
 		if opts.After <= 0 || delay < opts.After {
 			opts.After = delay
 		}
@@ -80,17 +81,6 @@ func (q *Queue[K]) endAsking(e *entry[K], opts AddOptions, delay time.Duration, 
 		}
 		q.add(e, opts)
 	}
-	e.backoff = e.backoff && e.delayed && answered && delay > 0
+	e.backoff = e.backoff && e.delayed && delay > 0
 	q.settle(e)
-}
-
-func (q *Queue[K]) oweRetry() {
-	if q.cfg.Hooks.OnRetry != nil {
-		q.owed.any = true
-		q.owed.retries++
-	}
-}
-
-func (q *Queue[K]) oweForget(key K) {
-	q.owed.any, q.owed.forget = true, append(q.owed.forget, key)
 }

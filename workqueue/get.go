@@ -6,19 +6,27 @@ import (
 	"time"
 )
 
-// handout is a key that has been put in work.
+// handout is a key that has been put in work. Its zero value is none.
 type handout[K comparable] struct {
+	entry    *entry[K]
 	key      K
 	priority int
-	waited   time.Duration
-	valid    bool
 }
+
+// taker is who asks for a key.
+type taker int
+
+const (
+	user       taker = iota
+	dispatcher       // Run
+	worker           // of Run; it does not wait
+)
 
 // Get waits for a key and puts it in work; call Done for it. It reports shutDown,
 // with no key, once the queue is shut down and empty.
 func (q *Queue[K]) Get() (key K, shutDown bool) {
-	h := q.get(context.Background(), true)
-	return h.key, !h.valid
+	h := q.get(context.Background(), user)
+	return h.key, h.entry == nil
 }
 
 // Next is Get with a context. It returns a key or an error, never both, so a
@@ -33,7 +41,7 @@ func (q *Queue[K]) Next(ctx context.Context) (K, error) {
 // NextWithPriority is Next, and also returns the priority that the key had.
 func (q *Queue[K]) NextWithPriority(ctx context.Context) (key K, priority int, err error) {
 	if ctx.Err() == nil {
-		if h := q.get(ctx, true); h.valid {
+		if h := q.get(ctx, user); h.entry != nil {
 			return h.key, h.priority, nil
 		}
 	}
@@ -43,18 +51,19 @@ func (q *Queue[K]) NextWithPriority(ctx context.Context) (key K, priority int, e
 	return key, 0, ErrShutDown
 }
 
-// Done ends the work on key, and does nothing for a key that is not in work.
+// Done ends the work on key. It does nothing for a key that is not in work, or
+// that [Queue.Run] is handling.
 func (q *Queue[K]) Done(key K) {
-	q.lock()
+	e := q.lockAndFind(key)
 	defer q.unlock()
-	if e, known := q.entries.get(key); known && e.inWork {
+	if e != nil && e.inWork && !e.inRun {
 		q.finish(e)
 	}
 }
 
-func (q *Queue[K]) get(ctx context.Context, wait bool) handout[K] {
+func (q *Queue[K]) get(ctx context.Context, by taker) handout[K] {
 	q.lock()
-	if q.ready.len == 0 && wait {
+	if q.ready.len == 0 && by != worker {
 		q.await(ctx)
 	}
 	if q.ready.len == 0 {
@@ -62,48 +71,50 @@ func (q *Queue[K]) get(ctx context.Context, wait bool) handout[K] {
 		return handout[K]{}
 	}
 	e := q.ready.pop()
-	e.queued, e.inWork = false, true
+	e.queued, e.inWork, e.inRun = false, true, by != user
 	q.counts.Queued--
 	q.counts.InWork++
-	q.working.push(e, byAge)
-	h := handout[K]{key: e.key, priority: e.priority, valid: true}
+	h := handout[K]{e, e.key, e.priority}
+	var waited time.Duration
 	if q.timed {
+		q.working.push(e, byAge)
 		e.startedAt = q.now()
-		h.waited = e.startedAt - e.queuedAt
+		waited = e.startedAt - e.queuedAt
 		if e.attempts == 0 {
 			e.firstAdded = e.queuedAt
 		}
 	}
 	if q.owed.any || q.cfg.Hooks.OnGet != nil {
-		q.unlockAndReport(h)
+		q.unlockAndReport(h, waited)
 	} else {
 		q.mu.Unlock()
 	}
 	return h
 }
 
-// unlockAndReport puts the key back if a hook panics, since nobody would call Done.
-func (q *Queue[K]) unlockAndReport(h handout[K]) {
+// unlockAndReport puts the key back if a hook ends the goroutine, since nobody
+// would call Done.
+func (q *Queue[K]) unlockAndReport(h handout[K], waited time.Duration) {
 	reported := false
 	defer func() {
 		if !reported {
-			q.putBack(h.key, h.priority)
+			q.putBack(h)
 		}
 	}()
 	q.unlock()
 	if hook := q.cfg.Hooks.OnGet; hook != nil {
-		hook(h.waited)
+		q.shielded(func() { hook(waited) })
 	}
 	reported = true
 }
 
 // putBack ends work that came to nothing, and queues the key again.
-func (q *Queue[K]) putBack(key K, priority int) {
-	q.lock()
+func (q *Queue[K]) putBack(h handout[K]) {
+	e := q.lockAndFind(h.key)
 	defer q.unlock()
-	if e, known := q.entries.get(key); known && e.inWork {
+	if e != nil && e.inWork {
 		if !e.removed {
-			q.enqueue(e, priority)
+			q.enqueue(e, h.priority)
 		}
 		q.finish(e)
 	}
@@ -125,6 +136,7 @@ func (q *Queue[K]) await(ctx context.Context) {
 			q.lock()
 		} else {
 			q.nonEmpty.Wait()
+			q.instant = unread
 		}
 	}
 }
@@ -132,7 +144,9 @@ func (q *Queue[K]) await(ctx context.Context) {
 func (q *Queue[K]) finish(e *entry[K]) {
 	e.inWork, e.removed = false, false
 	q.counts.InWork--
-	q.working.remove(e, byAge)
+	if q.timed {
+		q.working.remove(e, byAge)
+	}
 	if q.cfg.Hooks.OnDone != nil {
 		q.owed.any, q.owed.done, q.owed.took = true, true, q.now()-e.startedAt
 	}

@@ -42,21 +42,3 @@ func TestHooksFeedClientGoMetricsWithNoLockHeld(t *testing.T) {
 		require.Empty(t, events)
 	})
 }
-
-func TestPanickingHookLosesNoKey(t *testing.T) {
-	broken := true
-	fail := func() {
-		if broken {
-			panic("hook")
-		}
-	}
-	hooks := workqueue.Hooks{OnGet: func(time.Duration) { fail() }, OnRetry: fail}
-	bubble(t, config{Hooks: hooks}, func(t *testing.T, q *queue) {
-		q.Add(1)
-		require.Panics(t, func() { q.Get() })
-		require.Panics(t, func() { q.AddRateLimited(2) })
-		broken = false
-		q.AddRateLimited(2)
-		require.Equal(t, []int{1, 2}, []int{cycle(q), cycle(q)})
-	})
-}

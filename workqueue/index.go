@@ -24,19 +24,17 @@ func newIndex[K comparable]() index[K] {
 
 func (x *index[K]) mask() uint32 { return uint32(len(x.slots) - 1) }
 
-// find returns the entry of key, or nil, and the hash for a new one.
-func (x *index[K]) find(key K) (*entry[K], uint32) {
-	hash, mask := uint32(maphash.Comparable(x.seed, key)), x.mask()
+// hash reads only what never changes.
+func (x *index[K]) hash(key K) uint32 { return uint32(maphash.Comparable(x.seed, key)) }
+
+// find returns the entry of key, or nil.
+func (x *index[K]) find(key K, hash uint32) *entry[K] {
+	mask := x.mask()
 	for i := hash & mask; ; i = (i + 1) & mask {
 		if s := x.slots[i]; s.entry == nil || s.hash == hash && s.entry.key == key {
-			return s.entry, hash
+			return s.entry
 		}
 	}
-}
-
-func (x *index[K]) get(key K) (*entry[K], bool) {
-	e, _ := x.find(key)
-	return e, e != nil
 }
 
 func (x *index[K]) insert(e *entry[K]) {

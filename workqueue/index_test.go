@@ -13,7 +13,8 @@ func TestIndexAgreesWithAMap(t *testing.T) {
 	for _, insertPercent := range []int{90, 50, 2, 70, 0} {
 		for range 20_000 {
 			key := random.IntN(1000)
-			e, hash := x.find(key)
+			hash := x.hash(key)
+			e := x.find(key, hash)
 			if e != want[key] {
 				t.Fatalf("key %d: found %v, want %v", key, e, want[key])
 			}

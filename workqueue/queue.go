@@ -32,11 +32,12 @@ type Queue[K comparable] struct {
 	timed bool // something needs the times of adds and hand-outs
 
 	mu       sync.Mutex
+	instant  time.Duration // see now
 	nonEmpty sync.Cond
 	entries  index[K]
 	spare    spares[entry[K]]
 	ready    ready[K]
-	working  list[K]
+	working  list[K] // only if timed
 	counts   Counts
 	timers   heap.Heap[*entry[K]]
 	alarm    alarm.Slot
@@ -62,21 +63,39 @@ func New[K comparable](cfg Config[K]) (*Queue[K], error) {
 	return q, nil
 }
 
-// owed is the user code that work under the lock has left for unlock to call.
-type owed[K comparable] struct {
-	any           bool
-	adds, retries int
-	removed, done bool
-	took          time.Duration
-	forget        []K
-}
-
 // lock also catches up with the clock, since the alarm may be late.
 func (q *Queue[K]) lock() {
 	q.mu.Lock()
+	q.instant = unread
 	if q.timers.Len() > 0 {
 		q.catchUp()
 	}
+}
+
+// lockAndFind returns the entry of key, or nil. Hashing needs no lock.
+func (q *Queue[K]) lockAndFind(key K) *entry[K] {
+	hash := q.entries.hash(key)
+	q.lock()
+	return q.entries.find(key, hash)
+}
+
+// lockAndAdmit returns the entry of key, which it makes if need be, or nil after
+// a shutdown. The caller has to put the entry to use, or to settle it.
+func (q *Queue[K]) lockAndAdmit(key K) *entry[K] {
+	hash := q.entries.hash(key)
+	q.lock()
+	if q.shutDown {
+		return nil
+	}
+	e := q.entries.find(key, hash)
+	if e == nil {
+		e = q.spare.get()
+		e.key, e.hash = key, hash
+		q.entries.insert(e)
+	} else if !e.delayed {
+		q.stopTimer(e) // it is no longer idle
+	}
+	return e
 }
 
 func (q *Queue[K]) unlock() {
@@ -85,25 +104,4 @@ func (q *Queue[K]) unlock() {
 		return
 	}
 	q.mu.Unlock()
-}
-
-func (q *Queue[K]) unlockAndPay() {
-	o, hooks := q.owed, &q.cfg.Hooks
-	q.owed = owed[K]{}
-	q.mu.Unlock()
-	for _, key := range o.forget {
-		q.cfg.RateLimiter.Forget(key)
-	}
-	if o.done {
-		hooks.OnDone(o.took)
-	}
-	for range o.retries {
-		hooks.OnRetry()
-	}
-	for range o.adds {
-		hooks.OnAdd()
-	}
-	if o.removed {
-		hooks.OnRemove()
-	}
 }

@@ -26,10 +26,11 @@ type Failure[K comparable] struct {
 	FirstAdded time.Time
 }
 
-// Run calls handle for each key, at most workers at once, and calls Done itself.
+// Run calls handle for each key, at most workers at once, and ends its work itself.
 // A success clears the key's failure count. An error, or a panic as a
 // [*PanicError], is retried at the key's priority as [Config.Retry] decides; a key
-// that was added again meanwhile comes at once instead.
+// that was added again meanwhile comes at once instead. If Retry panics, the rate
+// limiter decides.
 //
 // Run returns nil when ctx ends, or when the queue is shut down and empty, and
 // first waits for the calls in progress. A key whose call fails after ctx has ended
@@ -46,19 +47,17 @@ func (q *Queue[K]) Run(ctx context.Context, workers int, handle func(ctx context
 	defer q.swapRunning(false)
 	r := &runner[K]{q: q, handle: handle, slots: make(chan struct{}, workers)}
 	defer r.busy.Wait()
-	for {
-		r.slots <- struct{}{}
-		key, priority, err := q.NextWithPriority(ctx)
-		if err == nil {
-			r.busy.Go(func() { r.work(ctx, handout[K]{key: key, priority: priority, valid: true}) })
+	for r.slots <- struct{}{}; ctx.Err() == nil; r.slots <- struct{}{} {
+		if h := q.get(ctx, dispatcher); h.entry != nil {
+			r.busy.Go(func() { r.work(ctx, h) })
 			continue
 		}
 		<-r.slots
-		r.busy.Wait()
-		if ctx.Err() != nil || q.Len() == 0 { // a worker that died may have left a key
-			return nil
+		if r.busy.Wait(); q.Len() == 0 { // a worker that died may have left a key
+			break
 		}
 	}
+	return nil
 }
 
 func (q *Queue[K]) swapRunning(running bool) (was bool) {
@@ -78,38 +77,50 @@ type runner[K comparable] struct {
 // work handles h, and further keys for as long as there are any.
 func (r *runner[K]) work(ctx context.Context, h handout[K]) {
 	defer func() { <-r.slots }()
-	guard.Run(func() error {
-		for ; h.valid; h = r.q.get(ctx, false) {
+	r.q.shielded(func() {
+		for ; h.entry != nil; h = r.q.get(ctx, worker) {
 			guard.Run(func() error { return r.handle(ctx, h.key) }, func(err error) { r.q.conclude(ctx, h, err) })
 			if ctx.Err() != nil {
 				break
 			}
 		}
-		return nil
-	}, r.q.logPanic)
+	})
 }
 
 func (q *Queue[K]) conclude(ctx context.Context, h handout[K], err error) {
 	if err != nil && ctx.Err() != nil {
-		q.putBack(h.key, h.priority)
+		q.putBack(h)
+		if errors.As(err, new(*PanicError)) {
+			q.cfg.Logger.Warn("key failed", "key", h.key, "error", err)
+		}
 		return
 	}
-	defer q.Done(h.key)
+	// The limiter hears of this call before the key can go to the next.
+	defer func() {
+		q.lock()
+		defer q.unlock()
+		q.finish(h.entry)
+	}()
 	if err == nil {
-		q.clearFailures(h.key, false)
-		return
+		q.endFailures(h.entry, false)
+	} else {
+		q.retry(h, err)
 	}
-	failure, wanted := q.countFailure(h.key, err)
-	if !wanted {
-		return
-	}
-	q.cfg.Logger.Warn("key failed", "key", h.key, "attempts", failure.Attempts, "error", err)
+}
+
+func (q *Queue[K]) retry(h handout[K], err error) {
 	decided := false
-	defer func() { // also when Retry panics, so that the key is not lost
+	defer func() { // also when user code breaks off, so that the key is not lost
 		if !decided {
 			q.addLimited(h.key, AddOptions{Priority: h.priority, RateLimited: true})
 		}
 	}()
+	failure, wanted := q.countFailure(h.entry, err)
+	if !wanted {
+		decided = true
+		return
+	}
+	q.cfg.Logger.Warn("key failed", "key", h.key, "attempts", failure.Attempts, "error", err)
 	if q.cfg.Retry == nil {
 		return
 	}
@@ -119,27 +130,26 @@ func (q *Queue[K]) conclude(ctx context.Context, h handout[K], err error) {
 		q.retryAfter(h, delay)
 		return
 	}
+	q.endFailures(h.entry, true)
 	q.cfg.Logger.Error("key given up", "key", h.key, "attempts", failure.Attempts, "error", err)
-	q.clearFailures(h.key, true)
 }
 
-func (q *Queue[K]) countFailure(key K, err error) (f Failure[K], wanted bool) {
+func (q *Queue[K]) countFailure(e *entry[K], err error) (f Failure[K], wanted bool) {
 	q.lock()
 	defer q.unlock()
-	e, known := q.entries.get(key)
-	if !known || e.removed {
+	if e.removed {
 		return f, false
 	}
 	e.failed = true
 	e.attempts = min(e.attempts, math.MaxInt32-1) + 1
-	return Failure[K]{Key: key, Err: err, Attempts: int(e.attempts), FirstAdded: q.epoch.Add(e.firstAdded)}, true
+	return Failure[K]{Key: e.key, Err: err, Attempts: int(e.attempts), FirstAdded: q.epoch.Add(e.firstAdded)}, true
 }
 
 func (q *Queue[K]) retryAfter(h handout[K], delay time.Duration) {
 	q.lock()
 	defer q.unlock()
-	e, known := q.entries.get(h.key)
-	if !known || e.removed || q.shutDown {
+	e := h.entry
+	if e.removed || q.shutDown {
 		return
 	}
 	q.oweRetry()
@@ -151,18 +161,17 @@ func (q *Queue[K]) retryAfter(h handout[K], delay time.Duration) {
 	e.backoff = true
 }
 
-// clearFailures, on giving up, also drops a retry that an Add overtook. After a
+// endFailures, on giving up, also drops a retry that an Add overtook. After a
 // success it stays, since somebody else's AddRateLimited may have joined it.
-func (q *Queue[K]) clearFailures(key K, givenUp bool) {
+func (q *Queue[K]) endFailures(e *entry[K], givenUp bool) {
 	q.lock()
 	defer q.unlock()
-	e, known := q.entries.get(key)
-	if !known || !e.failed {
+	if !e.failed {
 		return
 	}
 	if givenUp && !e.planned {
 		q.undelay(e)
 	}
-	e.failed, e.attempts, e.backoff = false, 0, e.backoff && e.asking
-	q.oweForget(key)
+	e.clearFailures()
+	q.oweForget(e.key)
 }

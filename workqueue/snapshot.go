@@ -38,7 +38,7 @@ func (q *Queue[K]) Unfinished() (total, longest time.Duration) {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	now := q.now()
+	now := q.cfg.Clock.Since(q.epoch)
 	for e := q.working.head; e != nil; e = e.links[byAge].next {
 		total, longest = total+now-e.startedAt, max(longest, now-e.startedAt)
 	}

@@ -3,13 +3,20 @@ package workqueue
 import (
 	"math"
 	"time"
-
-	"github.com/podrig/podrig/internal/guard"
 )
 
-const never = time.Duration(math.MaxInt64)
+const (
+	never  = time.Duration(math.MaxInt64)
+	unread = time.Duration(math.MinInt64)
+)
 
-func (q *Queue[K]) now() time.Duration { return q.cfg.Clock.Since(q.epoch) }
+// now reads the clock at most once each time that the lock is taken.
+func (q *Queue[K]) now() time.Duration {
+	if q.instant == unread {
+		q.instant = q.cfg.Clock.Since(q.epoch)
+	}
+	return q.instant
+}
 
 // after is now plus a positive delay, without overflow.
 func (q *Queue[K]) after(delay time.Duration) time.Duration {
@@ -19,9 +26,7 @@ func (q *Queue[K]) after(delay time.Duration) time.Duration {
 
 func (q *Queue[K]) delay(e *entry[K], delay time.Duration, priority int) {
 	due := q.after(delay)
-	if !e.delayed && !e.backoff || priority > e.delayPriority {
-		e.delayPriority = priority
-	}
+	e.raiseDelayed(priority)
 	if !e.delayed {
 		e.delayed = true
 		q.counts.Delayed++
@@ -29,6 +34,13 @@ func (q *Queue[K]) delay(e *entry[K], delay time.Duration, priority int) {
 		return
 	}
 	q.setTimer(e, due)
+}
+
+// raiseDelayed sets the priority of a new delayed add, or raises that of the old.
+func (e *entry[K]) raiseDelayed(priority int) {
+	if !e.delayed && !e.backoff || priority > e.delayPriority {
+		e.delayPriority = priority
+	}
 }
 
 func (q *Queue[K]) undelay(e *entry[K]) {
@@ -70,19 +82,9 @@ func (q *Queue[K]) arm() {
 }
 
 func (q *Queue[K]) ring() {
-	guard.Run(func() error {
-		q.lock()
-		defer q.unlock()
-		q.arm()
-		return nil
-	}, q.logPanic)
-}
-
-// logPanic reports a hook or a limiter that failed on one of our goroutines.
-func (q *Queue[K]) logPanic(err error) {
-	if err != nil {
-		q.cfg.Logger.Error("callback failed", "error", err)
-	}
+	q.lock()
+	defer q.unlock()
+	q.arm()
 }
 
 func (q *Queue[K]) catchUp() {
@@ -97,7 +99,7 @@ func (q *Queue[K]) catchUp() {
 			continue
 		}
 		q.oweForget(e.key)
-		e.failed, e.attempts = false, 0
+		e.clearFailures()
 		q.settle(e)
 	}
 	q.arm()
