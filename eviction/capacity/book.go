@@ -21,6 +21,7 @@ type book struct {
 type reservation struct {
 	pod       eviction.Pod
 	preempted bool // it has been told to stop
+	failures  int  // of the Preempter to stop it
 }
 
 // reserve records pod, in place of what its ID held.

@@ -3,6 +3,7 @@ package capacity
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/benbjohnson/clock"
@@ -60,6 +61,7 @@ func (cfg *Config) setDefaults() error {
 	if cfg.MaxPodGracePeriod == 0 {
 		cfg.MaxPodGracePeriod = 30 * time.Second
 	}
+	cfg.Criticality.LegacyNamespaces = slices.Clone(cfg.Criticality.LegacyNamespaces)
 	cfg.Clock, cfg.Logger = conf.Clock(cfg.Clock), conf.Logger(cfg.Logger)
 	return c.Err()
 }

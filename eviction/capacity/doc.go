@@ -29,5 +29,5 @@
 // order, and then looks again. Any other pod gets a refusal that may be retried.
 //
 // A victim that could not be stopped keeps its reservation until it is released,
-// and is the first choice of the next preemption.
+// and is the first choice of the next preemption. After a second failure it is the last.
 package capacity

@@ -67,29 +67,32 @@ func (l *Ledger) order(victim, claimant eviction.Pod) eviction.Eviction {
 
 // stop evicts one victim, and releases it if that worked.
 func (l *Ledger) stop(ctx context.Context, victim *reservation, order eviction.Eviction) error {
+	callCtx := ctx
 	if !l.cfg.NoEvictTimeout {
 		var cancel context.CancelFunc
-		ctx, cancel = alarm.WithDeadline(ctx, l.cfg.Clock, l.deadline(order))
+		callCtx, cancel = alarm.WithDeadline(ctx, l.cfg.Clock, l.deadline(order))
 		defer cancel()
 	}
-	l.cfg.Logger.Info("preempting pod", "pod", order.Pod.String(), "why", order.Message)
-	err := guard.Call(func() error { return l.cfg.Preempter.Evict(ctx, order) })
-	if err == nil {
-		l.mu.Lock()
-		// The ID may have been released and admitted anew in the meantime.
-		if held, _ := l.book.pods.Get(order.Pod.ID); held == victim {
-			l.book.release(order.Pod.ID)
-		}
-		l.mu.Unlock()
+	l.cfg.Logger.Info("capacity: preempting a pod", "pod", order.Pod.String(), "why", order.Message)
+	err := guard.Call(func() error { return l.cfg.Preempter.Evict(callCtx, order) })
+	callerGone := ctx.Err() != nil
+	l.mu.Lock()
+	switch held, _ := l.book.pods.Get(order.Pod.ID); {
+	case held != victim: // the ID was released in the meantime, and maybe admitted anew
+	case err == nil:
+		l.book.release(order.Pod.ID)
+	case !callerGone:
+		victim.failures++
 	}
+	l.mu.Unlock()
 	if l.cfg.Hooks.OnPreempt != nil {
 		// No caller could recover a panic in this goroutine.
 		if hookErr := guard.Call(func() error { l.cfg.Hooks.OnPreempt(order.Pod, err); return nil }); hookErr != nil {
-			l.cfg.Logger.Error("OnPreempt failed", "error", hookErr)
+			l.cfg.Logger.Error("capacity: a hook failed", "error", hookErr)
 		}
 	}
 	if err != nil {
-		l.cfg.Logger.Warn("preemption failed", "pod", order.Pod.String(), "error", err)
+		l.cfg.Logger.Warn("capacity: a preemption failed", "pod", order.Pod.String(), "error", err)
 		return fmt.Errorf("preempting pod %s: %w", order.Pod, err)
 	}
 	return nil

@@ -186,3 +186,19 @@ func TestNoEvictTimeout(t *testing.T) {
 		require.NoError(t, node(t, 1, cfg, pod("a", 1)).Admit(t.Context(), static("etcd", 1)))
 	})
 }
+
+func TestAVictimThatNeverStopsIsPassedOver(t *testing.T) {
+	errStuck := errors.New("stuck")
+	l := node(t, 100, capacity.Config{Preempter: evictFunc(func(_ context.Context, e eviction.Eviction) error {
+		if e.Pod.ID == "a" {
+			return errStuck
+		}
+		return nil
+	})}, pod("a", 40), pod("b", 60))
+	for range 2 {
+		require.ErrorIs(t, l.Admit(t.Context(), static("etcd", 30)), errStuck)
+	}
+	require.NoError(t, l.Admit(t.Context(), static("etcd", 30)))
+	assert.Equal(t, []string{"a", "etcd"}, held(l))
+	assert.ErrorIs(t, l.Admit(t.Context(), static("proxy", 70)), errStuck, "it is still tried when nothing else will do")
+}

@@ -33,11 +33,14 @@ const (
 	tierBestEffort
 	tierBurstable
 	tierGuaranteed
+	tierStuck // or a pod that cannot be stopped would shield all others for ever
 	tierCount
 )
 
 func (r *reservation) tier() int {
 	switch qos := r.pod.EffectiveQOS(); {
+	case r.failures >= 2:
+		return tierStuck
 	case r.preempted:
 		return tierPreempted
 	case qos == eviction.BestEffort:
