@@ -16,34 +16,48 @@ type PanicError = guard.PanicError
 // gate lets one call through at a time, so that a source that is stuck in the kernel
 // costs one goroutine and not one for each sample.
 type gate struct {
-	name  string
-	taken chan struct{}
-	since time.Time // zero while free; guarded by the Manager's lock
+	name string
+	// patience bounds the wait for a call that was left behind, if it is not zero. That
+	// call has had its timeout, and must not cost each later eviction another.
+	patience time.Duration
+	taken    chan struct{}
+	since    time.Time // zero while free; guarded by the Manager's lock
 }
 
-func newGate(name string) *gate { return &gate{name: name, taken: make(chan struct{}, 1)} }
+func newGate(name string, patience time.Duration) *gate {
+	return &gate{name: name, patience: patience, taken: make(chan struct{}, 1)}
+}
 
 // call runs user code behind g, and stops waiting for it after timeout, if that is not zero.
 func call[T any](ctx context.Context, m *Manager, g *gate, timeout time.Duration, f func(context.Context) (T, error)) (value T, err error) {
-	var deadline time.Time
-	if timeout > 0 {
-		deadline = m.cfg.Clock.Now().Add(timeout)
-	}
-	ctx, cancel := m.withDeadline(ctx, deadline)
-	defer cancel()
-	if err = ctx.Err(); err == nil {
-		select {
-		case g.taken <- struct{}{}:
-			m.markGate(g, m.cfg.Clock.Now())
-			value, err = await(ctx, m, func() { m.markGate(g, time.Time{}); <-g.taken }, f)
-		case <-ctx.Done():
-			err = fmt.Errorf("an earlier call has not returned: %w", ctx.Err())
-		}
+	if err = m.enterGate(ctx, g); err == nil {
+		ctx, cancel := m.withTimeout(ctx, timeout)
+		defer cancel()
+		value, err = await(ctx, m, func() { m.markGate(g, time.Time{}); <-g.taken }, f)
 	}
 	if err != nil {
 		err = fmt.Errorf("eviction: %s: %w", g.name, err)
 	}
 	return value, err
+}
+
+func (m *Manager) enterGate(ctx context.Context, g *gate) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	select {
+	case g.taken <- struct{}{}:
+	default:
+		ctx, cancel := m.withTimeout(ctx, g.patience)
+		defer cancel()
+		select {
+		case g.taken <- struct{}{}:
+		case <-ctx.Done():
+			return fmt.Errorf("an earlier call has not returned: %w", ctx.Err())
+		}
+	}
+	m.markGate(g, m.cfg.Clock.Now())
+	return nil
 }
 
 func (m *Manager) markGate(g *gate, since time.Time) {
@@ -74,6 +88,14 @@ func await[T any](ctx context.Context, m *Manager, release func(), f func(contex
 	case <-ctx.Done():
 	}
 	return none, ctx.Err()
+}
+
+// withTimeout takes zero to mean none.
+func (m *Manager) withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return alarm.WithTimeout(ctx, m.cfg.Clock, timeout)
 }
 
 // withDeadline takes a zero deadline to mean none.

@@ -60,6 +60,11 @@ type Config struct {
 	// another is chosen. The default is 30s.
 	EvictTimeout   time.Duration
 	NoEvictTimeout bool
+	// FailedEvictTimeout cuts that wait short when a hard threshold is met and a call of
+	// Evict fails. It counts from the end of the grace period, or from that failure if
+	// it came later. The default is 1s.
+	FailedEvictTimeout   time.Duration
+	NoFailedEvictTimeout bool
 
 	Clock  clock.Clock
 	Logger *slog.Logger
@@ -78,7 +83,8 @@ type Hooks struct {
 	// OnDecision follows each decision, in a dry run too.
 	OnDecision func(d Decision)
 	// OnEviction is called once for each eviction or restart: with nil when the pod
-	// has gone, or with an error when EvictTimeout has passed.
+	// has gone, or with an error when it has been given up on. One that Run leaves
+	// unfinished is taken up again by the next Run or Step.
 	OnEviction func(e Eviction, took time.Duration, err error)
 	// OnReject follows each refusal by Admit.
 	OnReject func(pod Pod, reason string)
@@ -97,6 +103,7 @@ func (cfg *Config) complete() error {
 	optional("DiskUsageTimeout", &cfg.DiskUsageTimeout, 2*time.Minute, cfg.NoDiskUsageTimeout)
 	optional("ReclaimTimeout", &cfg.ReclaimTimeout, time.Minute, cfg.NoReclaimTimeout)
 	optional("EvictTimeout", &cfg.EvictTimeout, 30*time.Second, cfg.NoEvictTimeout)
+	optional("FailedEvictTimeout", &cfg.FailedEvictTimeout, time.Second, cfg.NoFailedEvictTimeout)
 	c.Duration("RestartInterval", &cfg.RestartInterval, time.Minute)
 	c.Duration("Interval", &cfg.Interval, max(10*time.Second, cfg.MinInterval))
 	c.Duration("MinInterval", &cfg.MinInterval, min(100*time.Millisecond, cfg.Interval))

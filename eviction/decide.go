@@ -25,27 +25,31 @@ const ReasonRestarted = "RestartedUnderPressure"
 
 // Decision is the answer to one breach, with its reasons.
 type Decision struct {
-	Outcome Outcome
-	Breach  Breach
+	Outcome Outcome `json:"outcome"`
+	Breach  Breach  `json:"breach"`
 	// Eviction is set for OutcomeEvict and OutcomeRestart.
-	Eviction Eviction `json:",omitzero"`
+	Eviction Eviction `json:"eviction,omitzero"`
 	// Ranking has every pod: the first victim first, and the exempt ones last.
-	Ranking []Standing
-	DryRun  bool
+	Ranking []Standing `json:"ranking,omitempty"`
+	DryRun  bool       `json:"dryRun,omitempty"`
 }
+
+func (d Decision) stopsPod() bool { return d.Outcome == OutcomeEvict || d.Outcome == OutcomeRestart }
 
 // Standing is one pod's place in a decision.
 type Standing struct {
-	ID, Name  string
-	Rank      int       // from 1, the first victim; 0 if exempt
-	Exemption Exemption // empty if ranked
+	ID        string    `json:"id"`
+	Name      string    `json:"name,omitempty"`
+	Rank      int       `json:"rank,omitempty"`      // from 1, the first victim; 0 if exempt
+	Exemption Exemption `json:"exemption,omitempty"` // empty if ranked
 	// Usage and Request are in the signal's unit. Nothing requests inodes or PIDs.
-	Usage, Request int64
-	Priority       int32
-	Measured       bool // false: its usage is unknown
+	Usage    int64 `json:"usage"`
+	Request  int64 `json:"request"`
+	Priority int32 `json:"priority"`
+	Measured bool  `json:"measured"` // false: its usage is unknown
 	// Lingering marks a pod that a Manager has evicted and that is still listed. It
-	// is ranked last, so that it shields no other.
-	Lingering bool
+	// is ranked last, after those evicted before it, so that it shields no other.
+	Lingering bool `json:"lingering,omitempty"`
 }
 
 // Decide ranks pods for a breach and picks the victim. It changes nothing, in the
@@ -61,12 +65,12 @@ func (p *Policy) Decide(b Breach, pods []Pod, usage map[string]Usage) Decision {
 	return p.decide(b, pods, usage, nil, p.cfg.RestartCritical)
 }
 
-func (p *Policy) decide(b Breach, pods []Pod, usage map[string]Usage, lingering map[string]bool, mayRestart bool) Decision {
+func (p *Policy) decide(b Breach, pods []Pod, usage map[string]Usage, stayed lingering, mayRestart bool) Decision {
 	d := Decision{Outcome: OutcomeNoPods, Breach: b}
 	if len(pods) == 0 {
 		return d
 	}
-	d.Ranking = p.rank(b, pods, usage, lingering)
+	d.Ranking = p.rank(b, pods, usage, stayed)
 	target := d.Ranking[0]
 	if d.Outcome = OutcomeEvict; target.Exemption != "" {
 		d.Outcome = OutcomeOnlyCritical

@@ -16,18 +16,19 @@
 //
 // # Thresholds
 //
-// A threshold is met strictly below its value, and stays met until its value plus its
-// minimum reclaim is available. Its condition comes on at once. A hard one then calls
-// for an eviction; a soft one does when it has been met in every reading for its
-// grace period. A signal that cannot be read causes no eviction, and is not taken for
-// healthy.
+// A threshold is met strictly below its value, and its condition comes on at once. A
+// hard one then calls for an eviction; a soft one does when it has been met in every
+// reading for its grace period. From then on it stays met until its value plus its
+// minimum reclaim is available. A signal that cannot be read causes no eviction and
+// restarts no grace period; its condition lasts out the transition period.
 //
 // # Sampling
 //
 // Each resource that has a threshold is sampled on its own, again within its headroom
-// ÷ Config.WorstGrowth. Pods are listed and measured only when a threshold calls for an
-// eviction, and only for that resource. A decision that stopped no pod is made again
-// once each Config.Interval, or as soon as there is a pod that could be stopped.
+// ÷ Config.WorstGrowth. A sample that fails is tried again after Config.MinInterval,
+// which doubles with each failure up to that pace. Pods are listed and measured only when
+// a threshold calls for an eviction, and only for that resource. A decision that stopped
+// no pod is made again once each Config.Interval, or as soon as one could be stopped.
 //
 // Memory goes first, then PIDs, then disk: before acting, each lets those ahead of it
 // finish what they are doing. Nothing waits for disk, so a disk source or reclaimer
@@ -37,23 +38,28 @@
 // # Evicting
 //
 // The resource's reclaimers run, a new sample is taken, and if the threshold is still
-// met the pods are ranked and the first is evicted. If measuring them is slow, another
-// sample has to confirm the need. If they cannot be measured, priority decides. If they
-// cannot be listed, nothing is evicted.
+// met the pods are ranked and the first is evicted. If the sample is by then older than
+// Config.MinInterval, another has to confirm the need. If the pods cannot be measured,
+// priority decides. If they cannot be listed, nothing is evicted.
 //
 // There is one victim at a time. The next needs a sample that began after the last
 // was gone, or after Config.EvictTimeout had passed. Meanwhile sampling goes on and
 // conditions change; a hard threshold shortens the victim's grace period to the hard
 // one; and a call of Evict that failed is repeated at each sample that still calls for
-// an eviction. A victim that outstays the timeout, or is still listed after two
-// evictions in a row, is ranked last.
+// an eviction. Under a hard threshold, such a failure brings in the much shorter
+// Config.FailedEvictTimeout. A victim that outstays its timeout, or is still listed
+// after two evictions in a row, is ranked last.
 //
 // # Not promised
 //
 // Usage that grows faster than Config.WorstGrowth, or by more than the threshold while a
 // victim stops, can still reach the kernel's OOM killer; [Criticality.OOMScoreAdj] steers
-// that away from critical pods. A pod's own limits are not enforced. Under Run, samples
-// and hooks for different resources come in no fixed order, so a disk sample may or may
-// not see what an eviction in the same instant frees. A pod's OnEviction follows its
-// OnDecision.
+// that away from critical pods. A call of Evict that neither returns nor fails holds up
+// other evictions until Config.EvictTimeout, so return an error when a kill fails. A pod's
+// own limits are not enforced.
+//
+// Under Run, samples and hooks for different resources come in no fixed order, so a disk
+// sample may or may not see what an eviction in the same instant frees. Likewise the
+// scheduler decides whether a burst of wakes causes one round or two. A pod's OnEviction
+// follows its OnDecision.
 package eviction

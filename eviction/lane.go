@@ -16,26 +16,41 @@ type lane struct {
 
 	turn       chan struct{} // closed when the turn ends; nil between turns
 	next       time.Time     // zero from the start of a sample until a new one is asked for
+	woken      bool          // a wake has come since Observe was last called
+	wakeAfter  time.Time     // the earliest that it may be served
 	sample     uint64        // the number of the latest
-	sampledAt  time.Time
+	sampledAt  time.Time     // when the latest began
+	readAt     time.Time     // when it ended
 	tried      bool
 	failure    string // of the latest sample
+	failures   int    // in a row
 	pressure   bool   // as last told to OnCondition
 	quietUntil time.Time
 	quietFor   Threshold
 }
 
-func newLane(resource Resource, reclaimers int) *lane {
+func newLane(resource Resource, cfg *Config) *lane {
 	l := &lane{
 		resource: resource,
-		observe:  newGate("observe " + string(resource)),
-		list:     newGate("list pods for " + string(resource)),
-		measure:  newGate("measure pods' " + string(resource)),
+		observe:  newGate("observe "+string(resource), cfg.SampleTimeout),
+		list:     newGate("list pods for "+string(resource), cfg.MinInterval),
+		measure:  newGate("measure pods' "+string(resource), cfg.MinInterval),
 	}
-	for range reclaimers {
-		l.reclaim = append(l.reclaim, newGate("reclaim "+string(resource)))
+	for range cfg.Reclaimers[resource] {
+		l.reclaim = append(l.reclaim, newGate("reclaim "+string(resource), cfg.MinInterval))
 	}
 	return l
+}
+
+// due is when the next sample should begin.
+func (l *lane) due(now time.Time) time.Time {
+	switch {
+	case !l.woken || l.wakeAfter.After(l.next):
+		return l.next
+	case l.wakeAfter.After(now):
+		return l.wakeAfter
+	}
+	return now
 }
 
 func (l *lane) dueBy(t time.Time) {
@@ -70,10 +85,21 @@ func (m *Manager) beginSample(l *lane) {
 	l.sample, l.next = m.samples, time.Time{}
 }
 
+// serveWakes comes at the last moment before Observe, so that one reading serves as
+// much of a burst as it can.
+func (m *Manager) serveWakes(l *lane) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if l.woken {
+		l.woken, l.wakeAfter = false, m.cfg.Clock.Now().Add(m.cfg.MinInterval)
+	}
+}
+
 // sample observes the lane's resource, and returns its most urgent breach.
 func (m *Manager) sample(ctx context.Context, l *lane) (Breach, bool) {
 	began := m.cfg.Clock.Now()
 	o, err := call(ctx, m, l.observe, m.cfg.SampleTimeout, func(ctx context.Context) (Observation, error) {
+		m.serveWakes(l)
 		return m.observer.Observe(ctx, l.resource)
 	})
 	if err != nil && ctx.Err() != nil {
@@ -84,8 +110,11 @@ func (m *Manager) sample(ctx context.Context, l *lane) (Breach, bool) {
 	m.mu.Lock()
 	now := m.cfg.Clock.Now()
 	m.policy.observe(now, l.resource, o)
-	l.dueBy(began.Add(m.policy.sampleDelay(l.resource)))
-	l.tried, l.sampledAt = true, began
+	if l.failures++; err == nil {
+		l.failures = 0
+	}
+	l.dueBy(began.Add(m.policy.sampleDelay(l.resource, l.failures)))
+	l.tried, l.sampledAt, l.readAt = true, began, now
 	m.sampled = m.sampled || err == nil || len(o.Signals) > 0
 	m.policy.known = m.sampled && !slices.ContainsFunc(m.lanes, func(l *lane) bool { return !l.tried })
 	if len(m.policy.Conditions(now)) == 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,16 +31,15 @@ type Manager struct {
 	runCtx   context.Context // nil unless Run is scheduling turns
 	report   *stepReport     // nil unless Step is under way
 	timer    alarm.Slot
-	wakeAt   time.Time // when the last woken round was due
-	logged   string    // the last failure in the log, which is not repeated until logAgain
+	logged   string // the last failure in the log, which is not repeated until logAgain
 	logAgain time.Time
 	sampled  bool // some sample has succeeded
 
 	// Samples are numbered as they begin. Only one numbered above spent may stop a pod.
 	samples, spent uint64
 	victim         *victim
-	lingering      map[string]bool // victims that stayed; replaced, never changed
-	lastEvicted    string          // until nothing calls for an eviction
+	lingering      lingering
+	lastEvicted    string // until nothing calls for an eviction
 	restartAfter   time.Time
 	last           Decision
 }
@@ -61,7 +61,7 @@ func New(observer Observer, evictor Evictor, cfg Config) (*Manager, error) {
 	m := &Manager{cfg: policy.cfg, observer: observer, evictor: evictor, policy: policy}
 	for _, resource := range pressured {
 		if policy.watches(resource) {
-			m.lanes = append(m.lanes, newLane(resource, len(m.cfg.Reclaimers[resource])))
+			m.lanes = append(m.lanes, newLane(resource, &m.cfg))
 		}
 	}
 	return m, nil
@@ -94,21 +94,16 @@ func (m *Manager) Run(ctx context.Context) error {
 }
 
 // Wake makes Run sample every resource at once, as when the kernel has signalled
-// pressure. It never blocks. A burst of wakes causes one round. So that none is lost,
-// those that come after that round has begun share one more, which is no sooner
+// pressure. It never blocks. One call of Observe serves all the wakes that came before
+// it. Those that come later may bring news, so they share one more, which is no sooner
 // than MinInterval after it.
 func (m *Manager) Wake() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.runCtx == nil {
-		return
+	for _, l := range m.lanes {
+		l.woken = m.runCtx != nil
 	}
-	if now := m.cfg.Clock.Now(); !m.wakeAt.After(now) {
-		if m.wakeAt = m.wakeAt.Add(m.cfg.MinInterval); m.wakeAt.Before(now) {
-			m.wakeAt = now
-		}
-	}
-	m.sampleBy(m.wakeAt)
+	m.schedule()
 }
 
 // Admit is [Policy.Admit] for the present moment. It never blocks. Conditions are
@@ -147,19 +142,19 @@ func (m *Manager) schedule() {
 	if m.runCtx == nil || m.runCtx.Err() != nil {
 		return
 	}
-	var soonest *lane
+	var waits []time.Time
 	now := m.cfg.Clock.Now()
 	for i, l := range m.lanes {
-		switch {
+		switch due := l.due(now); {
 		case l.turn != nil:
-		case !l.next.After(now):
+		case due.After(now):
+			waits = append(waits, due)
+		default:
 			m.startTurn(m.runCtx, i, func() {})
-		case soonest == nil || l.next.Before(soonest.next):
-			soonest = l
 		}
 	}
-	if soonest != nil {
-		m.timer.Set(m.cfg.Clock, soonest.next, func() {
+	if len(waits) > 0 {
+		m.timer.Set(m.cfg.Clock, slices.MinFunc(waits, time.Time.Compare), func() {
 			m.mu.Lock()
 			defer m.mu.Unlock()
 			m.schedule()

@@ -31,7 +31,7 @@ type modelSample struct {
 }
 
 func (r modelRule) replay(history []modelSample) (pressure, due bool) {
-	var met, everMet, read bool
+	var met, everMet, read, evicting bool
 	var since, last, now time.Time
 	for _, s := range history {
 		var available int64
@@ -42,9 +42,10 @@ func (r modelRule) replay(history []modelSample) (pressure, due bool) {
 		if !met {
 			since = now
 		}
-		if met = available < r.limit || met && available < r.limit+r.reclaim; met {
+		if met = available < r.limit || evicting && available < r.limit+r.reclaim; met {
 			everMet, last = true, now
 		}
+		evicting = met && now.Sub(since) >= r.grace
 	}
 	return everMet && now.Sub(last) < modelTransition, read && met && now.Sub(since) >= r.grace
 }

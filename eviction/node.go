@@ -25,8 +25,8 @@ type Observation struct {
 
 // Reading is the state of one signal, in bytes, inodes or PIDs.
 type Reading struct {
-	Available int64
-	Capacity  int64
+	Available int64 `json:"available"`
+	Capacity  int64 `json:"capacity"`
 }
 
 // Layout says which of nodefs, imagefs and containerfs are one filesystem. The
@@ -61,7 +61,7 @@ type Evictor interface {
 	Pods(ctx context.Context) ([]Pod, error)
 	// Usage measures, by pod ID, the fields of Usage that belong to resource:
 	// Memory, EphemeralStorage or PIDs. It leaves out a pod that it cannot measure.
-	// What it returns along with an error is used.
+	// What it returns along with an error is used, unless ctx has ended.
 	Usage(ctx context.Context, resource Resource, pods []Pod) (map[string]Usage, error)
 	// Evict stops a pod for good, and returns nil once it is gone and its resources
 	// are free, or if it was gone already. It is called again for the same pod
@@ -79,10 +79,10 @@ type Restarter interface {
 
 // Eviction is the order to stop one pod.
 type Eviction struct {
-	Pod    Pod
-	Signal Signal // the signal that ran short, if one did
+	Pod    Pod    `json:"pod"`
+	Signal Signal `json:"signal,omitempty"` // the signal that ran short, if one did
 	// GracePeriod is the time from now until the pod is killed. Zero means at once.
-	GracePeriod time.Duration
-	Reason      string // one word for the pod's status, such as "Evicted"
-	Message     string // a sentence for the pod's status
+	GracePeriod time.Duration `json:"gracePeriod"`
+	Reason      string        `json:"reason"`  // one word for the pod's status, such as "Evicted"
+	Message     string        `json:"message"` // a sentence for the pod's status
 }

@@ -5,25 +5,25 @@ import "time"
 // Pod is what admission and eviction need to know of a pod. This package never
 // writes to its maps and slices, and they must not change once handed over.
 type Pod struct {
-	ID        string // unique on the node, such as the pod's UID
-	Name      string
-	Namespace string
+	ID        string `json:"id"` // unique on the node, such as the pod's UID
+	Name      string `json:"name,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
 	// Source is set by the agent, from where it found the pod. Never derive it
 	// from an annotation, which the pod's author can write.
-	Source Source
+	Source Source `json:"source,omitempty"`
 
-	Priority          int32
-	PriorityClassName string // see EffectivePriority
-	Annotations       map[string]string
+	Priority          int32             `json:"priority,omitempty"`
+	PriorityClassName string            `json:"priorityClassName,omitempty"` // see EffectivePriority
+	Annotations       map[string]string `json:"annotations,omitempty"`
 
 	// QOS is the quality-of-service class. If empty, it is Burstable for a pod
 	// that requests CPU or memory and BestEffort for any other.
-	QOS QOSClass
+	QOS QOSClass `json:"qos,omitempty"`
 	// Requests are those of the whole pod: with init containers, sidecars and overhead.
-	Requests    Resources
-	Tolerations []Toleration
+	Requests    Resources    `json:"requests,omitempty"`
+	Tolerations []Toleration `json:"tolerations,omitempty"`
 	// GracePeriod is the time that the pod asks for between SIGTERM and SIGKILL.
-	GracePeriod time.Duration
+	GracePeriod time.Duration `json:"gracePeriod,omitempty"`
 }
 
 // Source says where an agent found a pod. The zero value counts as SourceAPI.
@@ -63,10 +63,10 @@ type Resources map[Resource]int64
 
 // Toleration is a Kubernetes toleration.
 type Toleration struct {
-	Key      string // empty: every key
-	Operator string // "Exists", or "Equal", which is the default
-	Value    string
-	Effect   string // empty: every effect
+	Key      string `json:"key,omitempty"`      // empty: every key
+	Operator string `json:"operator,omitempty"` // "Exists", or "Equal", which is the default
+	Value    string `json:"value,omitempty"`
+	Effect   string `json:"effect,omitempty"` // empty: every effect
 }
 
 // The priorities of the two built-in priority classes.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/podrig/podrig/internal/backoff"
 )
 
 // Policy makes the decisions and carries none out. It has no clock and no
@@ -86,13 +88,14 @@ func (p *Policy) Admit(now time.Time, pod Pod) error {
 
 // Breach is a threshold that calls for an eviction, and the evidence.
 type Breach struct {
-	Threshold Threshold
-	Observed  Reading
+	Threshold Threshold `json:"threshold"`
+	Observed  Reading   `json:"observed"`
 	// Limit is the threshold's value at the observed capacity. Target adds the minimum
 	// reclaim: the threshold stays met until that much is available.
-	Limit, Target int64
-	Since         time.Time // when the threshold was first found met
-	Layout        Layout    // for a signal of EphemeralStorage
+	Limit  int64     `json:"limit"`
+	Target int64     `json:"target"`
+	Since  time.Time `json:"since"`            // when the threshold was first found met
+	Layout Layout    `json:"layout,omitempty"` // for a signal of EphemeralStorage
 }
 
 // String says what ran short, and by how much.
@@ -146,12 +149,15 @@ func (p *Policy) watches(resource Resource) bool {
 	return slices.ContainsFunc(p.rules, func(r rule) bool { return r.Signal.Resource() == resource })
 }
 
-// sampleDelay is how long resource can go unwatched. A failed sample does not
-// lengthen it, since it goes by the last readings that there were.
-func (p *Policy) sampleDelay(resource Resource) time.Duration {
+// sampleDelay is how long resource can go unwatched after that many failed samples in a
+// row. A failure is retried soon, and no later than the last readings called for.
+func (p *Policy) sampleDelay(resource Resource, failures int) time.Duration {
 	delay := p.cfg.Interval
+	if failures > 0 {
+		delay = backoff.Policy{Initial: p.cfg.MinInterval, Max: p.cfg.Interval, NoJitter: true}.Delay(failures)
+	}
 	for i := range p.rules {
-		if r := &p.rules[i]; r.read && r.Signal.Resource() == resource {
+		if r := &p.rules[i]; (r.current || r.read && failures > 0) && r.Signal.Resource() == resource {
 			if safe := r.headroom() / float64(p.cfg.WorstGrowth[resource]) * float64(time.Second); safe < float64(delay) {
 				delay = time.Duration(safe)
 			}

@@ -124,3 +124,25 @@ func TestBreachesComeMemoryFirstAndHardFirst(t *testing.T) {
 		" memory.available is 500Mi, and the soft threshold is 1Gi"+
 		" nodefs.available is 0, and the hard threshold is 1Gi]", fmt.Sprint(p.Breaches()))
 }
+
+func TestMinimumReclaimStartsAfterTheGracePeriod(t *testing.T) {
+	settings := softMemory()
+	settings.MinimumReclaim = eviction.MinimumReclaims{eviction.MemoryAvailable: {Quantity: 500 * Mi}}
+	p := newPolicy(t, eviction.Config{Settings: settings})
+	for minute, step := range []struct {
+		available int64
+		breaches  int
+	}{{Gi - 1, 0}, {Gi, 0}, {Gi, 0}, {Gi - 1, 0}, {Gi - 1, 1}, {1524*Mi - 1, 1}, {1524 * Mi, 0}} {
+		p.Observe(epoch.Add(time.Duration(minute)*time.Minute), reading(eviction.MemoryAvailable, step.available))
+		assert.Len(t, p.Breaches(), step.breaches, "minute %d", minute)
+	}
+}
+
+func TestAHundredPercentIsOffInCodeToo(t *testing.T) {
+	p := newPolicy(t, eviction.Config{Settings: eviction.Settings{
+		Hard: eviction.Thresholds{eviction.MemoryAvailable: {Percent: 100}},
+		Soft: eviction.Thresholds{eviction.MemoryAvailable: {Percent: 100}},
+	}})
+	p.Observe(epoch, reading(eviction.MemoryAvailable, 0))
+	assert.Empty(t, p.Conditions(epoch))
+}

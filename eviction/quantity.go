@@ -85,10 +85,10 @@ func formatQuantity(n int64) string {
 }
 
 // Amount is a quantity, or a share of a signal's capacity. Set at most one field.
-// As a threshold, the zero Amount is never met, and so switches a default off.
+// As a threshold, the zero Amount and 100% are never met, and so switch a default off.
 type Amount struct {
-	Quantity int64   // in bytes, inodes or PIDs
-	Percent  float64 // from 0 to 100
+	Quantity int64   `json:"quantity,omitempty"` // in bytes, inodes or PIDs
+	Percent  float64 `json:"percent,omitempty"`  // from 0 to 100
 }
 
 // Of returns the amount on a signal of that capacity, rounded down.
@@ -110,6 +110,8 @@ func (a Amount) String() string {
 	}
 	return strconv.FormatFloat(a.Percent, 'f', -1, 64) + "%"
 }
+
+func (a Amount) off() bool { return a == Amount{} || a.Percent == 100 }
 
 func (a Amount) check() error {
 	switch {

@@ -2,6 +2,7 @@ package eviction
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 )
@@ -9,12 +10,13 @@ import (
 // sortKey is a pod's place in few bytes, so that sorting moves little and looks
 // nothing up. Lower goes first.
 type sortKey struct {
+	tier  uint64 // zero, then the lingering pods in turn, then the exempt ones
 	class uint64 // the yes-or-no keys and the priority, the weightiest in the highest bits
 	spare int64  // request − usage
 	index int
 }
 
-func (p *Policy) rank(b Breach, pods []Pod, usage map[string]Usage, lingering map[string]bool) []Standing {
+func (p *Policy) rank(b Breach, pods []Pod, usage map[string]Usage, stayed lingering) []Standing {
 	signal := b.Threshold.Signal
 	resource, requested, measure := signal.Resource(), requestable(signal), measurer(signal, b.Layout)
 	standings, keys := make([]Standing, len(pods)), make([]sortKey, len(pods))
@@ -24,15 +26,17 @@ func (p *Policy) rank(b Breach, pods []Pod, usage map[string]Usage, lingering ma
 		s := &standings[i]
 		*s = Standing{
 			ID: pod.ID, Name: pod.Name, Exemption: p.cfg.Criticality.exemption(pod), Priority: pod.EffectivePriority(),
-			Usage: max(measure(u), 0), Measured: measured, Lingering: lingering[pod.ID],
+			Usage: max(measure(u), 0), Measured: measured, Lingering: stayed[pod.ID] > 0,
 		}
 		if requested {
 			s.Request = max(pod.Requests[resource], 0)
 		}
-		keys[i] = s.key(i, resource)
+		keys[i] = s.key(i, resource, stayed[pod.ID])
 	}
 	slices.SortFunc(keys, func(a, b sortKey) int {
 		switch {
+		case a.tier != b.tier:
+			return cmp.Compare(a.tier, b.tier)
 		case a.class != b.class:
 			return cmp.Compare(a.class, b.class)
 		case a.spare != b.spare:
@@ -49,15 +53,16 @@ func (p *Policy) rank(b Breach, pods []Pod, usage map[string]Usage, lingering ma
 	return ranking
 }
 
-func (s *Standing) key(index int, resource Resource) sortKey {
-	k := sortKey{index: index}
+func (s *Standing) key(index int, resource Resource, turn uint64) sortKey {
+	k := sortKey{index: index, tier: turn}
+	if s.Exemption != "" {
+		k.tier = math.MaxUint64
+	}
 	laterIf := func(later bool) {
 		if k.class <<= 1; later {
 			k.class |= 1
 		}
 	}
-	laterIf(s.Exemption != "")
-	laterIf(s.Lingering)
 	if resource != PIDs {
 		laterIf(s.Measured)
 		laterIf(s.Measured && s.Usage <= s.Request)

@@ -32,17 +32,14 @@ func (m *Manager) relieve(ctx context.Context, l *lane, b Breach) {
 		m.quieten(l, b)
 		return
 	}
-	began := m.cfg.Clock.Now()
 	usage := m.measurePods(ctx, l, pods)
-	if m.cfg.Clock.Now().Sub(began) > m.cfg.MinInterval {
-		if b, ok = m.confirm(ctx, l, b); !ok {
-			return
-		}
+	if b, ok = m.confirm(ctx, l, b); !ok {
+		return
 	}
 	m.mu.Lock()
-	lingering, mayRestart := m.lingering, m.mayRestart()
+	stayed, mayRestart := m.lingering, m.mayRestart()
 	m.mu.Unlock()
-	d := m.policy.decide(b, pods, usage, lingering, mayRestart)
+	d := m.policy.decide(b, pods, usage, stayed, mayRestart)
 	d.DryRun = m.cfg.DryRun
 	m.conclude(ctx, l, d)
 }
@@ -54,14 +51,14 @@ func (m *Manager) resample(ctx context.Context, l *lane) (Breach, bool) {
 	return m.sample(ctx, l)
 }
 
-// confirm looks again after a slow measurement, so that no pod is stopped for a shortage
+// confirm looks again if the sample has grown old, so that no pod is stopped for a shortage
 // that has passed. If a pod was stopped meanwhile, the measurement itself is out of date.
 func (m *Manager) confirm(ctx context.Context, l *lane, b Breach) (Breach, bool) {
 	m.mu.Lock()
-	free := m.mayAct(ctx, l, b)
+	free, old := m.mayAct(ctx, l, b), m.cfg.Clock.Now().Sub(l.readAt) > m.cfg.MinInterval
 	m.mu.Unlock()
-	if !free {
-		return Breach{}, false
+	if !free || !old {
+		return b, free
 	}
 	return m.resample(ctx, l)
 }
@@ -74,16 +71,15 @@ func (m *Manager) wouldRepeat(ctx context.Context, l *lane, b Breach) bool {
 	quiet := b.Threshold == l.quietFor && m.cfg.Clock.Now().Before(l.quietUntil)
 	mayRestart := m.mayRestart()
 	m.mu.Unlock()
-	switch {
-	case !quiet:
-		return false
-	case m.cfg.DryRun:
-		return true
-	case mayRestart && l.resource == Memory:
-		return false
+	if !quiet || m.cfg.DryRun {
+		return quiet
 	}
 	pods, _ := m.listPods(ctx, l)
-	return !slices.ContainsFunc(pods, func(pod Pod) bool { return !m.cfg.Criticality.IsCritical(pod) })
+	var usage map[string]Usage
+	if mayRestart && l.resource == Memory { // cheap to measure, and quick to grow
+		usage = m.measurePods(ctx, l, pods)
+	}
+	return !m.policy.decide(b, pods, usage, nil, mayRestart).stopsPod()
 }
 
 // quieten notes that b led to nothing. The caller holds mu.
@@ -122,10 +118,10 @@ func (m *Manager) listPods(ctx context.Context, l *lane) ([]Pod, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if len(m.lingering) > 0 {
-		listed := map[string]bool{}
+		listed := lingering{}
 		for i := range pods {
-			if id := pods[i].ID; m.lingering[id] {
-				listed[id] = true
+			if id := pods[i].ID; m.lingering[id] > 0 {
+				listed[id] = m.lingering[id]
 			}
 		}
 		m.lingering = listed
@@ -153,7 +149,7 @@ func (m *Manager) measurePods(ctx context.Context, l *lane, pods []Pod) map[stri
 // conclude carries d out and reports it, unless another lane has stopped a pod since
 // the sample behind it began.
 func (m *Manager) conclude(ctx context.Context, l *lane, d Decision) {
-	stops := !d.DryRun && (d.Outcome == OutcomeEvict || d.Outcome == OutcomeRestart)
+	stops := !d.DryRun && d.stopsPod()
 	announced := make(chan struct{})
 	defer close(announced)
 

@@ -114,6 +114,19 @@ func TestNothingToEvict(t *testing.T) {
 		advance(floor)
 		assert.Equal(t, []string{"late"}, victims(node.Evictions()))
 	})
+	bubble(t, "is decided once an interval, until a critical pod outgrows its request", func(t *testing.T) {
+		node, etcd := roomyNode(), static("etcd")
+		etcd.Requests = eviction.Resources{eviction.Memory: Gi}
+		node.SetPod(etcd, memory(Gi))
+		node.SetAvailable(eviction.MemoryAvailable, 50*Mi)
+		var decisions journal[eviction.Decision]
+		run(t, newManager(t, node, eviction.Config{RestartCritical: true, Hooks: eviction.Hooks{OnDecision: decisions.add}}))
+		advance(25 * time.Second)
+		assert.Equal(t, 3, len(decisions.all()))
+		node.SetUsage("etcd", memory(Gi+1))
+		advance(floor)
+		assert.Len(t, node.Restarts(), 1)
+	})
 	bubble(t, "does not hold up another resource", func(t *testing.T) {
 		node := roomyNode()
 		node.SetPod(static("etcd"), eviction.Usage{Layers: eviction.DiskUsage{Bytes: 95 * Gi}})

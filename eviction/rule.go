@@ -70,10 +70,11 @@ func (r *rule) observe(now time.Time, o Observation) {
 		return
 	}
 	limit := r.Value.Of(reading.Capacity)
-	if r.met {
-		limit = addCapped(limit, r.MinimumReclaim.Of(reading.Capacity))
-	} else {
+	switch {
+	case !r.met:
 		r.since = now
+	case r.graceOver(): // not before, or one dip would cost a pod
+		limit = addCapped(limit, r.MinimumReclaim.Of(reading.Capacity))
 	}
 	r.reading, r.read, r.met = reading, true, reading.Available < limit
 	if r.met {
@@ -88,9 +89,11 @@ func (r *rule) appliesTo(layout Layout) bool {
 // pressing reports whether the latest sample found the threshold met.
 func (r *rule) pressing() bool { return r.current && r.met }
 
-// due reports whether the threshold calls for an eviction. Only a sample can show
-// that a grace period was sat out; the clock alone cannot.
-func (r *rule) due() bool { return r.pressing() && r.seen.Sub(r.since) >= r.GracePeriod }
+// due reports whether the threshold calls for an eviction.
+func (r *rule) due() bool { return r.pressing() && r.graceOver() }
+
+// graceOver goes by samples: the clock alone cannot show that the pressure lasted.
+func (r *rule) graceOver() bool { return r.seen.Sub(r.since) >= r.GracePeriod }
 
 // headroom is what may be used before the threshold is met, in the resource's unit.
 func (r *rule) headroom() float64 {

@@ -3,7 +3,6 @@ package eviction_test
 import (
 	"context"
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -37,8 +36,10 @@ func TestSampleRate(t *testing.T) {
 			assert.Equal(t, 1, node.Calls(observeMemory), want)
 			assert.Equal(t, 1, node.Calls(observeDisk), "a shortage of memory is no reason to look at the disk")
 			node.Fail(observeMemory, assert.AnError)
-			advance(1 + want)
-			assert.Equal(t, 3, node.Calls(observeMemory), "a failure keeps the pace of %v", want)
+			advance(time.Minute)
+			before := node.Calls(observeMemory)
+			advance(3 * want)
+			assert.Equal(t, 3, node.Calls(observeMemory)-before, "failures keep the pace of %v", want)
 		}
 	})
 	bubble(t, "a growing pod is stopped before memory runs out", func(t *testing.T) {
@@ -52,45 +53,6 @@ func TestSampleRate(t *testing.T) {
 			advance(10 * time.Millisecond)
 		}
 		assert.Equal(t, []string{"proxy"}, node.Running())
-	})
-}
-
-func TestWake(t *testing.T) {
-	wake100 := func(m *eviction.Manager) {
-		var wg sync.WaitGroup
-		for range 100 {
-			wg.Go(m.Wake)
-		}
-		wg.Wait()
-		synctest.Wait()
-	}
-	bubble(t, "samples at once", func(t *testing.T) {
-		node := roomyNode()
-		m := newManager(t, node, eviction.Config{})
-		m.Wake() // harmless before Run
-		run(t, m).Wake()
-		advance(9 * time.Second)
-		assert.Equal(t, 2, node.Calls(observeMemory))
-		node.SetAvailable(eviction.NodeFSAvailable, 0)
-		m.Wake()
-		synctest.Wait()
-		assert.Equal(t, []eviction.Condition{eviction.DiskPressure}, conditions(m))
-	})
-	bubble(t, "a burst shares a round, and its stragglers one more", func(t *testing.T) {
-		node := roomyNode()
-		wake100(run(t, newManager(t, node, eviction.Config{})))
-		advance(floor - 1)
-		assert.Equal(t, 2, node.Calls(observeMemory))
-		advance(9 * time.Second)
-		assert.Equal(t, 3, node.Calls(observeMemory))
-	})
-	bubble(t, "a burst during a round causes one round", func(t *testing.T) {
-		node := roomyNode()
-		node.Hang(observeMemory)
-		wake100(run(t, newManager(t, node, eviction.Config{})))
-		node.Heal(observeMemory)
-		advance(9 * time.Second)
-		assert.Equal(t, 2, node.Calls(observeMemory))
 	})
 }
 

@@ -24,7 +24,7 @@ type Settings struct {
 	Soft            Thresholds
 	SoftGracePeriod GracePeriods
 	// MinimumReclaim is how far above its threshold a signal has to get before the
-	// threshold is no longer met.
+	// threshold is no longer met, once it has called for an eviction.
 	MinimumReclaim MinimumReclaims
 	// MaxPodGracePeriod caps a pod's own grace period in a soft eviction. Zero
 	// gives none, as in the kubelet, and negative means no cap.
@@ -37,10 +37,10 @@ type Settings struct {
 
 // Threshold is one rule that Settings make.
 type Threshold struct {
-	Signal         Signal
-	Value          Amount        // met when less than this is available
-	GracePeriod    time.Duration // zero for a hard threshold
-	MinimumReclaim Amount
+	Signal         Signal        `json:"signal"`
+	Value          Amount        `json:"value"`                 // met when less than this is available
+	GracePeriod    time.Duration `json:"gracePeriod,omitempty"` // zero for a hard threshold
+	MinimumReclaim Amount        `json:"minimumReclaim,omitzero"`
 }
 
 // String returns the threshold as the flags take it: memory.available<100Mi.
@@ -76,7 +76,7 @@ func (s Settings) Thresholds() ([]Threshold, error) {
 			Threshold{signal, hard[signal], 0, s.MinimumReclaim[signal]},
 			Threshold{signal, s.Soft[signal], s.SoftGracePeriod[signal], s.MinimumReclaim[signal]})
 	}
-	return slices.DeleteFunc(all, func(t Threshold) bool { return t.Value == Amount{} }), nil
+	return slices.DeleteFunc(all, func(t Threshold) bool { return t.Value.off() }), nil
 }
 
 func (s Settings) check() error {
@@ -86,7 +86,7 @@ func (s Settings) check() error {
 	checkEach(c, "MinimumReclaim", s.MinimumReclaim, Amount.check)
 	checkEach(c, "SoftGracePeriod", s.SoftGracePeriod, checkGracePeriod)
 	for _, signal := range signals {
-		if _, ok := s.SoftGracePeriod[signal]; !ok && s.Soft[signal] != (Amount{}) {
+		if _, ok := s.SoftGracePeriod[signal]; !ok && !s.Soft[signal].off() {
 			c.Fail("SoftGracePeriod", fmt.Sprintf("lacks %s, which has a soft threshold: want one such as %[1]s=1m30s", signal))
 		}
 	}

@@ -8,56 +8,57 @@ import (
 
 // Snapshot is what a Manager knows and waits on.
 type Snapshot struct {
-	Known      bool // false until the node has been observed
-	Conditions []Condition
-	Thresholds []ThresholdSnapshot // the most urgent first
-	Resources  []ResourceSnapshot  // those that have a threshold, the most urgent first
-	Victim     *VictimSnapshot     // nil unless a pod is being stopped
+	Running    bool                `json:"running"` // Run or Step is under way
+	Known      bool                `json:"known"`   // false until the node has been observed
+	Conditions []Condition         `json:"conditions,omitempty"`
+	Thresholds []ThresholdSnapshot `json:"thresholds,omitempty"` // the most urgent first
+	Resources  []ResourceSnapshot  `json:"resources,omitempty"`  // those that have a threshold, the most urgent first
+	Victim     *VictimSnapshot     `json:"victim,omitempty"`     // nil unless a pod is being stopped
 	// Lingering are the IDs of the victims that did not go, sorted. Each is
 	// forgotten when it is no longer listed, or when no condition is on.
-	Lingering []string
+	Lingering []string `json:"lingering,omitempty"`
 	// Records counts the pods that the Manager tracks: Victim and Lingering.
-	Records      int
-	LastDecision Decision `json:",omitzero"`
+	Records      int      `json:"records"`
+	LastDecision Decision `json:"lastDecision,omitzero"`
 }
 
 // ThresholdSnapshot is the state of a threshold.
 type ThresholdSnapshot struct {
-	Threshold Threshold
-	Observed  *Reading  // nil if the latest sample lacked the signal
-	MetSince  time.Time `json:",omitzero"` // zero unless it is met
+	Threshold Threshold `json:"threshold"`
+	Observed  *Reading  `json:"observed,omitempty"` // nil if the latest sample lacked the signal
+	MetSince  time.Time `json:"metSince,omitzero"`  // zero unless it is met
 }
 
 // ResourceSnapshot is the state of the work on one resource.
 type ResourceSnapshot struct {
-	Resource   Resource
-	LastSample time.Time      `json:",omitzero"`
-	NextSample time.Time      `json:",omitzero"`
-	Error      string         `json:",omitempty"` // of the last sample
-	Calls      []CallSnapshot `json:",omitempty"`
+	Resource   Resource       `json:"resource"`
+	LastSample time.Time      `json:"lastSample,omitzero"`
+	NextSample time.Time      `json:"nextSample,omitzero"`
+	Error      string         `json:"error,omitempty"` // of the last sample
+	Calls      []CallSnapshot `json:"calls,omitempty"`
 }
 
 // CallSnapshot is a call of your code that has not returned.
 type CallSnapshot struct {
-	Name  string
-	Since time.Time
+	Name  string    `json:"name"`
+	Since time.Time `json:"since"`
 }
 
 // VictimSnapshot is the pod that a Manager waits for.
 type VictimSnapshot struct {
-	ID       string
-	Signal   Signal
-	Restart  bool
-	Since    time.Time
-	KillAt   time.Time // the end of its grace period
-	GiveUpAt time.Time `json:",omitzero"`
-	Error    string    `json:",omitempty"` // of the last call
+	ID       string    `json:"id"`
+	Signal   Signal    `json:"signal"`
+	Restart  bool      `json:"restart,omitempty"`
+	Since    time.Time `json:"since"`
+	KillAt   time.Time `json:"killAt"` // the end of its grace period
+	GiveUpAt time.Time `json:"giveUpAt,omitzero"`
+	Error    string    `json:"error,omitempty"` // of the last call that failed
 }
 
 // PolicySnapshot is what a Policy remembers.
 type PolicySnapshot struct {
-	Known      bool
-	Thresholds []ThresholdSnapshot // derived ones too, the most urgent first
+	Known      bool                `json:"known"`
+	Thresholds []ThresholdSnapshot `json:"thresholds,omitempty"` // derived ones too, the most urgent first
 }
 
 // Snapshot returns the state of each threshold.
@@ -84,6 +85,7 @@ func (m *Manager) Snapshot() Snapshot {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := Snapshot{
+		Running:      m.driven,
 		Known:        m.policy.known,
 		Conditions:   m.policy.Conditions(m.cfg.Clock.Now()),
 		Thresholds:   m.policy.Snapshot().Thresholds,
@@ -97,8 +99,8 @@ func (m *Manager) Snapshot() Snapshot {
 	s.LastDecision.Eviction.Pod = Pod{ID: pod.ID, Name: pod.Name, Namespace: pod.Namespace}
 	for _, l := range m.lanes {
 		r := ResourceSnapshot{Resource: l.resource, LastSample: l.sampledAt, Error: l.failure}
-		if m.runCtx != nil {
-			r.NextSample = l.next
+		if m.runCtx != nil && !l.next.IsZero() {
+			r.NextSample = l.due(m.cfg.Clock.Now())
 		}
 		for _, g := range append([]*gate{l.observe, l.list, l.measure}, l.reclaim...) {
 			if !g.since.IsZero() {

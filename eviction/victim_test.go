@@ -2,8 +2,10 @@ package eviction_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -149,5 +151,16 @@ func TestVictimThatStays(t *testing.T) {
 			advance(time.Second)
 		}
 		assert.Equal(t, []string{"a", "a", "a", "a"}, victims(node.Evictions()))
+	})
+}
+
+func TestSnapshotKeysAreLowerCamel(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node := crowdedNode(0)
+		node.IgnoreSIGTERM("a")
+		text, err := json.Marshal(run(t, newManager(t, node, eviction.Config{})).Snapshot())
+		require.NoError(t, err)
+		assert.Contains(t, string(text), `"victim":{"id":"a"`)
+		assert.NotRegexp(t, `"[A-Z]\w*":`, string(text))
 	})
 }

@@ -1,0 +1,131 @@
+package eviction_test
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/eviction/evictiontest"
+)
+
+// pickyEvictor fails to evict the pods for which refuse returns an error.
+type pickyEvictor struct {
+	*evictiontest.Node
+	refuse func(ctx context.Context, id string) error
+}
+
+func (p pickyEvictor) Evict(ctx context.Context, e eviction.Eviction) error {
+	if err := p.refuse(ctx, e.Pod.ID); err != nil {
+		return err
+	}
+	return p.Node.Evict(ctx, e)
+}
+
+func runPicky(t *testing.T, node *evictiontest.Node, cfg eviction.Config, refuse func(context.Context, string) error) *eviction.Manager {
+	m, err := eviction.New(node, pickyEvictor{node, refuse}, cfg)
+	require.NoError(t, err)
+	return run(t, m)
+}
+
+func refuseA(_ context.Context, id string) error {
+	if id == "a" {
+		return assert.AnError
+	}
+	return nil
+}
+
+func TestFailingEvictShieldsNoOtherPod(t *testing.T) {
+	bubble(t, "from a hard threshold", func(t *testing.T) {
+		node := crowdedNode(60 * Mi)
+		var errs journal[error]
+		m := runPicky(t, node, eviction.Config{Hooks: eviction.Hooks{
+			OnEviction: func(e eviction.Eviction, _ time.Duration, err error) {
+				if e.Pod.ID == "a" {
+					errs.add(err)
+				}
+			},
+		}}, refuseA)
+		advance(2*time.Second - 1)
+		require.Empty(t, node.Evictions())
+		advance(1)
+		require.Equal(t, []string{"b"}, victims(node.Evictions()))
+		assert.Equal(t, []string{"a"}, m.Snapshot().Lingering)
+		require.Len(t, errs.all(), 1)
+		assert.ErrorIs(t, errs.all()[0], assert.AnError)
+		assert.ErrorIs(t, errs.all()[0], context.DeadlineExceeded)
+	})
+	bubble(t, "from a hard threshold that follows a soft one", func(t *testing.T) {
+		node := crowdedNode(500 * Mi)
+		runPicky(t, node, eviction.Config{Settings: softMemory()}, refuseA)
+		advance(time.Minute + 45*time.Second)
+		require.Empty(t, node.Evictions(), "a soft threshold can wait for EvictTimeout")
+		node.SetAvailable(eviction.MemoryAvailable, 60*Mi)
+		advance(floor + time.Second)
+		require.NotEmpty(t, node.Evictions())
+	})
+	bubble(t, "when the second call hangs", func(t *testing.T) {
+		node := crowdedNode(60 * Mi)
+		var failed atomic.Bool
+		runPicky(t, node, eviction.Config{}, func(ctx context.Context, id string) error {
+			if id == "a" && failed.Swap(true) {
+				<-ctx.Done()
+			}
+			return refuseA(ctx, id)
+		})
+		advance(2 * time.Second)
+		require.Equal(t, []string{"b"}, victims(node.Evictions()))
+	})
+	bubble(t, "when the others have failed too", func(t *testing.T) {
+		node := crowdedNode(60 * Mi)
+		node.Fail(evictiontest.Stop, assert.AnError)
+		m := runPicky(t, node, eviction.Config{}, refuseA)
+		advance(5 * time.Minute)
+		require.Equal(t, []string{"a", "b", "c"}, m.Snapshot().Lingering)
+		node.Heal(evictiontest.Stop)
+		advance(5 * time.Second)
+		assert.Len(t, node.Running(), 3)
+	})
+	bubble(t, "but one failure costs no second pod", func(t *testing.T) {
+		node := crowdedNode(60 * Mi)
+		node.Fail(evictiontest.Stop, assert.AnError)
+		run(t, newManager(t, node, eviction.Config{NoHardGracePeriod: true}))
+		node.Heal(evictiontest.Stop)
+		advance(time.Minute)
+		assert.Equal(t, []string{"a"}, slices.Compact(victims(node.Evictions())))
+	})
+}
+
+func TestAStuckCallIsSatOutOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node, release := crowdedNode(0), make(chan struct{})
+		defer close(release)
+		run(t, newManager(t, node, eviction.Config{Reclaimers: map[eviction.Resource][]eviction.ReclaimFunc{
+			eviction.Memory: {func(context.Context, eviction.Signal) error { <-release; return nil }},
+		}}))
+		advance(time.Minute + floor)
+		assert.Equal(t, []string{"a", "b"}, victims(node.Evictions()))
+	})
+}
+
+func TestAnOldSampleStopsNoPod(t *testing.T) {
+	for name, slow := range map[string]evictiontest.Op{"slow list": evictiontest.ListPods, "slow lane ahead": observeMemory} {
+		bubble(t, name, func(t *testing.T) {
+			node := crowdedNode(8 * Gi)
+			node.SetAvailable(eviction.NodeFSAvailable, 0)
+			node.Hang(slow)
+			run(t, newManager(t, node, eviction.Config{}))
+			advance(5 * time.Second)
+			node.SetAvailable(eviction.NodeFSAvailable, 50*Gi)
+			node.Heal(slow)
+			advance(time.Minute)
+			assert.Empty(t, node.Evictions())
+		})
+	}
+}
