@@ -1,6 +1,10 @@
 package drain
 
-import "time"
+import (
+	"time"
+
+	"github.com/podrig/podrig/internal/guard"
+)
 
 // update makes a change under the lock, does all that is then due, and reports
 // a new state once the lock is free.
@@ -24,7 +28,15 @@ func (d *Drainer) report(from, to State) {
 	}
 	d.cfg.Logger.Info("drain: state changed", "from", from, "to", to)
 	if hook := d.cfg.Hooks.OnStateChange; hook != nil {
-		hook(from, to)
+		d.notify(func() { hook(from, to) })
+	}
+}
+
+// notify calls a hook on behalf of a timer or of someone else's request, which its
+// panic must not end.
+func (d *Drainer) notify(hook func()) {
+	if err := guard.Call(func() error { hook(); return nil }); err != nil {
+		d.cfg.Logger.Error("drain: a hook failed", "error", err)
 	}
 }
 
@@ -47,9 +59,9 @@ func (d *Drainer) advance() {
 		d.beginRestart()
 	}
 	if d.restart != nil {
-		next = d.pollRestart()
+		next = next.sooner(d.pollRestart())
 	}
-	if next.set {
+	if next.set && d.state != StateServing {
 		d.timer.Set(d.cfg.Clock, next.at, d.wake)
 	} else {
 		d.timer.Stop()
@@ -58,9 +70,12 @@ func (d *Drainer) advance() {
 
 // release answers the callers whose wait is over, and returns when to look again.
 func (d *Drainer) release() (next deadline) {
+	// A drain is watched to its end even with no caller, or a Shutdown long after it
+	// would find DrainTimeout used up.
+	watched := func() bool { return len(d.waiters) > 0 || d.state != StateServing && !d.drain.completed }
 	// Raised before the count is read, so that work which ends later sees it.
-	d.traffic.overdue.Store(len(d.waiters) > 0)
-	if len(d.waiters) == 0 {
+	d.traffic.overdue.Store(watched())
+	if !watched() {
 		return deadline{}
 	}
 	p := d.progress()
@@ -72,11 +87,14 @@ func (d *Drainer) release() (next deadline) {
 			w.result <- err
 		} else {
 			left = append(left, w)
-			next = next.sooner(seen.next(), p.now)
+			next = next.sooner(seen.next())
 		}
 	}
-	d.waiters = left
-	d.traffic.overdue.Store(len(left) > 0 && p.quietLeft() == 0)
+	if d.waiters = left; len(left) == 0 && watched() {
+		d.drain.completed = p.idle()
+		next = deadline{p.quietAt, p.quietLeft() > 0}
+	}
+	d.traffic.overdue.Store(watched() && p.quietLeft() == 0)
 	return next
 }
 

@@ -60,7 +60,8 @@ type Config struct {
 	// IsLongLived picks requests, such as watches, that are long-lived work.
 	IsLongLived func(*http.Request) bool
 	// CloseConnections answers the ordinary requests that arrive during a drain
-	// with "Connection: close", which net/http sends as GOAWAY over HTTP/2.
+	// with "Connection: close", which net/http sends as GOAWAY over HTTP/2. It
+	// leaves alone those with an Upgrade header.
 	CloseConnections bool
 
 	// CloseTimeout is how long, after the drain, Serve lets each server finish

@@ -93,7 +93,6 @@ func (d *Drainer) Reset() (ok bool) {
 func (d *Drainer) wait(ctx context.Context, call Call) (err error) {
 	began := d.cfg.Clock.Now()
 	w := &waiter{call: call, result: make(chan error, 1)}
-	defer d.giveUp(w, context.Canceled) // in case a hook panics
 	d.update(func() { d.join(w) })
 	select {
 	case err = <-w.result:

@@ -2,6 +2,8 @@ package drain_test
 
 import (
 	"context"
+	"encoding/json"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -97,6 +99,19 @@ func TestDrain(t *testing.T) {
 		time.AfterFunc(40*time.Second, d.Begin())
 		start(t, d.Shutdown).ends(t, 40*time.Second, nil)
 	})
+	for name, begin := range map[string]func(*testing.T, *drain.Drainer){
+		"Drain":   func(t *testing.T, d *drain.Drainer) { unready(t, d) },
+		"preStop": func(t *testing.T, d *drain.Drainer) { start(t, preStop(d)).cancel() },
+	} {
+		bubble(t, "nor has one that completed after "+name+" gave up", func(t *testing.T) {
+			d := newDrainer(t, drain.Config{DrainTimeout: time.Minute, ResumeAfter: 2 * time.Hour})
+			time.AfterFunc(50*time.Second, d.Begin())
+			begin(t, d)
+			pass(time.Hour)
+			time.AfterFunc(40*time.Second, d.Begin())
+			start(t, d.Shutdown).ends(t, 40*time.Second, nil)
+		})
+	}
 	bubble(t, "the last of many to leave ends the drain", func(t *testing.T) {
 		for range 200 {
 			d := newDrainer(t, drain.Config{})
@@ -162,10 +177,40 @@ func TestHooks(t *testing.T) {
 			"serving>draining", "draining>restarting", "prestop 30s", "check", "check", "restarting>serving",
 		}, events)
 	})
-	bubble(t, "a panic leaves no caller behind", func(t *testing.T) {
-		d := newDrainer(t, drain.Config{Hooks: drain.Hooks{OnStateChange: func(_, _ drain.State) { panic("hook") }}})
-		require.Panics(t, func() { _ = d.Drain(t.Context()) })
-		require.Zero(t, d.Snapshot().Waiters)
+	for name, quit := range map[string]func(){"panic": func() { panic("hook") }, "Goexit": runtime.Goexit} {
+		bubble(t, "a restart survives a "+name, func(t *testing.T) {
+			d := newDrainer(t, drain.Config{
+				HealthCheck: func(context.Context) error { return nil },
+				Hooks: drain.Hooks{
+					OnStateChange: func(_, _ drain.State) { quit() },
+					OnHealthCheck: func(time.Duration, error) { quit() },
+				},
+			})
+			start(t, preStop(d)).ends(t, quiet, nil)
+			pass(time.Minute)
+			require.Equal(t, drain.Snapshot{State: drain.StateServing}, d.Snapshot())
+		})
+	}
+}
+
+// nosyError calls back into the drainer.
+type nosyError struct{ d *drain.Drainer }
+
+func (e nosyError) Error() string {
+	e.d.BeginLongLived()()
+	return "down"
+}
+
+func TestSnapshotAsJSON(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var d *drain.Drainer
+		d = newDrainer(t, drain.Config{HealthCheck: func(context.Context) error { return nosyError{d} }})
+		start(t, preStop(d)).ends(t, quiet, nil)
+		text, err := json.Marshal(d.Snapshot())
+		require.NoError(t, err)
+		require.JSONEq(t, `{"state": "restarting", "inFlight": 0, "longLived": 0, "quietLeft": 0,
+			"waiters": 0, "preStops": 0, "checking": false, "checkError": "down"}`, string(text))
+		d.Reset()
 	})
 }
 

@@ -75,6 +75,7 @@ func (m *model) settle(t *testing.T) {
 		}
 		return true
 	})
+	m.completed = m.completed || idle && len(m.callers) == 0
 	if m.unready && !m.held && !m.final && len(m.callers) == 0 && !m.watching {
 		m.watching, m.watchFrom, m.checkedAt, m.sawDown = true, m.now, -1, false
 	}

@@ -24,9 +24,8 @@ func after(start time.Time, timeout time.Duration) deadline {
 
 func (d deadline) passed(now time.Time) bool { return d.set && !now.Before(d.at) }
 
-// sooner returns the earlier of d and other, leaving out an other that has passed.
-func (d deadline) sooner(other deadline, now time.Time) deadline {
-	if other.set && other.at.After(now) && (!d.set || other.at.Before(d.at)) {
+func (d deadline) sooner(other deadline) deadline {
+	if other.set && (!d.set || other.at.Before(d.at)) {
 		return other
 	}
 	return d
@@ -48,8 +47,13 @@ func (p progress) verdict() (over bool, err error) {
 }
 
 // next is when time alone could change the verdict.
-func (p progress) next() deadline {
-	return deadline{}.sooner(deadline{p.quietAt, true}, p.now).sooner(p.limit, p.now).sooner(p.longLivedLimit, p.now)
+func (p progress) next() (next deadline) {
+	for _, d := range [...]deadline{{p.quietAt, true}, p.limit, p.longLivedLimit} {
+		if !d.passed(p.now) {
+			next = next.sooner(d)
+		}
+	}
+	return next
 }
 
 func (p progress) incomplete(cause error) error {

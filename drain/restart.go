@@ -73,7 +73,7 @@ func (d *Drainer) startCheck(r *restart, began time.Time) {
 		})
 		d.cfg.Logger.Debug("drain: checked the application", "error", err)
 		if hook := d.cfg.Hooks.OnHealthCheck; hook != nil {
-			hook(took, err)
+			d.notify(func() { hook(took, err) })
 		}
 	})
 }

@@ -41,17 +41,20 @@ func (d *Drainer) Serve(ctx context.Context, servers ...Server) error {
 			}
 		}
 	}()
+	// Noted first: serving gives a server a TLSConfig, and it may have several listeners.
+	secure := make([]bool, len(servers))
 	for i := range servers {
 		if err := servers[i].listen(); err != nil {
 			return fmt.Errorf("drain: server %d: %w", i, err)
 		}
+		secure[i] = servers[i].HTTP.TLSConfig != nil
 	}
 
 	var stopping atomic.Bool
 	group, serving := errgroup.WithContext(ctx)
-	for _, s := range servers {
+	for i, s := range servers {
 		group.Go(func() error {
-			if err := s.serve(); !stopping.Load() || !errors.Is(err, http.ErrServerClosed) {
+			if err := s.serve(secure[i]); !stopping.Load() || !errors.Is(err, http.ErrServerClosed) {
 				return fmt.Errorf("drain: serving on %v: %w", s.Listener.Addr(), err)
 			}
 			return nil
@@ -91,8 +94,8 @@ func (s *Server) listen() (err error) {
 	return err
 }
 
-func (s *Server) serve() error {
-	if s.HTTP.TLSConfig != nil {
+func (s *Server) serve(secure bool) error {
+	if secure {
 		return s.HTTP.ServeTLS(s.Listener, "", "")
 	}
 	return s.HTTP.Serve(s.Listener)

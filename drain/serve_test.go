@@ -147,3 +147,19 @@ func protocolOf(t *testing.T, trusted *httptest.Server, url string) string {
 	defer resp.Body.Close()
 	return resp.Proto
 }
+
+// net/http gives a server a TLSConfig once it serves, even in the clear.
+func TestServeOneServerOnManyListeners(t *testing.T) {
+	d := newDrainer(t, drain.Config{QuietPeriod: 1, NoCloseTimeout: true})
+	servers := make([]drain.Server, 16)
+	for i := range servers {
+		servers[i] = listening(t, teapot)
+		servers[i].HTTP = servers[0].HTTP
+	}
+	stop, result := serve(t, d, servers...)
+	for _, s := range servers {
+		require.Equal(t, http.StatusTeapot, <-status(s, "/"))
+	}
+	stop()
+	require.NoError(t, <-result)
+}

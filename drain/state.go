@@ -25,21 +25,20 @@ const (
 
 // Snapshot is what a [Drainer] is waiting on.
 type Snapshot struct {
-	State     State
-	InFlight  int           // ordinary work
-	LongLived int           // long-lived work
-	QuietLeft time.Duration // the rest of the quiet period; 0 while serving
-	Waiters   int           // blocked calls of Drain, Shutdown and preStop
-	PreStops  int           // those among them that are preStop
-	Checking  bool          // a health check is running
+	State     State         `json:"state"`
+	InFlight  int           `json:"inFlight"`  // ordinary work
+	LongLived int           `json:"longLived"` // long-lived work
+	QuietLeft time.Duration `json:"quietLeft"` // the rest of the quiet period; 0 while serving
+	Waiters   int           `json:"waiters"`   // blocked calls of Drain, Shutdown and preStop
+	PreStops  int           `json:"preStops"`  // those among them that are preStop
+	Checking  bool          `json:"checking"`  // a health check is running
 	// CheckError is why the application was last seen down in this restart.
-	CheckError string
+	CheckError string `json:"checkError,omitempty"`
 }
 
 // Snapshot reports the present state.
 func (d *Drainer) Snapshot() Snapshot {
 	d.mu.Lock()
-	defer d.mu.Unlock()
 	p := d.progress()
 	s := Snapshot{
 		State: d.state, InFlight: p.inFlight, LongLived: p.longLived,
@@ -48,8 +47,13 @@ func (d *Drainer) Snapshot() Snapshot {
 	if d.state != StateServing {
 		s.QuietLeft = p.quietLeft()
 	}
-	if d.restart != nil && d.restart.down != nil {
-		s.CheckError = d.restart.down.Error()
+	var down error
+	if d.restart != nil {
+		down = d.restart.down
+	}
+	d.mu.Unlock()
+	if down != nil {
+		s.CheckError = down.Error() // user code, so not under the lock
 	}
 	return s
 }
