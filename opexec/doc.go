@@ -4,7 +4,8 @@
 // Two keys conflict when their volumes are equal, their nodes are equal or one
 // is empty, and their pods are equal or one is empty. Operations with
 // conflicting keys never overlap, whatever their names. The cost of an
-// operation does not grow with the number in flight.
+// operation does not grow with the number in flight that it does not conflict
+// with, nor with the length of the line on its own key.
 //
 // There are three ways to take a key:
 //

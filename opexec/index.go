@@ -144,6 +144,16 @@ func (x *index) conflicts(k Key) (oldest, newest *claim) {
 	return oldest, newest
 }
 
+// previousOnKey returns the claim with the same key that came just before c, or
+// nil. Its volume must have another claim.
+func (c *claim) previousOnKey() *claim {
+	const exact = 0 // no bit of pattern.wild
+	if l := c.filed.links[exact].prev; l != nil {
+		return l.claim
+	}
+	return nil
+}
+
 // all yields every claim, in no order.
 func (x *index) all() iter.Seq[*claim] {
 	return func(yield func(*claim) bool) {

@@ -1,6 +1,7 @@
 package opexec
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/podrig/podrig/internal/table"
@@ -148,7 +149,8 @@ func (s *scheduler) handOn(c *claim, now time.Time) {
 		// A claim conflicts with itself, so it is the oldest when its key is free.
 		switch oldest, _ := s.index.conflicts(next.key); {
 		case oldest != next:
-			oldest.followers.push(&next.parked, next)
+			// Stay in a chain if there is one, or its claims would pile up on the oldest.
+			cmp.Or(next.previousOnKey(), oldest).followers.push(&next.parked, next)
 		case s.backingOff(next, now):
 			s.index.remove(next)
 			next.dropped = true
