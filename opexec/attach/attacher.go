@@ -102,12 +102,16 @@ func (a *Attacher[D]) board(c *caller, req Request[D]) (f *flight, leads bool) {
 			return answered(nil, err), false
 		}
 	}
-	if p.flight != nil && p.flight.mode == req.Mode {
+	latest := c.round == p.round // otherwise a detach stands between c and newcomers
+	if latest && p.flight != nil && p.flight.mode == req.Mode {
 		p.flight.refresh = p.flight.refresh || req.Refresh
 		return p.flight, false
 	}
-	p.flight = &flight{mode: req.Mode, refresh: req.Refresh, landed: make(chan struct{})}
-	return p.flight, true
+	f = &flight{mode: req.Mode, refresh: req.Refresh, landed: make(chan struct{})}
+	if latest {
+		p.flight = f
+	}
+	return f, true
 }
 
 // lead makes the attach that f stands for, and lands f however that ends.
@@ -147,16 +151,20 @@ func (a *Attacher[D]) lead(ctx context.Context, c *caller, f *flight, req Reques
 func (a *Attacher[D]) beginAttach(c *caller, f *flight) (known Metadata, needed bool, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if c.pending.forced {
-		return nil, false, ErrForced
-	}
-	h := a.holders.get(c.id)
-	if h.done(f.mode) && !f.refresh {
-		c.pending.closeBoarding(f) // a Refresh that boarded now would get no call
-		return h.metadata, false, nil
-	}
-	if err := a.holders.conflict(c.id, f.mode); err != nil {
+	if err := c.overridden(); err != nil {
 		return nil, false, err
+	}
+	p, h := c.pending, a.holders.get(c.id)
+	needed = !h.done(f.mode) || f.refresh
+	if needed {
+		if err := a.holders.conflict(c.id, f.mode); err != nil {
+			return nil, false, err
+		}
+	}
+	p.attachRound = max(p.attachRound, c.round)
+	if !needed {
+		p.closeBoarding(f) // a Refresh that boarded now would get no call
+		return h.metadata, false, nil
 	}
 	h.call, h.callMode = Attaching, f.mode
 	a.write(c.id, h)
@@ -165,7 +173,7 @@ func (a *Attacher[D]) beginAttach(c *caller, f *flight) (known Metadata, needed 
 
 // Detach detaches req.Volume from req.Node. It first waits for earlier calls on
 // that attachment, and sits out the backoff of a detach that failed. It calls
-// the driver once, even for an attachment that the table does not have.
+// the driver at most once, even for an attachment that the table does not have.
 func (a *Attacher[D]) Detach(ctx context.Context, req Request[D]) error {
 	err := req.id().check()
 	if req.Mode != "" {
@@ -178,6 +186,7 @@ func (a *Attacher[D]) Detach(ctx context.Context, req Request[D]) error {
 	defer a.leave(c)
 	err = a.do(ctx, c, detachName, func(ctx context.Context) error {
 		if err := a.beginDetach(c, req.Mode); err != nil {
+			c.cancel() // so that the executor starts no backoff
 			return err
 		}
 		return a.call(ctx, detachName,
@@ -193,9 +202,10 @@ func (a *Attacher[D]) Detach(ctx context.Context, req Request[D]) error {
 func (a *Attacher[D]) beginDetach(c *caller, mode Mode) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if c.pending.forced {
-		return ErrForced
+	if err := c.overridden(); err != nil {
+		return err
 	}
+	c.pending.detachRound = max(c.pending.detachRound, c.round)
 	h := a.holders.get(c.id)
 	h.call = Detaching
 	if h.mode == "" {
@@ -208,7 +218,7 @@ func (a *Attacher[D]) beginDetach(c *caller, mode Mode) error {
 // do runs f under the lock of c's attachment.
 func (a *Attacher[D]) do(ctx context.Context, c *caller, name string, f func(context.Context) error) error {
 	err := a.cfg.Executor.Do(ctx, opexec.Operation{Key: c.id.key(), Name: name, Func: f})
-	if err == nil || errors.Is(err, ErrConflict) {
+	if err == nil || errors.Is(err, ErrConflict) || errors.Is(err, ErrSuperseded) {
 		return err
 	}
 	return fmt.Errorf("attach: %s of %v failed: %w", name, c.id, err)

@@ -215,6 +215,9 @@ func TestDataIsNeverShown(t *testing.T) {
 		req.Data = "hunter2"
 		err := try(t.Context(), a, req)
 		fmt.Fprintf(&out, "%v %+v %#v %v", req, &req, req, err)
+		for _, verb := range "dtfc" {
+			fmt.Fprintf(&out, "%"+string(verb), req)
+		}
 		logger.Info("", "req", req)
 		require.NoError(t, json.NewEncoder(&out).Encode([]any{req, a.Snapshot()}))
 	})

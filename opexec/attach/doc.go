@@ -12,6 +12,10 @@
 // [Mode]. One attachment cannot change its mode either, except between the
 // shared ones.
 //
+// A call that is sitting out a backoff, or whose shared call was given up, can be
+// overtaken: a failing attach never delays a detach. It then never undoes the
+// call that overtook it, and ends with [ErrSuperseded] when its turn comes.
+//
 // # Doubt
 //
 // A call that fails, times out, is cancelled or panics may still have taken

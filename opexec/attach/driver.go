@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 )
 
@@ -55,8 +56,8 @@ func (r Request[D]) String() string {
 	return fmt.Sprintf("%v as %s", r.id(), r.Mode)
 }
 
-// GoString is String, for %#v.
-func (r Request[D]) GoString() string { return r.String() }
+// Format prints String for every verb of package fmt.
+func (r Request[D]) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, r.String()) }
 
 // LogValue is String, for slog.
 func (r Request[D]) LogValue() slog.Value { return slog.StringValue(r.String()) }
@@ -89,7 +90,8 @@ type Listing map[string][]string
 
 // Final marks a driver's error as one after which the call has certainly had
 // no effect, and never will. The result matches both err and [ErrFinal], and is
-// nil if err is.
+// nil if err is. Any error that wraps it is final too, so a driver that retries
+// must not join it with the error of a try that may have taken effect.
 func Final(err error) error {
 	if err == nil {
 		return nil

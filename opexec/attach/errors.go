@@ -15,6 +15,9 @@ var (
 	ErrFinal = errors.New("attach: the call had no effect")
 	// ErrForced ends the calls that [Attacher.ForceDetach] overrode.
 	ErrForced = errors.New("attach: detached by force")
+	// ErrSuperseded ends an Attach that a later Detach has overtaken, or the
+	// reverse. It did not reach the driver.
+	ErrSuperseded = errors.New("attach: superseded by a later call")
 )
 
 // PanicError is a panic or a runtime.Goexit in the driver. Its field Value is

@@ -11,12 +11,19 @@ type pending struct {
 	detaches int     // among callers
 	flight   *flight // the attach that a new one may share
 	forced   bool    // ForceDetach overrode them all; later calls get a new pending
+
+	// Calls of one kind that arrive in a row share a round. One that sits out a
+	// backoff has no place in the executor's line, so rounds tell who came first.
+	round                    int
+	kind                     State // of that round
+	attachRound, detachRound int   // the latest in which a call has gone ahead
 }
 
 // caller is one call of Attach or Detach.
 type caller struct {
 	id      id
 	kind    State // Attaching or Detaching
+	round   int
 	pending *pending
 	cancel  context.CancelFunc
 }
@@ -54,11 +61,14 @@ func (a *Attacher[D]) arrive(ctx context.Context, i id, kind State) (context.Con
 		p = &pending{callers: make(map[*caller]struct{})}
 		a.pending.Set(i, p)
 	}
-	c := &caller{id: i, kind: kind, pending: p, cancel: cancel}
+	if p.kind != kind {
+		p.round, p.kind = p.round+1, kind
+		p.flight = nil // an attach that comes after a detach must also run after it
+	}
+	c := &caller{id: i, kind: kind, round: p.round, pending: p, cancel: cancel}
 	p.callers[c] = struct{}{}
 	if kind == Detaching {
 		p.detaches++
-		p.flight = nil // an attach that comes after this must also run after it
 	}
 	return ctx, c
 }
@@ -75,6 +85,18 @@ func (a *Attacher[D]) leave(c *caller) {
 	if len(p.callers) == 0 && !p.forced {
 		a.pending.Delete(c.id)
 	}
+}
+
+// overridden says why c, whose turn has come, must not go ahead. The caller holds a.mu.
+func (c *caller) overridden() error {
+	p := c.pending
+	switch {
+	case p.forced:
+		return ErrForced
+	case c.kind == Attaching && p.detachRound > c.round, c.kind == Detaching && p.attachRound > c.round:
+		return fmt.Errorf("%w: %v", ErrSuperseded, c.id)
+	}
+	return nil
 }
 
 // explain returns err, unless ForceDetach has overridden c.

@@ -16,12 +16,13 @@ const (
 	// Uncertain, since listings lag: it stays held, and the next Attach calls
 	// the driver.
 	Missing MismatchKind = "missing"
-	// Unlisted is an Attached volume that the listing does not mention. Nothing
-	// changes, since a paged listing can skip a volume.
+	// Unlisted is an Attached or Foreign volume that the listing does not mention.
+	// Nothing changes, since a paged listing can skip a volume. If the volume was
+	// deleted, call Detach or ForceDetach.
 	Unlisted MismatchKind = "unlisted"
 	// Unexpected is a listed attachment that was neither made nor restored here.
-	// It is held as Foreign until a listing no longer shows it, or it is
-	// attached or detached.
+	// It is held as Foreign until a listing shows the volume without that node,
+	// or it is attached or detached.
 	Unexpected MismatchKind = "unexpected"
 )
 
@@ -108,12 +109,12 @@ func (a *Attacher[D]) apply(l *listing, volume string, found Listing) (mismatche
 			kind = Unexpected
 			a.write(i, hold{state: Foreign})
 		case isListed:
-		case h.state == Foreign:
+		case h.state == Foreign && volumeSeen:
 			a.write(i, hold{})
 		case h.state == Attached && volumeSeen:
 			kind = Missing
 			a.write(i, h.doubted(h.mode))
-		case h.state == Attached:
+		case h.state == Attached || h.state == Foreign:
 			kind = Unlisted
 		}
 		if kind != "" {

@@ -59,6 +59,16 @@ func TestVerify(t *testing.T) {
 	})
 }
 
+func TestListingThatSkipsAVolumeKeepsItsForeignHolder(t *testing.T) {
+	bubble(t, attach.Config{}, func(t *testing.T, a *attacher, _ *fake) {
+		require.NoError(t, a.Restore(attach.Attachment{Volume: "v", Node: "n1", State: attach.Foreign}))
+		mismatches, err := a.Verify(t.Context(), "")
+		require.NoError(t, err)
+		require.ErrorIs(t, try(t.Context(), a, exclusive("n2")), attach.ErrConflict)
+		require.Equal(t, []attach.Mismatch{{Volume: "v", Node: "n1", Kind: attach.Unlisted}}, mismatches)
+	})
+}
+
 func TestVerifyKeepsWhatFinishedMeanwhile(t *testing.T) {
 	bubble(t, attach.Config{}, func(t *testing.T, a *attacher, _ *fake) {
 		require.NoError(t, try(t.Context(), a, exclusive("n1")))
