@@ -11,5 +11,6 @@
 // plugin that you trust.
 //
 // Errors keep their gRPC status, for status.Code. Any of the request's secrets
-// that the plugin repeats word for word in a message is blanked out.
+// that the plugin repeats in a message, word for word or quoted as by %q, is
+// blanked out. Other encodings, and mount flags, are not.
 package csi

@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
@@ -20,8 +20,9 @@ import (
 // Config tunes a [Driver]. Its zero value works.
 type Config struct {
 	// FinalCodes are the codes after which this plugin's publish has certainly had
-	// no effect; see [attach.Final]. Canceled, DeadlineExceeded and Unavailable
-	// are refused, since they tell nothing of the call. Default: none.
+	// no effect; see [attach.Final]. Canceled, DeadlineExceeded, Unavailable,
+	// Internal and Unknown are refused, since gRPC itself returns them when it
+	// loses a reply. Default: none.
 	FinalCodes []codes.Code
 	// PageSize is the most volumes to ask for in one ListVolumes. Default: 500.
 	PageSize int32
@@ -34,7 +35,8 @@ type Config struct {
 func (c *Config) complete() error {
 	var errs []error
 	for _, code := range c.FinalCodes {
-		if slices.Contains([]codes.Code{codes.OK, codes.Canceled, codes.DeadlineExceeded, codes.Unavailable}, code) {
+		switch code {
+		case codes.OK, codes.Canceled, codes.DeadlineExceeded, codes.Unavailable, codes.Internal, codes.Unknown:
 			errs = append(errs, fmt.Errorf("csi: Config.FinalCodes has %v, after which a publish may have taken effect", code))
 		}
 	}
@@ -155,13 +157,17 @@ type statusError struct {
 
 func rpcError(method string, err error, secrets Secrets) error {
 	s := status.Convert(err)
-	// Longest first, in case one secret begins with another.
-	values := slices.SortedFunc(maps.Values(secrets), func(a, b string) int { return len(b) - len(a) })
-	var pairs []string
-	for _, v := range values {
+	var forms, pairs []string
+	for _, v := range secrets {
 		if v != "" {
-			pairs = append(pairs, v, redacted)
+			quoted := strconv.Quote(v) // as in a printed request
+			forms = append(forms, v, quoted[1:len(quoted)-1])
 		}
+	}
+	// Longest first, in case one secret begins with another.
+	slices.SortFunc(forms, func(a, b string) int { return len(b) - len(a) })
+	for _, form := range forms {
+		pairs = append(pairs, form, redacted)
 	}
 	// The status's details are dropped, since they could hold secrets too.
 	return &statusError{method, status.New(s.Code(), strings.NewReplacer(pairs...).Replace(s.Message()))}

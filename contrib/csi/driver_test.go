@@ -181,6 +181,25 @@ func TestSecretsAreNeverShown(t *testing.T) {
 	require.NotContains(t, out.String(), "ter2x")
 }
 
+func TestQuotedSecretsAreNeverShown(t *testing.T) {
+	const key = "-----BEGIN-----\n\"hunter2\"\n"
+	req := exclusive("n1")
+	req.Data.Secrets = csi.Secrets{"key": key}
+	asSent := &spec.ControllerPublishVolumeRequest{Secrets: req.Data.Secrets}
+	_, attacher := failing(status.Errorf(codes.Internal, "bad key %q in %v", key, asSent)).connect(t, csi.Config{})
+	_, err := attacher.Attach(t.Context(), req)
+	require.ErrorContains(t, err, "bad key")
+	require.NotContains(t, err.Error(), "hunter2")
+}
+
+func TestCodesThatGRPCMakesUpCannotBeFinal(t *testing.T) {
+	conn := new(plugin).serve(t)
+	for _, code := range []codes.Code{codes.Canceled, codes.DeadlineExceeded, codes.Unavailable, codes.Internal, codes.Unknown} {
+		_, err := csi.NewDriver(t.Context(), conn, csi.Config{FinalCodes: []codes.Code{code}})
+		require.ErrorContains(t, err, "Config.FinalCodes has "+code.String())
+	}
+}
+
 func TestNewDriverErrors(t *testing.T) {
 	conn := new(plugin).serve(t)
 	_, err := csi.NewDriver(t.Context(), conn, csi.Config{PageSize: -1, FinalCodes: []codes.Code{codes.DeadlineExceeded}})
