@@ -40,7 +40,8 @@ type PodsCheckerConfig struct {
 // Progress is the sandbox coming up, and each container starting, becoming ready
 // or, for an init container, finishing, for the first time. A restart begins the
 // stability window again. A pod that has ended, or has an invalid image name, is
-// hopeless.
+// hopeless. The answer's Instance is the pod's UID and then, each after a space,
+// its containers' restart counts.
 //
 // Allow for the old pod's grace period in the timeout. A kubelet starts the new
 // pod only after the old one has ended, and looks for that every 10 to 15 s.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kjson "sigs.k8s.io/json"
 
 	"github.com/podrig/podrig/startupmonitor/staticpod"
@@ -45,16 +44,9 @@ func (Codec) WithMetadata(manifest []byte, meta staticpod.Metadata) ([]byte, err
 
 // decodeKnownFields returns the pod, and the whole manifest as JSON.
 func decodeKnownFields(manifest []byte) (*v1.Pod, []byte, error) {
-	doc, err := toJSON(manifest)
+	doc, err := podJSON(manifest)
 	if err != nil {
 		return nil, nil, err
-	}
-	var kind metav1.TypeMeta
-	if err := kjson.UnmarshalCaseSensitivePreserveInts(doc, &kind); err != nil {
-		return nil, nil, err
-	}
-	if kind.APIVersion != "v1" || kind.Kind != "Pod" {
-		return nil, nil, fmt.Errorf(`found apiVersion %q and kind %q, want "v1" and "Pod"`, kind.APIVersion, kind.Kind)
 	}
 	pod := new(v1.Pod)
 	duplicates, err := kjson.UnmarshalStrict(doc, pod, kjson.DisallowDuplicateFields)
@@ -63,6 +55,8 @@ func decodeKnownFields(manifest []byte) (*v1.Pod, []byte, error) {
 		return nil, nil, unmarshalStrict(doc, new(v1.Pod)) // the same error, with advice
 	case len(duplicates) > 0:
 		return nil, nil, errors.Join(duplicates...)
+	case pod.APIVersion == "" || pod.Kind == "":
+		return nil, nil, errors.New("apiVersion or kind is in the wrong case")
 	case pod.Name == "":
 		return nil, nil, errors.New("metadata.name is missing")
 	case len(pod.Spec.Containers) == 0:

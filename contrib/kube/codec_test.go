@@ -66,3 +66,10 @@ func TestCodecServesTheStore(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, startupmonitortest.CheckStore(t.Context(), store))
 }
+
+func TestCodecNamesABadQuantity(t *testing.T) {
+	for _, quantity := range []string{"100MB", `"1e-9999"`} {
+		_, err := kube.Codec{}.Metadata([]byte(strings.Replace(futurePod, "image: web", "resources: {requests: {memory: "+quantity+"}}", 1)))
+		require.ErrorContains(t, err, "spec.containers[0].resources.requests.memory: bad quantity")
+	}
+}

@@ -36,6 +36,19 @@ func DecodePod(data []byte) (*v1.Pod, error) {
 }
 
 func decodePod(data []byte) (*v1.Pod, error) {
+	doc, err := podJSON(data)
+	if err != nil {
+		return nil, err
+	}
+	pod := new(v1.Pod)
+	if err := unmarshalStrict(doc, pod); err != nil {
+		return nil, err
+	}
+	return pod, nil
+}
+
+// podJSON returns a manifest as JSON that is safe to decode into a v1.Pod.
+func podJSON(data []byte) ([]byte, error) {
 	doc, err := toJSON(data)
 	if err != nil {
 		return nil, err
@@ -44,14 +57,7 @@ func decodePod(data []byte) (*v1.Pod, error) {
 	if err := checkKind(doc, "v1", "Pod"); err != nil {
 		return nil, err
 	}
-	if err := checkQuantities(doc, reflect.TypeFor[v1.Pod](), ""); err != nil {
-		return nil, err
-	}
-	pod := new(v1.Pod)
-	if err := unmarshalStrict(doc, pod); err != nil {
-		return nil, err
-	}
-	return pod, nil
+	return doc, checkQuantities(doc, reflect.TypeFor[v1.Pod](), "")
 }
 
 func checkKind(doc []byte, apiVersion, kind string) error {

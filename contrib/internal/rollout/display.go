@@ -3,6 +3,7 @@ package rollout
 import (
 	"fmt"
 	"io"
+	"log/slog"
 	"strings"
 	"time"
 	"unicode"
@@ -23,6 +24,11 @@ func (d *display) say(format string, args ...any) {
 
 func (d *display) warn(format string, args ...any) {
 	fmt.Fprintln(d.errOut, "nodeagent rollout: warning:", oneLine(fmt.Sprintf(format, args...)))
+}
+
+// warnings is the store's logger. It tells of the files that were set aside.
+func (d *display) warnings() *slog.Logger {
+	return slog.New(slog.NewTextHandler(d.errOut, &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
 
 // oneLine keeps a pod's text from breaking the layout or driving the terminal.

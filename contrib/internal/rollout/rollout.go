@@ -36,11 +36,7 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return usageError(stderr, err)
 	}
 	c := &command{options: opts, display: display{out: stdout, errOut: stderr}}
-	c.store, err = staticpod.New(opts.layout, kube.Codec{}, staticpod.Config{Hooks: staticpod.Hooks{
-		OnDamagedState: func(path string, cause error) {
-			c.warn("the state file was damaged (%v), and is set aside as %s", cause, path)
-		},
-	}})
+	c.store, err = staticpod.New(opts.layout, kube.Codec{}, staticpod.Config{Logger: c.warnings()})
 	if err != nil {
 		return usageError(stderr, err)
 	}
@@ -78,9 +74,19 @@ func (c *command) rollOut(ctx context.Context) (int, error) {
 	if _, err := kube.DecodePod(manifest); err != nil {
 		c.warn("%s is installed as it is, despite: %v", c.manifest, err)
 	}
-	checker, err := c.checker(namespace, name)
+	pods, err := c.podsChecker(namespace, name)
 	if err != nil {
 		return ExitUsage, err
+	}
+	checker, err := c.withReadyURL(pods)
+	if err != nil {
+		return ExitUsage, err
+	}
+	if err := c.checkNoRival(namespace, name); err != nil {
+		return ExitError, err
+	}
+	if err := pods.noteFailedPod(ctx, c.store); err != nil {
+		return ExitError, err
 	}
 
 	cfg := c.monitor
@@ -116,18 +122,6 @@ func (c *command) rollOut(ctx context.Context) (int, error) {
 		}
 	}
 	return exitStatus(outcome.Result), nil
-}
-
-func (c *command) checker(namespace, name string) (startupmonitor.Checker, error) {
-	pods, err := kube.NewPodsChecker(c.podsURL, name, kube.PodsCheckerConfig{Namespace: namespace, MaxRestarts: c.maxRestarts})
-	if err != nil || c.readyURL == "" {
-		return pods, err
-	}
-	ready, err := startupmonitor.NewHTTPChecker(c.readyURL, startupmonitor.HTTPConfig{})
-	if err != nil {
-		return nil, err
-	}
-	return startupmonitor.All(pods, ready), nil
 }
 
 func (c *command) clearRevision(ctx context.Context) (int, error) {

@@ -95,7 +95,9 @@ func TestEachOutcomeHasItsStatus(t *testing.T) {
 	n.expect(rollout.ExitFellBack, "fell back to revision 2", n.image("slow"), "--fallback-timeout-duration=20ms")
 
 	newer := n.image("good-2")
-	n.onPoll <- func() { n.run(t.Context(), newer) }
+	n.onPoll <- func() { // the first poll comes before the install
+		n.onPoll <- func() { n.run(t.Context(), newer) }
+	}
 	n.expect(rollout.ExitSuperseded, "revision 6", n.image("slow-2"))
 	n.expect(rollout.ExitPromoted, "pruned revisions [1 2 3 4 5]", n.image("good-3"), "--keep=2", "--revision=20", "--ready-url", n.url)
 	n.expect(rollout.ExitFellBack, "report only: revision 21", n.image("bad-2"), "--report-only")

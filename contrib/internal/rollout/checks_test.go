@@ -1,0 +1,57 @@
+package rollout_test
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podrig/podrig/contrib/internal/rollout"
+	"github.com/podrig/podrig/contrib/kube"
+	"github.com/podrig/podrig/startupmonitor/startupmonitortest"
+)
+
+func TestARetryIsNotJudgedByThePodBefore(t *testing.T) {
+	n := newNode(t)
+	n.expect(rollout.ExitNoFallback, "PodFailed", n.image("bad"))
+	pod, err := kube.DecodePod([]byte(n.live()))
+	require.NoError(t, err)
+
+	var polls atomic.Int32
+	slowNode := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		listed := *pod
+		listed.Status.Phase = v1.PodFailed
+		if polls.Add(1) > 3 {
+			listed.UID, listed.Status = "new", v1.PodStatus{Conditions: []v1.PodCondition{{Type: v1.PodReady, Status: v1.ConditionTrue}}}
+		}
+		_ = json.NewEncoder(w).Encode(v1.PodList{Items: []v1.Pod{listed}})
+	}))
+	defer slowNode.Close()
+	n.expect(rollout.ExitPromoted, "attempt 2", n.image("bad"), "--pods-url", slowNode.URL)
+}
+
+func TestAnotherFileThatDefinesThePodStopsTheInstall(t *testing.T) {
+	n := newNode(t)
+	other := filepath.Join(n.dir, "m", "app.yaml")
+	require.NoError(t, os.Mkdir(filepath.Dir(other), 0o700))
+	require.NoError(t, os.WriteFile(other, startupmonitortest.Manifest("good"), 0o600))
+	n.expect(rollout.ExitError, "app.yaml already defines pod default/app", n.image("good-2"))
+	require.Empty(t, n.live())
+
+	require.NoError(t, os.Rename(other, filepath.Join(n.dir, "m", "app-pod.yaml")))
+	n.expect(rollout.ExitFellBack, "fell back to revision 0", n.image("bad"))
+}
+
+func TestSaysWhereAReplacedEditIsKept(t *testing.T) {
+	n := newNode(t)
+	n.expect(rollout.ExitPromoted, "promoted", n.image("good"))
+	require.NoError(t, os.WriteFile(filepath.Join(n.dir, "m", "app-pod.yaml"), []byte(strings.Replace(n.live(), "good", "edited", 1)), 0o600))
+	n.expect(rollout.ExitPromoted, "app-pod.yaml.replaced-", n.image("good-2"))
+}
