@@ -20,6 +20,7 @@ var (
 	eventsCoalesced = newEvent("events coalesced")
 	eventsCollapsed = newEvent("events collapsed into a resync")
 	callSuperseded  = newEvent("worker's call cancelled by a termination")
+	podRecreated    = newEvent("pod came back while it was terminating")
 	nameAwaited     = newEvent("revision waited for its name")
 )
 
@@ -51,14 +52,15 @@ func newAgent(w *world, d dice) *agent {
 	a := &agent{world: w, ended: map[pleg.PodID]bool{}}
 	a.queue = must(workqueue.New(workqueue.Config[pleg.PodID]{
 		RateLimiter: must(workqueue.NewExponential[pleg.PodID](
-			workqueue.ExponentialConfig{InitialBackoff: grid, MaxBackoff: maxBackoff})),
+			workqueue.ExponentialConfig{InitialBackoff: d.about(grid), MaxBackoff: d.about(maxBackoff)})),
 		FailureExpiry: expiry, MaxOvertakes: 2,
 		Hooks: workqueue.Hooks{OnRetry: func() { r.count(queueRetried) }},
 	}))
 	a.specs = must(podcache.New(podcache.Config[pleg.PodID, spec]{OnStore: a.specStored}))
 	a.refresher = must(podcache.NewRefresher(a.specs, clusterSource{w.cluster, w.link.faulty, a.specs}, podcache.RefreshConfig{
-		Period: 3 * time.Second, Parallelism: pick(d, 1, 16), ChangedTimeout: callTimeout, LoadTimeout: callTimeout,
-		InitialBackoff: grid, MaxBackoff: maxBackoff, NoJitter: true,
+		Period: d.about(3 * time.Second), Parallelism: pick(d, 1, 16), SlowAfter: d.about(time.Second),
+		ChangedTimeout: d.about(callTimeout), LoadTimeout: d.about(callTimeout),
+		InitialBackoff: d.about(grid), MaxBackoff: d.about(maxBackoff), NoJitter: true,
 	}))
 
 	var runtime pleg.Runtime = w.link
@@ -66,10 +68,10 @@ func newAgent(w *world, d dice) *agent {
 		runtime = struct{ pleg.Runtime }{runtime}
 	}
 	a.statuses = must(pleg.New(runtime, pleg.Config{
-		RelistPeriod: 2 * time.Second, WatchRelistPeriod: pick(d, 0, 6*time.Second),
+		RelistPeriod: d.about(2 * time.Second), WatchRelistPeriod: pick(d, 0, d.about(6*time.Second)),
 		Parallelism: pick(d, 1, 2, 16), Buffer: pick(d, 2, 4, 0), UnhealthyAfter: 10 * time.Second,
-		ListTimeout: callTimeout, InspectTimeout: callTimeout,
-		InitialBackoff: grid, MaxBackoff: maxBackoff, NoJitter: true,
+		ListTimeout: d.about(callTimeout), InspectTimeout: d.about(callTimeout), SlowAfter: d.about(time.Second),
+		InitialBackoff: d.about(grid), MaxBackoff: d.about(maxBackoff), NoJitter: true,
 		Hooks: pleg.Hooks{OnOverflow: func(into pleg.EventType) {
 			r.countIf(into == pleg.PodChanged, eventsCoalesced)
 			r.countIf(into == pleg.Resync, eventsCollapsed)
@@ -85,7 +87,7 @@ func newAgent(w *world, d dice) *agent {
 			return ""
 		},
 		// A resync would make up for a lost event, and so hide it.
-		NoResync: true, MaxBackoff: maxBackoff, NoJitter: true,
+		NoResync: true, InitialBackoff: d.about(2 * grid), MaxBackoff: d.about(maxBackoff), NoJitter: true,
 		Hooks: lifecycle.Hooks{OnFinish: func(_ lifecycle.Phase, _ time.Duration, err error) {
 			r.countIf(errors.Is(err, lifecycle.ErrSuperseded), callSuperseded)
 		}},
@@ -112,18 +114,13 @@ func (a *agent) reconcile(ctx context.Context, id pleg.PodID) error {
 	case err != nil:
 		return err
 	case s.version == 0:
-		a.stop(id, a.cluster.lookUp(id).grace)
+		a.workers.Terminate(id, a.cluster.lookUp(id).grace)
 		return nil
 	case a.hasEnded(id):
 		return nil
-	case a.workers.Phase(id) == lifecycle.Absent:
-		if err = a.pressure.Admit(ctx, s.pod()); err == nil {
-			err = a.ledger.Admit(ctx, s.pod())
-		}
+	case !s.static && a.workers.Phase(id) == lifecycle.Absent:
+		err := a.admit(ctx, s)
 		if rejection := (*eviction.RejectionError)(nil); errors.As(err, &rejection) && !rejection.Retry {
-			if s.static {
-				a.run.violate(staticEvicted, "%s was refused for good: %v", id, err)
-			}
 			a.run.count(podRejected)
 			a.stop(id, 0)
 			return nil
@@ -135,12 +132,23 @@ func (a *agent) reconcile(ctx context.Context, id pleg.PodID) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if !a.ended[id] {
+		a.run.countIf(a.workers.Phase(id) == lifecycle.Terminating, podRecreated)
 		a.workers.Update(id, s)
 		a.run.countIf(a.workers.Phase(id) == lifecycle.Waiting, nameAwaited)
 	} else if a.workers.Phase(id) == lifecycle.Absent {
 		a.ledger.Release(string(id)) // it ended while it was being admitted
 	}
 	return nil
+}
+
+func (a *agent) admit(ctx context.Context, s spec) error {
+	if err := a.pressure.Admit(ctx, s.pod()); err != nil {
+		if s.static {
+			a.run.violate(brokenPromise, "the static pod %s was refused under pressure: %v", s.id, err)
+		}
+		return err
+	}
+	return a.ledger.Admit(ctx, s.pod())
 }
 
 // stop ends a pod for good.
@@ -164,6 +172,9 @@ func (a *agent) passEvents(ctx context.Context, d dice) {
 		e, err := a.events.Next(ctx)
 		if err != nil {
 			return
+		}
+		if !d.coarse {
+			time.Sleep(d.upTo(time.Millisecond)) // not to race with the call that the same status has released
 		}
 		a.workers.Wake(e.Pod)
 		if e.Type == pleg.Resync {

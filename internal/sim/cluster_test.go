@@ -144,13 +144,17 @@ func (c *cluster) schedule(ctx context.Context, d dice) {
 }
 
 // editStaticPod replaces a static pod that no monitor watches, at times faster
-// than a revision can stop.
+// than a revision can stop, and at times with one that it had before.
 func (c *cluster) editStaticPod(ctx context.Context, d dice) {
-	for n := 0; ; n++ {
-		c.put(spec{
-			id: pleg.PodID(fmt.Sprint("etcd-", n)), name: "etcd", static: true, containers: 1,
-			stubborn: d.chance(0.7), grace: d.upTo(8 * time.Second), request: 200,
-		})
+	revisions := make([]spec, 3)
+	for i := range revisions {
+		revisions[i] = spec{
+			id: pleg.PodID(fmt.Sprint("etcd-", i)), name: "etcd", static: true, containers: 1,
+			stubborn: d.chance(0.7), grace: d.upTo(8 * time.Second), request: pick[int64](d, 100, 300, 500),
+		}
+	}
+	for {
+		c.put(pick(d, revisions...))
 		if !d.pause(ctx, pick(d, 4*time.Second, time.Minute)) {
 			return
 		}

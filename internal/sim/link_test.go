@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -11,12 +12,13 @@ import (
 )
 
 var (
-	runtimeFailed = newEvent("runtime call failed")
-	runtimeHung   = newEvent("runtime call hung until its timeout")
-	replyLost     = newEvent("runtime call took effect and failed")
-	streamBroke   = newEvent("hint stream broke")
-	hintsLost     = newEvent("seed with fewer hints delivered than sent")
-	hintsDoubled  = newEvent("seed with more hints delivered than sent")
+	runtimeFailed  = newEvent("runtime call failed")
+	runtimeHung    = newEvent("runtime call hung until its timeout")
+	replyLost      = newEvent("runtime call took effect and failed")
+	clientPanicked = newEvent("runtime's client panicked")
+	streamBroke    = newEvent("hint stream broke")
+	hintsLost      = newEvent("seed with fewer hints delivered than sent")
+	hintsDoubled   = newEvent("seed with more hints delivered than sent")
 )
 
 const callTimeout = 4 * time.Second
@@ -26,6 +28,7 @@ type link struct {
 	machine *machine
 	faulty  *plegtest.FaultyRuntime
 	hints   atomic.Int64 // delivered
+	abort   func()
 }
 
 func newLink(m *machine, d dice) *link {
@@ -37,12 +40,22 @@ func newLink(m *machine, d dice) *link {
 	if d.coarse {
 		cfg.MaxLatency = 0
 	}
-	return &link{machine: m, faulty: must(plegtest.NewFaultyRuntime(m, cfg))}
+	l := &link{machine: m, faulty: must(plegtest.NewFaultyRuntime(m, cfg))}
+	if d.chance(0.1) {
+		l.abort = pick(d, runtime.Goexit, func() { panic("a bug in the client") })
+	}
+	return l
 }
 
+// note counts a failure. In some seeds it then panics or ends the goroutine, as
+// a client with a bug in its error path would.
 func (l *link) note(err error) error {
 	l.machine.run.countIf(errors.Is(err, plegtest.ErrInjected), runtimeFailed)
 	l.machine.run.countIf(errors.Is(err, context.DeadlineExceeded), runtimeHung)
+	if l.abort != nil && errors.Is(err, plegtest.ErrInjected) {
+		l.machine.run.count(clientPanicked)
+		l.abort()
+	}
 	return err
 }
 

@@ -55,8 +55,9 @@ func newAdmitters(e evictor, d dice) (*eviction.Manager, *capacity.Ledger) {
 			MinimumReclaim:    eviction.MinimumReclaims{signal: {Quantity: 50}},
 			MaxPodGracePeriod: 6 * time.Second, PressureTransitionPeriod: 5 * time.Second,
 		},
-		Interval: 4 * time.Second, MinInterval: time.Second, WorstGrowth: eviction.Resources{eviction.Memory: 300},
-		SampleTimeout: callTimeout, EvictTimeout: d.upTo(15 * time.Second),
+		Interval: d.about(4 * time.Second), MinInterval: d.about(time.Second),
+		WorstGrowth:   eviction.Resources{eviction.Memory: 300},
+		SampleTimeout: d.about(callTimeout), EvictTimeout: d.upTo(15 * time.Second),
 		Hooks: eviction.Hooks{
 			OnCondition: func(_ eviction.Condition, on bool) { r.countIf(on, memoryShort) },
 			OnDecision:  func(d eviction.Decision) { r.countIf(d.Outcome == eviction.OutcomeOnlyCritical, onlyStaticLeft) },

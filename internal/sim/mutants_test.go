@@ -28,6 +28,13 @@ var mutants = []struct {
 		want: staleStatus,
 	},
 	{
+		name: "a list vouches for the pods that it found changed",
+		file: "podcache/entry.go",
+		old:  "!r.invalid() && r.stored < confirmed.seq",
+		new:  "r.stored < confirmed.seq",
+		want: staleStatus,
+	},
+	{
 		name: "a call is not told when the last one ended",
 		file: "workqueue/lifecycle/call.go",
 		old:  "Since: l.since,",
@@ -73,7 +80,14 @@ var mutants = []struct {
 		name: "a list misses a change of state",
 		file: "pleg/source.go",
 		old:  "pod == nil || !pod.matches(&stored)",
-		new:  "pod == nil",
+		new:  "pod == nil || pod.Version != stored.Version",
+		want: notConverged,
+	},
+	{
+		name: "the queue drops a key that failed",
+		file: "workqueue/run.go",
+		old:  "if !decided {",
+		new:  "if decided {",
 		want: notConverged,
 	},
 	{

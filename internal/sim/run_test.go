@@ -85,6 +85,15 @@ func (d dice) upTo(limit time.Duration) time.Duration {
 	return n + 1
 }
 
+// about skews a period or a timeout, so that it ties with no other. Goroutines
+// that wake together run in any order, and a seed would not replay.
+func (d dice) about(n time.Duration) time.Duration {
+	if d.coarse {
+		return n
+	}
+	return n + d.upTo(n/100)
+}
+
 // pause sleeps for up to limit, and reports whether ctx is still live.
 func (d dice) pause(ctx context.Context, limit time.Duration) bool { return sleep(ctx, d.upTo(limit)) }
 
@@ -115,7 +124,11 @@ func (r *run) crew(ctx context.Context) *crew {
 }
 
 func (c *crew) start(name string, actor func(context.Context, dice)) {
-	c.group.Go(func() { actor(c.ctx, c.run.dice(name)) })
+	c.group.Go(func() {
+		d := c.run.dice(name)
+		d.pause(c.ctx, grid)
+		actor(c.ctx, d)
+	})
 }
 
 // stop reports whether all returned within limit.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,7 +17,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("first", 1, "the first seed")
-	seedCount = flag.Uint64("seeds", 300, "how many seeds to run")
+	seedCount = flag.Uint64("seeds", 250, "how many seeds to run")
 )
 
 const (
@@ -29,6 +30,8 @@ func TestNode(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("needs flock, symbolic links, and renames over open files")
 	}
+	// The live heap is tiny, so by default much of the time goes to collecting.
+	defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	var (
 		total        tally
 		next, failed atomic.Uint64

@@ -58,11 +58,11 @@ func newStorage(r *run, d dice) *storage {
 		Seed: r.seed, Latency: d.upTo(time.Second),
 		Faults: attachtest.Faults{Refuse: rate, LoseRequest: rate, LoseReply: rate, Hang: rate},
 	}))
-	cfg := opexec.Config{MaxBackoff: maxBackoff, BackoffExpiry: expiry, NoJitter: true}
+	cfg := opexec.Config{InitialBackoff: d.about(grid), MaxBackoff: d.about(maxBackoff), BackoffExpiry: expiry, NoJitter: true}
 	s.mounts = must(opexec.New(cfg))
 	cfg.MaxRunning, cfg.MaxRunningPerNode = pick(d, 0, 2), pick(d, 0, 1)
 	s.attacher = must(attach.New(s.driver, attach.Config{
-		Executor: must(opexec.New(cfg)), CallTimeout: callTimeout,
+		Executor: must(opexec.New(cfg)), CallTimeout: d.about(callTimeout),
 		Hooks: attach.Hooks{OnCall: s.called, OnConflict: func(attach.Mode) { r.count(attachConflict) }},
 	}))
 	return s

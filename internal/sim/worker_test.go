@@ -18,6 +18,13 @@ type worker struct{ *agent }
 type call = lifecycle.Call[pleg.PodID, spec]
 
 func (w worker) Sync(ctx context.Context, c call) (lifecycle.Result, error) {
+	// A static pod is admitted here, once it has its name. Any sooner, and the end
+	// of an earlier life of the same key would release the reservation.
+	if c.Value.static {
+		if err := w.admit(ctx, c.Value); err != nil {
+			return lifecycle.Result{}, err
+		}
+	}
 	if err := w.storage.mount(ctx, c.Value); err != nil {
 		return lifecycle.Result{}, err
 	}
