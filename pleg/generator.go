@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"iter"
 	"slices"
 	"sync"
@@ -20,8 +21,8 @@ type Reader = podcache.Reader[PodID, PodStatus]
 type Generator struct {
 	runtime   Runtime
 	cfg       Config // RelistPeriod is guarded by mu
-	cache     *podcache.Cache[PodID, PodStatus]
-	refresher *podcache.Refresher[PodID, PodStatus]
+	cache     *podcache.Cache[PodID, stored]
+	refresher *podcache.Refresher[PodID, stored]
 
 	mu          sync.Mutex
 	running     bool
@@ -44,11 +45,11 @@ func New(rt Runtime, cfg Config) (*Generator, error) {
 		g.stream = StreamUnsupported
 	}
 	var err error
-	g.cache, err = podcache.New(podcache.Config[PodID, PodStatus]{Clock: cfg.Clock, OnStore: g.publish})
+	g.cache, err = podcache.New(podcache.Config[PodID, stored]{Clock: cfg.Clock, OnStore: g.publish})
 	if err != nil {
 		return nil, err
 	}
-	g.refresher, err = podcache.NewRefresher(g.cache, source{g}, podcache.RefreshConfig{
+	g.refresher, err = podcache.NewRefresher(g.cache, source{g, maphash.MakeSeed()}, podcache.RefreshConfig{
 		Period: cfg.RelistPeriod, Parallelism: cfg.Parallelism, SlowAfter: cfg.SlowAfter,
 		ChangedTimeout: cfg.ListTimeout, NoChangedTimeout: cfg.NoListTimeout,
 		LoadTimeout: cfg.InspectTimeout, NoLoadTimeout: cfg.NoInspectTimeout,
@@ -138,24 +139,24 @@ func (g *Generator) applyPeriod() {
 // Get returns the pod's last good status, which is empty if the pod is confirmed
 // absent. With neither, the error is [podcache.ErrNotLoaded].
 func (g *Generator) Get(id PodID) (PodStatus, error) {
-	status, err := g.cache.Get(id)
-	return orEmpty(id, status, err)
+	held, err := g.cache.Get(id)
+	return orEmpty(id, held.status, err)
 }
 
 // GetNewerThan returns the pod's status, empty if it is absent, as seen by a
 // list or an inspect that began after t. If there has been none, it waits for
 // an inspect, and returns its error if it fails.
 func (g *Generator) GetNewerThan(ctx context.Context, id PodID, t time.Time) (PodStatus, error) {
-	status, err := g.cache.GetNewerThan(ctx, id, t)
-	return orEmpty(id, status, err)
+	held, err := g.cache.GetNewerThan(ctx, id, t)
+	return orEmpty(id, held.status, err)
 }
 
 // All yields the stored statuses, sorted by ID. None is empty.
 func (g *Generator) All() iter.Seq2[PodID, PodStatus] {
 	return func(yield func(PodID, PodStatus) bool) {
 		var all []PodStatus
-		for _, status := range g.cache.All() {
-			all = append(all, status)
+		for _, held := range g.cache.All() {
+			all = append(all, held.status)
 		}
 		slices.SortFunc(all, func(a, b PodStatus) int { return cmp.Compare(a.ID, b.ID) })
 		for _, status := range all {

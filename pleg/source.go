@@ -2,13 +2,23 @@ package pleg
 
 import (
 	"context"
+	"hash/maphash"
 	"slices"
 
 	"github.com/podrig/podrig/podcache"
 )
 
 // source shows the runtime to the refresher.
-type source struct{ *Generator }
+type source struct {
+	*Generator
+	seed maphash.Seed
+}
+
+// stored is a pod in the cache.
+type stored struct {
+	digest uint64 // of its summary
+	status PodStatus
+}
 
 func (s source) Changed(ctx context.Context) ([]PodID, error) {
 	pods, err := s.runtime.List(ctx)
@@ -17,38 +27,50 @@ func (s source) Changed(ctx context.Context) ([]PodID, error) {
 	}
 	s.listSucceeded()
 
-	places := make(map[PodID]int, len(pods))
+	unmatched := make(map[uint64]*Pod, len(pods))
 	for i := range pods {
-		places[pods[i].ID] = i
+		unmatched[s.digest(&pods[i])] = &pods[i]
 	}
 	var changed []PodID
-	held := make([]bool, len(pods))
-	for id, stored := range s.cache.All() {
-		i, listed := places[id]
-		if listed {
-			held[i] = true
-		}
-		if !listed || !pods[i].matches(&stored) {
+	for id, held := range s.cache.All() {
+		if unmatched[held.digest] == nil {
 			changed = append(changed, id)
 		}
+		delete(unmatched, held.digest)
 	}
-	for i := range pods {
-		// Of a pod that is listed twice, the last counts.
-		if pod := &pods[i]; !held[i] && places[pod.ID] == i && pod.ID != "" && !pod.matches(&PodStatus{}) {
+	for _, pod := range unmatched {
+		if empty := pod.Version == "" && len(pod.Sandboxes)+len(pod.Containers) == 0; pod.ID != "" && !empty {
 			changed = append(changed, pod.ID)
 		}
 	}
 	slices.Sort(changed)
-	return changed, nil
+	return slices.Compact(changed), nil
 }
 
-func (s source) Load(ctx context.Context, id PodID) (PodStatus, error) {
+// digest stands for all that List says of a pod, whatever the order of its
+// instances. Comparing with the statuses themselves would miss the processor's
+// cache many times for each pod. The seed is random, so no input can aim for a
+// collision.
+func (s source) digest(pod *Pod) uint64 {
+	sum := maphash.Comparable(s.seed, [2]string{string(pod.ID), pod.Version})
+	for kind, instances := range [][]Instance{pod.Sandboxes, pod.Containers} {
+		for _, in := range instances {
+			sum += maphash.Comparable(s.seed, struct {
+				kind int
+				Instance
+			}{kind, Instance{in.ID, in.State.known()}})
+		}
+	}
+	return sum
+}
+
+func (s source) Load(ctx context.Context, id PodID) (stored, error) {
 	status, err := s.runtime.Inspect(ctx, id)
 	if err != nil {
-		return PodStatus{}, err
+		return stored{}, err
 	}
 	if status.Empty() {
-		return PodStatus{}, podcache.ErrNotFound
+		return stored{}, podcache.ErrNotFound
 	}
 	status.ID = id
 	for i := range status.Sandboxes {
@@ -58,10 +80,11 @@ func (s source) Load(ctx context.Context, id PodID) (PodStatus, error) {
 		status.Containers[i].State = status.Containers[i].State.known()
 	}
 	// Nothing else writes this pod while its load is in flight.
-	if old, err := s.cache.Get(id); err == nil && len(status.IPs) == 0 && !hasNewSandbox(old, status) {
-		status.IPs = old.IPs
+	if old, err := s.cache.Get(id); err == nil && len(status.IPs) == 0 && !hasNewSandbox(old.status, status) {
+		status.IPs = old.status.IPs
 	}
-	return status, nil
+	summary := status.Summary()
+	return stored{s.digest(&summary), status}, nil
 }
 
 func hasNewSandbox(old, status PodStatus) bool {
@@ -77,36 +100,4 @@ func (s State) known() State {
 		return s
 	}
 	return StateUnknown
-}
-
-func (s SandboxStatus) instance() Instance   { return Instance{ID: s.ID, State: s.State} }
-func (c ContainerStatus) instance() Instance { return Instance{ID: c.ID, State: c.State} }
-
-func (p *Pod) matches(stored *PodStatus) bool {
-	return p.Version == stored.Version &&
-		sameInstances(p.Sandboxes, stored.Sandboxes, SandboxStatus.instance) &&
-		sameInstances(p.Containers, stored.Containers, ContainerStatus.instance)
-}
-
-func sameInstances[S any](listed []Instance, stored []S, instance func(S) Instance) bool {
-	if len(listed) != len(stored) {
-		return false
-	}
-	// Most runtimes keep one order, and then no table is needed.
-	for len(listed) > 0 && listed[0] == instance(stored[0]) {
-		listed, stored = listed[1:], stored[1:]
-	}
-	if len(listed) == 0 {
-		return true
-	}
-	states := make(map[string]State, len(listed))
-	for _, l := range listed {
-		states[l.ID] = l.State.known()
-	}
-	for _, s := range stored {
-		if in := instance(s); states[in.ID] != in.State {
-			return false
-		}
-	}
-	return true
 }

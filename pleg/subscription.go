@@ -103,8 +103,8 @@ func (s *Subscription) signal() {
 }
 
 // publish runs after each write, in order for each pod.
-func (g *Generator) publish(change podcache.Change[PodID, PodStatus]) {
-	events := diff(change.Key, change.Old, change.New)
+func (g *Generator) publish(change podcache.Change[PodID, stored]) {
+	events := diff(change.Key, change.Old.status, change.New.status)
 	g.mu.Lock()
 	subscribers := g.subscribers
 	g.mu.Unlock()
