@@ -14,7 +14,7 @@ import (
 
 // PodUIDLabel is the label in which a kubelet puts the pod's UID, on sandboxes
 // and containers. Put it on yours too: a pod without it costs a list of all
-// sandboxes to inspect.
+// sandboxes to inspect. A pod's sandboxes must all have it, or none.
 const PodUIDLabel = "io.kubernetes.pod.uid"
 
 // Config configures a Runtime. Its zero value shows and watches every pod.

@@ -186,7 +186,8 @@ func (s *server) PodSandboxStatus(ctx context.Context, r *api.PodSandboxStatusRe
 	if err := s.checkStatus(ctx, r.GetPodSandboxId()); err != nil {
 		return nil, err
 	}
-	for _, found := range s.findSandboxes(&api.PodSandboxFilter{Id: r.GetPodSandboxId()}) {
+	if all := s.findSandboxes(&api.PodSandboxFilter{Id: r.GetPodSandboxId()}); len(all) > 0 {
+		found := all[0]
 		return &api.PodSandboxStatusResponse{Status: &api.PodSandboxStatus{
 			Id: found.GetId(), Metadata: found.GetMetadata(), State: found.GetState(),
 			Network: &api.PodSandboxNetworkStatus{Ip: "v4-" + found.GetId(), AdditionalIps: []*api.PodIP{{Ip: "v6-" + found.GetId()}}},
@@ -199,7 +200,8 @@ func (s *server) ContainerStatus(ctx context.Context, r *api.ContainerStatusRequ
 	if err := s.checkStatus(ctx, r.GetContainerId()); err != nil {
 		return nil, err
 	}
-	for _, found := range s.findContainers(&api.ContainerFilter{Id: r.GetContainerId()}) {
+	if all := s.findContainers(&api.ContainerFilter{Id: r.GetContainerId()}); len(all) > 0 {
+		found := all[0]
 		full := &api.ContainerStatus{Id: found.GetId(), State: found.GetState(), Image: &api.ImageSpec{Image: "image"}, CreatedAt: 1, StartedAt: 2}
 		if found.GetState() == api.ContainerState_CONTAINER_EXITED {
 			full.FinishedAt, full.ExitCode, full.Reason, full.Message = 3, 137, "OOMKilled", "too large"
