@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	// fastPoll is the pause between looks at one pod, and so the resolution.
-	fastPoll = time.Millisecond
+	// The pause between looks at one pod is the resolution. A container's start
+	// needs all the CPU, which looking more often would take from it.
+	processPoll, containerPoll = time.Millisecond, 5 * time.Millisecond
 	// slowPoll is for looks that are costly or not timed.
 	slowPoll = 50 * time.Millisecond
 )
@@ -76,7 +77,11 @@ func (b *bench) transition(ctx context.Context, row string, a *agent, p pod, wan
 		if err := act(); err != nil {
 			return err
 		}
-		return await(ctx, b.limit, fastPoll, a.shows(ctx, want, p))
+		pause := containerPoll
+		if b.process {
+			pause = processPoll
+		}
+		return await(ctx, b.limit, pause, a.shows(ctx, want, p))
 	})
 }
 
