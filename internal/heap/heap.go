@@ -49,6 +49,9 @@ func (h *Heap[T]) Key(it *Item[T]) int64 { return h.nodes[it.place-1].key }
 // Set adds the item with key, or moves it there.
 func (h *Heap[T]) Set(it *Item[T], key int64) {
 	if !it.Queued() {
+		if len(h.nodes) == cap(h.nodes) {
+			h.resize(max(2*len(h.nodes), 1)) // append grows by only a quarter, and copies far more
+		}
 		h.nodes = append(h.nodes, node[T]{})
 		it.place = len(h.nodes)
 	}
@@ -70,8 +73,12 @@ func (h *Heap[T]) Remove(it *Item[T]) {
 		h.settle(hole, last)
 	}
 	if cap(h.nodes) > minCapacity && len(h.nodes) < cap(h.nodes)/4 {
-		h.nodes = append(make([]node[T], 0, cap(h.nodes)/2), h.nodes...)
+		h.resize(cap(h.nodes) / 2)
 	}
+}
+
+func (h *Heap[T]) resize(capacity int) {
+	h.nodes = append(make([]node[T], 0, capacity), h.nodes...)
 }
 
 // settle moves the hole at i to where n belongs, and fills it with n.
