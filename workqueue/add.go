@@ -91,9 +91,9 @@ func (q *Queue[K]) Remove(key K) bool {
 	if e == nil {
 		return false
 	}
-	found := e.queued || e.delayed || e.inWork
+	found := e.queued || e.delayed || e.inWork()
 	if e.queued {
-		if !e.inWork {
+		if !e.inWork() {
 			q.ready.remove(e)
 		}
 		e.queued = false
@@ -103,7 +103,7 @@ func (q *Queue[K]) Remove(key K) bool {
 		}
 	}
 	q.undelay(e)
-	e.removed, e.backoff, e.failed, e.attempts = e.inWork, false, false, 0
+	e.removed, e.backoff, e.failed, e.attempts = e.inWork(), false, false, 0
 	q.settle(e)
 	q.announce()
 	return found
@@ -138,7 +138,7 @@ func (q *Queue[K]) enqueue(e *entry[K], priority int) {
 		q.owed.any = true
 		q.owed.adds++
 	}
-	if !e.inWork {
+	if !e.inWork() {
 		q.ready.push(e)
 		q.nonEmpty.Signal()
 	}
@@ -147,7 +147,7 @@ func (q *Queue[K]) enqueue(e *entry[K], priority int) {
 func (q *Queue[K]) raise(e *entry[K], priority int) {
 	switch {
 	case priority <= e.priority:
-	case e.inWork:
+	case e.inWork():
 		e.priority = priority
 	default:
 		q.ready.move(e, priority)

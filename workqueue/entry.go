@@ -12,15 +12,14 @@ type entry[K comparable] struct {
 	hash     uint32
 	attempts int32 // failures in Run
 
-	queued  bool // in the ready keys, or to join them at Done
-	inWork  bool
-	inRun   bool // that work is Run's, so only Run ends it
-	removed bool // Remove came during this work
-	delayed bool // timer is a delayed add, not an expiry
-	planned bool // an AddAfter is part of that delayed add
-	backoff bool // a retry is part of it, or is about to be
-	asking  bool // a call of the limiter is in progress
-	failed  bool // there is a failure count to forget
+	queued  bool  // in the ready keys, or to join them at Done
+	holder  taker // who has it in work
+	removed bool  // Remove came during this work
+	delayed bool  // timer is a delayed add, not an expiry
+	planned bool  // an AddAfter is part of that delayed add
+	backoff bool  // a retry is part of it, or is about to be
+	asking  bool  // a call of the limiter is in progress
+	failed  bool  // there is a failure count to forget
 
 	links    [2]link[K]
 	level    *level[K]
@@ -31,6 +30,8 @@ type entry[K comparable] struct {
 
 	queuedAt, startedAt, firstAdded time.Duration
 }
+
+func (e *entry[K]) inWork() bool { return e.holder != nobody }
 
 // An entry is in up to two lists at once, each with a link of its own.
 const (
@@ -70,7 +71,7 @@ func (l *list[K]) remove(e *entry[K], by int) {
 // settle drops an idle entry, or starts the expiry of its failure count.
 func (q *Queue[K]) settle(e *entry[K]) {
 	switch {
-	case e.queued || e.inWork || e.delayed || e.asking:
+	case e.queued || e.inWork() || e.delayed || e.asking:
 	case e.failed && !q.shutDown:
 		if !e.timer.Queued() && !q.cfg.NoFailureExpiry {
 			q.setTimer(e, q.after(q.cfg.FailureExpiry))
@@ -78,7 +79,8 @@ func (q *Queue[K]) settle(e *entry[K]) {
 	default:
 		q.stopTimer(e)
 		q.entries.remove(e)
-		*e = entry[K]{}
-		q.spare.put(e)
+		if !q.shutDown {
+			q.spare.put(e)
+		}
 	}
 }

@@ -51,7 +51,7 @@ func (q *Queue[K]) beginAsking(e *entry[K], opts AddOptions) bool {
 	case e.removed:
 		return false
 	case e.queued:
-		q.raise(e, opts.Priority)
+		q.add(e, AddOptions{Priority: opts.Priority, Merge: opts.Merge})
 	case e.backoff || e.asking:
 		e.raiseDelayed(opts.Priority)
 		e.backoff = true

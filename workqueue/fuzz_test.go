@@ -50,8 +50,7 @@ func (m *model) add(k *modelKey, o options) {
 		case k.removed:
 			return
 		case k.queued:
-			m.enqueue(k, o.Priority)
-			return
+			o.After = 0
 		case !k.backoff:
 			delay := min(time.Second<<min(k.failures, 3), 4*time.Second)
 			k.failures, k.backoff = k.failures+1, true
@@ -143,17 +142,17 @@ func (m *model) step(t *testing.T, q *queue, op, key, arg int) {
 			key, priority, err := q.NextWithPriority(t.Context())
 			require.NoError(t, err)
 			wantKey, wantPriority := m.get()
-			require.Equal(t, [2]int{wantKey, wantPriority}, [2]int{key, priority})
+			same(t, [2]int{wantKey, wantPriority}, [2]int{key, priority})
 		}
 	case 5, 6:
 		if q.Done(key); k.inWork {
 			k.inWork, k.removed, k.age, k.place = false, false, m.next(), m.next()
 		}
 	case 7:
-		require.Equal(t, k.busy(), q.Remove(key))
+		same(t, k.busy(), q.Remove(key))
 		*k = modelKey{inWork: k.inWork, removed: k.inWork}
 	case 8:
-		require.Equal(t, k.due != 0, q.Reschedule(key, delay))
+		same(t, k.due != 0, q.Reschedule(key, delay))
 		if k.due != 0 {
 			k.due, k.dueOrder = m.now+delay, m.next()
 			m.promoteDue()
@@ -173,10 +172,18 @@ func (m *model) step(t *testing.T, q *queue, op, key, arg int) {
 	}
 }
 
+// same is require.Equal without its cost, which would be most of a fuzz run.
+func same[T comparable](t *testing.T, want, got T) {
+	if want != got {
+		t.Helper()
+		t.Fatalf("got %+v, want %+v", got, want)
+	}
+}
+
 func FuzzQueue(f *testing.F) {
 	random := rand.NewChaCha8([32]byte{})
-	for range 12 {
-		script := make([]byte, 600)
+	for range 40 {
+		script := make([]byte, 210)
 		_, _ = random.Read(script)
 		f.Add(script)
 	}
@@ -185,19 +192,20 @@ func FuzzQueue(f *testing.F) {
 		require.NoError(t, err)
 		bubble(t, config{RateLimiter: limiter, MaxOvertakes: fuzzOvertakes, FailureExpiry: fuzzExpiry}, func(t *testing.T, q *queue) {
 			m := model{now: time.Second}
+			script = script[:min(len(script), 600)]
 			count := func(keep func(*modelKey) bool) int { return len(m.where(keep)) }
 			for ; len(script) >= 3; script = script[3:] {
 				m.step(t, q, int(script[0]%11), int(script[1]%fuzzKeys), int(script[2]))
 				s := q.Snapshot()
-				require.Equal(t, workqueue.Counts{
+				same(t, workqueue.Counts{
 					Queued:  count(func(k *modelKey) bool { return k.queued }),
 					Delayed: count(func(k *modelKey) bool { return k.due != 0 }),
 					InWork:  count(func(k *modelKey) bool { return k.inWork }),
 				}, s.Counts)
-				require.Equal(t, count(func(k *modelKey) bool { return k.busy() || k.failures > 0 }), s.Records)
-				require.Equal(t, len(m.ready()), q.Len())
+				same(t, count(func(k *modelKey) bool { return k.busy() || k.failures > 0 }), s.Records)
+				same(t, len(m.ready()), q.Len())
 				for key, k := range m.keys {
-					require.Equal(t, k.failures, q.NumRequeues(key))
+					same(t, k.failures, q.NumRequeues(key))
 				}
 			}
 		})

@@ -14,10 +14,11 @@ type handout[K comparable] struct {
 }
 
 // taker is who asks for a key.
-type taker int
+type taker uint8
 
 const (
-	user       taker = iota
+	nobody     taker = iota
+	user             // of Get or Next, who calls Done
 	dispatcher       // Run
 	worker           // of Run; it does not wait
 )
@@ -56,7 +57,7 @@ func (q *Queue[K]) NextWithPriority(ctx context.Context) (key K, priority int, e
 func (q *Queue[K]) Done(key K) {
 	e := q.lockAndFind(key)
 	defer q.unlock()
-	if e != nil && e.inWork && !e.inRun {
+	if e != nil && e.holder == user {
 		q.finish(e)
 	}
 }
@@ -71,7 +72,7 @@ func (q *Queue[K]) get(ctx context.Context, by taker) handout[K] {
 		return handout[K]{}
 	}
 	e := q.ready.pop()
-	e.queued, e.inWork, e.inRun = false, true, by != user
+	e.queued, e.holder = false, by
 	q.counts.Queued--
 	q.counts.InWork++
 	h := handout[K]{e, e.key, e.priority}
@@ -112,7 +113,7 @@ func (q *Queue[K]) unlockAndReport(h handout[K], waited time.Duration) {
 func (q *Queue[K]) putBack(h handout[K]) {
 	e := q.lockAndFind(h.key)
 	defer q.unlock()
-	if e != nil && e.inWork {
+	if e != nil && e.inWork() {
 		if !e.removed {
 			q.enqueue(e, h.priority)
 		}
@@ -142,7 +143,7 @@ func (q *Queue[K]) await(ctx context.Context) {
 }
 
 func (q *Queue[K]) finish(e *entry[K]) {
-	e.inWork, e.removed = false, false
+	e.holder, e.removed = nobody, false
 	q.counts.InWork--
 	if q.timed {
 		q.working.remove(e, byAge)

@@ -35,7 +35,7 @@ type Queue[K comparable] struct {
 	instant  time.Duration // see now
 	nonEmpty sync.Cond
 	entries  index[K]
-	spare    spares[entry[K]]
+	spare    spares[K]
 	ready    ready[K]
 	working  list[K] // only if timed
 	counts   Counts

@@ -5,6 +5,9 @@ import (
 	"github.com/podrig/podrig/internal/table"
 )
 
+// maxSpareLevels is more priorities than a program is likely to name.
+const maxSpareLevels = 16
+
 // level is the ready keys of one priority.
 type level[K comparable] struct {
 	list[K]
@@ -19,7 +22,7 @@ type ready[K comparable] struct {
 	plain     level[K] // priority 0, which is spared the table and the heap
 	levels    table.Map[int, *level[K]]
 	order     heap.Heap[*level[K]]
-	spare     spares[level[K]]
+	spare     []*level[K]
 	patience  int // the overtakes allowed; 0 for any number
 	overtakes int
 }
@@ -74,8 +77,12 @@ func (r *ready[K]) levelOf(priority int) *level[K] {
 	if known {
 		return l
 	}
-	l = r.spare.get()
-	l.place.Value = l
+	if last := len(r.spare) - 1; last >= 0 {
+		l, r.spare = r.spare[last], r.spare[:last]
+	} else {
+		l = new(level[K])
+		l.place.Value = l
+	}
 	r.levels.Set(priority, l)
 	r.order.Set(&l.place, ^int64(priority)) // highest first; negation could overflow
 	return l
@@ -87,6 +94,8 @@ func (r *ready[K]) leave(e *entry[K]) {
 	if l.head == nil && l != &r.plain {
 		r.levels.Delete(e.priority)
 		r.order.Remove(&l.place)
-		r.spare.put(l)
+		if len(r.spare) < maxSpareLevels {
+			r.spare = append(r.spare, l)
+		}
 	}
 }

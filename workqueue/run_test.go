@@ -3,7 +3,10 @@ package workqueue_test
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"runtime"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -142,6 +145,50 @@ func TestSuccessKeepsARateLimitedAddThatCameMeanwhile(t *testing.T) {
 			return nil
 		})
 		require.Equal(t, 3, calls)
+	})
+}
+
+func TestRunAmongProducersLosesNoAddAndLeavesNoRecord(t *testing.T) {
+	bubble(t, config{}, func(t *testing.T, q *queue) {
+		const keys = 4
+		var held, stale [keys]atomic.Bool
+		var producers sync.WaitGroup
+		for range 3 {
+			producers.Go(func() {
+				for range 1000 {
+					key := rand.N(keys)
+					switch rand.N(6) {
+					case 0:
+						q.Remove(key)
+					case 1:
+						q.Forget(key)
+					case 2:
+						q.Done(key)
+					}
+					stale[key].Store(true)
+					q.AddWith(key, options{Priority: rand.N(3), After: rand.N[time.Duration](2) * time.Millisecond, Merge: rand.N(2) == 0})
+					time.Sleep(rand.N[time.Duration](3) * time.Millisecond)
+				}
+			})
+		}
+		time.AfterFunc(24*time.Hour, q.ShutDown)
+		require.NoError(t, q.Run(t.Context(), 3, func(_ context.Context, key int) error {
+			assert.False(t, held[key].Swap(true))
+			defer held[key].Store(false)
+			stale[key].Store(false)
+			time.Sleep(rand.N[time.Duration](2) * time.Millisecond)
+			if rand.N(3) == 0 {
+				stale[key].Store(true)
+				return errBoom
+			}
+			return nil
+		}))
+		producers.Wait()
+		for key := range keys {
+			require.False(t, stale[key].Load())
+			require.Zero(t, q.NumRequeues(key))
+		}
+		require.Zero(t, q.Snapshot().Records)
 	})
 }
 

@@ -84,7 +84,7 @@ func (q *Queue[K]) Snapshot() Snapshot {
 }
 
 func (q *Queue[K]) describe(e *entry[K]) KeySnapshot {
-	k := KeySnapshot{Queued: e.queued, InWork: e.inWork, Attempts: int(e.attempts)}
+	k := KeySnapshot{Queued: e.queued, InWork: e.inWork(), Attempts: int(e.attempts)}
 	if e.timer.Queued() {
 		at := q.epoch.Add(time.Duration(q.timers.Key(&e.timer)))
 		if e.delayed {
@@ -93,7 +93,7 @@ func (q *Queue[K]) describe(e *entry[K]) KeySnapshot {
 			k.Expires = at
 		}
 	}
-	if e.queued || e.inWork {
+	if e.queued || e.inWork() {
 		k.Priority = e.priority
 	}
 	return k

@@ -2,28 +2,37 @@ package workqueue
 
 import "sync"
 
-// spares recycles records under the queue's lock. A queue that keeps up needs only
-// the first; the pool takes a burst, and lets the collector have it afterwards.
-type spares[T any] struct {
-	first *T
+const chainLen = 64
+
+// spares recycles entries under the queue's lock. A queue that keeps up needs only
+// the chain at hand. Full chains go to the pool, which takes a burst and lets the
+// collector have it afterwards.
+type spares[K comparable] struct {
+	chain *entry[K]
+	len   int
 	pool  sync.Pool
 }
 
-func (s *spares[T]) get() *T {
-	if v := s.first; v != nil {
-		s.first = nil
-		return v
+func (s *spares[K]) get() *entry[K] {
+	if s.len == 0 {
+		chain, ok := s.pool.Get().(*entry[K])
+		if !ok {
+			return new(entry[K])
+		}
+		s.chain, s.len = chain, chainLen
 	}
-	if v, ok := s.pool.Get().(*T); ok {
-		return v
-	}
-	return new(T)
+	e := s.chain
+	s.chain, e.links[byAge].next = e.links[byAge].next, nil
+	s.len--
+	return e
 }
 
-func (s *spares[T]) put(v *T) {
-	if s.first == nil {
-		s.first = v
-	} else {
-		s.pool.Put(v)
+func (s *spares[K]) put(e *entry[K]) {
+	if s.len == chainLen {
+		s.pool.Put(s.chain)
+		s.chain, s.len = nil, 0
 	}
+	*e = entry[K]{}
+	s.chain, e.links[byAge].next = e, s.chain
+	s.len++
 }

@@ -18,8 +18,8 @@ type queue = clientqueue.TypedRateLimitingInterface[int]
 // AddRateLimited of a waiting key, and expiry. Each side has its default limiter.
 func FuzzAgainstClientGo(f *testing.F) {
 	random := rand.NewChaCha8([32]byte{})
-	for range 30 {
-		script := make([]byte, 600)
+	for range 60 {
+		script := make([]byte, 240)
 		_, _ = random.Read(script)
 		f.Add(script)
 	}
@@ -34,7 +34,7 @@ func FuzzAgainstClientGo(f *testing.F) {
 			var inWork [keys]bool
 			var consults, drains int
 			drained := map[queue]chan struct{}{ours: make(chan struct{}, 1), theirs: make(chan struct{}, 1)}
-			for ; len(script) >= 3; script = script[3:] {
+			for script = script[:min(len(script), 900)]; len(script) >= 3; script = script[3:] {
 				key, arg := int(script[1]%keys), script[2]
 				switch op := script[0] % 10; {
 				case op == 0:
@@ -52,8 +52,8 @@ func FuzzAgainstClientGo(f *testing.F) {
 				case (op == 3 || op == 4) && (theirs.Len() > 0 || theirs.ShuttingDown()):
 					want, wantShutDown := theirs.Get()
 					got, shutDown := ours.Get()
-					require.Equal(t, want, got)
-					require.Equal(t, wantShutDown, shutDown)
+					same(t, want, got)
+					same(t, wantShutDown, shutDown)
 					inWork[got] = inWork[got] || !shutDown
 				case (op == 5 || op == 6) && inWork[key]:
 					inWork[key] = false
@@ -71,13 +71,21 @@ func FuzzAgainstClientGo(f *testing.F) {
 				// client-go orders delays that end together arbitrarily, so keep them apart.
 				time.Sleep(time.Nanosecond)
 				synctest.Wait()
-				require.Equal(t, theirs.Len(), ours.Len())
-				require.Equal(t, theirs.NumRequeues(key), ours.NumRequeues(key))
-				require.Equal(t, theirs.ShuttingDown(), ours.ShuttingDown())
-				require.Len(t, drained[ours], len(drained[theirs]))
+				same(t, theirs.Len(), ours.Len())
+				same(t, theirs.NumRequeues(key), ours.NumRequeues(key))
+				same(t, theirs.ShuttingDown(), ours.ShuttingDown())
+				same(t, len(drained[theirs]), len(drained[ours]))
 			}
 		})
 	})
+}
+
+// same is require.Equal without its cost, which would be most of a fuzz run.
+func same[T comparable](t *testing.T, want, got T) {
+	if want != got {
+		t.Helper()
+		t.Fatalf("got %+v, want %+v", got, want)
+	}
 }
 
 func waiting(q *workqueue.Queue[int], key int) bool {

@@ -9,9 +9,6 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-
 	"github.com/podrig/podrig/workqueue/lifecycle"
 )
 
@@ -54,7 +51,7 @@ func (m model) terminate(key, value int) {
 	}
 }
 
-func (m model) finish(key, seq int, finished bool, err error) {
+func (m model) finish(key, seq int, asks result, err error) {
 	switch l := m[key]; {
 	case err != nil:
 	case l.phase == lifecycle.Terminating:
@@ -63,8 +60,10 @@ func (m model) finish(key, seq int, finished bool, err error) {
 		if delete(m, key); l.next != 0 {
 			m.update(key, l.next, seq)
 		}
-	case finished && l.value == l.callValue:
+	case asks.Finished && l.value == l.callValue:
 		m.terminate(key, 0)
+	case asks.Again:
+		l.again = true
 	}
 }
 
@@ -81,10 +80,18 @@ func (m model) advance() {
 	}
 }
 
+// same is require.Equal without its cost, which would be most of a fuzz run.
+func same[T comparable](t *testing.T, want, got T) {
+	if want != got {
+		t.Helper()
+		t.Fatalf("got %+v, want %+v", got, want)
+	}
+}
+
 func FuzzWorkers(f *testing.F) {
 	random := rand.NewChaCha8([32]byte{})
-	for range 15 {
-		script := make([]byte, 400)
+	for range 50 {
+		script := make([]byte, 120)
 		_, _ = random.Read(script)
 		f.Add(script)
 	}
@@ -95,23 +102,24 @@ func FuzzWorkers(f *testing.F) {
 	f.Fuzz(func(t *testing.T, script []byte) {
 		synctest.Test(t, func(t *testing.T) {
 			var calls sync.Map
-			var finished bool
+			var asks result
 			replies := [...]chan error{make(chan error), make(chan error), make(chan error), make(chan error)}
 			w, _ := start(t, config{ExclusiveName: nameOf}, func(ctx context.Context, p lifecycle.Phase, c call) (result, error) {
 				_, overlaps := calls.Swap(c.Key, seen{p, c.Value})
 				defer calls.Delete(c.Key)
-				assert.False(t, overlaps)
-				assert.Equal(t, c.Value != 0, c.HasValue)
+				if overlaps || c.HasValue != (c.Value != 0) {
+					t.Errorf("call %+v; overlaps another: %v", c, overlaps)
+				}
 				select {
 				case err := <-replies[c.Key]:
-					return result{Finished: finished}, err
+					return asks, err
 				case <-ctx.Done():
 					return result{}, nil
 				}
 			})
 			synctest.Wait()
 			m := model{}
-			for i := 1; i < len(script); i += 2 {
+			for i := 1; i < min(len(script), 400); i += 2 {
 				key, value := int(script[i]%4), i*4+int(script[i]/4%4)
 				switch op, l := script[i-1]%10, m[key]; {
 				case op < 2:
@@ -124,28 +132,28 @@ func FuzzWorkers(f *testing.F) {
 					w.TerminateWith(key, value, 0)
 					m.terminate(key, value)
 				case op == 4:
-					if require.Equal(t, l != nil, w.Wake(key)); l != nil {
+					if same(t, l != nil, w.Wake(key)); l != nil {
 						l.again = true
 					}
 				case l != nil && l.inCall:
 					err := map[byte]error{5: errBoom}[op]
-					finished, l.inCall = op == 6, false
+					asks, l.inCall = result{Finished: op == 6, Again: op == 7}, false
 					replies[key] <- err
-					m.finish(key, i, finished, err)
+					m.finish(key, i, asks, err)
 				}
 				m.advance()
 				synctest.Wait()
 				phases, names := maps.Collect(w.All()), map[string]bool{"": true}
-				require.Len(t, phases, len(m))
+				same(t, len(m), len(phases))
 				for key, l := range m {
 					names[l.name] = true
-					require.Equal(t, l.phase, phases[key])
+					same(t, l.phase, phases[key])
 					got, inCall := calls.Load(key)
-					if require.Equal(t, l.inCall, inCall); inCall {
-						require.Equal(t, seen{l.phase, l.callValue}, got)
+					if same(t, l.inCall, inCall); inCall {
+						same(t, seen{l.phase, l.callValue}, got.(seen))
 					}
 				}
-				require.Equal(t, len(m)+len(names)-1, w.Snapshot().Records)
+				same(t, len(m)+len(names)-1, w.Snapshot().Records)
 			}
 		})
 	})
