@@ -1,0 +1,28 @@
+package main
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podrig/podrig/opexec/attach"
+)
+
+func TestMode(t *testing.T) {
+	for want, modes := range map[attach.Mode][]corev1.PersistentVolumeAccessMode{
+		attach.ReadOnlyMany:     {corev1.ReadOnlyMany},
+		attach.ReadWriteOnce:    {corev1.ReadOnlyMany, corev1.ReadWriteOnce},
+		attach.ReadWriteOncePod: {corev1.ReadWriteOncePod},
+		attach.ReadWriteMany:    {corev1.ReadWriteOnce, corev1.ReadWriteMany},
+	} {
+		require.Equal(t, want, mode(&corev1.PersistentVolume{Spec: corev1.PersistentVolumeSpec{AccessModes: modes}}))
+	}
+}
+
+func TestLongErrorFitsTheStatus(t *testing.T) {
+	got := volumeError(errors.New(strings.Repeat("€", 1000)))
+	require.Equal(t, strings.Repeat("€", 1024/len("€")), got.Message)
+}
