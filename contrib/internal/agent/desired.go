@@ -28,6 +28,10 @@ func (a *Agent) apply(set manifest.Set) {
 			p = newPod(m)
 			added = append(added, p)
 		}
+		if p.read().file != m.File {
+			p.note(func(n *notes) { n.file = m.File })
+			a.workers.Wake(m.ID())
+		}
 		a.desired[m.ID()] = p
 		delete(previous, m.ID())
 	}
@@ -70,6 +74,7 @@ func (a *Agent) restore() {
 	for _, m := range saved {
 		a.loader.Remember(m)
 		p := newPod(m)
+		p.savedFile = m.File
 		if !a.engine.Durable() {
 			a.workers.TerminateWith(p.ID(), p, 0) // only its files are left
 			continue

@@ -27,8 +27,9 @@ type pod struct {
 	ahead          []chan struct{}
 
 	// Only the pod's worker uses these.
-	crashes  map[string]crash // by container name
-	prepared bool
+	crashes   map[string]crash // by container name
+	prepared  bool
+	savedFile string // the manifest's path in the saved record; empty if there is none
 
 	mu    sync.Mutex
 	notes notes
@@ -43,11 +44,13 @@ func newPod(m manifest.Pod) *pod {
 	return &pod{
 		Pod: m, info: kube.EvictionPod(m.Pod, source), created: time.Now(), crashes: map[string]crash{},
 		considered: considered, markConsidered: sync.OnceFunc(func() { close(considered) }),
+		notes: notes{file: m.File},
 	}
 }
 
 // notes is what the runtime cannot say about a pod.
 type notes struct {
+	file              string // where the manifest is now
 	admitted, deleted time.Time
 	released          bool // it holds no resources any more
 	failed            bool // for good: evicted, or refused

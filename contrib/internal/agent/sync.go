@@ -40,6 +40,11 @@ func (w worker) Sync(ctx context.Context, c call) (lifecycle.Result, error) {
 	if admitted, result, err := w.admit(ctx, p, status); !admitted {
 		return result, err
 	}
+	if p.savedFile != "" && p.savedFile != p.read().file {
+		if err := w.save(p); err != nil { // no reason to hold up the pod
+			w.log.Warn("cannot record a manifest's new name", "pod", p.FullName(), "err", err)
+		}
+	}
 	next := makePlan(&p.Spec, status)
 	switch {
 	case next.cleansUp():
@@ -110,7 +115,7 @@ func (w worker) start(ctx context.Context, p *pod, next plan) error {
 // prepare makes what containers need before they start, and returns their sandbox.
 func (w worker) prepare(ctx context.Context, p *pod, sandbox engine.Sandbox, next plan) (string, error) {
 	if !p.prepared {
-		if err := w.dir.save(p.Pod); err != nil {
+		if err := w.save(p); err != nil {
 			return "", err
 		}
 		if err := w.volumes.prepare(ctx, p.Pod); err != nil {
@@ -122,6 +127,16 @@ func (w worker) prepare(ctx context.Context, p *pod, sandbox engine.Sandbox, nex
 		return next.sandbox.ID, nil
 	}
 	return w.engine.StartSandbox(ctx, sandbox)
+}
+
+func (w worker) save(p *pod) error {
+	record := p.Pod
+	record.File = p.read().file
+	if err := w.dir.save(record); err != nil {
+		return err
+	}
+	p.savedFile = record.File
+	return nil
 }
 
 func (w worker) startContainer(ctx context.Context, p *pod, sandbox engine.Sandbox, sandboxID string, s start) error {

@@ -11,13 +11,16 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podrig/podrig/contrib/kube"
+	"github.com/podrig/podrig/pleg"
 )
 
-// Folder is a folder of manifests. Its subfolders and dot-files are skipped.
+// Folder is a folder of manifests. Its subfolders, dot-files and editors'
+// backups are skipped.
 type Folder struct {
 	Path   string
 	Static bool
@@ -41,13 +44,16 @@ type Loader struct {
 	folders []Folder
 	check   func(*v1.Pod) error
 	files   map[string]*file
+	inUse   map[pleg.PodID]bool // the last Set's pods; nil before the first
+	holding bool                // a file is missing, and its pod is not yet given up
 }
 
 type file struct {
 	info   fs.FileInfo // as last read; nil forces a read
 	pod    Pod         // the last good one, if any
 	err    error
-	active bool // its pod was in the last Set
+	active bool      // its pod was in the last Set
+	missed time.Time // when a scan first did not find it
 }
 
 // NewLoader returns a Loader that also refuses the pods that check refuses.
@@ -62,19 +68,25 @@ func (l *Loader) Remember(pod Pod) { l.files[pod.File] = &file{pod: pod, active:
 // Scan reads the files that changed, and returns the whole Set.
 func (l *Loader) Scan() Set {
 	var set Set
+	began := time.Now()
 	present := map[string]*file{}
 	for _, folder := range l.folders {
 		if err := l.scanFolder(folder, present); err != nil {
 			set.Problems = append(set.Problems, Problem{folder.Path, err.Error()})
 		}
 	}
+	l.holdMissing(present, began)
 	l.files = present
 
-	// Of two files that name one pod, a static one wins, then the one in use.
+	// Of two files that name one pod, a static one wins, then the one in use, even
+	// under a new name.
+	inUse := func(f *file) bool { return f.pod.Pod != nil && l.inUse[f.pod.ID()] }
 	paths := slices.SortedFunc(maps.Keys(present), func(a, b string) int {
 		fa, fb := present[a], present[b]
-		return cmp.Or(trueFirst(fa.pod.Static, fb.pod.Static), trueFirst(fa.active, fb.active), cmp.Compare(a, b))
+		return cmp.Or(trueFirst(fa.pod.Static, fb.pod.Static), trueFirst(fa.active, fb.active),
+			trueFirst(inUse(fa), inUse(fb)), cmp.Compare(a, b))
 	})
+	l.inUse = make(map[pleg.PodID]bool, len(paths))
 	definedIn := map[string]string{}
 	for _, path := range paths {
 		f := present[path]
@@ -90,10 +102,49 @@ func (l *Loader) Scan() Set {
 			set.Problems = append(set.Problems, Problem{path, fmt.Sprintf("pod %s is already defined in %s", name, winner)})
 			continue
 		}
-		definedIn[name] = path
+		definedIn[name], l.inUse[f.pod.ID()] = path, true
 		set.Pods = append(set.Pods, f.pod)
 	}
 	return set
+}
+
+// How long a pod outlasts its file: a scan that races a rename can miss both names,
+// and an editor may move the file to its backup before it writes a new one.
+const (
+	renameHold = 5 * time.Millisecond
+	editorHold = time.Second
+)
+
+// holdMissing adds to present the files that have only just gone, unless another
+// file defines their pod.
+func (l *Loader) holdMissing(present map[string]*file, began time.Time) {
+	defined := make(map[string]bool, len(present))
+	for _, f := range present {
+		if f.missed = (time.Time{}); f.pod.Pod != nil {
+			defined[f.pod.FullName()] = true
+		}
+	}
+	l.holding = false
+	for path, f := range l.files {
+		if present[path] != nil || !f.active || !l.inUse[f.pod.ID()] || defined[f.pod.FullName()] {
+			continue
+		}
+		hold := renameHold
+		if _, err := os.Lstat(path + "~"); err == nil {
+			hold = editorHold
+		}
+		if f.missed.IsZero() {
+			f.missed = time.Now()
+		} else if began.Sub(f.missed) >= hold {
+			continue
+		}
+		present[path], l.holding = f, true
+	}
+}
+
+func skipped(name string) bool {
+	return strings.HasPrefix(name, ".") || strings.HasSuffix(name, "~") ||
+		strings.HasPrefix(name, "#") && strings.HasSuffix(name, "#")
 }
 
 func trueFirst(a, b bool) int {
@@ -118,7 +169,7 @@ func (l *Loader) scanFolder(folder Folder, present map[string]*file) error {
 		return err
 	}
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), ".") {
+		if skipped(entry.Name()) {
 			continue
 		}
 		path := filepath.Join(folder.Path, entry.Name())

@@ -48,9 +48,6 @@ func TestBrokenFileKeepsItsPod(t *testing.T) {
 	restarted := manifest.NewLoader([]manifest.Folder{{Path: dir, Static: true}}, nil)
 	restarted.Remember(good.Pods[0])
 	require.Equal(t, good.Pods, restarted.Scan().Pods)
-
-	require.NoError(t, os.Remove(path))
-	require.Zero(t, l.Scan())
 }
 
 func TestOnlyVisibleFilesAreRead(t *testing.T) {

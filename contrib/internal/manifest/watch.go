@@ -39,7 +39,9 @@ func (l *Loader) Watch(ctx context.Context, apply func(Set)) error {
 			return nil
 		case <-settled:
 			settled = nil
-			apply(l.Scan())
+			if apply(l.Scan()); l.holding {
+				settled = time.After(renameHold)
+			}
 			continue
 		case event := <-watcher.Events:
 			// Two writes can share a size and a modification time.
