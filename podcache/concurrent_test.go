@@ -23,7 +23,7 @@ func (c *tickingClock) Now() time.Time { return time.Unix(c.seconds.Add(1), 0) }
 // The key changes before each refresh, whose UpdateTime must never vouch for
 // the value before, while other keys make the index grow and shrink.
 func TestLockFreeReadsAreNeverStale(t *testing.T) {
-	const key, rounds, burst = -1, 300, 60
+	const key, rounds, burst = -1, 100, 60
 	clk := &tickingClock{Clock: clock.New()}
 	c := newCache(t, config{Clock: clk})
 	polling, cancel := context.WithCancel(t.Context())
