@@ -2,6 +2,7 @@ package podcache_test
 
 import (
 	"context"
+	"runtime"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -28,27 +29,35 @@ func TestLockFreeReadsAreNeverStale(t *testing.T) {
 	c := newCache(t, config{Clock: clk})
 	polling, cancel := context.WithCancel(t.Context())
 	cancel()
-	var truth atomic.Int64
+	type fact struct {
+		value int
+		since time.Time
+	}
+	var truth atomic.Pointer[fact]
+	truth.Store(new(fact))
+	var reads atomic.Int64
 	var readers sync.WaitGroup
 	for range 2 {
 		readers.Go(func() {
-			for floor := int64(0); floor < rounds; {
-				floor = truth.Load()
-				now := clk.Now()
-				for range 50 {
-					if value, err := c.GetNewerThan(polling, key, now); err == nil {
-						got, _ := strconv.ParseInt(value, 10, 64)
-						assert.GreaterOrEqual(t, got, floor)
-					}
+			for known := truth.Load(); known.value < rounds; known = truth.Load() {
+				if value, err := c.GetNewerThan(polling, key, known.since); err == nil {
+					got, _ := strconv.Atoi(value)
+					assert.GreaterOrEqual(t, got, known.value)
 				}
+				reads.Add(1)
+				runtime.Gosched()
 			}
 		})
 	}
-	for range rounds {
-		value := strconv.FormatInt(truth.Add(1), 10)
+	for round := 1; round < rounds; round++ {
+		value := strconv.Itoa(round)
+		truth.Store(&fact{round, clk.Now()})
 		s := c.Begin()
 		c.Invalidate(key, s)
 		c.UpdateTime(s)
+		for enough := reads.Load() + 3; reads.Load() < enough; { // so that a whole read falls here
+			runtime.Gosched()
+		}
 		for other := range burst {
 			c.Set(other, "a", c.Begin())
 		}
@@ -57,6 +66,7 @@ func TestLockFreeReadsAreNeverStale(t *testing.T) {
 			c.Delete(other, c.Begin())
 		}
 	}
+	truth.Store(&fact{rounds, clk.Now()})
 	readers.Wait()
 	c.UpdateTime(c.Begin())
 	assert.Equal(t, 1, c.Snapshot().Records)
