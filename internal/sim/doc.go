@@ -12,7 +12,8 @@
 //
 // A seed fixes the settings and the dice of every actor and fault. It does not
 // fix the order of goroutines within one instant, so a failure that rests on a
-// race may take several runs to come back.
+// race may take several runs to come back. Every fourth seed makes instants tie
+// on purpose, and the others avoid it.
 //
 // The manifests are real files, and no write to them is cut short: crashes in
 // mid-write are left to the tests of package staticpod.

@@ -77,10 +77,10 @@ var mutants = []struct {
 		want: tornManifest,
 	},
 	{
-		name: "a list misses a change of state",
+		name: "a list misses a pod that has gone",
 		file: "pleg/source.go",
-		old:  "pod == nil || !pod.matches(&stored)",
-		new:  "pod == nil || pod.Version != stored.Version",
+		old:  "changed = append(changed, id)",
+		new:  "_ = id",
 		want: notConverged,
 	},
 	{
@@ -126,7 +126,7 @@ func TestMutants(t *testing.T) {
 			require.NoError(t, os.WriteFile(overlay, must(json.Marshal(replace)), 0o600))
 
 			out, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay,
-				"-vet=off", "-count=1", "-timeout=2m", "-run=^TestNode$", ".").CombinedOutput()
+				"-vet=off", "-count=1", "-timeout=2m", "-run=^TestNode$", ".", "-until", string(m.want)).CombinedOutput()
 			require.Error(t, err, "the simulation passed")
 			require.True(t, strings.Contains(string(out), string(m.want)), "no %q in:\n%s", m.want, out)
 			require.Contains(t, string(out), "replay: go test")

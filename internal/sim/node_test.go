@@ -13,7 +13,7 @@ import (
 var serviceRestarted = newEvent("service stopped and run again")
 
 const (
-	stormLength = 70 * time.Second
+	stormLength = 60 * time.Second
 	settleLimit = 3 * time.Minute
 )
 

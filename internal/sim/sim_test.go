@@ -17,7 +17,8 @@ import (
 
 var (
 	firstSeed = flag.Uint64("first", 1, "the first seed")
-	seedCount = flag.Uint64("seeds", 250, "how many seeds to run")
+	seedCount = flag.Uint64("seeds", 300, "how many seeds to run")
+	until     = flag.String("until", "", "stop at the first violation that has this text, and for no other")
 )
 
 const (
@@ -40,9 +41,15 @@ func TestNode(t *testing.T) {
 	for range runtime.GOMAXPROCS(0) {
 		runners.Go(func() {
 			for i := next.Add(1) - 1; i < *seedCount && failed.Load() < maxFailedSeeds; i = next.Add(1) - 1 {
-				seed := *firstSeed + i
-				if !t.Run(fmt.Sprint(seed), func(t *testing.T) { runSeed(t, seed, &total) }) {
+				r := &run{seed: *firstSeed + i}
+				passed := t.Run(fmt.Sprint(r.seed), func(t *testing.T) { runSeed(t, r) })
+				total.addAll(&r.tally)
+				switch {
+				case passed:
+				case *until == "":
 					failed.Add(1)
+				case strings.Contains(strings.Join(r.violations, "\n"), *until):
+					failed.Store(maxFailedSeeds)
 				}
 			}
 		})
@@ -57,8 +64,13 @@ func TestNode(t *testing.T) {
 	}
 }
 
-func runSeed(t *testing.T, seed uint64, total *tally) {
-	r := &run{seed: seed, dir: memoryDir(t)}
+func runSeed(t *testing.T, r *run) {
+	r.dir = memoryDir(t)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("replay: go test ./internal/sim -run TestNode -count 20 -failfast -first %d -seeds 1", r.seed)
+		}
+	})
 	defer func() {
 		// synctest panics when goroutines outlast the bubble, or all are blocked.
 		if p := recover(); p != nil {
@@ -70,10 +82,6 @@ func runSeed(t *testing.T, seed uint64, total *tally) {
 		for _, v := range r.violations {
 			t.Error(v)
 		}
-		if t.Failed() {
-			t.Logf("replay: go test ./internal/sim -run TestNode -first %d -seeds 1 -count 20 -failfast", seed)
-		}
-		total.addAll(&r.tally)
 	}()
 	synctest.Test(t, func(t *testing.T) {
 		r.bubble = currentBubble()
