@@ -19,8 +19,8 @@
 // drops it. Delays that end together are queued in the order in which they were set.
 //
 // Adding never blocks, so there is no back-pressure: memory grows with the number
-// of distinct keys, and is given back as they go. The queue has no goroutine of
-// its own, and need not be shut down once it is empty.
+// of distinct keys, and is given back within a second of their going. The queue
+// has no goroutine of its own, and need not be shut down once it is empty.
 //
 // # Priorities
 //

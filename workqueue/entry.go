@@ -78,9 +78,6 @@ func (q *Queue[K]) settle(e *entry[K]) {
 		}
 	default:
 		q.stopTimer(e)
-		q.entries.remove(e)
-		if !q.shutDown {
-			q.spare.put(e)
-		}
+		q.drop(e)
 	}
 }

@@ -1,6 +1,9 @@
 package workqueue
 
-import "hash/maphash"
+import (
+	"hash/maphash"
+	"math/bits"
+)
 
 const minSlots = 64
 
@@ -66,8 +69,13 @@ func (x *index[K]) remove(e *entry[K]) {
 		}
 	}
 	x.slots[hole] = slot[K]{}
-	if x.len--; len(x.slots) > minSlots && x.len < len(x.slots)/16 {
-		x.resize(max(len(x.slots)/4, minSlots))
+	x.len--
+}
+
+// shrink leaves a table that is nearly empty at most a quarter full.
+func (x *index[K]) shrink() {
+	if len(x.slots) > minSlots && x.len < len(x.slots)/16 {
+		x.resize(max(4<<bits.Len(uint(x.len)), minSlots))
 	}
 }
 

@@ -24,6 +24,7 @@ func TestIndexAgreesWithAMap(t *testing.T) {
 			} else if !insert && e != nil {
 				delete(want, key)
 				x.remove(e)
+				x.shrink()
 			}
 		}
 		require.Len(t, x.all(), len(want))

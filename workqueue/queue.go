@@ -36,6 +36,7 @@ type Queue[K comparable] struct {
 	nonEmpty sync.Cond
 	entries  index[K]
 	spare    spares[K]
+	trimmer  *alarm.Timer
 	ready    ready[K]
 	working  list[K] // only if timed
 	counts   Counts

@@ -271,7 +271,8 @@ func TestMemoryComesBackAfterABurst(t *testing.T) {
 		}
 		time.Sleep(time.Second)
 		require.Len(t, takeAll(q), 20_000)
-		time.Sleep(time.Hour)
+		q.AddAfter(-1, math.MaxInt64) // it need not be empty
+		time.Sleep(time.Hour + time.Second)
 		synctest.Wait()
 		require.Less(t, live()-before, int64(200_000))
 	})

@@ -1,38 +1,60 @@
 package workqueue
 
-import "sync"
+import (
+	"time"
 
-const chainLen = 64
+	"github.com/podrig/podrig/internal/alarm"
+)
 
-// spares recycles entries under the queue's lock. A queue that keeps up needs only
-// the chain at hand. Full chains go to the pool, which takes a burst and lets the
-// collector have it afterwards.
+// What a burst leaves behind is kept for trimDelay, since a busy queue fills and
+// empties all the time, and would otherwise allocate under its lock for each key.
+const (
+	maxSpares = 64 // so many are kept for good
+	trimDelay = time.Second
+)
+
+// spares are entries that hold no key.
 type spares[K comparable] struct {
-	chain *entry[K]
+	first *entry[K]
 	len   int
-	pool  sync.Pool
 }
 
 func (s *spares[K]) get() *entry[K] {
-	if s.len == 0 {
-		chain, ok := s.pool.Get().(*entry[K])
-		if !ok {
-			return new(entry[K])
-		}
-		s.chain, s.len = chain, chainLen
+	e := s.first
+	if e == nil {
+		return new(entry[K])
 	}
-	e := s.chain
-	s.chain, e.links[byAge].next = e.links[byAge].next, nil
+	s.first, e.links[byAge].next = e.links[byAge].next, nil
 	s.len--
 	return e
 }
 
 func (s *spares[K]) put(e *entry[K]) {
-	if s.len == chainLen {
-		s.pool.Put(s.chain)
-		s.chain, s.len = nil, 0
-	}
 	*e = entry[K]{}
-	s.chain, e.links[byAge].next = e, s.chain
+	s.first, e.links[byAge].next = e, s.first
 	s.len++
+}
+
+// drop forgets the key of e.
+func (q *Queue[K]) drop(e *entry[K]) {
+	q.entries.remove(e)
+	if q.shutDown {
+		q.entries.shrink()
+		return
+	}
+	q.spare.put(e)
+	if q.spare.len > maxSpares && q.trimmer == nil {
+		q.trimmer = alarm.At(q.cfg.Clock, q.cfg.Clock.Now().Add(trimDelay), func() {
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			q.trim()
+		})
+	}
+}
+
+// trim gives back the memory that no key is using.
+func (q *Queue[K]) trim() {
+	q.trimmer.Stop()
+	q.trimmer, q.spare = nil, spares[K]{}
+	q.entries.shrink()
 }

@@ -96,5 +96,6 @@ func (q *Queue[K]) shut() {
 		q.undelay(e)
 		q.settle(e)
 	}
+	q.trim()
 	q.nonEmpty.Broadcast()
 }
