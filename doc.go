@@ -13,8 +13,9 @@
 //
 // A constructor takes what it requires and then a Config, whose zero value
 // works. A zero duration or limit means the documented default, and a bool
-// named No... switches the feature off. A bad value is an error that names the
-// field. A nil Clock is the real one, and a nil Logger is silent.
+// named No... switches the feature off, whatever its value says. A bad value is
+// an error that names the field. A nil Clock is the real one, and a nil Logger
+// is silent.
 //
 // Constructors start no goroutine. Run blocks until its context ends, and all
 // its goroutines have ended when it returns, so your code has to honour the

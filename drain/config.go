@@ -95,16 +95,9 @@ func (c *Config) complete() error {
 		check.Fail("DrainTimeout", "is "+c.DrainTimeout.String()+"; it must be at least QuietPeriod, "+c.QuietPeriod.String())
 	}
 	// From here on, a timeout of zero means none.
-	timeout := func(field string, v *time.Duration, def time.Duration, none bool) {
-		if !none {
-			check.Duration(field, v, def)
-		} else if *v != 0 {
-			check.Fail(field, "is set, and so is No"+field)
-		}
-	}
-	timeout("LongLivedTimeout", &c.LongLivedTimeout, 30*time.Second, c.NoLongLivedTimeout)
-	timeout("HealthCheckTimeout", &c.HealthCheckTimeout, 5*time.Second, c.NoHealthCheckTimeout)
-	timeout("CloseTimeout", &c.CloseTimeout, 10*time.Second, c.NoCloseTimeout)
+	check.Optional("LongLivedTimeout", &c.LongLivedTimeout, 30*time.Second, c.NoLongLivedTimeout)
+	check.Optional("HealthCheckTimeout", &c.HealthCheckTimeout, 5*time.Second, c.NoHealthCheckTimeout)
+	check.Optional("CloseTimeout", &c.CloseTimeout, 10*time.Second, c.NoCloseTimeout)
 	check.Duration("HealthCheckPeriod", &c.HealthCheckPeriod, 250*time.Millisecond)
 	check.Duration("ResumeAfter", &c.ResumeAfter, 30*time.Second)
 	if slices.Contains(c.ProbeUserAgents, "") {

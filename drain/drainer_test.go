@@ -218,7 +218,7 @@ func TestBadConfig(t *testing.T) {
 	for field, cfg := range map[string]drain.Config{
 		"QuietPeriod":        {QuietPeriod: -1},
 		"DrainTimeout":       {DrainTimeout: time.Second},
-		"LongLivedTimeout":   {LongLivedTimeout: 1, NoLongLivedTimeout: true},
+		"LongLivedTimeout":   {LongLivedTimeout: -1},
 		"HealthCheckPeriod":  {HealthCheckPeriod: -1},
 		"HealthCheckTimeout": {HealthCheckTimeout: -1},
 		"ResumeAfter":        {ResumeAfter: -1},

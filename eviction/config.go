@@ -93,17 +93,12 @@ type Hooks struct {
 // complete fills in the defaults, and leaves zero in a duration that is switched off.
 func (cfg *Config) complete() error {
 	c := conf.For("eviction: Config")
-	optional := func(field string, v *time.Duration, def time.Duration, off bool) {
-		if c.Duration(field, v, def); off {
-			*v = 0
-		}
-	}
-	optional("HardGracePeriod", &cfg.HardGracePeriod, time.Second, cfg.NoHardGracePeriod)
-	optional("SampleTimeout", &cfg.SampleTimeout, 10*time.Second, cfg.NoSampleTimeout)
-	optional("DiskUsageTimeout", &cfg.DiskUsageTimeout, 2*time.Minute, cfg.NoDiskUsageTimeout)
-	optional("ReclaimTimeout", &cfg.ReclaimTimeout, time.Minute, cfg.NoReclaimTimeout)
-	optional("EvictTimeout", &cfg.EvictTimeout, 30*time.Second, cfg.NoEvictTimeout)
-	optional("FailedEvictTimeout", &cfg.FailedEvictTimeout, time.Second, cfg.NoFailedEvictTimeout)
+	c.Optional("HardGracePeriod", &cfg.HardGracePeriod, time.Second, cfg.NoHardGracePeriod)
+	c.Optional("SampleTimeout", &cfg.SampleTimeout, 10*time.Second, cfg.NoSampleTimeout)
+	c.Optional("DiskUsageTimeout", &cfg.DiskUsageTimeout, 2*time.Minute, cfg.NoDiskUsageTimeout)
+	c.Optional("ReclaimTimeout", &cfg.ReclaimTimeout, time.Minute, cfg.NoReclaimTimeout)
+	c.Optional("EvictTimeout", &cfg.EvictTimeout, 30*time.Second, cfg.NoEvictTimeout)
+	c.Optional("FailedEvictTimeout", &cfg.FailedEvictTimeout, time.Second, cfg.NoFailedEvictTimeout)
 	c.Duration("RestartInterval", &cfg.RestartInterval, time.Minute)
 	c.Duration("Interval", &cfg.Interval, max(10*time.Second, cfg.MinInterval))
 	c.Duration("MinInterval", &cfg.MinInterval, min(100*time.Millisecond, cfg.Interval))

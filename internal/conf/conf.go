@@ -25,6 +25,14 @@ func (c *Checker) Duration(field string, v *time.Duration, def time.Duration) {
 	nonNegative(c, field, v, def)
 }
 
+// Optional is Duration for a field with a No... switch. The switch wins, and
+// leaves zero in the field.
+func (c *Checker) Optional(field string, v *time.Duration, def time.Duration, off bool) {
+	if c.Duration(field, v, def); off {
+		*v = 0
+	}
+}
+
 // Int replaces a zero with def, and refuses a negative value.
 func (c *Checker) Int(field string, v *int, def int) { nonNegative(c, field, v, def) }
 

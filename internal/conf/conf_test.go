@@ -18,6 +18,13 @@ func TestEveryBadFieldIsNamed(t *testing.T) {
 		"demo: Config.Workers is -1; it must not be negative")
 }
 
+func TestTheSwitchWinsOverTheValue(t *testing.T) {
+	timeout, c := time.Minute, conf.For("demo: Config")
+	c.Optional("Timeout", &timeout, time.Second, true)
+	require.NoError(t, c.Err())
+	require.Zero(t, timeout)
+}
+
 func TestBackoffDefaultsGiveWay(t *testing.T) {
 	type pair struct{ initial, limit time.Duration }
 	for given, want := range map[pair]pair{{0, 0}: {10, 100}, {500, 0}: {500, 500}, {0, 5}: {5, 5}} {

@@ -43,9 +43,6 @@ type Hooks struct {
 
 func (c *Config) complete() error {
 	check := conf.For("attach: Config")
-	if c.NoCallTimeout && c.CallTimeout != 0 {
-		check.Fail("CallTimeout", "is set, and so is NoCallTimeout")
-	}
 	check.Duration("CallTimeout", &c.CallTimeout, 2*time.Minute)
 	c.Clock, c.Logger = conf.Clock(c.Clock), conf.Logger(c.Logger)
 	err := check.Err()
