@@ -17,10 +17,11 @@
 // an error that names the field. A nil Clock is the real one, and a nil Logger
 // is silent.
 //
-// Constructors start no goroutine. Run blocks until its context ends, and all
-// its goroutines have ended when it returns, so your code has to honour the
-// context that it is given. The error of a blocking call that gave up wraps the
-// context's, and says what was still awaited.
+// Constructors start no goroutine. A service's Run blocks until its context
+// ends, and returns nil. All its goroutines have ended by then, so your code has
+// to honour the context that it is given. The error of any other blocking call
+// that gave up, startupmonitor's Run too, wraps the context's and says what was
+// still awaited.
 //
 // Your code runs with no lock held. If it panics or calls [runtime.Goexit],
 // what it held is released. Hooks are for metrics: they may run concurrently

@@ -124,7 +124,7 @@ func (m *Manager) fail(ctx context.Context, err error) {
 	now := m.cfg.Clock.Now()
 	news := text != m.logged || !now.Before(m.logAgain)
 	if news {
-		m.logged, m.logAgain = text, now.Add(m.cfg.Interval)
+		m.logged, m.logAgain = text, now.Add(m.cfg.SamplePeriod)
 	}
 	m.mu.Unlock()
 	if news && ctx.Err() == nil {

@@ -55,7 +55,7 @@ func TestRunRecoversFromRandomFaults(t *testing.T) {
 			random, node := rand.New(rand.NewPCG(seed, 0)), roomyNode()
 			node.SetPod(static("proxy"), memory(61*Gi))
 			w := &witness{Node: node, t: t, asked: map[string]bool{}}
-			m, err := eviction.New(w, w, eviction.Config{Settings: softMemory(), MinInterval: time.Second})
+			m, err := eviction.New(w, w, eviction.Config{Settings: softMemory(), MinSamplePeriod: time.Second})
 			require.NoError(t, err)
 			run(t, m)
 			for i := range 150 {

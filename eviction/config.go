@@ -35,11 +35,11 @@ type Config struct {
 	// and admission work as ever.
 	DryRun bool
 
-	// Interval is the longest time between samples of a resource. The default is 10s.
-	Interval time.Duration
-	// MinInterval is the shortest, but for those that a wake or an eviction calls for.
+	// SamplePeriod is the longest time between samples of a resource. The default is 10s.
+	SamplePeriod time.Duration
+	// MinSamplePeriod is the shortest, but for those that a wake or an eviction calls for.
 	// The default is 100ms. Make the two equal to poll at a fixed rate.
-	MinInterval time.Duration
+	MinSamplePeriod time.Duration
 	// WorstGrowth is the fastest that each resource is expected to be used up, per
 	// second. The next sample comes before a threshold could be crossed at that rate.
 	// The defaults are 1Gi of Memory, 256Mi of EphemeralStorage (an inode counts as
@@ -100,10 +100,10 @@ func (cfg *Config) complete() error {
 	c.Optional("EvictTimeout", &cfg.EvictTimeout, 30*time.Second, cfg.NoEvictTimeout)
 	c.Optional("FailedEvictTimeout", &cfg.FailedEvictTimeout, time.Second, cfg.NoFailedEvictTimeout)
 	c.Duration("RestartInterval", &cfg.RestartInterval, time.Minute)
-	c.Duration("Interval", &cfg.Interval, max(10*time.Second, cfg.MinInterval))
-	c.Duration("MinInterval", &cfg.MinInterval, min(100*time.Millisecond, cfg.Interval))
-	if cfg.Interval > 0 && cfg.MinInterval > cfg.Interval {
-		c.Fail("MinInterval", fmt.Sprintf("is %v, which is more than Interval, %v", cfg.MinInterval, cfg.Interval))
+	c.Duration("SamplePeriod", &cfg.SamplePeriod, max(10*time.Second, cfg.MinSamplePeriod))
+	c.Duration("MinSamplePeriod", &cfg.MinSamplePeriod, min(100*time.Millisecond, cfg.SamplePeriod))
+	if cfg.SamplePeriod > 0 && cfg.MinSamplePeriod > cfg.SamplePeriod {
+		c.Fail("MinSamplePeriod", fmt.Sprintf("is %v, which is more than SamplePeriod, %v", cfg.MinSamplePeriod, cfg.SamplePeriod))
 	}
 
 	checkResources(c, "WorstGrowth", cfg.WorstGrowth)

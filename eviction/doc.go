@@ -25,10 +25,10 @@
 // # Sampling
 //
 // Each resource that has a threshold is sampled on its own, again within its headroom
-// ÷ Config.WorstGrowth. A sample that fails is tried again after Config.MinInterval,
+// ÷ Config.WorstGrowth. A sample that fails is tried again after Config.MinSamplePeriod,
 // which doubles with each failure up to that pace. Pods are listed and measured only when
 // a threshold calls for an eviction, and only for that resource. A decision that stopped
-// no pod is made again once each Config.Interval, or as soon as one could be stopped.
+// no pod is made again once each Config.SamplePeriod, or as soon as one could be stopped.
 //
 // Memory goes first, then PIDs, then disk: before acting, each lets those ahead of it
 // finish what they are doing. Nothing waits for disk, so a disk source or reclaimer
@@ -39,7 +39,7 @@
 //
 // The resource's reclaimers run, a new sample is taken, and if the threshold is still
 // met the pods are ranked and the first is evicted. If the sample is by then older than
-// Config.MinInterval, another has to confirm the need. If the pods cannot be measured,
+// Config.MinSamplePeriod, another has to confirm the need. If the pods cannot be measured,
 // priority decides. If they cannot be listed, nothing is evicted.
 //
 // There is one victim at a time. The next needs a sample that began after the last

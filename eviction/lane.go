@@ -33,11 +33,11 @@ func newLane(resource Resource, cfg *Config) *lane {
 	l := &lane{
 		resource: resource,
 		observe:  newGate("observe "+string(resource), cfg.SampleTimeout),
-		list:     newGate("list pods for "+string(resource), cfg.MinInterval),
-		measure:  newGate("measure pods' "+string(resource), cfg.MinInterval),
+		list:     newGate("list pods for "+string(resource), cfg.MinSamplePeriod),
+		measure:  newGate("measure pods' "+string(resource), cfg.MinSamplePeriod),
 	}
 	for range cfg.Reclaimers[resource] {
-		l.reclaim = append(l.reclaim, newGate("reclaim "+string(resource), cfg.MinInterval))
+		l.reclaim = append(l.reclaim, newGate("reclaim "+string(resource), cfg.MinSamplePeriod))
 	}
 	return l
 }
@@ -91,7 +91,7 @@ func (m *Manager) serveWakes(l *lane) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if l.woken {
-		l.woken, l.wakeAfter = false, m.cfg.Clock.Now().Add(m.cfg.MinInterval)
+		l.woken, l.wakeAfter = false, m.cfg.Clock.Now().Add(m.cfg.MinSamplePeriod)
 	}
 }
 

@@ -96,7 +96,7 @@ func (m *Manager) Run(ctx context.Context) error {
 // Wake makes Run sample every resource at once, as when the kernel has signalled
 // pressure. It never blocks. One call of Observe serves all the wakes that came before
 // it. Those that come later may bring news, so they share one more, which is no sooner
-// than MinInterval after it.
+// than MinSamplePeriod after it.
 func (m *Manager) Wake() {
 	m.mu.Lock()
 	defer m.mu.Unlock()

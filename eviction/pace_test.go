@@ -93,7 +93,7 @@ func TestPaceWithoutAReading(t *testing.T) {
 		advance(time.Minute)
 		before := node.Calls(observeDisk)
 		advance(time.Minute)
-		assert.Equal(t, 6, node.Calls(observeDisk)-before, "one that keeps failing falls back to Interval")
+		assert.Equal(t, 6, node.Calls(observeDisk)-before, "one that keeps failing falls back to SamplePeriod")
 	})
 	bubble(t, "a signal that has gone no longer sets it", func(t *testing.T) {
 		var calls atomic.Int32

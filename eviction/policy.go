@@ -152,9 +152,9 @@ func (p *Policy) watches(resource Resource) bool {
 // sampleDelay is how long resource can go unwatched after that many failed samples in a
 // row. A failure is retried soon, and no later than the last readings called for.
 func (p *Policy) sampleDelay(resource Resource, failures int) time.Duration {
-	delay := p.cfg.Interval
+	delay := p.cfg.SamplePeriod
 	if failures > 0 {
-		delay = backoff.Policy{Initial: p.cfg.MinInterval, Max: p.cfg.Interval, NoJitter: true}.Delay(failures)
+		delay = backoff.Policy{Initial: p.cfg.MinSamplePeriod, Max: p.cfg.SamplePeriod, NoJitter: true}.Delay(failures)
 	}
 	for i := range p.rules {
 		if r := &p.rules[i]; (r.current || r.read && failures > 0) && r.Signal.Resource() == resource {
@@ -163,5 +163,5 @@ func (p *Policy) sampleDelay(resource Resource, failures int) time.Duration {
 			}
 		}
 	}
-	return max(delay, p.cfg.MinInterval)
+	return max(delay, p.cfg.MinSamplePeriod)
 }

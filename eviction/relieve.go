@@ -55,7 +55,7 @@ func (m *Manager) resample(ctx context.Context, l *lane) (Breach, bool) {
 // that has passed. If a pod was stopped meanwhile, the measurement itself is out of date.
 func (m *Manager) confirm(ctx context.Context, l *lane, b Breach) (Breach, bool) {
 	m.mu.Lock()
-	free, old := m.mayAct(ctx, l, b), m.cfg.Clock.Now().Sub(l.readAt) > m.cfg.MinInterval
+	free, old := m.mayAct(ctx, l, b), m.cfg.Clock.Now().Sub(l.readAt) > m.cfg.MinSamplePeriod
 	m.mu.Unlock()
 	if !free || !old {
 		return b, free
@@ -84,7 +84,7 @@ func (m *Manager) wouldRepeat(ctx context.Context, l *lane, b Breach) bool {
 
 // quieten notes that b led to nothing. The caller holds mu.
 func (m *Manager) quieten(l *lane, b Breach) {
-	l.quietFor, l.quietUntil = b.Threshold, m.cfg.Clock.Now().Add(m.cfg.Interval)
+	l.quietFor, l.quietUntil = b.Threshold, m.cfg.Clock.Now().Add(m.cfg.SamplePeriod)
 }
 
 // mayRestart reports whether a critical pod may be restarted now. The caller holds mu.

@@ -132,7 +132,7 @@ func TestBadConfigsAreNamed(t *testing.T) {
 		"not both":                           {Settings: eviction.Settings{Hard: eviction.Thresholds{eviction.PIDAvailable: {Quantity: 1, Percent: 1}}}},
 		"Settings.PressureTransitionPeriod":  {Settings: eviction.Settings{PressureTransitionPeriod: -1}},
 		"Config.EvictTimeout":                {EvictTimeout: -1},
-		"Config.MinInterval":                 {Interval: time.Second, MinInterval: time.Minute},
+		"Config.MinSamplePeriod":             {SamplePeriod: time.Second, MinSamplePeriod: time.Minute},
 		"Config.WorstGrowth is negative":     {WorstGrowth: eviction.Resources{eviction.Memory: -1}},
 		`WorstGrowth has the resource "cpu"`: {WorstGrowth: eviction.Resources{eviction.CPU: 1}},
 		"Config.Reclaimers has a nil func":   {Reclaimers: map[eviction.Resource][]eviction.ReclaimFunc{eviction.Memory: {nil}}},

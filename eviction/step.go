@@ -21,7 +21,7 @@ type stepReport struct {
 // pod, and waits for that. It returns the decision that stopped a pod, or else the
 // most urgent one, and all that failed on the way. Both may be set at once.
 //
-// Unlike Run, it waits up to MinInterval for all the samples before it acts on one,
+// Unlike Run, it waits up to MinSamplePeriod for all the samples before it acts on one,
 // so that its result does not depend on scheduling.
 func (m *Manager) Step(ctx context.Context) (Decision, error) {
 	report := new(stepReport)
@@ -36,7 +36,7 @@ func (m *Manager) Step(ctx context.Context) (Decision, error) {
 
 	// The lanes act once all have sampled, so that no reading depends on whether it beat
 	// the eviction. One that hangs holds the others up only briefly.
-	allSampled, proceed := alarm.WithTimeout(ctx, m.cfg.Clock, m.cfg.MinInterval)
+	allSampled, proceed := alarm.WithTimeout(ctx, m.cfg.Clock, m.cfg.MinSamplePeriod)
 	defer proceed()
 	var count atomic.Int32
 	sampled := func() {

@@ -146,7 +146,7 @@ func (m *Manager) settleVictim(v *victim, err error) {
 	if v.Reason == ReasonRestarted {
 		m.restartAfter = now.Add(m.cfg.RestartInterval)
 	} else if m.noteEvicted(v.Pod.ID, err == nil) {
-		next = now.Add(m.cfg.MinInterval) // or an Evictor that keeps listing it would make us spin
+		next = now.Add(m.cfg.MinSamplePeriod) // or an Evictor that keeps listing it would make us spin
 	}
 	m.sampleBy(next)
 	m.mu.Unlock()

@@ -30,11 +30,11 @@ func (c *claim) status() Status {
 
 // Backoff describes the remembered failures of one key and name.
 type Backoff struct {
-	Key       Key       `json:"key"`
-	Name      string    `json:"name"`
-	Until     time.Time `json:"until"` // may have passed
-	Failures  int       `json:"failures"`
-	LastError string    `json:"lastError"`
+	Key      Key       `json:"key"`
+	Name     string    `json:"name"`
+	Until    time.Time `json:"until"` // may have passed
+	Failures int       `json:"failures"`
+	Error    string    `json:"error"`
 }
 
 // Snapshot is the state of an [Executor] at one moment.
@@ -86,7 +86,7 @@ func (e *Executor) Snapshot() Snapshot {
 	e.mu.Unlock()
 
 	for i, err := range errs {
-		s.Backoffs[i].LastError = err.Error() // user code, so not under the lock
+		s.Backoffs[i].Error = err.Error() // user code, so not under the lock
 	}
 	slices.SortFunc(waiting, func(a, b arrival) int { return cmp.Compare(a.seq, b.seq) })
 	for _, w := range waiting {

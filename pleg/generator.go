@@ -144,8 +144,8 @@ func (g *Generator) Get(id PodID) (PodStatus, error) {
 }
 
 // GetNewerThan returns the pod's status, empty if it is absent, as seen by a
-// list or an inspect that began after t. If there has been none, it waits for
-// an inspect, and returns its error if it fails.
+// list or an inspect that began after t, or at t and after this call. If there has
+// been none, it waits for an inspect, and returns its error if it fails.
 func (g *Generator) GetNewerThan(ctx context.Context, id PodID, t time.Time) (PodStatus, error) {
 	held, err := g.cache.GetNewerThan(ctx, id, t)
 	return orEmpty(id, held.status, err)

@@ -50,8 +50,8 @@ type Config struct {
 	StabilityWindow time.Duration
 	// NoStabilityWindow promotes on the first ready answer.
 	NoStabilityWindow bool
-	// PollInterval is the pause between checks. Default: 1s.
-	PollInterval time.Duration
+	// PollPeriod is the pause between checks. Default: 1s.
+	PollPeriod time.Duration
 	// CheckTimeout limits one check. Default: 10s.
 	CheckTimeout time.Duration
 
@@ -106,7 +106,7 @@ func (c *Config) complete() error {
 	if c.NoStabilityWindow {
 		c.StabilityWindow = 0
 	}
-	check.Duration("PollInterval", &c.PollInterval, time.Second)
+	check.Duration("PollPeriod", &c.PollPeriod, time.Second)
 	check.Duration("CheckTimeout", &c.CheckTimeout, 10*time.Second)
 	c.Clock, c.Logger = conf.Clock(c.Clock), conf.Logger(c.Logger)
 	return check.Err()

@@ -35,7 +35,7 @@ func TestArgsRoundTrip(t *testing.T) {
 	require.Empty(t, sm.Config{}.Args())
 	cfg := sm.Config{
 		Revision: 1, Topology: sm.SingleReplica, Timeout: 2, Extension: 3, NoExtension: true, MaxTimeout: 4, RetryIncrement: 5,
-		MaxAttempts: 6, NoMaxAttempts: true, StabilityWindow: 7, NoStabilityWindow: true, PollInterval: 8, CheckTimeout: 9,
+		MaxAttempts: 6, NoMaxAttempts: true, StabilityWindow: 7, NoStabilityWindow: true, PollPeriod: 8, CheckTimeout: 9,
 		ReportOnly: true, NodeName: "--a b", Kubeconfig: "k=1", LogFilePath: "l",
 	}
 	layout := staticpod.Layout{TargetName: "t", ManifestsDir: "m m", ResourceDir: "r"}
@@ -47,7 +47,7 @@ func TestArgsRoundTrip(t *testing.T) {
 func TestBadConfigNamesTheField(t *testing.T) {
 	for field, cfg := range map[string]sm.Config{
 		"Timeout": {Timeout: -1}, "Topology": {Topology: "single"}, "MaxTimeout": {MaxTimeout: s},
-		"MaxAttempts": {MaxAttempts: -1}, "Revision": {Revision: -1}, "PollInterval": {PollInterval: -1},
+		"MaxAttempts": {MaxAttempts: -1}, "Revision": {Revision: -1}, "PollPeriod": {PollPeriod: -1},
 	} {
 		_, err := sm.New(newRig(t).store, sm.All(), cfg)
 		require.ErrorContains(t, err, "startupmonitor: Config."+field)

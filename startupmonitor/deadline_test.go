@@ -54,7 +54,7 @@ func TestDeadline(t *testing.T) {
 		"restart in that window": {sm.Config{}, []step{instance(298*s, "a"), instance(303*s, "b")}, sm.FellBack, 303 * s},
 		"errors":                 {sm.Config{}, []step{{Err: errors.New("x")}}, sm.FellBack, 300 * s},
 		"hangs":                  {sm.Config{}, []step{{Hang: true}}, sm.FellBack, 300 * s},
-		"long poll":              {sm.Config{PollInterval: time.Hour}, nil, sm.FellBack, 300 * s},
+		"long poll":              {sm.Config{PollPeriod: time.Hour}, nil, sm.FellBack, 300 * s},
 		"huge timeout":           {sm.Config{Timeout: math.MaxInt64, Extension: math.MaxInt64}, slowStart(), sm.Promoted, 350 * s},
 	} {
 		t.Run(name, func(t *testing.T) {

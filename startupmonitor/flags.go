@@ -18,7 +18,7 @@ func (c *Config) AddFlags(fs *flag.FlagSet) {
 	fs.BoolVar(&c.NoMaxAttempts, "no-max-attempts", c.NoMaxAttempts, "allow any number of attempts")
 	fs.DurationVar(&c.StabilityWindow, "stability-window", c.StabilityWindow, "how long readiness has to hold (default 10s)")
 	fs.BoolVar(&c.NoStabilityWindow, "no-stability-window", c.NoStabilityWindow, "promote on the first ready answer")
-	fs.DurationVar(&c.PollInterval, "poll-interval", c.PollInterval, "the pause between checks (default 1s)")
+	fs.DurationVar(&c.PollPeriod, "poll-period", c.PollPeriod, "the pause between checks (default 1s)")
 	fs.DurationVar(&c.CheckTimeout, "check-timeout", c.CheckTimeout, "the limit on one check (default 10s)")
 	fs.BoolVar(&c.ReportOnly, "report-only", c.ReportOnly, "watch and report, but neither promote nor fall back")
 

@@ -201,7 +201,7 @@ func TestMockClockSnapshotAndHooks(t *testing.T) {
 		r.script.Clock = mock
 		r.script.Script(2, progress(100*s, "a"))
 		var events []string
-		m, err := sm.New(r.store, r.checker, sm.Config{Clock: mock, PollInterval: time.Hour, Hooks: sm.Hooks{
+		m, err := sm.New(r.store, r.checker, sm.Config{Clock: mock, PollPeriod: time.Hour, Hooks: sm.Hooks{
 			OnStart:    func(sm.Snapshot) { events = append(events, "start") },
 			OnProgress: func(m sm.Milestone, deadline time.Duration) { events = append(events, m.Name+deadline.String()) },
 			OnCheck:    func(sm.Snapshot, error) { events = append(events, "check") },

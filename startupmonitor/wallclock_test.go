@@ -35,7 +35,7 @@ func TestWallClockStepDuringAWatch(t *testing.T) {
 	r.checker = sm.CheckerFunc(func(context.Context, int) (sm.Status, error) {
 		return sm.Status{Revision: 2, Ready: stepping.seconds.Add(86400) == 3*86400}, nil
 	})
-	outcome, err := r.try(t.Context(), sm.Config{Clock: stepping, PollInterval: time.Nanosecond, NoStabilityWindow: true})
+	outcome, err := r.try(t.Context(), sm.Config{Clock: stepping, PollPeriod: time.Nanosecond, NoStabilityWindow: true})
 	require.NoError(t, err)
 	require.Equal(t, sm.Promoted, outcome.Result)
 	require.InDelta(t, 3*86400, stepping.Now().Unix()-time.Now().Unix(), 60, "the clock did not step")

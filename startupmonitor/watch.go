@@ -75,7 +75,7 @@ func (w *watch) findLive(ctx context.Context) (err error) {
 	if w.live, err = w.store.Live(ctx); err != nil || w.live != (Live{}) {
 		return err
 	}
-	if err := alarm.Sleep(ctx, w.cfg.Clock, w.cfg.Clock.Now().Add(w.cfg.PollInterval)); err != nil {
+	if err := alarm.Sleep(ctx, w.cfg.Clock, w.cfg.Clock.Now().Add(w.cfg.PollPeriod)); err != nil {
 		return err
 	}
 	w.live, err = w.store.Live(ctx)
@@ -100,7 +100,7 @@ func (w *watch) poll(ctx context.Context) error {
 		if w.Verdict != "" {
 			return nil
 		}
-		next := min(w.Spent+min(w.cfg.PollInterval, forever), w.due())
+		next := min(w.Spent+min(w.cfg.PollPeriod, forever), w.due())
 		if err := alarm.Sleep(ctx, clock, w.origin.Add(next)); err != nil {
 			w.Spent = max(w.Spent, clock.Since(w.origin))
 			if ctx := context.WithoutCancel(ctx); !w.replaced(ctx) {

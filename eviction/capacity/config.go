@@ -21,9 +21,10 @@ type Config struct {
 	// Preempter stops the victims of a preemption. With none, a critical pod that
 	// does not fit is refused like any other.
 	Preempter Preempter
-	// MaxPodGracePeriod caps a victim's own grace period, which its author chose and
-	// for which a critical pod waits. The default is 30 seconds; negative means no cap.
-	MaxPodGracePeriod time.Duration
+	// MaxGracePeriod caps a victim's own grace period, which its author chose and
+	// for which a critical pod waits. The default is 30 seconds.
+	MaxGracePeriod   time.Duration
+	NoMaxGracePeriod bool
 	// EvictTimeout is how long past its grace period a victim may take to go, before
 	// the Preempter's context ends. The default is 30 seconds.
 	EvictTimeout   time.Duration
@@ -58,9 +59,7 @@ type PanicError = guard.PanicError
 func (cfg *Config) setDefaults() error {
 	c := conf.For("capacity: Config")
 	c.Duration("EvictTimeout", &cfg.EvictTimeout, 30*time.Second)
-	if cfg.MaxPodGracePeriod == 0 {
-		cfg.MaxPodGracePeriod = 30 * time.Second
-	}
+	c.Duration("MaxGracePeriod", &cfg.MaxGracePeriod, 30*time.Second)
 	cfg.Criticality.LegacyNamespaces = slices.Clone(cfg.Criticality.LegacyNamespaces)
 	cfg.Clock, cfg.Logger = conf.Clock(cfg.Clock), conf.Logger(cfg.Logger)
 	return c.Err()

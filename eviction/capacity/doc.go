@@ -16,6 +16,9 @@
 // stops a pod. Usage plays no part.
 //
 // Pods are told apart by ID alone. Admit a static pod or its mirror, not both.
+// With lifecycle workers, admit in the pod's first Sync and release in Terminated.
+// Admitted any earlier, a pod could be preempted before it has a worker, or be
+// released by an earlier life of its ID.
 //
 // # Preemption
 //

@@ -54,8 +54,8 @@ func (l *Ledger) preempt(ctx context.Context, pod eviction.Pod, short eviction.R
 
 func (l *Ledger) order(victim, claimant eviction.Pod) eviction.Eviction {
 	grace := max(victim.GracePeriod, 0)
-	if l.cfg.MaxPodGracePeriod > 0 {
-		grace = min(grace, l.cfg.MaxPodGracePeriod)
+	if !l.cfg.NoMaxGracePeriod {
+		grace = min(grace, l.cfg.MaxGracePeriod)
 	}
 	return eviction.Eviction{
 		Pod:         victim,

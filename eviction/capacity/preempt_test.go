@@ -49,9 +49,9 @@ func TestPreemptionOrder(t *testing.T) {
 		var got eviction.Eviction
 		var reported string
 		l := node(t, 100, capacity.Config{
-			MaxPodGracePeriod: limit,
-			Preempter:         evictFunc(func(_ context.Context, e eviction.Eviction) error { got = e; return nil }),
-			Hooks:             capacity.Hooks{OnPreempt: func(p eviction.Pod, _ error) { reported = p.ID; panic("survived") }},
+			MaxGracePeriod: max(limit, 0), NoMaxGracePeriod: limit < 0,
+			Preempter: evictFunc(func(_ context.Context, e eviction.Eviction) error { got = e; return nil }),
+			Hooks:     capacity.Hooks{OnPreempt: func(p eviction.Pod, _ error) { reported = p.ID; panic("survived") }},
 		}, victim)
 		require.NoError(t, l.Admit(t.Context(), static("etcd", 60)))
 		assert.Equal(t, eviction.Eviction{Pod: victim, GracePeriod: grace, Reason: "Preempting",

@@ -30,3 +30,15 @@ func statFS(path string) (filesystem, error) {
 		inodes: eviction.Reading{Available: count(s.Ffree), Capacity: count(s.Files)},
 	}, nil
 }
+
+func statInode(path string) (inode, error) {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return inode{}, err
+	}
+	s := info.Sys().(*syscall.Stat_t)
+	return inode{
+		device: uint64(s.Dev), //nolint:unconvert // 32 bits on some architectures
+		number: s.Ino, bytes: s.Blocks * 512, hardLinked: s.Nlink > 1 && !info.IsDir(),
+	}, nil
+}

@@ -96,8 +96,8 @@ func newAgent(m machine, connect func(podcache.Reader[pleg.PodID, spec]) control
 		return nil, err
 	}
 	if a.pressure, err = eviction.New(m, a, eviction.Config{
-		Settings: eviction.Settings{PressureTransitionPeriod: 3 * period},
-		Interval: period, MinInterval: period, Clock: clk,
+		Settings:     eviction.Settings{PressureTransitionPeriod: 3 * period},
+		SamplePeriod: period, MinSamplePeriod: period, Clock: clk,
 	}); err != nil {
 		return nil, err
 	}

@@ -34,7 +34,7 @@ func (p *staticPod) rollOut(ctx context.Context, image string) (outcome startupm
 	}
 
 	monitor, err := startupmonitor.New(&p.store, p, startupmonitor.Config{
-		PollInterval: a.period, StabilityWindow: 3 * a.period, Clock: a.clock,
+		PollPeriod: a.period, StabilityWindow: 3 * a.period, Clock: a.clock,
 	})
 	if err != nil {
 		return outcome, err

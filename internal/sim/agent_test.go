@@ -178,9 +178,7 @@ func (a *agent) passEvents(ctx context.Context, d dice) {
 		}
 		a.workers.Wake(e.Pod)
 		if e.Type == pleg.Resync {
-			for id := range a.workers.All() {
-				a.workers.Wake(id)
-			}
+			a.workers.WakeAll()
 		}
 		if d.chance(0.05) {
 			d.pause(ctx, 5*time.Second)

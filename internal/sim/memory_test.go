@@ -55,7 +55,7 @@ func newAdmitters(e evictor, d dice) (*eviction.Manager, *capacity.Ledger) {
 			MinimumReclaim:    eviction.MinimumReclaims{signal: {Quantity: 50}},
 			MaxPodGracePeriod: 6 * time.Second, PressureTransitionPeriod: 5 * time.Second,
 		},
-		Interval: d.about(4 * time.Second), MinInterval: d.about(time.Second),
+		SamplePeriod: d.about(4 * time.Second), MinSamplePeriod: d.about(time.Second),
 		WorstGrowth:   eviction.Resources{eviction.Memory: 300},
 		SampleTimeout: d.about(callTimeout), EvictTimeout: d.upTo(15 * time.Second),
 		Hooks: eviction.Hooks{

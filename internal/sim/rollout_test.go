@@ -142,7 +142,7 @@ func (ro *rollout) watch(storm context.Context, d dice, revision int) {
 	for {
 		monitor := must(startupmonitor.New(store, ro, startupmonitor.Config{
 			Revision: revision, Timeout: d.about(20 * time.Second), Extension: d.about(8 * time.Second), RetryIncrement: time.Second,
-			MaxAttempts: 2, StabilityWindow: 3 * time.Second, PollInterval: d.about(3 * time.Second), CheckTimeout: d.about(callTimeout / 2),
+			MaxAttempts: 2, StabilityWindow: 3 * time.Second, PollPeriod: d.about(3 * time.Second), CheckTimeout: d.about(callTimeout / 2),
 		}))
 		stormy, life := storm.Err() == nil, settleLimit
 		if stormy {

@@ -27,7 +27,7 @@ func TestVersion1Tree(t *testing.T) {
 		require.Equal(t, string(before), string(read(t, dir, stateFile)), "the format has changed")
 		require.ErrorIs(t, store.InstallAs(t.Context(), 2, startupmonitortest.Manifest("image-2")), sm.ErrRefused)
 
-		monitor, err := sm.New(store, new(startupmonitortest.Checker), sm.Config{PollInterval: time.Minute})
+		monitor, err := sm.New(store, new(startupmonitortest.Checker), sm.Config{PollPeriod: time.Minute})
 		require.NoError(t, err)
 		start := time.Now()
 		outcome, err := monitor.Run(t.Context())

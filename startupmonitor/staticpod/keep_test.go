@@ -62,7 +62,7 @@ func TestAPromotedRevisionDoesNotFailForWantOfAManifest(t *testing.T) {
 	install(t, store, "old")
 	checker := new(startupmonitortest.Checker)
 	checker.Script(install(t, store, "new"), startupmonitortest.Step{Status: sm.Status{Ready: true}})
-	monitor, err := sm.New(store, checker, sm.Config{Revision: 2, NoStabilityWindow: true, PollInterval: 1})
+	monitor, err := sm.New(store, checker, sm.Config{Revision: 2, NoStabilityWindow: true, PollPeriod: 1})
 	require.NoError(t, err)
 	outcome, err := monitor.Run(t.Context())
 	require.NoError(t, err)

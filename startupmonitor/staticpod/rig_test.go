@@ -65,7 +65,7 @@ func install(t *testing.T, store *staticpod.Store, image string) int {
 func fail(t *testing.T, store *staticpod.Store, revision int) (sm.Outcome, error) {
 	checker := new(startupmonitortest.Checker)
 	checker.Script(revision, startupmonitortest.Step{Status: sm.Status{Hopeless: true, Reason: "Broken", Message: "it: \"broke\"\n"}})
-	monitor, err := sm.New(store, checker, sm.Config{Revision: revision, PollInterval: 1})
+	monitor, err := sm.New(store, checker, sm.Config{Revision: revision, PollPeriod: 1})
 	require.NoError(t, err)
 	return monitor.Run(t.Context())
 }

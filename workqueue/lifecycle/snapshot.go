@@ -25,7 +25,7 @@ type KeySnapshot struct {
 	NextCall  time.Time `json:"nextCall,omitzero"`  // the end of a backoff or of a wait to sync
 	Deadline  time.Time `json:"deadline,omitzero"`
 	Failures  int       `json:"failures,omitempty"`
-	LastError string    `json:"lastError,omitempty"`
+	Error     string    `json:"error,omitempty"`
 	Recreated bool      `json:"recreated,omitempty"` // it starts again once it has ended
 }
 
@@ -50,7 +50,7 @@ func (w *Workers[K, V]) Snapshot() Snapshot {
 	for i, l := range lives { // String and Error methods are user code
 		s.Keys[i].Key = fmt.Sprint(l.key)
 		if errs[i] != nil {
-			s.Keys[i].LastError = errs[i].Error()
+			s.Keys[i].Error = errs[i].Error()
 		}
 	}
 	slices.SortStableFunc(s.Keys, func(a, b KeySnapshot) int { return cmp.Compare(a.Key, b.Key) })

@@ -121,6 +121,13 @@ func (w *Workers[K, V]) Wake(key K) bool {
 	return known
 }
 
+// WakeAll is Wake of every key, for when events were missed.
+func (w *Workers[K, V]) WakeAll() {
+	for key := range w.All() {
+		w.Wake(key)
+	}
+}
+
 // Terminate ends key, with a deadline of grace from now unless it has an earlier
 // one. A negative grace is zero. It also drops an update that was waiting to
 // create the key again.

@@ -23,9 +23,7 @@ func (a *Agent) follow(ctx context.Context, events *pleg.Subscription) {
 			return
 		}
 		if event.Type == pleg.Resync {
-			for id := range a.workers.All() {
-				a.workers.Wake(id)
-			}
+			a.workers.WakeAll()
 			continue
 		}
 		a.logEvent(event)

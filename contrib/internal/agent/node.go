@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"path/filepath"
-	"syscall"
 
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/eviction/hoststats"
@@ -88,25 +86,13 @@ func (n node) Usage(ctx context.Context, resource eviction.Resource, pods []evic
 			Layers: eviction.DiskUsage{Bytes: m.LayerBytes, Inodes: m.LayerInodes},
 		}
 		if resource == eviction.EphemeralStorage {
-			if u.Local, err = diskUsage(ctx, n.dir.pod(id)); err != nil {
-				return usage, err
+			var unread error
+			if u.Local, unread = hoststats.FolderUsage(ctx, n.dir.pod(id)); !errors.Is(unread, fs.ErrNotExist) {
+				err = errors.Join(err, unread)
 			}
 		}
 		usage[pod.ID] = u
 	}
-	return usage, nil
-}
-
-// diskUsage skips what vanishes or cannot be read, since pods keep writing.
-func diskUsage(ctx context.Context, dir string) (usage eviction.DiskUsage, err error) {
-	err = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
-		var stat syscall.Stat_t
-		if err == nil && syscall.Lstat(path, &stat) == nil {
-			usage.Bytes += stat.Blocks * 512
-			usage.Inodes++
-		}
-		return ctx.Err()
-	})
 	return usage, err
 }
 

@@ -36,7 +36,7 @@ func rolloutScene(ctx context.Context, s *stage) (err error) {
 		status := rollout.Main(ctx, []string{
 			"--manifest", rig.File(s.dir, pod.Name), "--target-name", pod.Name, "--pods-url", r.URL + "/pods",
 			"--manifests-dir", r.StaticDir, "--resource-dir", filepath.Join(s.dir, "revisions"),
-			"--fallback-timeout-duration=2s", "--max-timeout=30s", "--poll-interval=100ms", "--stability-window=300ms",
+			"--fallback-timeout-duration=2s", "--max-timeout=30s", "--poll-period=100ms", "--stability-window=300ms",
 		}, narration{s}, &problems)
 		if status != want {
 			return fmt.Errorf("rollout exited with %d, not %d: %s", status, want, &problems)

@@ -52,7 +52,7 @@ func TestRolloutOnKubelet(t *testing.T) {
 			var out strings.Builder
 			status := rollout.Main(t.Context(), append([]string{
 				"--manifest", file, "--target-name", "web", "--manifests-dir", manifests,
-				"--resource-dir", filepath.Join(dir, "resources"), "--pods-url", testenv.KubeletURL + "/pods", "--poll-interval", "250ms",
+				"--resource-dir", filepath.Join(dir, "resources"), "--pods-url", testenv.KubeletURL + "/pods", "--poll-period", "250ms",
 			}, flags...), &out, &out)
 			t.Log("\n" + out.String())
 			require.Equal(t, want, status)

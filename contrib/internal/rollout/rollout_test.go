@@ -69,7 +69,7 @@ func (n *node) run(ctx context.Context, args ...string) (int, string) {
 	var out strings.Builder
 	status := rollout.Main(ctx, append([]string{
 		"--target-name=app", "--manifests-dir", filepath.Join(n.dir, "m"), "--resource-dir", filepath.Join(n.dir, "r"),
-		"--pods-url", n.url, "--poll-interval=1ms", "--stability-window=0", "--fallback-timeout-duration=20s",
+		"--pods-url", n.url, "--poll-period=1ms", "--stability-window=0", "--fallback-timeout-duration=20s",
 	}, args...), &out, &out)
 	return status, out.String()
 }
@@ -121,7 +121,7 @@ func TestBadInputInstallsNothing(t *testing.T) {
 	n.expect(rollout.ExitUsage, "either --manifest or --clear")
 	n.expect(rollout.ExitError, "pod.yaml: kube: decode pod", n.file([]byte("kind: Job")))
 	for arg, text := range map[string]string{
-		"--target-name=../x": "TargetName", "--resource-dir=": "--resource-dir is required", "--poll-interval=-1s": "PollInterval",
+		"--target-name=../x": "TargetName", "--resource-dir=": "--resource-dir is required", "--poll-period=-1s": "PollPeriod",
 		"--pods-url=pods": "pods URL", "--ready-url=ready": "readiness URL", "--nope": "nope", "stray": "stray", "--keep=-1": "--keep",
 	} {
 		n.expect(rollout.ExitUsage, text, n.image("good"), arg)
@@ -135,7 +135,7 @@ func TestHelp(t *testing.T) {
 	var out, errOut strings.Builder
 	require.Zero(t, rollout.Main(t.Context(), []string{"--help"}, &out, &errOut))
 	require.Empty(t, errOut.String())
-	for _, text := range []string{"6  superseded", "--fallback-timeout-duration DURATION", "--stability-window", "--poll-interval", "--clear REVISION"} {
+	for _, text := range []string{"6  superseded", "--fallback-timeout-duration DURATION", "--stability-window", "--poll-period", "--clear REVISION"} {
 		require.Contains(t, out.String(), text)
 	}
 }

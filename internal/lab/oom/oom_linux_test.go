@@ -27,7 +27,7 @@ const (
 
 func BenchmarkGrowingPod(b *testing.B) {
 	b.Run("sampling=adaptive", func(b *testing.B) { measure(b, eviction.Config{}) })
-	b.Run("sampling=10s", func(b *testing.B) { measure(b, eviction.Config{Interval: poll, MinInterval: poll}) })
+	b.Run("sampling=10s", func(b *testing.B) { measure(b, eviction.Config{SamplePeriod: poll, MinSamplePeriod: poll}) })
 }
 
 // tally sums over runs.

@@ -1,0 +1,60 @@
+package hoststats
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/podrig/podrig/eviction"
+)
+
+// inode is what one file takes, and where.
+type inode struct {
+	device, number uint64
+	bytes          int64
+	hardLinked     bool
+}
+
+// FolderUsage measures a folder and all below it, such as a pod's logs and local
+// volumes, for an [eviction.Evictor]. It counts the blocks in use and each inode
+// once, follows no link, and stays on the folder's filesystem. What vanishes
+// meanwhile is skipped. For what it cannot read, it returns the rest along with
+// the first error.
+func FolderUsage(ctx context.Context, dir string) (eviction.DiskUsage, error) {
+	top, err := statInode(dir)
+	if err != nil {
+		return eviction.DiskUsage{}, fmt.Errorf("hoststats: %w", err)
+	}
+	var usage eviction.DiskUsage
+	var unread error
+	counted := map[uint64]bool{}
+	err = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		var n inode
+		if err == nil {
+			n, err = statInode(path)
+		}
+		switch {
+		case err != nil:
+			if unread == nil && !errors.Is(err, fs.ErrNotExist) {
+				unread = err
+			}
+		case n.device != top.device:
+			if entry.IsDir() {
+				return fs.SkipDir
+			}
+		case !counted[n.number]:
+			usage.Bytes += n.bytes
+			usage.Inodes++
+			if n.hardLinked {
+				counted[n.number] = true
+			}
+		}
+		return ctx.Err()
+	})
+	if err := errors.Join(err, unread); err != nil {
+		return usage, fmt.Errorf("hoststats: measuring %s: %w", dir, err)
+	}
+	return usage, nil
+}
