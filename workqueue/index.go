@@ -11,91 +11,93 @@ const minSlots = 64
 // every trip through the queue, and a Go map would hash it again for each step
 // and on growing. Here an entry keeps its hash.
 type index[K comparable] struct {
-	seed  maphash.Seed
-	slots []slot[K] // a power of two, at most three quarters full
-	len   int
-}
-
-type slot[K comparable] struct {
-	hash  uint32
-	entry *entry[K]
+	seed maphash.Seed
+	// The slots: a power of two, at most three quarters full. Probing reads only
+	// the hashes, which stay in the cache for longer apart. Zero is an empty slot.
+	hashes  []uint32
+	entries []*entry[K]
+	len     int
 }
 
 func newIndex[K comparable]() index[K] {
-	return index[K]{seed: maphash.MakeSeed(), slots: make([]slot[K], minSlots)}
+	x := index[K]{seed: maphash.MakeSeed()}
+	x.resize(minSlots)
+	return x
 }
 
-func (x *index[K]) mask() uint32 { return uint32(len(x.slots) - 1) }
+func (x *index[K]) mask() uint32 { return uint32(len(x.hashes) - 1) }
 
-// hash reads only what never changes.
-func (x *index[K]) hash(key K) uint32 { return uint32(maphash.Comparable(x.seed, key)) }
+// hash is never zero. It reads only what never changes.
+func (x *index[K]) hash(key K) uint32 { return max(uint32(maphash.Comparable(x.seed, key)), 1) }
 
 // find returns the entry of key, or nil.
 func (x *index[K]) find(key K, hash uint32) *entry[K] {
 	mask := x.mask()
-	for i := hash & mask; ; i = (i + 1) & mask {
-		if s := x.slots[i]; s.entry == nil || s.hash == hash && s.entry.key == key {
-			return s.entry
+	for i := hash & mask; x.hashes[i] != 0; i = (i + 1) & mask {
+		if x.hashes[i] == hash && x.entries[i].key == key {
+			return x.entries[i]
 		}
 	}
+	return nil
 }
 
 func (x *index[K]) insert(e *entry[K]) {
-	if x.len++; x.len > len(x.slots)/4*3 {
-		x.resize(len(x.slots) * 2)
+	if x.len++; x.len > len(x.hashes)/4*3 {
+		x.resize(len(x.hashes) * 2)
 	}
-	x.place(slot[K]{e.hash, e})
+	x.place(e, e.hash)
 }
 
-func (x *index[K]) place(s slot[K]) {
+func (x *index[K]) place(e *entry[K], hash uint32) {
 	mask := x.mask()
-	i := s.hash & mask
-	for x.slots[i].entry != nil {
+	i := hash & mask
+	for x.hashes[i] != 0 {
 		i = (i + 1) & mask
 	}
-	x.slots[i] = s
+	x.hashes[i], x.entries[i] = hash, e
 }
 
 func (x *index[K]) remove(e *entry[K]) {
 	mask := x.mask()
 	hole := e.hash & mask
-	for x.slots[hole].entry != e {
+	for x.entries[hole] != e {
 		hole = (hole + 1) & mask
 	}
 	// Close the gap with each later slot whose probe passes through it.
-	for i := (hole + 1) & mask; x.slots[i].entry != nil; i = (i + 1) & mask {
-		if (i-x.slots[i].hash)&mask >= (i-hole)&mask {
-			x.slots[hole], hole = x.slots[i], i
+	for i := (hole + 1) & mask; x.hashes[i] != 0; i = (i + 1) & mask {
+		if (i-x.hashes[i])&mask >= (i-hole)&mask {
+			x.hashes[hole], x.entries[hole] = x.hashes[i], x.entries[i]
+			hole = i
 		}
 	}
-	x.slots[hole] = slot[K]{}
+	x.hashes[hole], x.entries[hole] = 0, nil
 	x.len--
 }
 
 // shrink leaves a table that is nearly empty at most a quarter full.
 func (x *index[K]) shrink() {
-	if len(x.slots) > minSlots && x.len < len(x.slots)/16 {
+	if len(x.hashes) > minSlots && x.len < len(x.hashes)/16 {
 		x.resize(max(4<<bits.Len(uint(x.len)), minSlots))
 	}
 }
 
 func (x *index[K]) resize(n int) {
-	old := x.slots
-	x.slots = make([]slot[K], n)
-	for _, s := range old {
-		if s.entry != nil {
-			x.place(s)
+	hashes, entries := x.hashes, x.entries
+	x.hashes, x.entries = make([]uint32, n), make([]*entry[K], n)
+	for i, hash := range hashes {
+		if hash != 0 {
+			x.place(entries[i], hash)
 		}
 	}
 }
 
 // all returns a copy, in no order.
 func (x *index[K]) all() []*entry[K] {
-	entries := make([]*entry[K], 0, x.len)
-	for _, s := range x.slots {
-		if s.entry != nil {
-			entries = append(entries, s.entry)
+	all := make([]*entry[K], 0, x.len)
+	for _, e := range x.entries {
+		if e != nil {
+			all = append(all, e)
 		}
 	}
-	return entries
+	return all
 }

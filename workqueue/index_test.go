@@ -29,5 +29,5 @@ func TestIndexAgreesWithAMap(t *testing.T) {
 		}
 		require.Len(t, x.all(), len(want))
 	}
-	require.Len(t, x.slots, minSlots)
+	require.Len(t, x.hashes, minSlots)
 }
