@@ -117,6 +117,7 @@ func (m *Manager) sample(ctx context.Context, l *lane) (Breach, bool) {
 	l.tried, l.sampledAt, l.readAt = true, began, now
 	m.sampled = m.sampled || err == nil || len(o.Signals) > 0
 	m.policy.known = m.sampled && !slices.ContainsFunc(m.lanes, func(l *lane) bool { return !l.tried })
+	m.announceKnown()
 	if len(m.policy.Conditions(now)) == 0 {
 		m.lingering = nil
 	}

@@ -20,7 +20,8 @@ type Manager struct {
 	cfg      Config
 	observer Observer
 	evictor  Evictor
-	lanes    []*lane // in the order of pressured
+	lanes    []*lane       // in the order of pressured
+	synced   chan struct{} // closed once the conditions are known
 
 	work  sync.WaitGroup // turns and evictions, which end when their context does
 	calls sync.WaitGroup // user code, which may outlast its timeout
@@ -58,7 +59,8 @@ func New(observer Observer, evictor Evictor, cfg Config) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Manager{cfg: policy.cfg, observer: observer, evictor: evictor, policy: policy}
+	m := &Manager{cfg: policy.cfg, observer: observer, evictor: evictor, policy: policy, synced: make(chan struct{})}
+	m.announceKnown()
 	for _, resource := range pressured {
 		if policy.watches(resource) {
 			m.lanes = append(m.lanes, newLane(resource, &m.cfg))
@@ -119,6 +121,30 @@ func (m *Manager) Admit(_ context.Context, pod Pod) error {
 		}
 	}
 	return err
+}
+
+// WaitForSync returns nil once the conditions are known, so that Admit no longer
+// refuses pods for want of an observation.
+func (m *Manager) WaitForSync(ctx context.Context) error {
+	select {
+	case <-m.synced:
+	case <-ctx.Done():
+	}
+	if _, known := m.Conditions(); !known {
+		return fmt.Errorf("eviction: waiting for the first observation: %w", ctx.Err())
+	}
+	return nil
+}
+
+// announceKnown releases WaitForSync. The caller holds mu.
+func (m *Manager) announceKnown() {
+	select {
+	case <-m.synced:
+	default:
+		if m.policy.known {
+			close(m.synced)
+		}
+	}
 }
 
 // Conditions is [Policy.Conditions] for the present moment, and whether they are known.

@@ -14,6 +14,25 @@ import (
 	"github.com/podrig/podrig/eviction"
 )
 
+func TestWaitForSync(t *testing.T) {
+	bubble(t, "waits for the first observation", func(t *testing.T) {
+		node := roomyNode()
+		node.Hang(observeMemory)
+		m := run(t, newManager(t, node, eviction.Config{}))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		require.ErrorIs(t, m.WaitForSync(ctx), context.DeadlineExceeded)
+		node.Heal(observeMemory)
+		require.NoError(t, m.WaitForSync(t.Context()))
+		require.NoError(t, m.Admit(t.Context(), eviction.Pod{ID: "web"}))
+		require.NoError(t, m.WaitForSync(ctx), "known conditions win over an ended context")
+	})
+	bubble(t, "has nothing to wait for without thresholds", func(t *testing.T) {
+		m := newManager(t, roomyNode(), eviction.Config{Settings: eviction.Settings{NoDefaults: true}})
+		require.NoError(t, m.WaitForSync(t.Context()))
+	})
+}
+
 func TestWake(t *testing.T) {
 	wake100 := func(m *eviction.Manager) {
 		var wg sync.WaitGroup

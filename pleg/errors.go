@@ -4,11 +4,14 @@ import (
 	"errors"
 
 	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/podcache"
 )
 
 var (
 	// ErrRunning is returned by a Run that overlaps another.
 	ErrRunning = errors.New("pleg: already running")
+	// ErrNotLoaded is podcache's: nothing is known of a pod yet.
+	ErrNotLoaded = podcache.ErrNotLoaded
 	// ErrClosed is returned by Next once its subscription is closed.
 	ErrClosed = errors.New("pleg: subscription closed")
 	// ErrUnhealthy is in every error that Healthy returns.

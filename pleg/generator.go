@@ -106,11 +106,14 @@ func (g *Generator) Relist(ctx context.Context) error { return wrap(g.refresher.
 // for an empty ID. It never blocks.
 func (g *Generator) Refresh(id PodID) {
 	if id == "" {
-		g.refresher.RefreshAll()
+		g.RefreshAll()
 	} else {
 		g.refresher.Refresh(id)
 	}
 }
+
+// RefreshAll has Run list the runtime now. It never blocks.
+func (g *Generator) RefreshAll() { g.refresher.RefreshAll() }
 
 // SetRelistPeriod changes Config.RelistPeriod, with effect at once.
 func (g *Generator) SetRelistPeriod(d time.Duration) error {
@@ -136,8 +139,8 @@ func (g *Generator) applyPeriod() {
 	_ = g.refresher.SetPeriod(g.period()) // it is positive
 }
 
-// Get returns the pod's last good status, which is empty if the pod is confirmed
-// absent. With neither, the error is [podcache.ErrNotLoaded].
+// Get returns the pod's last good status, which has only its ID if the pod is confirmed
+// absent. With neither, the error is [ErrNotLoaded].
 func (g *Generator) Get(id PodID) (PodStatus, error) {
 	held, err := g.cache.Get(id)
 	return orEmpty(id, held.status, err)

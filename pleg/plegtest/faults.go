@@ -67,7 +67,7 @@ type FaultConfig struct {
 //
 // A call's fate depends only on the seed, the operation, the pod and how many
 // such calls came before it. So a seed replays in whatever order goroutines
-// reach different pods.
+// reach different pods, given virtual time and NoJitter in the code under test.
 type FaultyRuntime struct {
 	runtime pleg.Runtime
 	cfg     FaultConfig

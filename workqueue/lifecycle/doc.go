@@ -15,7 +15,8 @@
 //
 // A call that fails or panics is repeated after a backoff, and a Sync that
 // succeeds after the resync period. An update, a wake or a change of phase cuts
-// either wait short.
+// either wait short. So keep a crash-loop backoff in the handler, whose own restarts
+// cause wakes: note when the restart is due, and until then return [Result.After].
 //
 // # Termination
 //

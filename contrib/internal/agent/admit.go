@@ -81,6 +81,9 @@ func (a *Agent) admit(ctx context.Context, p *pod, status pleg.PodStatus) (bool,
 		err = a.ledger.Admit(ctx, p.info)
 	}
 	if refusal, ok := errors.AsType[*eviction.RejectionError](err); ok {
+		if refusal.Reason == eviction.ReasonConditionsUnknown {
+			return false, again, a.pressure.WaitForSync(ctx)
+		}
 		return false, a.refuse(p, refusal), nil
 	}
 	if err == nil {
@@ -96,9 +99,6 @@ func markAdmitted(n *notes) {
 }
 
 func (a *Agent) refuse(p *pod, refusal *eviction.RejectionError) lifecycle.Result {
-	if refusal.Reason == eviction.ReasonConditionsUnknown {
-		return lifecycle.Result{After: 20 * time.Millisecond} // the first sample is on its way
-	}
 	if p.read().reason != refusal.Reason {
 		a.log.Warn("pod refused", "pod", p.FullName(), "reason", refusal.Reason, "message", refusal.Message, "retry", refusal.Retry)
 	}
