@@ -8,46 +8,40 @@ import (
 
 // index finds the claims that conflict with a key, in constant time.
 //
-// A volume's claims are filed under four patterns each: by node and pod, by
-// node, by pod, and by neither. Those that conflict with a key are then exactly
-// the members of at most four buckets, each in order of arrival.
+// A volume's claims are each filed in two groups, the volume's and their node's,
+// and within a group by pod. Those that conflict with a key are then exactly the
+// members of at most four queues, each in order of arrival.
 type index struct {
 	volumes table.Map[string, volume]
 }
 
 // volume has one of its fields set. Most never see a second claim at once, and
-// so never pay for the buckets.
+// so never pay for the groups.
 type volume struct {
-	only    *claim
-	buckets *table.Map[pattern, *bucket]
+	only   *claim
+	groups *groups
 }
 
-// pattern matches a key's node and pod exactly, empty ones too, apart from
-// those that wild leaves open.
-type pattern struct {
-	node, pod string
-	wild      int
+type groups struct {
+	anyNode group
+	byNode  table.Map[string, *group] // the empty node is one of them
 }
 
-// The bits of pattern.wild.
-const (
-	anyNode = 1 << iota
-	anyPod
-	patternKinds
-)
-
-// bucket is the claims that match one pattern.
-type bucket struct {
-	queue
-	pattern pattern
+type group struct {
+	anyPod queue
+	noPod  queue // the empty pod's, kept out of the map as the commonest
+	byPod  table.Map[string, *queue]
 }
 
-// filing is a claim's places in its volume's buckets, by pattern.wild.
+// filing is a claim's places in its volume's groups.
 type filing struct {
-	among   *table.Map[pattern, *bucket]
-	buckets [patternKinds]*bucket
-	links   [patternKinds]link
+	groups           *groups
+	node             *group
+	inVolume, inNode place
 }
+
+// place is a claim's links in one group.
+type place struct{ anyPod, pod link }
 
 func overlap(a, b string) bool { return a == b || a == "" || b == "" }
 
@@ -58,35 +52,39 @@ func (x *index) add(c *claim) {
 		return
 	}
 	if first := v.only; first != nil {
-		v = volume{buckets: new(table.Map[pattern, *bucket])}
+		v = volume{groups: new(groups)}
 		x.volumes.Set(c.key.Volume, v)
-		v.file(first)
+		v.groups.file(first)
 	}
-	v.file(c)
+	v.groups.file(c)
 }
 
-func (v volume) file(c *claim) {
-	c.filed = &filing{among: v.buckets}
-	for wild := range patternKinds {
-		p := pattern{wild: wild}
-		if wild&anyNode == 0 {
-			p.node = c.key.Node
-		}
-		if wild&anyPod == 0 {
-			p.pod = c.key.Pod
-		}
-		b, ok := v.buckets.Get(p)
-		if !ok {
-			b = &bucket{pattern: p}
-			v.buckets.Set(p, b)
-		}
-		b.push(&c.filed.links[wild], c)
-		c.filed.buckets[wild] = b
+func (gs *groups) file(c *claim) {
+	c.filed = &filing{groups: gs, node: getOrMake(&gs.byNode, c.key.Node)}
+	gs.anyNode.file(c, &c.filed.inVolume)
+	c.filed.node.file(c, &c.filed.inNode)
+}
+
+func (g *group) file(c *claim, p *place) {
+	g.anyPod.push(&p.anyPod, c)
+	if c.key.Pod == "" {
+		g.noPod.push(&p.pod, c)
+	} else {
+		getOrMake(&g.byPod, c.key.Pod).push(&p.pod, c)
 	}
+}
+
+func getOrMake[T any](m *table.Map[string, *T], key string) *T {
+	v, ok := m.Get(key)
+	if !ok {
+		v = new(T)
+		m.Set(key, v)
+	}
+	return v
 }
 
 func (x *index) remove(c *claim) {
-	if c.filed == nil || c.filed.leave() {
+	if c.filed == nil || c.filed.leave(&c.key) {
 		x.forget(c.key.Volume)
 	}
 }
@@ -97,58 +95,79 @@ func (x *index) remove(c *claim) {
 func (x *index) forget(volume string) { x.volumes.Delete(volume) }
 
 // leave reports whether the claim was its volume's last.
-func (f *filing) leave() (last bool) {
-	for wild := range patternKinds {
-		f.links[wild].leave()
-		if b := f.buckets[wild]; b.head == nil {
-			f.among.Delete(b.pattern)
-		}
+func (f *filing) leave(k *Key) (last bool) {
+	if f.node.leave(k.Pod, &f.inNode) {
+		f.groups.byNode.Delete(k.Node)
 	}
-	return f.among.Len() == 0
+	return f.groups.anyNode.leave(k.Pod, &f.inVolume)
+}
+
+// leave reports whether the claim was the group's last.
+func (g *group) leave(pod string, p *place) (last bool) {
+	samePod := p.pod.queue
+	p.anyPod.leave()
+	p.pod.leave()
+	if pod != "" && samePod.head == nil {
+		g.byPod.Delete(pod)
+	}
+	return g.anyPod.head == nil
 }
 
 // conflicts returns the oldest and the newest claim that conflict with k, or nils.
+// An empty field conflicts with any value; another, with itself and the empty one.
 func (x *index) conflicts(k Key) (oldest, newest *claim) {
 	v, ok := x.volumes.Get(k.Volume)
 	if !ok {
 		return nil, nil
 	}
-	if c := v.only; c != nil {
+	var found span
+	switch c := v.only; {
+	case c != nil:
 		if overlap(c.key.Node, k.Node) && overlap(c.key.Pod, k.Pod) {
 			return c, c
 		}
-		return nil, nil
-	}
-	// An empty field conflicts with any value; another, with itself and the empty one.
-	wild, nodes, pods := 0, []string{"", k.Node}, []string{"", k.Pod}
-	if k.Node == "" {
-		wild, nodes = wild|anyNode, nodes[:1]
-	}
-	if k.Pod == "" {
-		wild, pods = wild|anyPod, pods[:1]
-	}
-	for _, node := range nodes {
-		for _, pod := range pods {
-			b, ok := v.buckets.Get(pattern{node, pod, wild})
-			if !ok {
-				continue
-			}
-			if oldest == nil || b.head.claim.seq < oldest.seq {
-				oldest = b.head.claim
-			}
-			if newest == nil || b.tail.claim.seq > newest.seq {
-				newest = b.tail.claim
+	case k.Node == "":
+		found.addGroup(&v.groups.anyNode, k.Pod)
+	default:
+		for _, node := range [...]string{"", k.Node} {
+			if g, ok := v.groups.byNode.Get(node); ok {
+				found.addGroup(g, k.Pod)
 			}
 		}
 	}
-	return oldest, newest
+	return found.oldest, found.newest
+}
+
+// span is the ends of some queues, taken together.
+type span struct{ oldest, newest *claim }
+
+func (s *span) addGroup(g *group, pod string) {
+	if pod == "" {
+		s.add(&g.anyPod)
+		return
+	}
+	s.add(&g.noPod)
+	if q, ok := g.byPod.Get(pod); ok {
+		s.add(q)
+	}
+}
+
+func (s *span) add(q *queue) {
+	if q.head == nil {
+		return
+	}
+	if s.oldest == nil || q.head.claim.seq < s.oldest.seq {
+		s.oldest = q.head.claim
+	}
+	if s.newest == nil || q.tail.claim.seq > s.newest.seq {
+		s.newest = q.tail.claim
+	}
 }
 
 // previousOnKey returns the claim with the same key that came just before c, or
 // nil. Its volume must have another claim.
 func (c *claim) previousOnKey() *claim {
-	const exact = 0 // no bit of pattern.wild
-	if l := c.filed.links[exact].prev; l != nil {
+	if l := c.filed.inNode.pod.prev; l != nil {
 		return l.claim
 	}
 	return nil
@@ -164,8 +183,7 @@ func (x *index) all() iter.Seq[*claim] {
 				}
 				continue
 			}
-			b, _ := v.buckets.Get(pattern{wild: anyNode | anyPod})
-			for l := b.head; l != nil; l = l.next {
+			for l := v.groups.anyNode.anyPod.head; l != nil; l = l.next {
 				if !yield(l.claim) {
 					return
 				}
