@@ -148,6 +148,10 @@ func (e *Executor) Wait(ctx context.Context) error {
 	idle := e.idle
 	e.mu.Unlock()
 
+	if ctx.Done() == nil { // a plain receive is cheaper than a select
+		<-idle
+		return nil
+	}
 	select {
 	case <-idle:
 		return nil

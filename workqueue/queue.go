@@ -66,11 +66,27 @@ func New[K comparable](cfg Config[K]) (*Queue[K], error) {
 
 // lock also catches up with the clock, since the alarm may be late.
 func (q *Queue[K]) lock() {
-	q.mu.Lock()
+	if !q.mu.TryLock() {
+		q.lockContended()
+	}
 	q.instant = unread
 	if q.timers.Len() > 0 {
 		q.catchUp()
 	}
+}
+
+// lockContended stands back for a few microseconds in all before it queues. Mutex
+// would take the lock at its first release, so that cores alternate and move the
+// queue between their caches for each call. This lets the holder make several.
+func (q *Queue[K]) lockContended() {
+	for pause := 500; pause <= 4000; pause *= 2 {
+		for range pause { //nolint:revive // empty, so as to touch no shared memory
+		}
+		if q.mu.TryLock() {
+			return
+		}
+	}
+	q.mu.Lock()
 }
 
 // lockAndFind returns the entry of key, or nil. Hashing needs no lock.
