@@ -34,7 +34,7 @@ spec:
 
 func TestRolloutOnKubelet(t *testing.T) {
 	testenv.RequirePrograms(t, "kubelet")
-	testenv.WithContainerd(t, func(t *testing.T, c *testenv.Containerd) {
+	testenv.WithFirstContainerd(t, func(t *testing.T, c *testenv.Containerd) {
 		dir := t.TempDir()
 		manifests := filepath.Join(dir, "manifests")
 		require.NoError(t, os.Mkdir(manifests, 0o755))

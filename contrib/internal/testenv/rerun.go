@@ -3,6 +3,7 @@
 package testenv
 
 import (
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,11 +26,23 @@ const versionVariable = "PODRIG_CONTAINERD_VERSION"
 // again. All that the run starts ends with it.
 func WithContainerd(t *testing.T, test func(t *testing.T, c *Containerd)) {
 	t.Helper()
+	withContainerds(t, math.MaxInt, test)
+}
+
+// WithFirstContainerd is WithContainerd for a slow test that is not about the runtime.
+func WithFirstContainerd(t *testing.T, test func(t *testing.T, c *Containerd)) {
+	t.Helper()
+	withContainerds(t, 1, test)
+}
+
+func withContainerds(t *testing.T, most int, test func(t *testing.T, c *Containerd)) {
+	t.Helper()
 	if version := os.Getenv(versionVariable); version != "" {
 		t.Run(version, func(t *testing.T) { test(t, attach(t, version)) })
 		return
 	}
-	for _, dir := range requireHost(t) {
+	dirs := requireHost(t)
+	for _, dir := range dirs[:min(most, len(dirs))] {
 		out, err := exec.CommandContext(t.Context(), filepath.Join(dir, "containerd"), "--version").Output()
 		require.NoError(t, err, "asking the containerd in %s for its version", dir)
 		version := regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(string(out))
