@@ -30,9 +30,16 @@ func FuzzAgainstClientGo(f *testing.F) {
 			require.NoError(t, err)
 			theirs := clientqueue.NewTypedRateLimitingQueue(clientqueue.DefaultTypedControllerRateLimiter[int]())
 			both := func(do func(queue)) { do(ours); do(theirs); synctest.Wait() }
-			defer both(queue.ShutDown)
 			var inWork [keys]bool
-			var consults, drains int
+			var consults, shutDowns, drains int
+			defer both(func(q queue) {
+				q.ShutDown()
+				for key, held := range inWork {
+					if held {
+						q.Done(key)
+					}
+				}
+			})
 			drained := map[queue]chan struct{}{ours: make(chan struct{}, 1), theirs: make(chan struct{}, 1)}
 			for script = script[:min(len(script), 900)]; len(script) >= 3; script = script[3:] {
 				key, arg := int(script[1]%keys), script[2]
@@ -62,7 +69,8 @@ func FuzzAgainstClientGo(f *testing.F) {
 					both(func(q queue) { q.Forget(key) })
 				case op == 8:
 					time.Sleep(time.Duration(arg%16) * time.Millisecond)
-				case op == 9 && arg < 4:
+				case op == 9 && arg < 4 && shutDowns == 0: // client-go ignores a second, against its own docs
+					shutDowns++
 					both(queue.ShutDown)
 				case op == 9 && arg < 12 && drains == 0: // client-go wakes only one
 					drains++

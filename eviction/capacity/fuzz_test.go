@@ -51,7 +51,7 @@ func FuzzLedger(f *testing.F) {
 			evicted     []string
 			failing     bool
 			m           = model{}
-			dying       = map[string]bool{}
+			failures    = map[string]int{} // of the attempts to stop each pod
 			allocatable = amounts{"memory": 16, "cpu": 16, "a.b/gpu": 4, capacity.Pods: 5}
 		)
 		l, err := capacity.New(allocatable, capacity.Config{Preempter: evictFunc(func(_ context.Context, e eviction.Eviction) error {
@@ -65,7 +65,8 @@ func FuzzLedger(f *testing.F) {
 		require.NoError(t, err)
 		nobody := func(eviction.Pod) bool { return false }
 		ordinary := func(p eviction.Pod) bool { return p.Source != eviction.SourceStatic }
-		cheap := func(p eviction.Pod) bool { return ordinary(p) && (p.QOS != eviction.Guaranteed || dying[p.ID]) }
+		stoppable := func(p eviction.Pod) bool { return ordinary(p) && failures[p.ID] < 2 }
+		cheap := func(p eviction.Pod) bool { return stoppable(p) && (p.QOS != eviction.Guaranteed || failures[p.ID] > 0) }
 
 		for ; len(script) >= 3; script = script[3:] {
 			op, size := script[0], int64(script[2])
@@ -80,7 +81,7 @@ func FuzzLedger(f *testing.F) {
 			case 5:
 				l.Release(p.ID)
 				delete(m, p.ID)
-				delete(dying, p.ID)
+				delete(failures, p.ID)
 			case 6:
 				allocatable["memory"] = size % 32
 				require.NoError(t, l.SetAllocatable(allocatable))
@@ -89,9 +90,9 @@ func FuzzLedger(f *testing.F) {
 				fallthrough
 			default:
 				evicted, failing = nil, op&8 != 0
-				fits := !dying[p.ID] && m.fits(p, allocatable, nobody)
-				preempts := !dying[p.ID] && !fits && !ordinary(p) && m.fits(p, allocatable, ordinary)
-				cheapSuffice := m.fits(p, allocatable, cheap)
+				fits := failures[p.ID] == 0 && m.fits(p, allocatable, nobody)
+				preempts := failures[p.ID] == 0 && !fits && !ordinary(p) && m.fits(p, allocatable, ordinary)
+				cheapSuffice, stoppableSuffice := m.fits(p, allocatable, cheap), m.fits(p, allocatable, stoppable)
 
 				err := l.Admit(t.Context(), p)
 				require.Equal(t, fits || preempts && !failing, err == nil, "%v", err)
@@ -99,8 +100,10 @@ func FuzzLedger(f *testing.F) {
 				for _, id := range evicted {
 					require.True(t, ordinary(m[id]), "a static pod was preempted")
 					require.True(t, cheap(m[id]) || !cheapSuffice, "a Guaranteed pod was preempted needlessly")
-					if dying[id] = failing; !failing {
+					require.True(t, stoppable(m[id]) || !stoppableSuffice, "a stuck pod was tried needlessly")
+					if failures[id]++; !failing {
 						delete(m, id)
+						delete(failures, id)
 					}
 				}
 				if err == nil {
