@@ -28,7 +28,13 @@
 // and should be quick. Snapshot reports, as plain data, what a value is waiting
 // on now.
 //
-// Fakes and checkers for your own tests are in the subpackages named xxxtest.
+// A constant starts with its type's name, as StateRunning does, unless Kubernetes
+// has a name for it.
+//
+// To mock a type, use the small interface that is named for its role, such as
+// Reader or Admitter. Fakes and checkers are in the subpackages named xxxtest. A
+// scripted fake has Fail, which nil undoes, and Hang, which returns its release. A
+// seeded one takes Faults, and SetFaults changes them.
 // Everything works under [testing/synctest], and with a
 // [github.com/benbjohnson/clock.Mock].
 package podrig

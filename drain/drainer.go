@@ -9,8 +9,8 @@ import (
 	"github.com/podrig/podrig/internal/alarm"
 )
 
-// Interface is the part of a [Drainer] that knows no protocol.
-type Interface interface {
+// Controller is the part of a [Drainer] that knows no protocol.
+type Controller interface {
 	Begin() (end func())
 	Drain(ctx context.Context) error
 	Shutdown(ctx context.Context) error
@@ -18,7 +18,7 @@ type Interface interface {
 	Ready() bool
 }
 
-var _ Interface = (*Drainer)(nil)
+var _ Controller = (*Drainer)(nil)
 
 // Drainer counts work and drains it. It is safe for concurrent use, and needs
 // no Run: its only goroutine is a health check in progress.

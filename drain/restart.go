@@ -55,7 +55,7 @@ func (d *Drainer) pollRestart() deadline {
 }
 
 func (d *Drainer) startCheck(r *restart, began time.Time) {
-	ctx, cancel := d.withTimeout(context.Background(), d.cfg.HealthCheckTimeout)
+	ctx, cancel := alarm.WithLimit(context.Background(), d.cfg.Clock, d.cfg.HealthCheckTimeout)
 	d.cancelCheck = cancel
 	go guard.Run(func() error { return d.cfg.HealthCheck(ctx) }, func(err error) {
 		cancel()
@@ -76,12 +76,4 @@ func (d *Drainer) startCheck(r *restart, began time.Time) {
 			d.notify(func() { hook(took, err) })
 		}
 	})
-}
-
-// withTimeout takes zero for no timeout.
-func (d *Drainer) withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	if timeout == 0 {
-		return context.WithCancel(ctx)
-	}
-	return alarm.WithTimeout(ctx, d.cfg.Clock, timeout)
 }

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/podrig/podrig/internal/alarm"
 )
 
 // Server is one of the servers of [Drainer.Serve].
@@ -102,7 +104,7 @@ func (s *Server) serve(secure bool) error {
 }
 
 func (d *Drainer) stop(ctx context.Context, s Server) error {
-	ctx, cancel := d.withTimeout(ctx, d.cfg.CloseTimeout)
+	ctx, cancel := alarm.WithLimit(ctx, d.cfg.Clock, d.cfg.CloseTimeout)
 	defer cancel()
 	if err := s.HTTP.Shutdown(ctx); err != nil {
 		s.HTTP.Close()

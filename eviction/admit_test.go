@@ -1,6 +1,7 @@
 package eviction_test
 
 import (
+	"cmp"
 	"math"
 	"testing"
 
@@ -107,13 +108,15 @@ func TestAdmissionBeforeTheFirstObservation(t *testing.T) {
 	var reasons []string
 	node := roomyNode()
 	m := newManager(t, node, eviction.Config{Hooks: eviction.Hooks{
-		OnReject: func(_ eviction.Pod, reason string) { reasons = append(reasons, reason) },
+		OnAdmit: func(_ eviction.Pod, r *eviction.RejectionError) {
+			reasons = append(reasons, cmp.Or(r, &eviction.RejectionError{Reason: "admitted"}).Reason)
+		},
 	}})
 	require.NoError(t, m.Admit(t.Context(), static("kube-proxy")))
 	var rejection *eviction.RejectionError
 	require.ErrorAs(t, m.Admit(t.Context(), pod("a")), &rejection)
 	assert.True(t, rejection.Retry)
-	assert.Equal(t, []string{eviction.ReasonConditionsUnknown}, reasons)
+	assert.Equal(t, []string{"admitted", eviction.ReasonConditionsUnknown}, reasons)
 
 	node.Fail(observeMemory, assert.AnError)
 	node.Fail(observeDisk, assert.AnError)
@@ -121,7 +124,7 @@ func TestAdmissionBeforeTheFirstObservation(t *testing.T) {
 	require.ErrorIs(t, err, assert.AnError)
 	require.Error(t, m.Admit(t.Context(), pod("a")), "a failure is no observation")
 
-	node.Heal(observeMemory)
+	node.Fail(observeMemory, nil)
 	_, err = m.Step(t.Context())
 	require.ErrorIs(t, err, assert.AnError)
 	require.NoError(t, m.Admit(t.Context(), pod("a")), "a broken disk source must not shut the node")

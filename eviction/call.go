@@ -31,7 +31,7 @@ func newGate(name string, patience time.Duration) *gate {
 // call runs user code behind g, and stops waiting for it after timeout, if that is not zero.
 func call[T any](ctx context.Context, m *Manager, g *gate, timeout time.Duration, f func(context.Context) (T, error)) (value T, err error) {
 	if err = m.enterGate(ctx, g); err == nil {
-		ctx, cancel := m.withTimeout(ctx, timeout)
+		ctx, cancel := alarm.WithLimit(ctx, m.cfg.Clock, timeout)
 		defer cancel()
 		value, err = await(ctx, m, func() { m.markGate(g, time.Time{}); <-g.taken }, f)
 	}
@@ -48,7 +48,7 @@ func (m *Manager) enterGate(ctx context.Context, g *gate) error {
 	select {
 	case g.taken <- struct{}{}:
 	default:
-		ctx, cancel := m.withTimeout(ctx, g.patience)
+		ctx, cancel := alarm.WithLimit(ctx, m.cfg.Clock, g.patience)
 		defer cancel()
 		select {
 		case g.taken <- struct{}{}:
@@ -88,14 +88,6 @@ func await[T any](ctx context.Context, m *Manager, release func(), f func(contex
 	case <-ctx.Done():
 	}
 	return none, ctx.Err()
-}
-
-// withTimeout takes zero to mean none.
-func (m *Manager) withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	if timeout == 0 {
-		return context.WithCancel(ctx)
-	}
-	return alarm.WithTimeout(ctx, m.cfg.Clock, timeout)
 }
 
 // withDeadline takes a zero deadline to mean none.

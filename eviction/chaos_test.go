@@ -49,7 +49,7 @@ func (w *witness) Evict(ctx context.Context, e eviction.Eviction) error {
 
 // FuzzManager drives Step. This drives Run, whose lanes overlap.
 func TestRunRecoversFromRandomFaults(t *testing.T) {
-	ops := []evictiontest.Op{observeMemory, observeDisk, measureMemory, measureDisk, evictiontest.ListPods, evictiontest.Stop}
+	ops := []evictiontest.Op{observeMemory, observeDisk, measureMemory, measureDisk, evictiontest.OpListPods, evictiontest.OpStop}
 	for seed := range uint64(8) {
 		bubble(t, fmt.Sprint(seed), func(t *testing.T) {
 			random, node := rand.New(rand.NewPCG(seed, 0)), roomyNode()
@@ -65,7 +65,7 @@ func TestRunRecoversFromRandomFaults(t *testing.T) {
 				case 1:
 					node.Hang(op)
 				case 2, 3, 4:
-					node.Heal(op)
+					node.Fail(op, nil)
 				case 5:
 					m.Wake()
 				case 6, 7:
@@ -78,7 +78,7 @@ func TestRunRecoversFromRandomFaults(t *testing.T) {
 				}
 			}
 			for _, op := range ops {
-				node.Heal(op)
+				node.Fail(op, nil)
 			}
 			advance(15 * time.Minute)
 			assert.Empty(t, conditions(m))

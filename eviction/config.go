@@ -86,8 +86,8 @@ type Hooks struct {
 	// has gone, or with an error when it has been given up on. One that Run leaves
 	// unfinished is taken up again by the next Run or Step.
 	OnEviction func(e Eviction, took time.Duration, err error)
-	// OnReject follows each refusal by Admit.
-	OnReject func(pod Pod, reason string)
+	// OnAdmit gets each answer of Admit, with a nil rejection for a pod that may start.
+	OnAdmit func(pod Pod, rejection *RejectionError)
 }
 
 // complete fills in the defaults, and leaves zero in a duration that is switched off.

@@ -47,7 +47,7 @@ func TestRankingPerResource(t *testing.T) {
 func TestDiskUsageFollowsTheLayout(t *testing.T) {
 	usage := map[string]eviction.Usage{"a": {Layers: eviction.DiskUsage{Bytes: 1, Inodes: 10}, Local: eviction.DiskUsage{Bytes: 2, Inodes: 20}}}
 	for layout, want := range map[eviction.Layout][]int64{
-		"": {3, 3, 3, 30, 30, 30}, eviction.SeparateImageFS: {2, 1, 1, 20, 10, 10}, eviction.SplitImageFS: {3, 0, 3, 30, 0, 30},
+		"": {3, 3, 3, 30, 30, 30}, eviction.LayoutSeparate: {2, 1, 1, 20, 10, 10}, eviction.LayoutSplit: {3, 0, 3, 30, 0, 30},
 	} {
 		var got []int64
 		for _, signal := range []eviction.Signal{

@@ -24,10 +24,10 @@ const (
 
 var (
 	epoch         = time.Unix(1_000_000, 0)
-	observeMemory = evictiontest.Observe(eviction.Memory)
-	observeDisk   = evictiontest.Observe(eviction.EphemeralStorage)
-	measureMemory = evictiontest.Measure(eviction.Memory)
-	measureDisk   = evictiontest.Measure(eviction.EphemeralStorage)
+	observeMemory = evictiontest.OpObserve(eviction.Memory)
+	observeDisk   = evictiontest.OpObserve(eviction.EphemeralStorage)
+	measureMemory = evictiontest.OpMeasure(eviction.Memory)
+	measureDisk   = evictiontest.OpMeasure(eviction.EphemeralStorage)
 )
 
 func bubble(t *testing.T, name string, f func(*testing.T)) {

@@ -114,11 +114,10 @@ func (m *Manager) Admit(_ context.Context, pod Pod) error {
 	m.mu.Lock()
 	err := m.policy.Admit(m.cfg.Clock.Now(), pod)
 	m.mu.Unlock()
-	if err != nil && m.cfg.Hooks.OnReject != nil {
+	if m.cfg.Hooks.OnAdmit != nil {
 		var rejection *RejectionError
-		if errors.As(err, &rejection) {
-			m.cfg.Hooks.OnReject(pod, rejection.Reason)
-		}
+		errors.As(err, &rejection) // stays nil for a pod that may start
+		m.cfg.Hooks.OnAdmit(pod, rejection)
 	}
 	return err
 }

@@ -30,14 +30,14 @@ type Reading struct {
 }
 
 // Layout says which of nodefs, imagefs and containerfs are one filesystem. The
-// zero value counts as SingleFS.
+// zero value counts as LayoutSingle.
 type Layout string
 
 // The layouts. A pod's logs and local volumes are always on nodefs.
 const (
-	SingleFS        Layout = "single"   // all three are one
-	SeparateImageFS Layout = "separate" // images and writable layers are on imagefs, which is also containerfs
-	SplitImageFS    Layout = "split"    // images alone are on imagefs; containerfs is nodefs
+	LayoutSingle   Layout = "single"   // all three are one
+	LayoutSeparate Layout = "separate" // images and writable layers are on imagefs, which is also containerfs
+	LayoutSplit    Layout = "split"    // images alone are on imagefs; containerfs is nodefs
 )
 
 // Usage is what one pod uses.

@@ -94,10 +94,10 @@ func TestDerivedThresholds(t *testing.T) {
 		{eviction.AllocatableMemoryAvailable, "", "memory.available<1Gi", "[allocatableMemory.available<1Gi]"},
 		{eviction.AllocatableMemoryAvailable, "", "allocatableMemory.available<5Mi", "[allocatableMemory.available<5Mi]"},
 		{eviction.AllocatableMemoryAvailable, "", "allocatableMemory.available<0%", "[]"},
-		{eviction.ContainerFSAvailable, eviction.SingleFS, "", "[containerfs.available<10%]"},
-		{eviction.ContainerFSAvailable, eviction.SplitImageFS, "", "[containerfs.available<10%]"},
-		{eviction.ContainerFSAvailable, eviction.SeparateImageFS, "", "[containerfs.available<15%]"},
-		{eviction.ContainerFSAvailable, eviction.SeparateImageFS, "containerfs.available<1%", "[containerfs.available<1%]"},
+		{eviction.ContainerFSAvailable, eviction.LayoutSingle, "", "[containerfs.available<10%]"},
+		{eviction.ContainerFSAvailable, eviction.LayoutSplit, "", "[containerfs.available<10%]"},
+		{eviction.ContainerFSAvailable, eviction.LayoutSeparate, "", "[containerfs.available<15%]"},
+		{eviction.ContainerFSAvailable, eviction.LayoutSeparate, "containerfs.available<1%", "[containerfs.available<1%]"},
 	} {
 		settings := softMemory()
 		require.NoError(t, settings.Hard.Set(tc.own))

@@ -88,11 +88,11 @@ func measurer(signal Signal, layout Layout) func(Usage) int64 {
 	}
 	var layers, local int64 = 1, 1
 	switch {
-	case layout == SeparateImageFS && signal.onNodeFS():
+	case layout == LayoutSeparate && signal.onNodeFS():
 		layers = 0
-	case layout == SeparateImageFS:
+	case layout == LayoutSeparate:
 		local = 0
-	case layout == SplitImageFS && signal.onImageFS():
+	case layout == LayoutSplit && signal.onImageFS():
 		layers, local = 0, 0
 	}
 	if signal.countsInodes() {

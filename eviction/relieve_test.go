@@ -38,7 +38,7 @@ func TestReclaimComesFirst(t *testing.T) {
 				assert.Equal(t, frees, d.Breach.Observed.Available, "the decision rests on the new sample")
 				assert.Equal(t, []string{"c"}, victims(node.Evictions()))
 			} else {
-				assert.Zero(t, node.Calls(measureDisk)+node.Calls(evictiontest.Stop))
+				assert.Zero(t, node.Calls(measureDisk)+node.Calls(evictiontest.OpStop))
 			}
 		})
 	}
@@ -72,12 +72,12 @@ func TestPodsThatCannotBeSeen(t *testing.T) {
 	node := crowdedNode(0)
 	node.SetPod(eviction.Pod{ID: "low", Priority: -1}, memory(0))
 	m := newManager(t, node, eviction.Config{})
-	node.Fail(evictiontest.ListPods, assert.AnError)
+	node.Fail(evictiontest.OpListPods, assert.AnError)
 	_, err := m.Step(t.Context())
 	require.ErrorIs(t, err, assert.AnError)
 	require.Empty(t, node.Evictions())
 
-	node.Heal(evictiontest.ListPods)
+	node.Fail(evictiontest.OpListPods, nil)
 	node.Fail(measureMemory, assert.AnError)
 	_, err = m.Step(t.Context())
 	require.ErrorIs(t, err, assert.AnError)
@@ -93,7 +93,7 @@ func TestASlowWalkIsConfirmed(t *testing.T) {
 			run(t, newManager(t, node, eviction.Config{}))
 			advance(time.Minute)
 			node.SetAvailable(eviction.NodeFSAvailable, available)
-			node.Heal(measureDisk)
+			node.Fail(measureDisk, nil)
 			synctest.Wait()
 			assert.Equal(t, want, victims(node.Evictions()))
 		})

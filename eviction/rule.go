@@ -83,7 +83,7 @@ func (r *rule) observe(now time.Time, o Observation) {
 }
 
 func (r *rule) appliesTo(layout Layout) bool {
-	return r.holder == "" || r.holder.onImageFS() == (layout == SeparateImageFS)
+	return r.holder == "" || r.holder.onImageFS() == (layout == LayoutSeparate)
 }
 
 // pressing reports whether the latest sample found the threshold met.

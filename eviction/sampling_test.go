@@ -24,8 +24,8 @@ func TestSampleRate(t *testing.T) {
 		advance(time.Hour)
 		assert.Equal(t, 361, node.Calls(observeMemory))
 		assert.Equal(t, 361, node.Calls(observeDisk))
-		assert.Zero(t, node.Calls(evictiontest.Observe(eviction.PIDs)), "it has no threshold")
-		assert.Zero(t, node.Calls(evictiontest.ListPods)+node.Calls(measureMemory)+node.Calls(measureDisk))
+		assert.Zero(t, node.Calls(evictiontest.OpObserve(eviction.PIDs)), "it has no threshold")
+		assert.Zero(t, node.Calls(evictiontest.OpListPods)+node.Calls(measureMemory)+node.Calls(measureDisk))
 	})
 	bubble(t, "headroom sets the next sample", func(t *testing.T) {
 		for headroom, want := range map[int64]time.Duration{9 * Gi: 10 * time.Second, 600 * Mi: 3 * time.Second, Mi: floor, -Mi: floor} {

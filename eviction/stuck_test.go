@@ -84,19 +84,19 @@ func TestFailingEvictShieldsNoOtherPod(t *testing.T) {
 	})
 	bubble(t, "when the others have failed too", func(t *testing.T) {
 		node := crowdedNode(60 * Mi)
-		node.Fail(evictiontest.Stop, assert.AnError)
+		node.Fail(evictiontest.OpStop, assert.AnError)
 		m := runPicky(t, node, eviction.Config{}, refuseA)
 		advance(5 * time.Minute)
 		require.Equal(t, []string{"a", "b", "c"}, m.Snapshot().Lingering)
-		node.Heal(evictiontest.Stop)
+		node.Fail(evictiontest.OpStop, nil)
 		advance(5 * time.Second)
 		assert.Len(t, node.Running(), 3)
 	})
 	bubble(t, "but one failure costs no second pod", func(t *testing.T) {
 		node := crowdedNode(60 * Mi)
-		node.Fail(evictiontest.Stop, assert.AnError)
+		node.Fail(evictiontest.OpStop, assert.AnError)
 		run(t, newManager(t, node, eviction.Config{NoHardGracePeriod: true}))
-		node.Heal(evictiontest.Stop)
+		node.Fail(evictiontest.OpStop, nil)
 		advance(time.Minute)
 		assert.Equal(t, []string{"a"}, slices.Compact(victims(node.Evictions())))
 	})
@@ -115,7 +115,7 @@ func TestAStuckCallIsSatOutOnce(t *testing.T) {
 }
 
 func TestAnOldSampleStopsNoPod(t *testing.T) {
-	for name, slow := range map[string]evictiontest.Op{"slow list": evictiontest.ListPods, "slow lane ahead": observeMemory} {
+	for name, slow := range map[string]evictiontest.Op{"slow list": evictiontest.OpListPods, "slow lane ahead": observeMemory} {
 		bubble(t, name, func(t *testing.T) {
 			node := crowdedNode(8 * Gi)
 			node.SetAvailable(eviction.NodeFSAvailable, 0)
@@ -123,7 +123,7 @@ func TestAnOldSampleStopsNoPod(t *testing.T) {
 			run(t, newManager(t, node, eviction.Config{}))
 			advance(5 * time.Second)
 			node.SetAvailable(eviction.NodeFSAvailable, 50*Gi)
-			node.Heal(slow)
+			node.Fail(slow, nil)
 			advance(time.Minute)
 			assert.Empty(t, node.Evictions())
 		})

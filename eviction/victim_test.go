@@ -103,7 +103,7 @@ func (deafEvictor) Evict(context.Context, eviction.Eviction) error { return nil 
 func TestVictimThatStays(t *testing.T) {
 	bubble(t, "is passed over after the timeout", func(t *testing.T) {
 		node := crowdedNode(60 * Mi)
-		node.Hang(evictiontest.Stop)
+		node.Hang(evictiontest.OpStop)
 		var errs journal[error]
 		m := run(t, newManager(t, node, eviction.Config{Hooks: eviction.Hooks{
 			OnEviction: func(_ eviction.Eviction, _ time.Duration, err error) { errs.add(err) },
@@ -119,17 +119,17 @@ func TestVictimThatStays(t *testing.T) {
 	})
 	bubble(t, "is waited for with no timeout", func(t *testing.T) {
 		node := crowdedNode(0)
-		node.Hang(evictiontest.Stop)
+		node.Hang(evictiontest.OpStop)
 		run(t, newManager(t, node, eviction.Config{NoEvictTimeout: true}))
 		advance(time.Minute)
 		assert.Len(t, node.Evictions(), 1)
 	})
 	bubble(t, "is tried again after an error", func(t *testing.T) {
 		node := crowdedNode(60 * Mi)
-		node.Fail(evictiontest.Stop, assert.AnError)
+		node.Fail(evictiontest.OpStop, assert.AnError)
 		m := run(t, newManager(t, node, eviction.Config{}))
 		assert.Contains(t, m.Snapshot().Victim.Error, assert.AnError.Error())
-		node.Heal(evictiontest.Stop)
+		node.Fail(evictiontest.OpStop, nil)
 		advance(time.Minute)
 		require.Equal(t, []string{"a", "a"}, victims(node.Evictions()))
 		assert.Equal(t, time.Second-floor, node.Evictions()[1].GracePeriod, "the deadline stands")

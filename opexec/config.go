@@ -26,9 +26,11 @@ type Config struct {
 	InitialBackoff, MaxBackoff time.Duration
 	// NoJitter stops each backoff from being shortened by up to a tenth.
 	NoJitter bool
-	// BackoffExpiry is how long after the end of a backoff its failures are
+	// FailureExpiry is how long after the end of a backoff its failures are
 	// remembered, if the operation is not tried again. Default: 10m.
-	BackoffExpiry time.Duration
+	FailureExpiry time.Duration
+	// NoFailureExpiry keeps them until a success or Forget.
+	NoFailureExpiry bool
 
 	Clock  clock.Clock  // nil: the real one
 	Logger *slog.Logger // nil: silent
@@ -53,7 +55,7 @@ func (c *Config) complete() error {
 	check.Int("MaxRunningPerNode", &c.MaxRunningPerNode, 0)
 	check.Duration("OperationTimeout", &c.OperationTimeout, 0)
 	check.Backoff(&c.InitialBackoff, &c.MaxBackoff, 500*time.Millisecond, 2*time.Minute)
-	check.Duration("BackoffExpiry", &c.BackoffExpiry, 10*time.Minute)
+	check.Optional("FailureExpiry", &c.FailureExpiry, 10*time.Minute, c.NoFailureExpiry)
 	c.Clock, c.Logger = conf.Clock(c.Clock), conf.Logger(c.Logger)
 	return check.Err()
 }

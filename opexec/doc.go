@@ -32,7 +32,7 @@
 // its key and name alone: a failing attach never delays a detach, and a failure
 // on one node never delays another. An error that follows a cancellation by
 // the caller leaves the backoff as it was. Success, [Executor.Forget] and
-// Config.BackoffExpiry clear it. The executor never retries by itself.
+// Config.FailureExpiry clear it. The executor never retries by itself.
 //
 // Cancellation and timeouts only end the operation's context. It keeps its
 // lock until it returns, and what it returns is the result, even if that is nil.

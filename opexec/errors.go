@@ -61,12 +61,12 @@ type BackoffError struct {
 	Name     string
 	Until    time.Time // when it may run again
 	Failures int       // in a row
-	Last     error
+	Err      error     // the latest of them
 }
 
 func (e *BackoffError) Error() string {
 	return fmt.Sprintf("opexec: %s is backing off until %s after failure %d: %v",
-		describe(e.Key, e.Name), e.Until.Format(time.RFC3339Nano), e.Failures, e.Last)
+		describe(e.Key, e.Name), e.Until.Format(time.RFC3339Nano), e.Failures, e.Err)
 }
 
 // Is matches [ErrBackoff].

@@ -41,7 +41,7 @@ func New(cfg Config) (*Executor, error) {
 	e := &Executor{cfg: cfg}
 	e.failures = failures{
 		policy:  backoff.Policy{Initial: cfg.InitialBackoff, Max: cfg.MaxBackoff, NoJitter: cfg.NoJitter},
-		keepFor: cfg.BackoffExpiry,
+		keepFor: cfg.FailureExpiry,
 		epoch:   cfg.Clock.Now(),
 	}
 	e.sched = scheduler{

@@ -58,8 +58,8 @@ func start(t *testing.T, e *opexec.Executor, op opexec.Operation) *opexec.Handle
 }
 
 func TestBadInput(t *testing.T) {
-	_, err := opexec.New(opexec.Config{MaxRunning: -1, MaxRunningPerNode: -1, OperationTimeout: -1, InitialBackoff: 2, MaxBackoff: 1, BackoffExpiry: -1})
-	for _, field := range []string{"MaxRunning ", "MaxRunningPerNode", "OperationTimeout", "MaxBackoff", "BackoffExpiry"} {
+	_, err := opexec.New(opexec.Config{MaxRunning: -1, MaxRunningPerNode: -1, OperationTimeout: -1, InitialBackoff: 2, MaxBackoff: 1, FailureExpiry: -1})
+	for _, field := range []string{"MaxRunning ", "MaxRunningPerNode", "OperationTimeout", "MaxBackoff", "FailureExpiry"} {
 		require.ErrorContains(t, err, "opexec: Config."+field)
 	}
 	bubble(t, opexec.Config{}, func(t *testing.T, e *opexec.Executor) {

@@ -25,14 +25,14 @@ type failure struct {
 }
 
 func (f *failure) refusal() *BackoffError {
-	return &BackoffError{Key: f.id.key, Name: f.id.name, Until: f.until, Failures: f.count, Last: f.last}
+	return &BackoffError{Key: f.id.key, Name: f.id.name, Until: f.until, Failures: f.count, Err: f.last}
 }
 
 // failures holds the backoff records. It has no lock, clock or goroutine.
 type failures struct {
 	policy  backoff.Policy
-	keepFor time.Duration
-	epoch   time.Time // expiries count from here
+	keepFor time.Duration // zero: for ever
+	epoch   time.Time     // expiries count from here
 
 	records  table.Map[failureID, *failure]
 	expiries heap.Heap[*failure]
@@ -82,6 +82,9 @@ func (fs *failures) record(c *claim, err error, now time.Time) {
 }
 
 func (fs *failures) schedule(f *failure) {
+	if fs.keepFor == 0 {
+		return
+	}
 	at := min(f.until.Sub(fs.epoch), math.MaxInt64-fs.keepFor) + fs.keepFor // saturates
 	fs.expiries.Set(&f.expiry, int64(at))
 }

@@ -36,7 +36,7 @@ func TestDefaultBackoffDoublesWithJitter(t *testing.T) {
 }
 
 func TestBackoffIsPerKeyAndName(t *testing.T) {
-	bubble(t, opexec.Config{InitialBackoff: time.Hour, BackoffExpiry: math.MaxInt64}, func(t *testing.T, e *opexec.Executor) {
+	bubble(t, opexec.Config{InitialBackoff: time.Hour, FailureExpiry: math.MaxInt64}, func(t *testing.T, e *opexec.Executor) {
 		require.Error(t, e.Do(t.Context(), taking(onN1, 0, errBoom)))
 		detach := taking(onN1, time.Second, nil)
 		detach.Name = "detach"
@@ -89,4 +89,16 @@ func TestMockClock(t *testing.T) {
 	require.Equal(t, errBoom, <-retried)
 	mock.Add(time.Second + 10*time.Minute)
 	require.Zero(t, e.Snapshot())
+}
+
+func TestNoFailureExpiry(t *testing.T) {
+	bubble(t, opexec.Config{NoFailureExpiry: true, FailureExpiry: time.Second}, func(t *testing.T, e *opexec.Executor) {
+		for range 2 {
+			require.Error(t, e.Do(t.Context(), taking(onN1, 0, errBoom)))
+			time.Sleep(24 * time.Hour)
+		}
+		require.Equal(t, 2, e.Snapshot().Backoffs[0].Failures)
+		e.Forget(onN1, "attach")
+		require.Zero(t, e.Snapshot().Records)
+	})
 }

@@ -28,8 +28,8 @@ func (c *claim) status() Status {
 	return Status{Key: c.key, Name: c.name, Running: c.running, Since: c.since}
 }
 
-// Backoff describes the remembered failures of one key and name.
-type Backoff struct {
+// BackoffSnapshot describes the remembered failures of one key and name.
+type BackoffSnapshot struct {
 	Key      Key       `json:"key"`
 	Name     string    `json:"name"`
 	Until    time.Time `json:"until"` // may have passed
@@ -39,9 +39,9 @@ type Backoff struct {
 
 // Snapshot is the state of an [Executor] at one moment.
 type Snapshot struct {
-	Running  []Status  `json:"running,omitempty"`  // by key
-	Waiting  []Status  `json:"waiting,omitempty"`  // by arrival
-	Backoffs []Backoff `json:"backoffs,omitempty"` // by key and name
+	Running  []Status          `json:"running,omitempty"`  // by key
+	Waiting  []Status          `json:"waiting,omitempty"`  // by arrival
+	Backoffs []BackoffSnapshot `json:"backoffs,omitempty"` // by key and name
 	// Records counts what is held for volumes, nodes and failures. It is zero
 	// once nothing is pending and every failure has expired.
 	Records int `json:"records"`
@@ -79,7 +79,7 @@ func (e *Executor) Snapshot() Snapshot {
 		}
 	}
 	for id, f := range e.failures.records.All() {
-		s.Backoffs = append(s.Backoffs, Backoff{Key: id.key, Name: id.name, Until: f.until, Failures: f.count})
+		s.Backoffs = append(s.Backoffs, BackoffSnapshot{Key: id.key, Name: id.name, Until: f.until, Failures: f.count})
 		errs = append(errs, f.last)
 	}
 	s.Records = e.sched.index.volumes.Len() + e.sched.nodes.Len() + e.failures.records.Len()
@@ -93,7 +93,7 @@ func (e *Executor) Snapshot() Snapshot {
 		s.Waiting = append(s.Waiting, w.status)
 	}
 	slices.SortFunc(s.Running, func(a, b Status) int { return compareKeys(a.Key, b.Key) })
-	slices.SortFunc(s.Backoffs, func(a, b Backoff) int {
+	slices.SortFunc(s.Backoffs, func(a, b BackoffSnapshot) int {
 		return cmp.Or(compareKeys(a.Key, b.Key), cmp.Compare(a.Name, b.Name))
 	})
 	return s

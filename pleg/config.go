@@ -57,7 +57,7 @@ type Hooks struct {
 	// OnInspect follows each inspect.
 	OnInspect func(took time.Duration, err error)
 	// OnEvent follows each event, once however many subscribers there are.
-	OnEvent func(EventType)
+	OnEvent func(Event)
 	// OnOverflow says that a subscriber's events became PodChanged or Resync.
 	OnOverflow func(into EventType)
 	// OnStream says that the Watcher's stream came up, or went down again.

@@ -130,7 +130,7 @@ func TestLatestInstanceIsTheHighestAttempt(t *testing.T) {
 
 func TestLastIPSurvivesUntilThereIsANewSandbox(t *testing.T) {
 	rt := newRuntime()
-	faulty := withFaults(t, rt, plegtest.FaultConfig{ErrorRate: 1, Match: only(plegtest.OpInspect)})
+	faulty := withFaults(t, rt, plegtest.FaultConfig{Faults: plegtest.Faults{ErrorRate: 1}, Match: only(plegtest.OpInspect)})
 	g := newGenerator(t, faulty, pleg.Config{})
 	ipsAfterRelist := func(want error) []string {
 		require.ErrorIs(t, g.Relist(t.Context()), want)
@@ -143,9 +143,9 @@ func TestLastIPSurvivesUntilThereIsANewSandbox(t *testing.T) {
 	container := rt.StartContainer("web", "app")
 	assert.Equal(t, ips, ipsAfterRelist(nil))
 	rt.StopSandbox(sandbox)
-	faulty.SetEnabled(true)
+	faulty.on()
 	assert.Equal(t, ips, ipsAfterRelist(plegtest.ErrInjected))
-	faulty.SetEnabled(false)
+	faulty.off()
 	assert.Equal(t, ips, ipsAfterRelist(nil))
 	rt.RemoveContainer(container)
 	assert.Equal(t, ips, ipsAfterRelist(nil))

@@ -43,10 +43,17 @@ func FuzzGenerator(f *testing.F) {
 			const pods = 4
 			rt := newRuntime()
 			faulty := withFaults(t, rt, plegtest.FaultConfig{
-				Seed: seed, MaxLatency: 300 * time.Millisecond, ErrorRate: 0.1, HangRate: 0.05,
-				LostHintRate: 0.3, DoubledHintRate: 0.2, LateHintRate: 0.2, BrokenStreamRate: 0.05,
+				Seed: seed, Faults: plegtest.Faults{
+					MaxLatency:       300 * time.Millisecond,
+					ErrorRate:        0.1,
+					HangRate:         0.05,
+					LostHintRate:     0.3,
+					DoubledHintRate:  0.2,
+					LateHintRate:     0.2,
+					BrokenStreamRate: 0.05,
+				},
 			})
-			faulty.SetEnabled(true)
+			faulty.on()
 			cfg := pleg.Config{Parallelism: 2, MaxBackoff: time.Second, ListTimeout: 2 * time.Second, InspectTimeout: 2 * time.Second}
 			if smallBuffer {
 				cfg.Buffer = 3
@@ -97,7 +104,7 @@ func FuzzGenerator(f *testing.F) {
 				}
 				synctest.Wait()
 			}
-			faulty.SetEnabled(false)
+			faulty.off()
 			sleep(5 * time.Second)
 			read()
 

@@ -28,12 +28,22 @@ func newRuntime() *plegtest.Runtime { return plegtest.NewRuntime(plegtest.Config
 // polled hides a runtime's stream.
 type polled struct{ pleg.Runtime }
 
+// switched is a runtime whose faults can be turned on and off.
+type switched struct {
+	*plegtest.FaultyRuntime
+	on, off func()
+}
+
 // withFaults returns rt with faults that are yet to be switched on.
-func withFaults(t *testing.T, rt pleg.Runtime, cfg plegtest.FaultConfig) *plegtest.FaultyRuntime {
+func withFaults(t *testing.T, rt pleg.Runtime, cfg plegtest.FaultConfig) switched {
 	faulty, err := plegtest.NewFaultyRuntime(rt, cfg)
 	require.NoError(t, err)
-	faulty.SetEnabled(false)
-	return faulty
+	set := func(faults plegtest.Faults) func() {
+		return func() { require.NoError(t, faulty.SetFaults(faults)) }
+	}
+	s := switched{FaultyRuntime: faulty, on: set(cfg.Faults), off: set(plegtest.Faults{})}
+	s.off()
+	return s
 }
 
 func only(want plegtest.Op) func(plegtest.Op, pleg.PodID) bool {
@@ -122,10 +132,10 @@ func TestHungInspectsHoldUpOnlyTheirOwnPods(t *testing.T) {
 			rt.StartContainer(podID(i), "app")
 		}
 		rt.StartContainer("well", "app")
-		faulty := withFaults(t, rt, plegtest.FaultConfig{HangRate: 1, Match: func(op plegtest.Op, pod pleg.PodID) bool {
+		faulty := withFaults(t, rt, plegtest.FaultConfig{Faults: plegtest.Faults{HangRate: 1}, Match: func(op plegtest.Op, pod pleg.PodID) bool {
 			return op == plegtest.OpInspect && pod != "well"
 		}})
-		faulty.SetEnabled(true)
+		faulty.on()
 		g, sub := start(t, polled{faulty}, pleg.Config{UnhealthyAfter: 10 * time.Second})
 		sleep(1500 * time.Millisecond)
 		assert.Equal(t, []pleg.EventType{pleg.ContainerStarted}, unreadTypes(sub), "the pod that sorts last")
@@ -148,7 +158,7 @@ func TestHungInspectsHoldUpOnlyTheirOwnPods(t *testing.T) {
 			require.Len(t, unread(sub), 2)
 			require.NoError(t, g.Healthy())
 		}
-		faulty.SetEnabled(false)
+		faulty.off()
 		sleep(10 * time.Second)
 		assert.Len(t, unread(sub), len(hung))
 		assert.Empty(t, g.Snapshot().Stuck)
@@ -161,9 +171,9 @@ func TestFailingListRemovesNothingAndTurnsUnhealthy(t *testing.T) {
 		cfg    pleg.Config
 		cause  string
 	}{
-		"error":     {plegtest.FaultConfig{ErrorRate: 1}, pleg.Config{}, plegtest.ErrInjected.Error()},
-		"timeout":   {plegtest.FaultConfig{HangRate: 1}, pleg.Config{}, "deadline exceeded"},
-		"unlimited": {plegtest.FaultConfig{HangRate: 1}, pleg.Config{NoListTimeout: true}, "has not returned"},
+		"error":     {plegtest.FaultConfig{Faults: plegtest.Faults{ErrorRate: 1}}, pleg.Config{}, plegtest.ErrInjected.Error()},
+		"timeout":   {plegtest.FaultConfig{Faults: plegtest.Faults{HangRate: 1}}, pleg.Config{}, "deadline exceeded"},
+		"unlimited": {plegtest.FaultConfig{Faults: plegtest.Faults{HangRate: 1}}, pleg.Config{NoListTimeout: true}, "has not returned"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -172,7 +182,7 @@ func TestFailingListRemovesNothingAndTurnsUnhealthy(t *testing.T) {
 				faulty := withFaults(t, rt, tc.faults)
 				g, sub := start(t, polled{faulty}, tc.cfg)
 				unread(sub)
-				faulty.SetEnabled(true)
+				faulty.on()
 				sleep(3*time.Minute - 1)
 				require.NoError(t, g.Healthy())
 				sleep(2 * time.Second)
@@ -181,7 +191,7 @@ func TestFailingListRemovesNothingAndTurnsUnhealthy(t *testing.T) {
 				require.NoError(t, err)
 				assert.Regexp(t, `"unhealthy":"[^"]*`+tc.cause, string(text))
 				assert.Empty(t, unread(sub))
-				faulty.SetEnabled(false)
+				faulty.off()
 				sleep(time.Second)
 				assert.NoError(t, g.Healthy())
 			})
@@ -209,7 +219,7 @@ func TestHooks(t *testing.T) {
 	g := newGenerator(t, rt, pleg.Config{Hooks: pleg.Hooks{
 		OnRelist:  func(_ time.Duration, n int, _ error) { changed.Add(int64(n)) },
 		OnInspect: func(time.Duration, error) { inspects.Add(1) },
-		OnEvent:   func(pleg.EventType) { events.Add(1) },
+		OnEvent:   func(pleg.Event) { events.Add(1) },
 	}})
 	require.NoError(t, errors.Join(g.Relist(t.Context()), g.Relist(t.Context())))
 	assert.Equal(t, []int64{1, 1, 2}, []int64{changed.Load(), inspects.Load(), events.Load()})

@@ -51,6 +51,22 @@ func (s *Subscription) Next(ctx context.Context) (Event, error) {
 	}
 }
 
+// Follow calls resync for each Resync and changed for every other event, one at a
+// time, until ctx ends or the subscription is closed. For an agent, they wake all
+// workers and the pod's.
+func (s *Subscription) Follow(ctx context.Context, changed func(Event), resync func()) {
+	for ctx.Err() == nil {
+		switch event, err := s.Next(ctx); {
+		case err != nil:
+			return
+		case event.Type == Resync:
+			resync()
+		default:
+			changed(event)
+		}
+	}
+}
+
 // Close drops the unread events and wakes every Next. It may be called again.
 func (s *Subscription) Close() {
 	g := s.generator
@@ -116,7 +132,7 @@ func (g *Generator) publish(change podcache.Change[PodID, stored]) {
 	// Hooks come last, so that one that panics costs no subscriber an event.
 	if hook := g.cfg.Hooks.OnEvent; hook != nil {
 		for _, event := range events {
-			hook(event.Type)
+			hook(event)
 		}
 	}
 	if hook := g.cfg.Hooks.OnOverflow; hook != nil {

@@ -88,3 +88,32 @@ func TestNextEndsWithAnEventItsContextOrClose(t *testing.T) {
 		assert.Empty(t, g.Snapshot().Unread)
 	})
 }
+
+func TestFollowTellsResyncsApartUntilItIsStopped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rt := newRuntime()
+		g := newGenerator(t, rt, pleg.Config{Buffer: 1})
+		sub := g.Subscribe()
+		var seen []pleg.PodID
+		follow := func(ctx context.Context) {
+			sub.Follow(ctx, func(e pleg.Event) { seen = append(seen, e.Pod) }, func() { seen = append(seen, "all") })
+		}
+		rt.StartContainer("a", "app")
+		rt.StartContainer("b", "app")
+		require.NoError(t, g.Relist(t.Context()))
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		follow(ended)
+		require.Empty(t, seen)
+
+		var following sync.WaitGroup
+		following.Go(func() { follow(t.Context()) })
+		synctest.Wait()
+		rt.StartContainer("c", "app")
+		require.NoError(t, g.Relist(t.Context()))
+		synctest.Wait()
+		sub.Close()
+		following.Wait()
+		assert.Equal(t, []pleg.PodID{"all", "c"}, seen)
+	})
+}

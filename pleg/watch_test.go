@@ -88,14 +88,14 @@ func TestUselessStreamCausesNoHotLoop(t *testing.T) {
 }
 
 func TestBadHintsStillConvergeWithinAPeriod(t *testing.T) {
-	for name, faults := range map[string]plegtest.FaultConfig{
+	for name, faults := range map[string]plegtest.Faults{
 		"lost": {LostHintRate: 1}, "doubled": {DoubledHintRate: 1}, "late": {LateHintRate: 1, MaxHintDelay: time.Minute},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				rt := newRuntime()
-				faulty := withFaults(t, rt, faults)
-				faulty.SetEnabled(true)
+				faulty := withFaults(t, rt, plegtest.FaultConfig{Faults: faults})
+				faulty.on()
 				_, sub := start(t, faulty, pleg.Config{})
 				for i := range 50 {
 					rt.StartContainer(podID(i%3), "app")

@@ -51,9 +51,9 @@ func (cfg *RefreshConfig) complete() error {
 	check.Duration("Period", &cfg.Period, time.Second)
 	check.Int("Parallelism", &cfg.Parallelism, 16)
 	check.Duration("SlowAfter", &cfg.SlowAfter, time.Second)
-	check.Duration("ChangedTimeout", &cfg.ChangedTimeout, time.Minute)
-	check.Duration("LoadTimeout", &cfg.LoadTimeout, 30*time.Second)
-	if !cfg.NoLoadTimeout {
+	check.Optional("ChangedTimeout", &cfg.ChangedTimeout, time.Minute, cfg.NoChangedTimeout)
+	check.Optional("LoadTimeout", &cfg.LoadTimeout, 30*time.Second, cfg.NoLoadTimeout)
+	if cfg.LoadTimeout > 0 {
 		cfg.SlowAfter = min(cfg.SlowAfter, cfg.LoadTimeout)
 	}
 	check.Backoff(&cfg.InitialBackoff, &cfg.MaxBackoff, 100*time.Millisecond, 10*time.Second)

@@ -70,7 +70,7 @@ func (r *Refresher[K, V]) start(j *job[K], from *lane[K]) {
 		from.holders.Set(&l.slot, r.cache.offset(l.stamp.at))
 	}
 	l.slow = alarm.At(r.cache.clock, l.stamp.at.Add(r.cfg.SlowAfter), func() { r.markStuck(j, l) })
-	ctx, cancel := r.limit(sh.ctx, r.cfg.LoadTimeout, r.cfg.NoLoadTimeout)
+	ctx, cancel := alarm.WithLimit(sh.ctx, r.cache.clock, r.cfg.LoadTimeout)
 	sh.loads.Go(func() {
 		var value V
 		guard.Run(func() (err error) {

@@ -22,7 +22,7 @@ func (r *Refresher[K, V]) refresh(ctx context.Context, applied func(Stamp)) erro
 	r.mu.Lock()
 	s := r.cache.begin()
 	r.refreshing = s.at
-	callCtx, cancel := r.limit(ctx, r.cfg.ChangedTimeout, r.cfg.NoChangedTimeout)
+	callCtx, cancel := alarm.WithLimit(ctx, r.cache.clock, r.cfg.ChangedTimeout)
 	r.mu.Unlock()
 	var keys []K
 	err := guard.Call(func() (err error) {
@@ -84,13 +84,6 @@ func (r *Refresher[K, V]) apply(changed []K, s Stamp) {
 	if r.synced.after == 0 {
 		r.begin(r.synced, s)
 	}
-}
-
-func (r *Refresher[K, V]) limit(ctx context.Context, timeout time.Duration, none bool) (context.Context, context.CancelFunc) {
-	if none {
-		return context.WithCancel(ctx)
-	}
-	return alarm.WithTimeout(ctx, r.cache.clock, timeout)
 }
 
 func (r *Refresher[K, V]) logPanic(err error) {

@@ -7,28 +7,28 @@ import (
 )
 
 // act carries out the verdict. Each step may be repeated after a crash.
-func (w *watch) act(ctx context.Context) (Outcome, error) {
+func (w *watch) act(ctx context.Context) (Result, error) {
 	if err := ctx.Err(); err != nil {
-		return Outcome{}, fmt.Errorf("about to act on the verdict %s: %w", w.Verdict, err)
+		return Result{}, fmt.Errorf("about to act on the verdict %s: %w", w.Verdict, err)
 	}
-	if w.Verdict == Promoted {
+	if w.Verdict == OutcomePromoted {
 		return w.promote(ctx)
 	}
 	return w.fallBack(ctx)
 }
 
-func (w *watch) promote(ctx context.Context) (Outcome, error) {
+func (w *watch) promote(ctx context.Context) (Result, error) {
 	if !w.cfg.ReportOnly {
 		if err := w.store.Promote(ctx, w.live); errors.Is(err, ErrSuperseded) {
 			return w.superseded(ctx)
 		} else if err != nil {
-			return Outcome{}, fmt.Errorf("promote: %w", err)
+			return Result{}, fmt.Errorf("promote: %w", err)
 		}
 	}
-	return w.finish(ctx, Promoted)
+	return w.finish(ctx, OutcomePromoted)
 }
 
-func (w *watch) fallBack(ctx context.Context) (Outcome, error) {
+func (w *watch) fallBack(ctx context.Context) (Result, error) {
 	var live Live
 	var err error
 	if w.cfg.ReportOnly {
@@ -43,44 +43,44 @@ func (w *watch) fallBack(ctx context.Context) (Outcome, error) {
 		if w.live.Install == "" {
 			w.live = Live{}
 		}
-		if w.Verdict == Refused {
-			return w.finish(ctx, Refused)
+		if w.Verdict == OutcomeRefused {
+			return w.finish(ctx, OutcomeRefused)
 		}
-		return w.finish(ctx, NoFallback)
+		return w.finish(ctx, OutcomeNoFallback)
 	case err != nil:
-		return Outcome{}, fmt.Errorf("fall back: %w", err)
+		return Result{}, fmt.Errorf("fall back: %w", err)
 	}
 	w.live = live
 	return w.finishFallback(ctx)
 }
 
-func (w *watch) finishFallback(ctx context.Context) (Outcome, error) {
+func (w *watch) finishFallback(ctx context.Context) (Result, error) {
 	w.Install = "" // even the same bytes are a new attempt from here on
 	w.save(ctx)
 	return w.finish(ctx, w.Verdict)
 }
 
-func (w *watch) finish(ctx context.Context, result Result) (Outcome, error) {
+func (w *watch) finish(ctx context.Context, outcome Outcome) (Result, error) {
 	if !w.cfg.ReportOnly {
 		// After a newer install, the manifest is that one's monitor.
 		if err := w.store.RemoveMonitor(ctx, w.live); err != nil && !errors.Is(err, ErrSuperseded) {
-			return Outcome{}, fmt.Errorf("remove the monitor's manifest after %s: %w", result, err)
+			return Result{}, fmt.Errorf("remove the monitor's manifest after %s: %w", outcome, err)
 		}
 	}
-	return w.outcome(result, w.live.Revision), nil
+	return w.result(outcome, w.live.Revision), nil
 }
 
-func (w *watch) superseded(ctx context.Context) (Outcome, error) {
+func (w *watch) superseded(ctx context.Context) (Result, error) {
 	live, err := w.store.Live(ctx)
 	if err != nil {
-		return Outcome{}, fmt.Errorf("read the manifest that superseded it: %w", err)
+		return Result{}, fmt.Errorf("read the manifest that superseded it: %w", err)
 	}
-	return w.outcome(Superseded, live.Revision), nil
+	return w.result(OutcomeSuperseded, live.Revision), nil
 }
 
-func (w *watch) outcome(result Result, live int) Outcome {
-	return Outcome{
-		Result: result, Revision: w.revision, LiveRevision: live, Attempt: w.Attempts,
+func (w *watch) result(outcome Outcome, live int) Result {
+	return Result{
+		Outcome: outcome, Revision: w.revision, LiveRevision: live, Attempt: w.Attempts,
 		Reason: w.Reason, Message: w.Message, Spent: w.Spent, Timeline: w.Timeline, StateErr: w.stateErr,
 	}
 }

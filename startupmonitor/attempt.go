@@ -30,12 +30,12 @@ type attempt struct {
 
 // begin counts a new attempt, or refuses it.
 func (a *attempt) begin(install string) {
-	if a.Verdict == Promoted {
+	if a.Verdict == OutcomePromoted {
 		a.Attempts = 0
 	}
 	a.Record = Record{Attempts: a.Attempts, Failed: a.Failed, Refused: a.Refused, Install: install}
 	if a.Refused || a.cfg.usedUp(a.Attempts) {
-		a.Verdict, a.Failed, a.Refused = Refused, true, true
+		a.Verdict, a.Failed, a.Refused = OutcomeRefused, true, true
 		a.Reason, a.Message = ReasonTooManyAttempts, fmt.Sprintf("revision %d has used up its attempts (%d)", a.revision, a.Attempts)
 		return
 	}
@@ -88,7 +88,7 @@ func (a *attempt) observe(s Status, now time.Duration) {
 			a.ready, a.readySince, a.instance = true, now, s.Instance
 		}
 		if now >= a.due() {
-			a.Verdict, a.Failed = Promoted, false
+			a.Verdict, a.Failed = OutcomePromoted, false
 		}
 	}
 }
@@ -111,7 +111,7 @@ func (a *attempt) addProgress(names []string) {
 
 func (a *attempt) fail(reason, message string) {
 	a.ready = false
-	a.Verdict, a.Reason, a.Message = FellBack, reason, message
+	a.Verdict, a.Reason, a.Message = OutcomeFellBack, reason, message
 	a.Failed, a.Refused = true, a.Refused || a.cfg.usedUp(a.Attempts)
 }
 

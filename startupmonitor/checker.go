@@ -14,24 +14,24 @@ import (
 // what was passed to panic, and Stack is the goroutine's stack.
 type PanicError = guard.PanicError
 
-// Checker finds out how a revision is doing.
+// Checker finds out how the watched install of a revision is doing.
 type Checker interface {
-	Check(ctx context.Context, revision int) (Status, error)
+	Check(ctx context.Context, watched Live) (Status, error)
 }
 
 // CheckerFunc is a function as a [Checker].
-type CheckerFunc func(ctx context.Context, revision int) (Status, error)
+type CheckerFunc func(ctx context.Context, watched Live) (Status, error)
 
 // Check calls f.
-func (f CheckerFunc) Check(ctx context.Context, revision int) (Status, error) {
-	return f(ctx, revision)
+func (f CheckerFunc) Check(ctx context.Context, watched Live) (Status, error) {
+	return f(ctx, watched)
 }
 
 // Status is a checker's answer.
 type Status struct {
 	// Revision is the one that was observed, or 0 if that is unknown. Unless it
-	// is the watched one, the monitor heeds only Reason and Message. Copying the
-	// argument of Check into it lets an old pod promote a new one.
+	// is the watched one, the monitor heeds only Reason and Message. Copying it
+	// from the argument of Check lets an old pod promote a new one.
 	Revision int
 	Ready    bool
 	// Hopeless asks for a fallback at once. It wins over Ready.
@@ -50,13 +50,14 @@ type Status struct {
 
 // All combines checkers, and runs them side by side. The revision is ready when
 // all are ready, and hopeless when one says so; their progress adds up. A
-// checker that fails is not ready, and the others' progress still counts.
+// checker that fails is not ready, with [ReasonCheckFailed] in place of an error,
+// so that the others' progress still counts.
 //
 // At least one has to name the watched revision, and so vouches for those that
 // name none. One that names another revision is not ready.
 func All(checkers ...Checker) Checker {
 	checkers = slices.Clone(checkers)
-	return CheckerFunc(func(ctx context.Context, revision int) (Status, error) {
+	return CheckerFunc(func(ctx context.Context, watched Live) (Status, error) {
 		if len(checkers) == 0 {
 			return Status{}, errors.New("startupmonitor: All was given no checkers")
 		}
@@ -65,7 +66,7 @@ func All(checkers ...Checker) Checker {
 		wg.Add(len(checkers))
 		for i, checker := range checkers {
 			go guard.Run(func() (err error) {
-				statuses[i], err = checker.Check(ctx, revision)
+				statuses[i], err = checker.Check(ctx, watched)
 				return err
 			}, func(err error) {
 				if err != nil {
@@ -75,7 +76,7 @@ func All(checkers ...Checker) Checker {
 			})
 		}
 		wg.Wait()
-		return combine(statuses, revision), nil
+		return combine(statuses, watched.Revision), nil
 	})
 }
 

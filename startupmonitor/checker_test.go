@@ -15,7 +15,7 @@ import (
 )
 
 func says(status sm.Status, err error) sm.Checker {
-	return sm.CheckerFunc(func(context.Context, int) (sm.Status, error) { return status, err })
+	return sm.CheckerFunc(func(context.Context, sm.Live) (sm.Status, error) { return status, err })
 }
 
 func TestAll(t *testing.T) {
@@ -40,12 +40,12 @@ func TestAll(t *testing.T) {
 			sm.Status{Revision: 2, Hopeless: true, Reason: "B"},
 		},
 	} {
-		got, err := sm.All(tc.checkers...).Check(t.Context(), 2)
+		got, err := sm.All(tc.checkers...).Check(t.Context(), sm.Live{Revision: 2})
 		require.NoError(t, err)
 		got.Instance = ""
 		require.Equal(t, tc.want, got, name)
 	}
-	_, err := sm.All().Check(t.Context(), 2)
+	_, err := sm.All().Check(t.Context(), sm.Live{Revision: 2})
 	require.Error(t, err)
 }
 
@@ -55,9 +55,9 @@ func TestHungMemberDoesNotHideProgress(t *testing.T) {
 		slow.Script(2, step{Hang: true}, ready(340*s))
 		r.script.Script(2, slowStart()...)
 		r.checker = sm.All(r.script, slow)
-		outcome, err := r.try(t.Context(), sm.Config{})
+		result, err := r.try(t.Context(), sm.Config{})
 		require.NoError(t, err)
-		require.Equal(t, sm.Promoted, outcome.Result)
+		require.Equal(t, sm.OutcomePromoted, result.Outcome)
 	})
 }
 
@@ -71,9 +71,9 @@ func TestHTTPChecker(t *testing.T) {
 	}))
 	defer server.Close()
 	check := func(query string) (sm.Status, error) {
-		checker, err := sm.NewHTTPChecker(server.URL+"/?"+query, sm.HTTPConfig{Transport: server.Client().Transport})
+		checker, err := sm.NewHTTPChecker(server.URL+"/?"+query, sm.HTTPCheckerConfig{Transport: server.Client().Transport})
 		require.NoError(t, err)
-		return checker.Check(t.Context(), 2)
+		return checker.Check(t.Context(), sm.Live{Revision: 2})
 	}
 	for query, want := range map[string]sm.Status{
 		"code=200&revision=2": {Revision: 2, Ready: true},
@@ -92,6 +92,6 @@ func TestHTTPChecker(t *testing.T) {
 	}
 	_, err := check("code=200&revision=two")
 	require.ErrorContains(t, err, "X-Revision")
-	_, err = sm.NewHTTPChecker("localhost:80/readyz", sm.HTTPConfig{})
+	_, err = sm.NewHTTPChecker("localhost:80/readyz", sm.HTTPCheckerConfig{})
 	require.ErrorContains(t, err, "http://")
 }

@@ -52,7 +52,8 @@ type Config struct {
 	NoStabilityWindow bool
 	// PollPeriod is the pause between checks. Default: 1s.
 	PollPeriod time.Duration
-	// CheckTimeout limits one check. Default: 10s.
+	// CheckTimeout limits one check. Default: 10s. It has no switch, or a check
+	// that hangs could prevent the fallback.
 	CheckTimeout time.Duration
 
 	// ReportOnly watches and reports, and asks for no change in the store: no
@@ -75,12 +76,12 @@ type Hooks struct {
 	OnStart func(Snapshot)
 	// OnProgress is called for each new milestone, with the deadline as it is now.
 	OnProgress func(milestone Milestone, deadline time.Duration)
-	// OnCheck is called after each check, with the checker's error.
-	OnCheck func(now Snapshot, err error)
+	// OnCheck is called after each check, with its length and the checker's error.
+	OnCheck func(now Snapshot, took time.Duration, err error)
 	// OnStateError is called when a [Record] cannot be read or saved.
 	OnStateError func(error)
-	// OnOutcome is called just before Run returns an outcome.
-	OnOutcome func(Outcome)
+	// OnFinish is called just before Run returns a result.
+	OnFinish func(Result)
 }
 
 func (c *Config) complete() error {

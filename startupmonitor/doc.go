@@ -37,8 +37,8 @@
 //
 // A newer install wins, even one of the same revision: the store compares the
 // live manifest under the installer's lock before each change, and the watch
-// ends as [Superseded]. A cancelled context wins over the deadline. Every
-// outcome but Superseded removes the monitor's own manifest.
+// ends as [OutcomeSuperseded]. Every other outcome removes the monitor's own
+// manifest. A cancelled context wins over the deadline.
 //
 // The monitor does not wait for the revision that it fell back to, and does not
 // watch a revision after promoting it.

@@ -26,11 +26,11 @@ func Example() {
 		if err != nil {
 			log.Fatal(err)
 		}
-		outcome, err := monitor.Run(ctx)
+		result, err := monitor.Run(ctx)
 		if err != nil {
 			log.Fatal(err)
 		}
-		fmt.Printf("revision %d: %s; %d is live\n", revision, outcome.Result, outcome.LiveRevision)
+		fmt.Printf("revision %d: %s; %d is live\n", revision, result.Outcome, result.LiveRevision)
 	}
 	// Output:
 	// revision 1: Promoted; 1 is live

@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// HTTPConfig tunes [NewHTTPChecker]. Its zero value works.
-type HTTPConfig struct {
+// HTTPCheckerConfig tunes [NewHTTPChecker]. Its zero value works.
+type HTTPCheckerConfig struct {
 	// RevisionHeader is the response header in which the server names its
 	// revision. Default: X-Revision.
 	RevisionHeader string
@@ -22,12 +22,19 @@ type HTTPConfig struct {
 	Transport http.RoundTripper
 }
 
-// NewHTTPChecker returns a checker that finds a revision ready when a GET of an
-// http or https URL answers with a 2xx status. It follows no redirect.
+// HTTPChecker finds a revision ready when a GET of a URL answers with a 2xx
+// status. It follows no redirect.
 //
 // A server that does not name its revision cannot promote one by itself. Use
 // [All] to combine it with a checker that knows which revision is running.
-func NewHTTPChecker(readyURL string, cfg HTTPConfig) (Checker, error) {
+type HTTPChecker struct {
+	url    *url.URL
+	header string
+	client http.Client
+}
+
+// NewHTTPChecker returns a checker of an http or https URL.
+func NewHTTPChecker(readyURL string, cfg HTTPCheckerConfig) (*HTTPChecker, error) {
 	u, err := url.Parse(readyURL)
 	if err != nil {
 		return nil, fmt.Errorf("startupmonitor: readiness URL: %w", err)
@@ -38,7 +45,7 @@ func NewHTTPChecker(readyURL string, cfg HTTPConfig) (Checker, error) {
 	if cfg.Transport == nil {
 		cfg.Transport = &http.Transport{DisableKeepAlives: true}
 	}
-	return &httpChecker{
+	return &HTTPChecker{
 		url:    u,
 		header: cmp.Or(cfg.RevisionHeader, "X-Revision"),
 		client: http.Client{
@@ -48,13 +55,8 @@ func NewHTTPChecker(readyURL string, cfg HTTPConfig) (Checker, error) {
 	}, nil
 }
 
-type httpChecker struct {
-	url    *url.URL
-	header string
-	client http.Client
-}
-
-func (c *httpChecker) Check(ctx context.Context, _ int) (Status, error) {
+// Check implements [Checker].
+func (c *HTTPChecker) Check(ctx context.Context, _ Live) (Status, error) {
 	status, err := c.get(ctx)
 	if err != nil {
 		return Status{}, fmt.Errorf("startupmonitor: %w", err)
@@ -62,7 +64,7 @@ func (c *httpChecker) Check(ctx context.Context, _ int) (Status, error) {
 	return status, nil
 }
 
-func (c *httpChecker) get(ctx context.Context) (Status, error) {
+func (c *HTTPChecker) get(ctx context.Context) (Status, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url.String(), nil)
 	if err != nil {
 		return Status{}, err

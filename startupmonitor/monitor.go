@@ -11,9 +11,9 @@ import (
 // ErrRunning is returned by Run while another call of it is in progress.
 var ErrRunning = errors.New("startupmonitor: already running")
 
-// Runner is the part of a [Monitor] that its users would mock.
+// Runner is the part of a [Monitor] that code which waits for a result needs.
 type Runner interface {
-	Run(ctx context.Context) (Outcome, error)
+	Run(ctx context.Context) (Result, error)
 }
 
 // Monitor watches one revision. It is safe for concurrent use.
@@ -43,12 +43,12 @@ func New(store Store, checker Checker, cfg Config) (*Monitor, error) {
 // An error means that the job is unfinished: ctx ended, the store could not
 // make a change, or its records are from a later release ([ErrNewerState]).
 // Another Run, in this process or a new one, carries on from there. After a
-// finished job it reports the same outcome again.
-func (m *Monitor) Run(ctx context.Context) (Outcome, error) {
+// finished job it gives the same result again.
+func (m *Monitor) Run(ctx context.Context) (Result, error) {
 	m.mu.Lock()
 	if m.now.Running {
 		m.mu.Unlock()
-		return Outcome{}, ErrRunning
+		return Result{}, ErrRunning
 	}
 	m.now = Snapshot{Running: true, Revision: m.cfg.Revision}
 	m.mu.Unlock()
@@ -57,16 +57,16 @@ func (m *Monitor) Run(ctx context.Context) (Outcome, error) {
 	w := &watch{monitor: m, store: m.store, attempt: attempt{cfg: &m.cfg, revision: m.cfg.Revision}}
 	w.prober = prober{checker: m.checker, clock: m.cfg.Clock}
 	defer w.prober.wait(m.cfg.CheckTimeout)
-	outcome, err := w.run(ctx)
+	result, err := w.run(ctx)
 	if err != nil {
-		return Outcome{}, fmt.Errorf("startupmonitor: revision %d: %w", w.revision, err)
+		return Result{}, fmt.Errorf("startupmonitor: revision %d: %w", w.revision, err)
 	}
-	m.cfg.Logger.Info("watch ended", "revision", outcome.Revision, "result", outcome.Result,
-		"live", outcome.LiveRevision, "reason", outcome.Reason, "message", outcome.Message)
-	if m.cfg.Hooks.OnOutcome != nil {
-		m.cfg.Hooks.OnOutcome(outcome)
+	m.cfg.Logger.Info("watch ended", "revision", result.Revision, "outcome", result.Outcome,
+		"live", result.LiveRevision, "reason", result.Reason, "message", result.Message)
+	if m.cfg.Hooks.OnFinish != nil {
+		m.cfg.Hooks.OnFinish(result)
 	}
-	return outcome, nil
+	return result, nil
 }
 
 // Snapshot reports what the monitor is waiting on now.

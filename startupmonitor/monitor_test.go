@@ -18,7 +18,7 @@ import (
 var errDisk = errors.New("disk full")
 
 func (r *rig) failing(err error, methods ...string) {
-	r.store = startupmonitortest.FaultyStore(r.fake, func(method string) error {
+	r.store = startupmonitortest.NewFaultyStore(r.fake, func(method string) error {
 		if slices.Contains(methods, method) {
 			return err
 		}
@@ -30,16 +30,16 @@ func TestRetriesGetLongerUntilRefused(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		for attempt := 1; attempt <= 3; attempt++ {
 			r.install(2)
-			require.Equal(t, attempt, r.expect(sm.Config{}, sm.FellBack, time.Duration(attempt)*300*s).Attempt)
+			require.Equal(t, attempt, r.expect(sm.Config{}, sm.OutcomeFellBack, time.Duration(attempt)*300*s).Attempt)
 		}
 		_, err := r.fake.Install(t.Context(), []byte("2"))
 		require.ErrorIs(t, err, sm.ErrRefused)
 
 		require.NoError(t, r.fake.Clear(t.Context(), 2))
 		r.install(2)
-		require.Equal(t, 1, r.expect(sm.Config{}, sm.FellBack, 300*s).Attempt)
+		require.Equal(t, 1, r.expect(sm.Config{}, sm.OutcomeFellBack, 300*s).Attempt)
 		r.install(2)
-		r.expect(sm.Config{RetryIncrement: 5 * s}, sm.FellBack, 305*s)
+		r.expect(sm.Config{RetryIncrement: 5 * s}, sm.OutcomeFellBack, 305*s)
 	})
 }
 
@@ -47,14 +47,14 @@ func TestRefusesWhatAnotherInstallerPutBack(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		require.NoError(t, r.fake.SetRecord(t.Context(), 2, sm.Record{Attempts: 3}))
 		r.script.Script(2, ready(0))
-		outcome := r.expect(sm.Config{}, sm.Refused, 0)
-		require.Equal(t, sm.ReasonTooManyAttempts, outcome.Reason)
+		result := r.expect(sm.Config{}, sm.OutcomeRefused, 0)
+		require.Equal(t, sm.ReasonTooManyAttempts, result.Reason)
 		require.Equal(t, 2, r.live().FallbackFor)
-		require.Equal(t, outcome, r.expect(sm.Config{}, sm.Refused, 0))
+		require.Equal(t, result, r.expect(sm.Config{}, sm.OutcomeRefused, 0))
 	})
 	inBubble(t, func(t *testing.T, r *rig) {
 		require.NoError(t, r.fake.SetRecord(t.Context(), 2, sm.Record{Attempts: 3}))
-		r.expect(sm.Config{NoMaxAttempts: true, Timeout: s}, sm.FellBack, 4*s)
+		r.expect(sm.Config{NoMaxAttempts: true, Timeout: s}, sm.OutcomeFellBack, 4*s)
 		require.False(t, r.record().Refused)
 	})
 }
@@ -62,11 +62,11 @@ func TestRefusesWhatAnotherInstallerPutBack(t *testing.T) {
 func TestAttemptIsCountedBeforeTheFirstCheck(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		var counted int
-		r.checker = sm.CheckerFunc(func(context.Context, int) (sm.Status, error) {
+		r.checker = sm.CheckerFunc(func(context.Context, sm.Live) (sm.Status, error) {
 			counted = r.record().Attempts
 			return sm.Status{Revision: 2, Hopeless: true}, nil
 		})
-		r.expect(sm.Config{}, sm.FellBack, 0)
+		r.expect(sm.Config{}, sm.OutcomeFellBack, 0)
 		require.Equal(t, 1, counted)
 	})
 }
@@ -89,10 +89,10 @@ func TestRestartKeepsTimeAndProgressWhateverTheWallClock(t *testing.T) {
 			require.Equal(t, 2, r.live().Revision)
 			time.Sleep(time.Hour)
 			start := time.Now()
-			outcome := r.expect(sm.Config{Clock: steppedClock{clock.New(), step}}, sm.FellBack, 350*s)
+			result := r.expect(sm.Config{Clock: steppedClock{clock.New(), step}}, sm.OutcomeFellBack, 350*s)
 			require.Equal(t, 249500*time.Millisecond, time.Since(start))
-			require.Equal(t, 1, outcome.Attempt)
-			require.Len(t, outcome.Timeline, 1)
+			require.Equal(t, 1, result.Attempt)
+			require.Len(t, result.Timeline, 1)
 		})
 	}
 }
@@ -103,7 +103,7 @@ func TestCancellationNeverFallsBack(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
 			start := time.Now()
-			r.checker = sm.CheckerFunc(func(context.Context, int) (sm.Status, error) {
+			r.checker = sm.CheckerFunc(func(context.Context, sm.Live) (sm.Status, error) {
 				if time.Since(start) < at {
 					return sm.Status{}, nil
 				}
@@ -123,21 +123,21 @@ func TestNewerInstallSupersedes(t *testing.T) {
 	for when, steps := range map[string][]step{"SetRecord": nil, "FallBack": nil, "Promote": {ready(0)}} {
 		inBubble(t, func(t *testing.T, r *rig) {
 			r.script.Script(2, steps...)
-			r.store = startupmonitortest.FaultyStore(r.fake, func(method string) error {
+			r.store = startupmonitortest.NewFaultyStore(r.fake, func(method string) error {
 				if method == when {
 					r.install(3)
 				}
 				return nil
 			})
-			outcome, err := r.try(t.Context(), sm.Config{})
+			result, err := r.try(t.Context(), sm.Config{})
 			require.NoError(t, err)
-			require.Equal(t, sm.Superseded, outcome.Result, when)
-			require.Equal(t, []int{3, 3, 1}, []int{outcome.LiveRevision, r.live().Revision, r.fake.Snapshot().LastKnownGood})
+			require.Equal(t, sm.OutcomeSuperseded, result.Outcome, when)
+			require.Equal(t, []int{3, 3, 1}, []int{result.LiveRevision, r.live().Revision, r.fake.Snapshot().LastKnownGood})
 			require.True(t, r.fake.HasMonitor())
 		})
 	}
 	inBubble(t, func(t *testing.T, r *rig) {
-		r.expect(sm.Config{Revision: 1}, sm.Superseded, 0)
+		r.expect(sm.Config{Revision: 1}, sm.OutcomeSuperseded, 0)
 		require.Zero(t, r.fake.Snapshot().Records)
 	})
 }
@@ -149,20 +149,20 @@ func TestNothingToFallBackTo(t *testing.T) {
 		_, err := r.try(t.Context(), sm.Config{})
 		require.ErrorContains(t, err, "no revision is installed")
 		r.install(1)
-		r.expect(sm.Config{}, sm.NoFallback, 300*s)
+		r.expect(sm.Config{}, sm.OutcomeNoFallback, 300*s)
 		require.False(t, r.fake.HasMonitor())
-		require.Equal(t, 1, r.expect(sm.Config{}, sm.NoFallback, 300*s).Attempt)
+		require.Equal(t, 1, r.expect(sm.Config{}, sm.OutcomeNoFallback, 300*s).Attempt)
 		r.install(1)
-		r.expect(sm.Config{}, sm.NoFallback, 600*s)
+		r.expect(sm.Config{}, sm.OutcomeNoFallback, 600*s)
 	})
 }
 
 func TestReportOnlyChangesNothing(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		before := r.fake.Snapshot()
-		require.Equal(t, 1, r.expect(sm.Config{ReportOnly: true}, sm.FellBack, 300*s).LiveRevision)
+		require.Equal(t, 1, r.expect(sm.Config{ReportOnly: true}, sm.OutcomeFellBack, 300*s).LiveRevision)
 		r.script.Script(2, ready(0))
-		r.expect(sm.Config{ReportOnly: true}, sm.Promoted, 10*s)
+		r.expect(sm.Config{ReportOnly: true}, sm.OutcomePromoted, 10*s)
 		require.Equal(t, before, r.fake.Snapshot())
 		require.True(t, r.fake.HasMonitor())
 	})
@@ -174,7 +174,7 @@ func TestStateFailurePreventsNoFallback(t *testing.T) {
 			r.failing(errDisk, method)
 			var reported error
 			cfg := sm.Config{Hooks: sm.Hooks{OnStateError: func(err error) { reported = err }}}
-			require.ErrorIs(t, r.expect(cfg, sm.FellBack, 300*s).StateErr, errDisk)
+			require.ErrorIs(t, r.expect(cfg, sm.OutcomeFellBack, 300*s).StateErr, errDisk)
 			require.ErrorIs(t, reported, errDisk)
 			require.Zero(t, r.fake.Snapshot().Records)
 		})
@@ -189,7 +189,7 @@ func TestRestartFinishesAVerdict(t *testing.T) {
 			require.ErrorIs(t, err, errDisk)
 			r.store = r.fake
 			r.script.Script(2, ready(0))
-			require.Equal(t, 1, r.expect(sm.Config{}, sm.FellBack, 300*s).Attempt)
+			require.Equal(t, 1, r.expect(sm.Config{}, sm.OutcomeFellBack, 300*s).Attempt)
 			require.False(t, r.fake.HasMonitor())
 		})
 	}
@@ -204,8 +204,8 @@ func TestMockClockSnapshotAndHooks(t *testing.T) {
 		m, err := sm.New(r.store, r.checker, sm.Config{Clock: mock, PollPeriod: time.Hour, Hooks: sm.Hooks{
 			OnStart:    func(sm.Snapshot) { events = append(events, "start") },
 			OnProgress: func(m sm.Milestone, deadline time.Duration) { events = append(events, m.Name+deadline.String()) },
-			OnCheck:    func(sm.Snapshot, error) { events = append(events, "check") },
-			OnOutcome:  func(o sm.Outcome) { events = append(events, string(o.Result)) },
+			OnCheck:    func(sm.Snapshot, time.Duration, error) { events = append(events, "check") },
+			OnFinish:   func(o sm.Result) { events = append(events, string(o.Outcome)) },
 		}})
 		require.NoError(t, err)
 		done := make(chan error)

@@ -2,23 +2,23 @@ package startupmonitor
 
 import "time"
 
-// Result is how a watch ended.
-type Result string
+// Outcome is how a watch ended.
+type Outcome string
 
-// The results.
+// The outcomes.
 const (
-	// Promoted: the revision is now the last known good one.
-	Promoted Result = "Promoted"
-	// FellBack: it failed, and another is live in its place.
-	FellBack Result = "FellBack"
-	// Superseded: another install is live, or the manifest of a revision that
+	// OutcomePromoted: the revision is now the last known good one.
+	OutcomePromoted Outcome = "Promoted"
+	// OutcomeFellBack: it failed, and another is live in its place.
+	OutcomeFellBack Outcome = "FellBack"
+	// OutcomeSuperseded: another install is live, or the manifest of a revision that
 	// passed has been removed. Nothing was touched.
-	Superseded Result = "Superseded"
-	// Refused: its attempts were used up, so it was not watched. Another revision
+	OutcomeSuperseded Outcome = "Superseded"
+	// OutcomeRefused: its attempts were used up, so it was not watched. Another revision
 	// is live in its place, if there is one.
-	Refused Result = "Refused"
-	// NoFallback: it failed and is still live, for want of another.
-	NoFallback Result = "NoFallback"
+	OutcomeRefused Outcome = "Refused"
+	// OutcomeNoFallback: it failed and is still live, for want of another.
+	OutcomeNoFallback Outcome = "NoFallback"
 )
 
 // The reasons that the monitor gives where the checker gave none.
@@ -31,12 +31,12 @@ const (
 	ReasonTooManyAttempts = "TooManyAttempts"
 )
 
-// Outcome is the report of a finished watch.
-type Outcome struct {
-	Result   Result `json:"result"`
-	Revision int    `json:"revision"` // the one that was watched
+// Result is the report of a finished watch.
+type Result struct {
+	Outcome  Outcome `json:"outcome"`
+	Revision int     `json:"revision"` // the one that was watched
 	// LiveRevision is the one that is live now. With [Config.ReportOnly], it and
-	// Result say what would have happened.
+	// Outcome say what would have happened.
 	LiveRevision int `json:"liveRevision"`
 	Attempt      int `json:"attempt"` // counted from 1; 0 if none began
 	// Reason and Message are from the last check.

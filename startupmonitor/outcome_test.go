@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -17,14 +18,14 @@ func TestSnapshotsAsJSON(t *testing.T) {
 
 	data, err = json.Marshal(newRig(t).fake.Snapshot())
 	require.NoError(t, err)
-	require.Equal(t, `{"live":{"revision":2,"install":"2"},"lastKnownGood":1,"revisions":[1,2],"records":0,"waiting":0}`, string(data))
+	require.Equal(t, `{"live":{"revision":2,"install":"2","uid":"uid-2"},"lastKnownGood":1,"revisions":[1,2],"records":0,"waiting":0}`, string(data))
 }
 
 func TestACheckThatTimesOutSaysSo(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		r.script.Script(2, step{Hang: true})
 		var last error
-		r.expect(sm.Config{Hooks: sm.Hooks{OnCheck: func(_ sm.Snapshot, err error) { last = err }}}, sm.FellBack, 300*s)
+		r.expect(sm.Config{Hooks: sm.Hooks{OnCheck: func(_ sm.Snapshot, _ time.Duration, err error) { last = err }}}, sm.OutcomeFellBack, 300*s)
 		require.ErrorIs(t, last, context.DeadlineExceeded)
 	})
 }

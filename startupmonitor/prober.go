@@ -29,13 +29,13 @@ type answer struct {
 // check also returns the progress in an earlier check's late answer. That is
 // too old to prove readiness, but one slow member of All must not hide what the
 // others saw.
-func (p *prober) check(ctx context.Context, revision int, limit time.Duration) (got answer, late []string) {
+func (p *prober) check(ctx context.Context, watched Live, limit time.Duration) (got answer, late []string) {
 	ctx, cancel := alarm.WithTimeout(ctx, p.clock, limit)
 	defer cancel()
 	if p.pending != nil {
 		if old := p.receive(ctx); p.pending != nil {
 			return old, nil
-		} else if old.err == nil && old.status.Revision == revision {
+		} else if old.err == nil && old.status.Revision == watched.Revision {
 			late = old.status.Progress
 		}
 	}
@@ -43,7 +43,7 @@ func (p *prober) check(ctx context.Context, revision int, limit time.Duration) (
 	p.pending = result
 	var status Status
 	go guard.Run(func() (err error) {
-		status, err = p.checker.Check(ctx, revision)
+		status, err = p.checker.Check(ctx, watched)
 		status.Progress = slices.Clone(status.Progress)
 		return err
 	}, func(err error) {

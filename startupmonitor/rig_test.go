@@ -59,19 +59,19 @@ func (r *rig) record() sm.Record {
 	return record
 }
 
-func (r *rig) try(ctx context.Context, cfg sm.Config) (sm.Outcome, error) {
+func (r *rig) try(ctx context.Context, cfg sm.Config) (sm.Result, error) {
 	m, err := sm.New(r.store, r.checker, cfg)
 	require.NoError(r.t, err)
 	return m.Run(ctx)
 }
 
-func (r *rig) expect(cfg sm.Config, want sm.Result, spent time.Duration) sm.Outcome {
+func (r *rig) expect(cfg sm.Config, want sm.Outcome, spent time.Duration) sm.Result {
 	r.t.Helper()
-	outcome, err := r.try(r.t.Context(), cfg)
+	result, err := r.try(r.t.Context(), cfg)
 	require.NoError(r.t, err)
-	require.Equal(r.t, want, outcome.Result)
-	require.Equal(r.t, spent, outcome.Spent)
-	return outcome
+	require.Equal(r.t, want, result.Outcome)
+	require.Equal(r.t, spent, result.Spent)
+	return result
 }
 
 func (r *rig) interruptAfter(d time.Duration, cfg sm.Config) {

@@ -46,6 +46,9 @@ type Live struct {
 	Revision int `json:"revision"`
 	// Install is opaque, and tells one install of a revision from the next.
 	Install string `json:"install,omitempty"`
+	// UID is the manifest's, if it has one. A kubelet gives it to the pod, so a
+	// [Checker] can tell a retry from the remains of the attempt before it.
+	UID string `json:"uid,omitempty"`
 	// FallbackFor is the failed revision that this one stands in for, or 0.
 	FallbackFor int `json:"fallbackFor,omitempty"`
 	// Reason and Message say why that revision failed.
@@ -65,8 +68,8 @@ type Record struct {
 	// Install is the [Live.Install] of the latest attempt, and empty once that has
 	// fallen back. The fields below describe the same attempt.
 	Install string `json:"install,omitempty"`
-	// Verdict is [Promoted], [FellBack], [Refused], or empty while undecided.
-	Verdict  Result        `json:"verdict,omitempty"`
+	// Verdict is [OutcomePromoted], [OutcomeFellBack], [OutcomeRefused], or empty while undecided.
+	Verdict  Outcome       `json:"verdict,omitempty"`
 	Reason   string        `json:"reason,omitempty"`
 	Message  string        `json:"message,omitempty"`
 	Spent    time.Duration `json:"spent"`

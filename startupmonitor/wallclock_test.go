@@ -32,11 +32,11 @@ func (c *wallStepClock) Until(t time.Time) time.Duration { return t.Sub(c.Now())
 // This runs in real time, since synctest's clock has no monotonic reading.
 func TestWallClockStepDuringAWatch(t *testing.T) {
 	r, stepping := newRig(t), &wallStepClock{Clock: clock.New()}
-	r.checker = sm.CheckerFunc(func(context.Context, int) (sm.Status, error) {
+	r.checker = sm.CheckerFunc(func(context.Context, sm.Live) (sm.Status, error) {
 		return sm.Status{Revision: 2, Ready: stepping.seconds.Add(86400) == 3*86400}, nil
 	})
-	outcome, err := r.try(t.Context(), sm.Config{Clock: stepping, PollPeriod: time.Nanosecond, NoStabilityWindow: true})
+	result, err := r.try(t.Context(), sm.Config{Clock: stepping, PollPeriod: time.Nanosecond, NoStabilityWindow: true})
 	require.NoError(t, err)
-	require.Equal(t, sm.Promoted, outcome.Result)
+	require.Equal(t, sm.OutcomePromoted, result.Outcome)
 	require.InDelta(t, 3*86400, stepping.Now().Unix()-time.Now().Unix(), 60, "the clock did not step")
 }

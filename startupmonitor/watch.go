@@ -28,30 +28,30 @@ type watch struct {
 	stateErr error
 }
 
-func (w *watch) run(ctx context.Context) (Outcome, error) {
+func (w *watch) run(ctx context.Context) (Result, error) {
 	if err := w.findLive(ctx); err != nil {
-		return Outcome{}, fmt.Errorf("read the live manifest: %w", err)
+		return Result{}, fmt.Errorf("read the live manifest: %w", err)
 	}
 	if w.revision = cmp.Or(w.revision, w.live.FallbackFor, w.live.Revision); w.revision == 0 {
-		return Outcome{}, errors.New("no revision is installed")
+		return Result{}, errors.New("no revision is installed")
 	}
 	missing, fellBack := w.live == Live{}, w.live.FallbackFor == w.revision
 	if !missing && !fellBack && (w.live.Revision != w.revision || w.live.FallbackFor != 0) {
-		return w.outcome(Superseded, w.live.Revision), nil
+		return w.result(OutcomeSuperseded, w.live.Revision), nil
 	}
 	if err := w.load(ctx); err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 
 	switch {
 	case fellBack:
-		if w.Verdict != FellBack && w.Verdict != Refused { // not saved, or another monitor's work
+		if w.Verdict != OutcomeFellBack && w.Verdict != OutcomeRefused { // not saved, or another monitor's work
 			w.Attempts = max(w.Attempts, 1)
 			w.fail(w.live.Reason, w.live.Message)
 		}
 		return w.finishFallback(ctx)
-	case missing && w.Verdict == Promoted: // whoever removed it, the revision did not fail
-		return w.outcome(Superseded, 0), nil
+	case missing && w.Verdict == OutcomePromoted: // whoever removed it, the revision did not fail
+		return w.result(OutcomeSuperseded, 0), nil
 	case missing:
 		w.live.Revision, w.Attempts = w.revision, max(w.Attempts, 1)
 		w.fail(ReasonManifestMissing, "the live manifest is missing or torn")
@@ -63,7 +63,7 @@ func (w *watch) run(ctx context.Context) (Outcome, error) {
 		if err := w.poll(ctx); errors.Is(err, ErrSuperseded) {
 			return w.superseded(ctx)
 		} else if err != nil {
-			return Outcome{}, err
+			return Result{}, err
 		}
 	}
 	return w.act(ctx)
@@ -115,11 +115,13 @@ func (w *watch) check(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
+	began := w.cfg.Clock.Now()
 	limit, cutShort := w.cfg.CheckTimeout, false
-	if left := w.deadline() - w.cfg.Clock.Since(w.origin); !w.ready && left > 0 && left < limit {
+	if left := w.deadline() - began.Sub(w.origin); !w.ready && left > 0 && left < limit {
 		limit, cutShort = left, true
 	}
-	got, late := w.prober.check(ctx, w.revision, limit)
+	got, late := w.prober.check(ctx, w.live, limit)
+	took := w.cfg.Clock.Since(began)
 	if ctx.Err() != nil {
 		return // the answer says nothing about the revision
 	}
@@ -140,7 +142,7 @@ func (w *watch) check(ctx context.Context) {
 		}
 	}
 	if w.cfg.Hooks.OnCheck != nil {
-		w.cfg.Hooks.OnCheck(w.snapshot(), got.err)
+		w.cfg.Hooks.OnCheck(w.snapshot(), took, got.err)
 	}
 }
 

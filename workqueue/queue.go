@@ -16,9 +16,9 @@ var (
 	ErrRunning = errors.New("workqueue: already running")
 )
 
-// Interface is the part of a [Queue] that producers use, for mocking. client-go's
+// Producer is the part of a [Queue] that producers use. client-go's
 // rate-limiting queue has these methods too.
-type Interface[K comparable] interface {
+type Producer[K comparable] interface {
 	Add(key K)
 	AddAfter(key K, delay time.Duration)
 	AddRateLimited(key K)

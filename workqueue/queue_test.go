@@ -24,7 +24,7 @@ type (
 	options = workqueue.AddOptions
 )
 
-var _ workqueue.Interface[int] = (*queue)(nil)
+var _ workqueue.Producer[int] = (*queue)(nil)
 
 func newQueue(t *testing.T, cfg config) *queue {
 	t.Helper()

@@ -53,7 +53,7 @@ type Capabilities struct {
 	PublishReadOnly       bool
 	ListVolumes           bool
 	GetVolume             bool
-	PublishedNodes        bool // List needs it, and ListVolumes or, for one volume, GetVolume
+	PublishedNodes        bool // ListAttachments needs it, and ListVolumes or, for one volume, GetVolume
 	SingleNodeMultiWriter bool // the plugin tells ReadWriteOnce from ReadWriteOncePod
 }
 
@@ -64,9 +64,9 @@ type Driver struct {
 	can    Capabilities
 }
 
-// NewDriver asks the plugin for its capabilities, waiting until it is up or ctx
+// New asks the plugin for its capabilities, waiting until it is up or ctx
 // ends. The connection stays the caller's to close.
-func NewDriver(ctx context.Context, conn grpc.ClientConnInterface, cfg Config) (*Driver, error) {
+func New(ctx context.Context, conn grpc.ClientConnInterface, cfg Config) (*Driver, error) {
 	if conn == nil {
 		return nil, errors.New("csi: the connection is nil")
 	}
@@ -92,7 +92,7 @@ func NewDriver(ctx context.Context, conn grpc.ClientConnInterface, cfg Config) (
 	}}, nil
 }
 
-// Capabilities returns what the plugin told NewDriver.
+// Capabilities returns what the plugin told New.
 func (d *Driver) Capabilities() Capabilities { return d.can }
 
 // Attach calls ControllerPublishVolume, and returns the publish context.

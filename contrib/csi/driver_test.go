@@ -123,7 +123,7 @@ func TestCancelledPublishIsHeld(t *testing.T) {
 	_, err := attacher.Attach(ctx, exclusive("n1"))
 	require.ErrorIs(t, err, context.Canceled)
 	require.True(t, <-hadDeadline)
-	require.Equal(t, attach.Uncertain, attacher.Holders("v")[0].State)
+	require.Equal(t, attach.StateUncertain, attacher.Holders("v")[0].State)
 }
 
 func TestUnpublishNotFoundStaysHeld(t *testing.T) {
@@ -133,7 +133,7 @@ func TestUnpublishNotFoundStaysHeld(t *testing.T) {
 	_, err := attacher.Attach(t.Context(), exclusive("n1"))
 	require.NoError(t, err)
 	require.Equal(t, codes.NotFound, status.Code(attacher.Detach(t.Context(), exclusive("n1"))))
-	require.Equal(t, attach.Uncertain, attacher.Holders("v")[0].State)
+	require.Equal(t, attach.StateUncertain, attacher.Holders("v")[0].State)
 }
 
 func TestWhatIsNotSentIsFinal(t *testing.T) {
@@ -195,20 +195,20 @@ func TestQuotedSecretsAreNeverShown(t *testing.T) {
 func TestCodesThatGRPCMakesUpCannotBeFinal(t *testing.T) {
 	conn := new(plugin).serve(t)
 	for _, code := range []codes.Code{codes.Canceled, codes.DeadlineExceeded, codes.Unavailable, codes.Internal, codes.Unknown} {
-		_, err := csi.NewDriver(t.Context(), conn, csi.Config{FinalCodes: []codes.Code{code}})
+		_, err := csi.New(t.Context(), conn, csi.Config{FinalCodes: []codes.Code{code}})
 		require.ErrorContains(t, err, "Config.FinalCodes has "+code.String())
 	}
 }
 
 func TestNewDriverErrors(t *testing.T) {
 	conn := new(plugin).serve(t)
-	_, err := csi.NewDriver(t.Context(), conn, csi.Config{PageSize: -1, FinalCodes: []codes.Code{codes.DeadlineExceeded}})
+	_, err := csi.New(t.Context(), conn, csi.Config{PageSize: -1, FinalCodes: []codes.Code{codes.DeadlineExceeded}})
 	require.ErrorContains(t, err, "Config.PageSize")
 	require.ErrorContains(t, err, "Config.FinalCodes")
-	_, err = csi.NewDriver(t.Context(), nil, csi.Config{})
+	_, err = csi.New(t.Context(), nil, csi.Config{})
 	require.ErrorContains(t, err, "nil")
 	ended, cancel := context.WithTimeout(t.Context(), 0)
 	defer cancel()
-	_, err = csi.NewDriver(ended, conn, csi.Config{})
+	_, err = csi.New(ended, conn, csi.Config{})
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 }

@@ -19,7 +19,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	defer conn.Close()
-	driver, err := csi.NewDriver(ctx, conn, csi.Config{})
+	driver, err := csi.New(ctx, conn, csi.Config{})
 	if err != nil {
 		log.Fatal(err)
 	}

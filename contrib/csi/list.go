@@ -17,12 +17,12 @@ import (
 // own page token.
 const listAttempts = 3
 
-// List returns the nodes that one volume or, if that is empty, every volume is
+// ListAttachments returns the nodes that one volume or, if that is empty, every volume is
 // published to. For one volume it calls ControllerGetVolume if the plugin has
 // that; otherwise it reads every page of ListVolumes. A failed page fails the
 // whole listing. If the plugin cannot tell, the error matches
 // [errors.ErrUnsupported].
-func (d *Driver) List(ctx context.Context, volume string) (attach.Listing, error) {
+func (d *Driver) ListAttachments(ctx context.Context, volume string) (attach.Listing, error) {
 	switch {
 	case !d.can.PublishedNodes:
 		return nil, fmt.Errorf("csi: the plugin lacks LIST_VOLUMES_PUBLISHED_NODES: %w", errors.ErrUnsupported)

@@ -47,10 +47,10 @@ func TestListMergesPages(t *testing.T) {
 		return pages[req.GetStartingToken()], nil
 	}}
 	driver, _ := p.connect(t, csi.Config{PageSize: 2, KnownNode: func(id string) bool { return id != "phantom" }})
-	all, err := driver.List(t.Context(), "")
+	all, err := driver.ListAttachments(t.Context(), "")
 	require.NoError(t, err)
 	require.Equal(t, attach.Listing{"a": {"n1", "n2"}, "b": nil, "c": {"n3"}}, all)
-	one, err := driver.List(t.Context(), "c")
+	one, err := driver.ListAttachments(t.Context(), "c")
 	require.NoError(t, err)
 	require.Equal(t, attach.Listing{"c": {"n3"}}, one)
 }
@@ -62,10 +62,10 @@ func TestBrokenListingAppliesNothing(t *testing.T) {
 		"repeated a page token": func() (*spec.ListVolumesResponse, error) { return page("2", nil), nil },
 	} {
 		_, attacher := paged(second).connect(t, csi.Config{})
-		require.NoError(t, attacher.Restore(attach.Attachment{Volume: "v", Node: "n1", State: attach.Attached}))
+		require.NoError(t, attacher.Restore(attach.Attachment{Volume: "v", Node: "n1", State: attach.StateAttached}))
 		_, err := attacher.Verify(t.Context(), "")
 		require.ErrorContains(t, err, want)
-		require.Equal(t, attach.Attached, attacher.Holders("v")[0].State)
+		require.Equal(t, attach.StateAttached, attacher.Holders("v")[0].State)
 	}
 }
 
@@ -77,10 +77,10 @@ func TestRejectedTokenRestartsTheListing(t *testing.T) {
 		}
 		return page("", nil), nil
 	}).connect(t, csi.Config{})
-	require.NoError(t, attacher.Restore(attach.Attachment{Volume: "v", Node: "n1", State: attach.Attached}))
+	require.NoError(t, attacher.Restore(attach.Attachment{Volume: "v", Node: "n1", State: attach.StateAttached}))
 	mismatches, err := attacher.Verify(t.Context(), "")
 	require.NoError(t, err)
-	require.Equal(t, []attach.Mismatch{{Volume: "v", Node: "n1", Kind: attach.Missing}}, mismatches)
+	require.Equal(t, []attach.Mismatch{{Volume: "v", Node: "n1", Kind: attach.MismatchMissing}}, mismatches)
 }
 
 func TestOneVolumeIsOneCall(t *testing.T) {
@@ -89,11 +89,11 @@ func TestOneVolumeIsOneCall(t *testing.T) {
 	}}
 	driver, _ := p.connect(t, csi.Config{})
 	for volume, want := range map[string]attach.Listing{"v": {"v": {"n1"}}, "gone": {}} {
-		got, err := driver.List(t.Context(), volume)
+		got, err := driver.ListAttachments(t.Context(), volume)
 		require.NoError(t, err)
 		require.Equal(t, want, got)
 	}
-	_, err := driver.List(t.Context(), "bad")
+	_, err := driver.ListAttachments(t.Context(), "bad")
 	require.Equal(t, codes.Internal, status.Code(err))
 }
 

@@ -87,7 +87,7 @@ func (p *plugin) serve(t *testing.T) *grpc.ClientConn {
 
 func (p *plugin) connect(t *testing.T, cfg csi.Config) (*csi.Driver, *attach.Attacher[csi.Data]) {
 	t.Helper()
-	driver, err := csi.NewDriver(t.Context(), p.serve(t), cfg)
+	driver, err := csi.New(t.Context(), p.serve(t), cfg)
 	require.NoError(t, err)
 	executor, err := opexec.New(opexec.Config{InitialBackoff: 1, MaxBackoff: 1})
 	require.NoError(t, err)

@@ -19,6 +19,10 @@ import (
 
 const maxPodListSize = 128 << 20
 
+// ConfigHashAnnotation is where a kubelet puts the UID of a static pod's manifest,
+// on the pod and on its mirror. An agent that makes its own UIDs should too.
+const ConfigHashAnnotation = "kubernetes.io/config.hash"
+
 // PodsCheckerConfig tunes [NewPodsChecker]. Its zero value works.
 type PodsCheckerConfig struct {
 	// Namespace is the pod's. Default: "default".
@@ -32,20 +36,27 @@ type PodsCheckerConfig struct {
 	Transport http.RoundTripper
 }
 
-// NewPodsChecker returns a checker that finds a static pod in the v1.PodList at
-// podsURL, such as http://127.0.0.1:10255/pods. The name is the manifest's; the
-// pod may be listed with the node's name after it, as a kubelet does.
+// PodsChecker is a [startupmonitor.Checker] that finds a static pod in a v1.PodList.
 //
 // The pod's label names the revision, and its Ready condition is the readiness.
 // Progress is the sandbox coming up, and each container starting, becoming ready
 // or, for an init container, finishing, for the first time. A restart begins the
 // stability window again. A pod that has ended, or has an invalid image name, is
-// hopeless. The answer's Instance is the pod's UID and then, each after a space,
-// its containers' restart counts.
+// hopeless. One whose [ConfigHashAnnotation] is not the watched UID is left from an
+// earlier install, and does not count.
 //
 // Allow for the old pod's grace period in the timeout. A kubelet starts the new
 // pod only after the old one has ended, and looks for that every 10 to 15 s.
-func NewPodsChecker(podsURL, name string, cfg PodsCheckerConfig) (startupmonitor.Checker, error) {
+type PodsChecker struct {
+	url  *url.URL
+	name string
+	cfg  PodsCheckerConfig
+}
+
+// NewPodsChecker returns a checker of the list at podsURL, such as
+// http://127.0.0.1:10255/pods. The name is the manifest's; the pod may be listed
+// with the node's name after it, as a kubelet does.
+func NewPodsChecker(podsURL, name string, cfg PodsCheckerConfig) (*PodsChecker, error) {
 	u, err := url.Parse(podsURL)
 	switch {
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "":
@@ -59,16 +70,11 @@ func NewPodsChecker(podsURL, name string, cfg PodsCheckerConfig) (startupmonitor
 	if cfg.Transport == nil {
 		cfg.Transport = &http.Transport{DisableKeepAlives: true}
 	}
-	return &podsChecker{url: u, name: name, cfg: cfg}, nil
+	return &PodsChecker{url: u, name: name, cfg: cfg}, nil
 }
 
-type podsChecker struct {
-	url  *url.URL
-	name string
-	cfg  PodsCheckerConfig
-}
-
-func (c *podsChecker) Check(ctx context.Context, revision int) (startupmonitor.Status, error) {
+// Check implements [startupmonitor.Checker].
+func (c *PodsChecker) Check(ctx context.Context, watched startupmonitor.Live) (startupmonitor.Status, error) {
 	pods, err := c.list(ctx)
 	if err != nil {
 		return startupmonitor.Status{}, fmt.Errorf("kube: list pods: %w", err)
@@ -80,28 +86,35 @@ func (c *podsChecker) Check(ctx context.Context, revision int) (startupmonitor.S
 			continue
 		}
 		label := pod.Labels[staticpod.RevisionLabel]
-		if label != strconv.Itoa(revision) || pod.Annotations[staticpod.FallbackForAnnotation] != "" {
+		if label != strconv.Itoa(watched.Revision) || pod.Annotations[staticpod.FallbackForAnnotation] != "" {
 			if status.Revision == 0 {
 				status.Reason = startupmonitor.ReasonWrongRevision
 				status.Message = fmt.Sprintf("pod %s/%s is still at revision %q", c.cfg.Namespace, pod.Name, label)
 			}
 			continue
 		}
-		// A retry may be listed beside the remains of the attempt before it.
+		if uid := pod.Annotations[ConfigHashAnnotation]; uid != "" && watched.UID != "" && uid != watched.UID {
+			if status.Revision == 0 {
+				status.Reason = startupmonitor.ReasonNotReady
+				status.Message = fmt.Sprintf("pod %s/%s is still that of an earlier install", c.cfg.Namespace, pod.Name)
+			}
+			continue
+		}
+		// Without that annotation, a retry may be listed beside the attempt before it.
 		if status.Revision == 0 || status.Hopeless {
 			status = startupStatus(pod, c.cfg.MaxRestarts)
-			status.Revision = revision
+			status.Revision = watched.Revision
 		}
 	}
 	return status, nil
 }
 
-func (c *podsChecker) matches(pod *v1.Pod) bool {
+func (c *PodsChecker) matches(pod *v1.Pod) bool {
 	return cmp.Or(pod.Namespace, v1.NamespaceDefault) == c.cfg.Namespace && pod.DeletionTimestamp == nil &&
 		(pod.Name == c.name || pod.Name == c.name+"-"+pod.Spec.NodeName)
 }
 
-func (c *podsChecker) list(ctx context.Context) ([]v1.Pod, error) {
+func (c *PodsChecker) list(ctx context.Context) ([]v1.Pod, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url.String(), nil)
 	if err != nil {
 		return nil, err

@@ -21,7 +21,7 @@ func checkPods(t *testing.T, code int, body string) (startupmonitor.Status, erro
 	defer server.Close()
 	checker, err := kube.NewPodsChecker(server.URL, "web", kube.PodsCheckerConfig{MaxRestarts: 5})
 	require.NoError(t, err)
-	return checker.Check(t.Context(), 2)
+	return checker.Check(t.Context(), startupmonitor.Live{Revision: 2, UID: "new"})
 }
 
 func TestPodsChecker(t *testing.T) {
@@ -46,8 +46,12 @@ func TestPodsChecker(t *testing.T) {
 		"old revision":    {[]string{pod(`"name":"web","labels":{"revision":"1"}`, ready)}, status{Reason: "WrongRevision"}},
 		"old beside new":  {[]string{pod(ours, ""), pod(`"name":"web"`, ready)}, status{Revision: 2, Reason: "NotReady"}},
 		"beside remains":  {[]string{pod(ours, `"phase":"Failed"`), pod(ours, ready)}, isReady},
-		"rejected":        {[]string{pod(ours, `"phase":"Failed","reason":"OutOfcpu"`)}, status{Revision: 2, Hopeless: true, Reason: "OutOfcpu"}},
-		"crash loop":      {[]string{pod(ours, fmt.Sprintf(crash, 4))}, status{Revision: 2, Reason: "CrashLoopBackOff", Progress: []string{"container a started"}}},
+		"this install":    {[]string{pod(ours+`,"annotations":{"kubernetes.io/config.hash":"new"}`, ready)}, isReady},
+		"the install before": {
+			[]string{pod(ours+`,"annotations":{"kubernetes.io/config.hash":"old"}`, ready)}, status{Reason: "NotReady"},
+		},
+		"rejected":   {[]string{pod(ours, `"phase":"Failed","reason":"OutOfcpu"`)}, status{Revision: 2, Hopeless: true, Reason: "OutOfcpu"}},
+		"crash loop": {[]string{pod(ours, fmt.Sprintf(crash, 4))}, status{Revision: 2, Reason: "CrashLoopBackOff", Progress: []string{"container a started"}}},
 		"restart limit": {
 			[]string{pod(ours, fmt.Sprintf(crash, 5))},
 			status{Revision: 2, Hopeless: true, Reason: "CrashLoopBackOff", Progress: []string{"container a started"}},

@@ -58,7 +58,7 @@ func (m *Metrics) PLEG() pleg.Hooks {
 				failedInspects.Inc()
 			}
 		},
-		OnEvent:    func(t pleg.EventType) { events.WithLabelValues(string(t)).Inc() },
+		OnEvent:    func(e pleg.Event) { events.WithLabelValues(string(e.Type)).Inc() },
 		OnOverflow: func(into pleg.EventType) { overflows.WithLabelValues(string(into)).Inc() },
 		OnStream:   func(up bool) { setBool(stream, up) },
 	}

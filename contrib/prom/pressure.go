@@ -37,7 +37,7 @@ func (m *Metrics) Eviction() eviction.Hooks {
 		OnEviction: func(e eviction.Eviction, _ time.Duration, err error) {
 			evictions.WithLabelValues(string(e.Signal), result(err)).Inc()
 		},
-		OnReject: func(_ eviction.Pod, reason string) { m.reject(reason) },
+		OnAdmit: m.onAdmit,
 	}
 }
 
@@ -48,16 +48,16 @@ func (m *Metrics) Eviction() eviction.Hooks {
 func (m *Metrics) Capacity() capacity.Hooks {
 	preemptions := m.counter("preemptions_total", "Pods stopped to make room for a critical one.", "result")
 	return capacity.Hooks{
-		OnAdmit: func(_ eviction.Pod, rejection *eviction.RejectionError) {
-			if rejection != nil {
-				m.reject(rejection.Reason)
-			}
-		},
-		OnPreempt: func(_ eviction.Pod, err error) { preemptions.WithLabelValues(result(err)).Inc() },
+		OnAdmit:    m.onAdmit,
+		OnEviction: func(_ eviction.Eviction, _ time.Duration, err error) { preemptions.WithLabelValues(result(err)).Inc() },
 	}
 }
 
-func (m *Metrics) reject(reason string) {
+func (m *Metrics) onAdmit(_ eviction.Pod, rejection *eviction.RejectionError) {
+	if rejection == nil {
+		return
+	}
+	reason := rejection.Reason
 	// An extended resource has a slash in its name, which the pod's author chose.
 	if strings.HasPrefix(reason, "OutOf") && strings.Contains(reason, "/") {
 		reason = "OutOfExtendedResources"

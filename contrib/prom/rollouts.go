@@ -45,11 +45,11 @@ func (m *Metrics) StartupMonitor(target string) startupmonitor.Hooks {
 	}
 	return startupmonitor.Hooks{
 		OnStart: show,
-		OnCheck: func(now startupmonitor.Snapshot, err error) {
+		OnCheck: func(now startupmonitor.Snapshot, _ time.Duration, err error) {
 			show(now)
 			checks.WithLabelValues(target, result(err)).Inc()
 		},
 		OnStateError: func(error) { stateErrors.Inc() },
-		OnOutcome:    func(o startupmonitor.Outcome) { outcomes.WithLabelValues(target, string(o.Result)).Inc() },
+		OnFinish:     func(o startupmonitor.Result) { outcomes.WithLabelValues(target, string(o.Outcome)).Inc() },
 	}
 }

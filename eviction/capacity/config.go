@@ -15,6 +15,10 @@ import (
 
 // Config configures a [Ledger]. Its zero value checks fit and never preempts.
 type Config struct {
+	// Before are the admitters that only look, such as an [eviction.Manager]. Admit
+	// asks them first, in order, unless the pod holds a reservation: pressure that
+	// comes later is a matter for eviction.
+	Before []eviction.Admitter
 	// Criticality says which pods may preempt and cannot be preempted. Give the
 	// same one to the eviction Manager.
 	Criticality eviction.Criticality
@@ -44,12 +48,12 @@ type Preempter interface {
 
 // Hooks report what a Ledger does. Each may be nil.
 type Hooks struct {
-	// OnAdmit gets each answer of Admit, with a nil rejection for a pod that may
-	// start. A Reason can hold a resource name that the pod's author chose, so label
-	// a metric only with those that you know.
+	// OnAdmit gets each answer of Admit but a refusal by Before, with a nil rejection
+	// for a pod that may start. A Reason can hold a resource name that the pod's author
+	// chose, so label a metric only with those that you know.
 	OnAdmit func(pod eviction.Pod, rejection *eviction.RejectionError)
-	// OnPreempt gets each victim, with what the Preempter returned.
-	OnPreempt func(victim eviction.Pod, err error)
+	// OnEviction follows each call of the Preempter.
+	OnEviction func(e eviction.Eviction, took time.Duration, err error)
 }
 
 // PanicError is a panic or a runtime.Goexit in a Preempter. Its field Value is what
@@ -58,6 +62,9 @@ type PanicError = guard.PanicError
 
 func (cfg *Config) setDefaults() error {
 	c := conf.For("capacity: Config")
+	if cfg.Before = slices.Clone(cfg.Before); slices.Contains(cfg.Before, nil) {
+		c.Fail("Before", "has a nil Admitter")
+	}
 	c.Duration("EvictTimeout", &cfg.EvictTimeout, 30*time.Second)
 	c.Duration("MaxGracePeriod", &cfg.MaxGracePeriod, 30*time.Second)
 	cfg.Criticality.LegacyNamespaces = slices.Clone(cfg.Criticality.LegacyNamespaces)

@@ -2,10 +2,10 @@
 // critical ones.
 //
 // A [Ledger] holds what the node has and what each pod has reserved. It is an
-// [eviction.Admitter]. Ask it after the admitters that only look, such as an
-// [eviction.Manager], so that a pod which they refuse reserves nothing and
-// preempts nobody. Call [Ledger.Release] once a pod has stopped for good, and
-// after a restart [Ledger.Adopt] the running pods before admitting any other.
+// [eviction.Admitter]. Put an [eviction.Manager] in [Config.Before], so that a pod
+// which it refuses reserves nothing and preempts nobody. Call [Ledger.Release]
+// once a pod has stopped for good, and after a restart [Ledger.Adopt] the running
+// pods before admitting any other.
 //
 // # Fit
 //
@@ -16,7 +16,7 @@
 // stops a pod. Usage plays no part.
 //
 // Pods are told apart by ID alone. Admit a static pod or its mirror, not both.
-// With lifecycle workers, admit in the pod's first Sync and release in Terminated.
+// With lifecycle workers, admit in Sync, once or each time, and release in Terminated.
 // Admitted any earlier, a pod could be preempted before it has a worker, or be
 // released by an earlier life of its ID.
 //

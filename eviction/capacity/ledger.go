@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ const (
 // Reserver is the part of a [Ledger] that a pod's worker uses.
 type Reserver interface {
 	eviction.Admitter
+	Adopt(pod eviction.Pod) error
 	Release(id string)
 }
 
@@ -67,12 +69,19 @@ func (l *Ledger) SetAllocatable(allocatable eviction.Resources) error {
 // Admit reserves pod's requests and returns nil, or reserves nothing and returns an
 // error that holds an [*eviction.RejectionError]. It blocks only for a critical pod
 // that does not fit. If a preemption fails or ctx ends, the error wraps that cause
-// too, and the pod may be retried.
+// too, and the pod may be retried. An error from [Config.Before] is passed on as it is.
 //
 // Admitting an ID again resizes its reservation. Only requests that grow are
 // checked, and a refusal leaves the old reservation in place. The victim of a
 // preemption is refused until it has been released.
 func (l *Ledger) Admit(ctx context.Context, pod eviction.Pod) error {
+	if !l.holds(pod.ID) {
+		for _, admitter := range l.cfg.Before {
+			if err := admitter.Admit(ctx, pod); err != nil {
+				return err
+			}
+		}
+	}
 	rejection, cause := l.admit(ctx, pod)
 	if rejection != nil && (pod.Source == eviction.SourceStatic || cause != nil) {
 		rejection.Retry = true
@@ -87,6 +96,13 @@ func (l *Ledger) Admit(ctx context.Context, pod eviction.Pod) error {
 		return rejection
 	}
 	return fmt.Errorf("capacity: %w: %w", cause, rejection)
+}
+
+func (l *Ledger) holds(id string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, held := l.book.pods.Get(id)
+	return held
 }
 
 func (l *Ledger) admit(ctx context.Context, pod eviction.Pod) (rejection *eviction.RejectionError, cause error) {
@@ -160,6 +176,19 @@ func (l *Ledger) Release(id string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.book.release(id)
+}
+
+// Pods returns the pods that hold a reservation, by ID, as an [eviction.Evictor]
+// has to list them.
+func (l *Ledger) Pods() []eviction.Pod {
+	l.mu.Lock()
+	pods := make([]eviction.Pod, 0, l.book.pods.Len())
+	for _, held := range l.book.pods.All() {
+		pods = append(pods, held.pod)
+	}
+	l.mu.Unlock()
+	slices.SortFunc(pods, func(a, b eviction.Pod) int { return cmp.Compare(a.ID, b.ID) })
+	return pods
 }
 
 func checkPod(pod eviction.Pod) error {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/eviction/capacity"
+	"github.com/podrig/podrig/eviction/evictiontest"
 )
 
 type amounts = eviction.Resources
@@ -181,4 +182,28 @@ func BenchmarkAdmitRelease(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestBeforeIsAskedUntilThePodHoldsAReservation(t *testing.T) {
+	host := new(evictiontest.Node)
+	host.SetCapacity(eviction.NodeFSAvailable, 100)
+	pressure, err := eviction.New(host, host, eviction.Config{DryRun: true})
+	require.NoError(t, err)
+	l := node(t, 10, capacity.Config{Before: []eviction.Admitter{pressure}})
+	assert.Equal(t, eviction.ReasonConditionsUnknown, rejection(t, l.Admit(t.Context(), pod("b", 1))).Reason)
+	assert.Empty(t, l.Pods())
+
+	_, err = pressure.Step(t.Context())
+	require.NoError(t, err)
+	require.NoError(t, l.Admit(t.Context(), pod("b", 1)))
+	host.SetAvailable(eviction.NodeFSAvailable, 0)
+	_, err = pressure.Step(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, eviction.ReasonEvicted, rejection(t, l.Admit(t.Context(), pod("c", 1))).Reason)
+	require.NoError(t, l.Admit(t.Context(), pod("b", 2)))
+	require.NoError(t, l.Admit(t.Context(), static("a", 1)))
+	assert.Equal(t, []eviction.Pod{static("a", 1), pod("b", 2)}, l.Pods())
+
+	_, err = capacity.New(nil, capacity.Config{Before: []eviction.Admitter{nil}})
+	require.ErrorContains(t, err, "Config.Before")
 }

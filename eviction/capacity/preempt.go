@@ -74,8 +74,9 @@ func (l *Ledger) stop(ctx context.Context, victim *reservation, order eviction.E
 		defer cancel()
 	}
 	l.cfg.Logger.Info("capacity: preempting a pod", "pod", order.Pod.String(), "why", order.Message)
+	began := l.cfg.Clock.Now()
 	err := guard.Call(func() error { return l.cfg.Preempter.Evict(callCtx, order) })
-	callerGone := ctx.Err() != nil
+	took, callerGone := l.cfg.Clock.Since(began), ctx.Err() != nil
 	l.mu.Lock()
 	switch held, _ := l.book.pods.Get(order.Pod.ID); {
 	case held != victim: // the ID was released in the meantime, and maybe admitted anew
@@ -85,9 +86,9 @@ func (l *Ledger) stop(ctx context.Context, victim *reservation, order eviction.E
 		victim.failures++
 	}
 	l.mu.Unlock()
-	if l.cfg.Hooks.OnPreempt != nil {
+	if l.cfg.Hooks.OnEviction != nil {
 		// No caller could recover a panic in this goroutine.
-		if hookErr := guard.Call(func() error { l.cfg.Hooks.OnPreempt(order.Pod, err); return nil }); hookErr != nil {
+		if hookErr := guard.Call(func() error { l.cfg.Hooks.OnEviction(order, took, err); return nil }); hookErr != nil {
 			l.cfg.Logger.Error("capacity: a hook failed", "error", hookErr)
 		}
 	}

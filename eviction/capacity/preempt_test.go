@@ -51,7 +51,7 @@ func TestPreemptionOrder(t *testing.T) {
 		l := node(t, 100, capacity.Config{
 			MaxGracePeriod: max(limit, 0), NoMaxGracePeriod: limit < 0,
 			Preempter: evictFunc(func(_ context.Context, e eviction.Eviction) error { got = e; return nil }),
-			Hooks:     capacity.Hooks{OnPreempt: func(p eviction.Pod, _ error) { reported = p.ID; panic("survived") }},
+			Hooks:     capacity.Hooks{OnEviction: func(e eviction.Eviction, _ time.Duration, _ error) { reported = e.Pod.ID; panic("survived") }},
 		}, victim)
 		require.NoError(t, l.Admit(t.Context(), static("etcd", 60)))
 		assert.Equal(t, eviction.Eviction{Pod: victim, GracePeriod: grace, Reason: "Preempting",

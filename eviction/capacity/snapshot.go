@@ -12,8 +12,8 @@ import (
 type Snapshot struct {
 	Allocatable eviction.Resources `json:"allocatable"`
 	// Reserved is the sum over Reservations, with their number under [Pods].
-	Reserved     eviction.Resources `json:"reserved"`
-	Reservations []Reservation      `json:"reservations,omitempty"` // by ID
+	Reserved     eviction.Resources    `json:"reserved"`
+	Reservations []ReservationSnapshot `json:"reservations,omitempty"` // by ID
 	// PreemptingFor is the ID of the pod for which room is being made, if any.
 	PreemptingFor string `json:"preemptingFor,omitempty"`
 	// Waiting counts the other critical pods that wait for that to end.
@@ -22,8 +22,8 @@ type Snapshot struct {
 	Records int `json:"records"`
 }
 
-// Reservation is what one pod holds.
-type Reservation struct {
+// ReservationSnapshot is what one pod holds.
+type ReservationSnapshot struct {
 	ID        string             `json:"id"`
 	Pod       string             `json:"pod"` // namespace/name
 	Requests  eviction.Resources `json:"requests,omitempty"`
@@ -45,7 +45,7 @@ func (l *Ledger) Snapshot() Snapshot {
 		s.Reserved[r] = sum.capped()
 	}
 	for id, held := range l.book.pods.All() {
-		s.Reservations = append(s.Reservations, Reservation{
+		s.Reservations = append(s.Reservations, ReservationSnapshot{
 			ID:        id,
 			Pod:       held.pod.String(),
 			Requests:  maps.Clone(held.pod.Requests),
@@ -53,7 +53,7 @@ func (l *Ledger) Snapshot() Snapshot {
 			Preempted: held.preempted,
 		})
 	}
-	slices.SortFunc(s.Reservations, func(a, b Reservation) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(s.Reservations, func(a, b ReservationSnapshot) int { return cmp.Compare(a.ID, b.ID) })
 	if l.book.claimant != nil {
 		s.PreemptingFor = l.book.claimant.ID
 	}

@@ -11,35 +11,46 @@ type Op string
 
 // The calls that take no resource.
 const (
-	ListPods Op = "list pods" // Pods
-	Stop     Op = "stop"      // Evict and Restart
+	OpListPods Op = "list pods" // Pods
+	OpStop     Op = "stop"      // Evict and Restart
 )
 
-// Observe is a call of [Node.Observe] for resource.
-func Observe(resource eviction.Resource) Op { return "observe " + Op(resource) }
+// OpObserve is a call of [Node.Observe] for resource.
+func OpObserve(resource eviction.Resource) Op { return "observe " + Op(resource) }
 
-// Measure is a call of [Node.Usage] for resource.
-func Measure(resource eviction.Resource) Op { return "measure " + Op(resource) }
+// OpMeasure is a call of [Node.Usage] for resource.
+func OpMeasure(resource eviction.Resource) Op { return "measure " + Op(resource) }
 
 type fault struct {
 	err     error // nil: hang
 	cleared chan struct{}
 }
 
-// Fail makes calls of op return err. A nil err is the same as Heal.
+// Fail makes calls of op return err, those that hang too. Nil makes them work again.
 func (n *Node) Fail(op Op, err error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	if err == nil {
-		n.Heal(op)
-		return
+		n.setFault(op, nil)
+	} else {
+		n.setFault(op, &fault{err: err, cleared: make(chan struct{})})
 	}
-	n.setFault(op, &fault{err: err, cleared: make(chan struct{})})
 }
 
-// Hang makes calls of op wait until their context ends, or until Heal or Fail.
-func (n *Node) Hang(op Op) { n.setFault(op, &fault{cleared: make(chan struct{})}) }
-
-// Heal makes calls of op work again, those that hang too.
-func (n *Node) Heal(op Op) { n.setFault(op, nil) }
+// Hang makes calls of op block until release or Fail is called, or their context ends.
+func (n *Node) Hang(op Op) (release func()) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	hang := &fault{cleared: make(chan struct{})}
+	n.setFault(op, hang)
+	return func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if n.faults[op] == hang {
+			n.setFault(op, nil)
+		}
+	}
+}
 
 // Calls returns how many calls of op have begun.
 func (n *Node) Calls(op Op) int {
@@ -49,8 +60,6 @@ func (n *Node) Calls(op Op) int {
 }
 
 func (n *Node) setFault(op Op, f *fault) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
 	if old := n.faults[op]; old != nil {
 		close(old.cleared)
 	}

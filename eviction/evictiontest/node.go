@@ -113,7 +113,7 @@ func (n *Node) Running() []string {
 
 // Observe reads the signals of resource that have been set.
 func (n *Node) Observe(ctx context.Context, resource eviction.Resource) (eviction.Observation, error) {
-	if err := n.enter(ctx, Observe(resource)); err != nil {
+	if err := n.enter(ctx, OpObserve(resource)); err != nil {
 		return eviction.Observation{}, err
 	}
 	n.mu.Lock()
@@ -129,7 +129,7 @@ func (n *Node) Observe(ctx context.Context, resource eviction.Resource) (evictio
 
 // Pods lists the pods by ID.
 func (n *Node) Pods(ctx context.Context) ([]eviction.Pod, error) {
-	if err := n.enter(ctx, ListPods); err != nil {
+	if err := n.enter(ctx, OpListPods); err != nil {
 		return nil, err
 	}
 	n.mu.Lock()
@@ -144,7 +144,7 @@ func (n *Node) Pods(ctx context.Context) ([]eviction.Pod, error) {
 
 // Usage returns what was set for those of pods that are still there.
 func (n *Node) Usage(ctx context.Context, resource eviction.Resource, pods []eviction.Pod) (map[string]eviction.Usage, error) {
-	if err := n.enter(ctx, Measure(resource)); err != nil {
+	if err := n.enter(ctx, OpMeasure(resource)); err != nil {
 		return nil, err
 	}
 	n.mu.Lock()
@@ -188,9 +188,9 @@ func (n *Node) holds(signal eviction.Signal) (layers, local bool) {
 	onNode := signal == eviction.NodeFSAvailable || signal == eviction.NodeFSInodesFree
 	onImage := signal == eviction.ImageFSAvailable || signal == eviction.ImageFSInodesFree
 	switch n.Layout {
-	case eviction.SeparateImageFS:
+	case eviction.LayoutSeparate:
 		return !onNode, onNode
-	case eviction.SplitImageFS:
+	case eviction.LayoutSplit:
 		return !onImage, !onImage
 	}
 	return true, true

@@ -27,7 +27,7 @@ func Example() {
 func TestPodsTakeRoomWhereTheLayoutSays(t *testing.T) {
 	signals := []eviction.Signal{eviction.NodeFSAvailable, eviction.ImageFSAvailable, eviction.ContainerFSInodesFree}
 	for layout, want := range map[eviction.Layout][]int64{
-		eviction.SingleFS: {97, 97, 70}, eviction.SeparateImageFS: {98, 99, 90}, eviction.SplitImageFS: {97, 100, 70},
+		eviction.LayoutSingle: {97, 97, 70}, eviction.LayoutSeparate: {98, 99, 90}, eviction.LayoutSplit: {97, 100, 70},
 	} {
 		node := &evictiontest.Node{Layout: layout}
 		node.SetPod(eviction.Pod{ID: "a"}, eviction.Usage{Layers: eviction.DiskUsage{Bytes: 1, Inodes: 10}, Local: eviction.DiskUsage{Bytes: 2, Inodes: 20}})
@@ -56,10 +56,25 @@ func TestAStubbornPodThatExitsEndsItsEviction(t *testing.T) {
 func TestAHungCallTakesTheNextFault(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		node := new(evictiontest.Node)
-		node.Hang(evictiontest.ListPods)
-		time.AfterFunc(time.Second, func() { node.Fail(evictiontest.ListPods, assert.AnError) })
+		node.Hang(evictiontest.OpListPods)
+		time.AfterFunc(time.Second, func() { node.Fail(evictiontest.OpListPods, assert.AnError) })
 		_, err := node.Pods(t.Context())
 		assert.ErrorIs(t, err, assert.AnError)
-		assert.Equal(t, 1, node.Calls(evictiontest.ListPods))
+		assert.Equal(t, 1, node.Calls(evictiontest.OpListPods))
+	})
+}
+
+func TestReleaseEndsOnlyItsOwnHang(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node := new(evictiontest.Node)
+		release := node.Hang(evictiontest.OpListPods)
+		time.AfterFunc(time.Second, release)
+		_, err := node.Pods(t.Context())
+		require.NoError(t, err)
+
+		node.Fail(evictiontest.OpListPods, assert.AnError)
+		release()
+		_, err = node.Pods(t.Context())
+		assert.ErrorIs(t, err, assert.AnError)
 	})
 }

@@ -42,7 +42,7 @@ func (n *Node) stop(ctx context.Context, e eviction.Eviction, log *[]eviction.Ev
 	n.mu.Lock()
 	*log = append(*log, e)
 	n.mu.Unlock()
-	if err := n.enter(ctx, Stop); err != nil {
+	if err := n.enter(ctx, OpStop); err != nil {
 		return err
 	}
 

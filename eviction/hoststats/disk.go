@@ -43,7 +43,7 @@ func (o *Observer) gaveUp(ctx context.Context) error {
 }
 
 func (o *Observer) readDisks() (eviction.Observation, error) {
-	obs := eviction.Observation{Signals: map[eviction.Signal]eviction.Reading{}, Layout: eviction.SingleFS}
+	obs := eviction.Observation{Signals: map[eviction.Signal]eviction.Reading{}, Layout: eviction.LayoutSingle}
 	node, err := o.statFS(o.cfg.NodeFS)
 	image := node
 	if o.cfg.ImageFS != o.cfg.NodeFS {
@@ -55,9 +55,9 @@ func (o *Observer) readDisks() (eviction.Observation, error) {
 	switch {
 	case o.cfg.ImageFS == o.cfg.NodeFS || err == nil && image.device == node.device:
 	case o.cfg.LayersOnNodeFS:
-		obs.Layout, layers = eviction.SplitImageFS, node
+		obs.Layout, layers = eviction.LayoutSplit, node
 	default:
-		obs.Layout = eviction.SeparateImageFS
+		obs.Layout = eviction.LayoutSeparate
 	}
 	for signal, reading := range map[eviction.Signal]eviction.Reading{
 		eviction.NodeFSAvailable: node.bytes, eviction.NodeFSInodesFree: node.inodes,

@@ -24,11 +24,11 @@ func TestFilesystems(t *testing.T) {
 		layout        eviction.Layout
 		image, layers filesystem
 	}{
-		"default":         {Config{}, eviction.SingleFS, root, root},
-		"same device":     {Config{ImageFS: "/same", LayersOnNodeFS: true}, eviction.SingleFS, root, root},
-		"separate":        {Config{ImageFS: "/images"}, eviction.SeparateImageFS, full, full},
-		"split":           {Config{ImageFS: "/images", LayersOnNodeFS: true}, eviction.SplitImageFS, full, root},
-		"imagefs missing": {Config{ImageFS: "/gone"}, eviction.SeparateImageFS, filesystem{}, filesystem{}},
+		"default":         {Config{}, eviction.LayoutSingle, root, root},
+		"same device":     {Config{ImageFS: "/same", LayersOnNodeFS: true}, eviction.LayoutSingle, root, root},
+		"separate":        {Config{ImageFS: "/images"}, eviction.LayoutSeparate, full, full},
+		"split":           {Config{ImageFS: "/images", LayersOnNodeFS: true}, eviction.LayoutSplit, full, root},
+		"imagefs missing": {Config{ImageFS: "/gone"}, eviction.LayoutSeparate, filesystem{}, filesystem{}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.cfg.FS = fstest.MapFS{}

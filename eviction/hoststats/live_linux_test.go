@@ -48,14 +48,14 @@ func TestLiveFilesystems(t *testing.T) {
 	}
 	obs, err := observe(t.TempDir())
 	require.NoError(t, err)
-	assert.Equal(t, eviction.SingleFS, obs.Layout)
+	assert.Equal(t, eviction.LayoutSingle, obs.Layout)
 	got := obs.Signals[eviction.NodeFSAvailable]
 	assert.Positive(t, got.Available)
 	assert.LessOrEqual(t, got.Available, got.Capacity)
 
 	obs, err = observe("/proc")
 	require.NoError(t, err)
-	assert.Equal(t, eviction.SeparateImageFS, obs.Layout)
+	assert.Equal(t, eviction.LayoutSeparate, obs.Layout)
 	assert.NotContains(t, obs.Signals, eviction.ImageFSInodesFree, "procfs counts no inodes")
 
 	obs, err = observe(t.TempDir() + "/gone")

@@ -110,10 +110,10 @@ func TestEveryCgroupLayoutReadsAlike(t *testing.T) {
 			assert.EqualValues(t, 4096, capacity)
 
 			for resource, want := range map[eviction.Resource]eviction.Usage{eviction.Memory: {Memory: 680}, eviction.PIDs: {Processes: 7}} {
-				usage, err := o.Usage("/pods/a", resource)
+				usage, err := o.Usage(t.Context(), "/pods/a", resource)
 				require.NoError(t, err)
 				assert.Equal(t, want, usage)
-				_, err = o.Usage("/pods/gone", resource)
+				_, err = o.Usage(t.Context(), "/pods/gone", resource)
 				assert.ErrorIs(t, err, fs.ErrNotExist)
 			}
 		})
@@ -180,11 +180,11 @@ func TestBadInput(t *testing.T) {
 	assert.ErrorContains(t, err, "Config.PodsCgroup")
 
 	o := v2.observer(t, hoststats.Config{})
-	_, err = o.Usage("/pods/a/..", eviction.Memory)
+	_, err = o.Usage(t.Context(), "/pods/a/..", eviction.Memory)
 	assert.ErrorContains(t, err, "bad cgroup path")
-	_, err = o.Usage("", eviction.Memory)
+	_, err = o.Usage(t.Context(), "", eviction.Memory)
 	assert.ErrorContains(t, err, "empty")
-	_, err = o.Usage("/pods/a", eviction.EphemeralStorage)
+	_, err = o.Usage(t.Context(), "/pods/a", eviction.EphemeralStorage)
 	assert.ErrorIs(t, err, errors.ErrUnsupported)
 	_, err = o.Observe(t.Context(), eviction.CPU)
 	assert.ErrorIs(t, err, errors.ErrUnsupported)

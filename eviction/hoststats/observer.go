@@ -107,8 +107,10 @@ func (o *Observer) MemoryCapacity() (int64, error) {
 // Usage measures one pod's cgroup, with those below it, for an [eviction.Evictor].
 // It fills in the field that belongs to resource, which is Memory or PIDs. If the
 // cgroup is gone, the error is [fs.ErrNotExist].
-func (o *Observer) Usage(cgroup string, resource eviction.Resource) (usage eviction.Usage, err error) {
+func (o *Observer) Usage(ctx context.Context, cgroup string, resource eviction.Resource) (usage eviction.Usage, err error) {
 	switch {
+	case ctx.Err() != nil:
+		err = ctx.Err()
 	case cgroup == "":
 		// As the root, it would blame one pod for all that the node uses.
 		err = errors.New("the cgroup's path is empty")

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/benbjohnson/clock"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/podrig/podrig/drain"
 	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/eviction/capacity"
 	"github.com/podrig/podrig/opexec"
 	"github.com/podrig/podrig/opexec/attach"
 	"github.com/podrig/podrig/pleg"
@@ -55,17 +55,15 @@ type agent struct {
 	reports   *workqueue.Queue[pleg.PodID]
 	volumes   *attach.Attacher[struct{}]
 	pressure  *eviction.Manager
+	ledger    *capacity.Ledger
 	drainer   *drain.Drainer
-
-	mu       sync.Mutex
-	admitted map[pleg.PodID]eviction.Pod
 }
 
 // newAgent wires the packages together. It takes a constructor for the control
 // plane, since a source compares its pods with the cache that it feeds.
 // NoJitter lets a fault seed replay; a fleet of real agents wants the jitter.
 func newAgent(m machine, connect func(podcache.Reader[pleg.PodID, spec]) controlPlane, clk clock.Clock, period time.Duration) (*agent, error) {
-	a := &agent{machine: m, clock: clk, period: period, admitted: map[pleg.PodID]eviction.Pod{}}
+	a := &agent{machine: m, clock: clk, period: period}
 
 	wanted, err := podcache.New(podcache.Config[pleg.PodID, spec]{Clock: clk, OnStore: a.specStored})
 	if err != nil {
@@ -98,6 +96,11 @@ func newAgent(m machine, connect func(podcache.Reader[pleg.PodID, spec]) control
 	if a.pressure, err = eviction.New(m, a, eviction.Config{
 		Settings:     eviction.Settings{PressureTransitionPeriod: 3 * period},
 		SamplePeriod: period, MinSamplePeriod: period, Clock: clk,
+	}); err != nil {
+		return nil, err
+	}
+	if a.ledger, err = capacity.New(eviction.Resources{capacity.Pods: 110}, capacity.Config{
+		Before: []eviction.Admitter{a.pressure}, Clock: clk,
 	}); err != nil {
 		return nil, err
 	}
@@ -142,19 +145,11 @@ func (a *agent) follow(ctx context.Context, events *pleg.Subscription) {
 		a.workers.Wake(id)
 		a.reports.Add(id)
 	}
-	for {
-		event, err := events.Next(ctx)
-		switch {
-		case err != nil:
-			return
-		case event.Type == pleg.Resync:
-			for id := range a.workers.All() {
-				changed(id)
-			}
-		default:
-			changed(event.Pod)
+	events.Follow(ctx, func(e pleg.Event) { changed(e.Pod) }, func() {
+		for id := range a.workers.All() {
+			changed(id)
 		}
-	}
+	})
 }
 
 // report sends a pod's newest status. The queue retries a failure.

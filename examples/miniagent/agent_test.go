@@ -79,16 +79,16 @@ func TestShutdownWaitsForRollout(t *testing.T) {
 		w := build(t, clock.New(), plegtest.FaultConfig{})
 		w.start(t)
 		etcd := newStaticPod(w.agent)
-		results := make(chan startupmonitor.Result, 1)
+		results := make(chan startupmonitor.Outcome, 1)
 		go func() {
-			outcome, _ := etcd.rollOut(t.Context(), "etcd:1")
-			results <- outcome.Result
+			result, _ := etcd.rollOut(t.Context(), "etcd:1")
+			results <- result.Outcome
 		}()
 		synctest.Wait()
 
 		must(t, w.agent.drainer.Shutdown(t.Context()))
 		synctest.Wait()
-		if len(results) == 0 || <-results != startupmonitor.Promoted {
+		if len(results) == 0 || <-results != startupmonitor.OutcomePromoted {
 			t.Fatal("the shutdown did not wait for the promotion")
 		}
 		if _, err := etcd.rollOut(t.Context(), "etcd:2"); err == nil {

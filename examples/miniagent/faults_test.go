@@ -17,7 +17,7 @@ import (
 
 // The latency spreads calls out in time. Those of one instant run in any order.
 func faults(seed uint64) plegtest.FaultConfig {
-	return plegtest.FaultConfig{Seed: seed, MaxLatency: time.Second, ErrorRate: 0.2, LostHintRate: 0.5, LateHintRate: 0.2}
+	return plegtest.FaultConfig{Seed: seed, Faults: plegtest.Faults{MaxLatency: time.Second, ErrorRate: 0.2, LostHintRate: 0.5, LateHintRate: 0.2}}
 }
 
 // staleReader is a bug: it settles for a status of any age.
@@ -87,7 +87,7 @@ func FuzzAgent(f *testing.F) {
 			}
 			pass := func(d time.Duration) { synctest.Wait(); sleep(d); synctest.Wait() }
 			w := build(t, clk, faults(seed))
-			must(t, w.machine.SetFaults(attachtest.Faults{Refuse: 0.1, LoseReply: 0.1, Hang: 0.05}))
+			must(t, w.machine.Driver.SetFaults(attachtest.Faults{RefusalRate: 0.1, LostReplyRate: 0.1, HangRate: 0.05}))
 			w.start(t)
 
 			ids := []pleg.PodID{"static", "a", "b", "c"}
@@ -114,8 +114,8 @@ func FuzzAgent(f *testing.F) {
 				}
 			}
 
-			w.machine.SetEnabled(false)
-			must(t, w.machine.SetFaults(attachtest.Faults{}))
+			must(t, w.machine.FaultyRuntime.SetFaults(plegtest.Faults{}))
+			must(t, w.machine.Driver.SetFaults(attachtest.Faults{}))
 			pass(10 * time.Minute)
 			for _, id := range ids {
 				running := w.machine.container(id).State == pleg.StateRunning

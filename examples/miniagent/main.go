@@ -46,10 +46,10 @@ func run(out io.Writer) error {
 // play prints each scene once the agent has done its part in it.
 func (w world) play(ctx context.Context, out io.Writer) error {
 	etcd := newStaticPod(w.agent)
-	rollOut := func(image string, want startupmonitor.Result) error {
-		outcome, err := etcd.rollOut(ctx, image)
-		if err == nil && outcome.Result != want {
-			return fmt.Errorf("the outcome is %s", outcome.Result)
+	rollOut := func(image string, want startupmonitor.Outcome) error {
+		result, err := etcd.rollOut(ctx, image)
+		if err == nil && result.Outcome != want {
+			return fmt.Errorf("the outcome is %s", result.Outcome)
 		}
 		return err
 	}
@@ -66,10 +66,10 @@ func (w world) play(ctx context.Context, out io.Writer) error {
 			return w.api.await(ctx, "web", "running, attempt 1")
 		}},
 		{"revision 1 of the static pod etcd is promoted", func() error {
-			return rollOut("etcd:1", startupmonitor.Promoted)
+			return rollOut("etcd:1", startupmonitor.OutcomePromoted)
 		}},
 		{"revision 2 crashes, and revision 1 comes back", func() error {
-			if err := rollOut(brokenImage, startupmonitor.FellBack); err != nil {
+			if err := rollOut(brokenImage, startupmonitor.OutcomeFellBack); err != nil {
 				return err
 			}
 			return errors.Join(w.api.await(ctx, "etcd-2", "gone"), w.api.await(ctx, "etcd-1", "running, attempt 0"))

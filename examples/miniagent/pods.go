@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/opexec/attach"
@@ -25,7 +23,8 @@ func volumeOf(id pleg.PodID) attach.Request[struct{}] {
 
 // Sync admits a pod, attaches its volume and keeps its container running.
 func (a *agent) Sync(ctx context.Context, call podCall) (lifecycle.Result, error) {
-	if err := a.admit(ctx, call); err != nil {
+	pod := eviction.Pod{ID: string(call.Key), Name: call.Value.Name, Source: call.Value.Source}
+	if err := a.ledger.Admit(ctx, pod); err != nil {
 		var rejection *eviction.RejectionError
 		if errors.As(err, &rejection) && !rejection.Retry {
 			return lifecycle.Result{Finished: true}, nil
@@ -63,33 +62,12 @@ func (a *agent) Terminated(ctx context.Context, call podCall) error {
 	if err := a.volumes.Detach(ctx, volumeOf(call.Key)); err != nil {
 		return err
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	delete(a.admitted, call.Key)
-	return nil
-}
-
-// admit asks once for each pod: later pressure is a matter for eviction.
-func (a *agent) admit(ctx context.Context, call podCall) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if _, ok := a.admitted[call.Key]; ok {
-		return nil
-	}
-	pod := eviction.Pod{ID: string(call.Key), Name: call.Value.Name, Source: call.Value.Source}
-	if err := a.pressure.Admit(ctx, pod); err != nil {
-		return err
-	}
-	a.admitted[call.Key] = pod
+	a.ledger.Release(string(call.Key))
 	return nil
 }
 
 // Pods implements eviction.Evictor.
-func (a *agent) Pods(context.Context) ([]eviction.Pod, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return slices.Collect(maps.Values(a.admitted)), nil
-}
+func (a *agent) Pods(context.Context) ([]eviction.Pod, error) { return a.ledger.Pods(), nil }
 
 // Usage implements eviction.Evictor.
 func (a *agent) Usage(ctx context.Context, resource eviction.Resource, pods []eviction.Pod) (map[string]eviction.Usage, error) {
@@ -98,7 +76,6 @@ func (a *agent) Usage(ctx context.Context, resource eviction.Resource, pods []ev
 
 // Evict implements eviction.Evictor.
 func (a *agent) Evict(ctx context.Context, e eviction.Eviction) error {
-	id := pleg.PodID(e.Pod.ID)
-	a.workers.Terminate(id, e.GracePeriod)
-	return a.workers.Wait(ctx, id)
+	wait := a.workers.Stop(pleg.PodID(e.Pod.ID), e.GracePeriod)
+	return wait(ctx)
 }

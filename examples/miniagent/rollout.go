@@ -25,30 +25,30 @@ func revisionID(revision int) pleg.PodID { return pleg.PodID(fmt.Sprint("etcd-",
 
 // rollOut runs image as the next revision, and keeps it or falls back.
 // A shutdown waits for it.
-func (p *staticPod) rollOut(ctx context.Context, image string) (outcome startupmonitor.Outcome, err error) {
+func (p *staticPod) rollOut(ctx context.Context, image string) (result startupmonitor.Result, err error) {
 	a := p.agent
 	end := a.drainer.Begin()
 	defer end()
 	if !a.drainer.Ready() {
-		return outcome, errors.New("shutting down")
+		return result, errors.New("shutting down")
 	}
 
 	monitor, err := startupmonitor.New(&p.store, p, startupmonitor.Config{
 		PollPeriod: a.period, StabilityWindow: 3 * a.period, Clock: a.clock,
 	})
 	if err != nil {
-		return outcome, err
+		return result, err
 	}
 	revision, err := p.store.Install(ctx, startupmonitortest.Manifest(image))
 	if err != nil {
-		return outcome, err
+		return result, err
 	}
 	p.images[revision] = image
 	p.switchTo(revision)
-	if outcome, err = monitor.Run(ctx); err == nil {
-		p.switchTo(outcome.LiveRevision)
+	if result, err = monitor.Run(ctx); err == nil {
+		p.switchTo(result.LiveRevision)
 	}
-	return outcome, err
+	return result, err
 }
 
 // switchTo replaces the live revision. The shared name keeps the two apart.
@@ -61,14 +61,14 @@ func (p *staticPod) switchTo(revision int) {
 }
 
 // Check implements startupmonitor.Checker.
-func (p *staticPod) Check(ctx context.Context, revision int) (startupmonitor.Status, error) {
-	status, err := p.agent.statuses.GetNewerThan(ctx, revisionID(revision), p.agent.clock.Now())
+func (p *staticPod) Check(ctx context.Context, watched startupmonitor.Live) (startupmonitor.Status, error) {
+	status, err := p.agent.statuses.GetNewerThan(ctx, revisionID(watched.Revision), p.agent.clock.Now())
 	container, ok := status.LatestContainer(containerName)
 	if err != nil || !ok {
 		return startupmonitor.Status{}, err
 	}
 	return startupmonitor.Status{
-		Revision: revision, // only this revision runs under that ID
+		Revision: watched.Revision, // only this revision runs under that ID
 		Instance: container.ID,
 		Ready:    container.State == pleg.StateRunning,
 		Hopeless: container.State == pleg.StateExited,

@@ -28,6 +28,14 @@ func WithTimeout(ctx context.Context, c clock.Clock, d time.Duration) (context.C
 	return WithDeadline(ctx, c, c.Now().Add(d))
 }
 
+// WithLimit is WithTimeout for a timeout that can be off, which is zero.
+func WithLimit(ctx context.Context, c clock.Clock, d time.Duration) (context.Context, context.CancelFunc) {
+	if d == 0 {
+		return context.WithCancel(ctx)
+	}
+	return WithTimeout(ctx, c, d)
+}
+
 // WithDeadline is context.WithDeadline on c. Only the real clock's deadline
 // shows in Deadline: gRPC would compare any other with the real time.
 func WithDeadline(ctx context.Context, c clock.Clock, deadline time.Time) (context.Context, context.CancelFunc) {

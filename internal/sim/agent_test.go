@@ -118,7 +118,7 @@ func (a *agent) reconcile(ctx context.Context, id pleg.PodID) error {
 		return nil
 	case a.hasEnded(id):
 		return nil
-	case !s.static && a.workers.Phase(id) == lifecycle.Absent:
+	case !s.static && a.workers.Phase(id) == lifecycle.PhaseAbsent:
 		err := a.admit(ctx, s)
 		if rejection := (*eviction.RejectionError)(nil); errors.As(err, &rejection) && !rejection.Retry {
 			a.run.count(podRejected)
@@ -132,10 +132,10 @@ func (a *agent) reconcile(ctx context.Context, id pleg.PodID) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if !a.ended[id] {
-		a.run.countIf(a.workers.Phase(id) == lifecycle.Terminating, podRecreated)
+		a.run.countIf(a.workers.Phase(id) == lifecycle.PhaseTerminating, podRecreated)
 		a.workers.Update(id, s)
-		a.run.countIf(a.workers.Phase(id) == lifecycle.Waiting, nameAwaited)
-	} else if a.workers.Phase(id) == lifecycle.Absent {
+		a.run.countIf(a.workers.Phase(id) == lifecycle.PhaseWaiting, nameAwaited)
+	} else if a.workers.Phase(id) == lifecycle.PhaseAbsent {
 		a.ledger.Release(string(id)) // it ended while it was being admitted
 	}
 	return nil
@@ -168,22 +168,16 @@ func (a *agent) hasEnded(id pleg.PodID) bool {
 // passEvents wakes workers, and now and then falls behind.
 func (a *agent) passEvents(ctx context.Context, d dice) {
 	defer a.events.Close()
-	for {
-		e, err := a.events.Next(ctx)
-		if err != nil {
-			return
-		}
+	pass := func(wake func()) {
 		if !d.coarse {
 			time.Sleep(d.upTo(time.Millisecond)) // not to race with the call that the same status has released
 		}
-		a.workers.Wake(e.Pod)
-		if e.Type == pleg.Resync {
-			a.workers.WakeAll()
-		}
+		wake()
 		if d.chance(0.05) {
 			d.pause(ctx, 5*time.Second)
 		}
 	}
+	a.events.Follow(ctx, func(e pleg.Event) { pass(func() { a.workers.Wake(e.Pod) }) }, func() { pass(a.workers.WakeAll) })
 }
 
 // specAfter and statusAfter are GetNewerThan, checked against the truth.

@@ -33,12 +33,18 @@ type link struct {
 
 func newLink(m *machine, d dice) *link {
 	cfg := plegtest.FaultConfig{
-		Seed: m.run.seed, MaxLatency: pick(d, 20*time.Millisecond, 300*time.Millisecond, 1500*time.Millisecond),
-		ErrorRate: pick(d, 0, 0.05, 0.2), HangRate: pick(d, 0, 0.02, 0.1),
-		LostHintRate: pick(d, 0, 0.3, 1), DoubledHintRate: 0.1, LateHintRate: 0.2, BrokenStreamRate: 0.02,
+		Seed: m.run.seed, Faults: plegtest.Faults{
+			MaxLatency:       pick(d, 20*time.Millisecond, 300*time.Millisecond, 1500*time.Millisecond),
+			ErrorRate:        pick(d, 0, 0.05, 0.2),
+			HangRate:         pick(d, 0, 0.02, 0.1),
+			LostHintRate:     pick(d, 0, 0.3, 1),
+			DoubledHintRate:  0.1,
+			LateHintRate:     0.2,
+			BrokenStreamRate: 0.02,
+		},
 	}
 	if d.coarse {
-		cfg.MaxLatency = 0
+		cfg.Faults.MaxLatency = 0
 	}
 	l := &link{machine: m, faulty: must(plegtest.NewFaultyRuntime(m, cfg))}
 	if d.chance(0.1) {

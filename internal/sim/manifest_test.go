@@ -83,7 +83,7 @@ func (ro *rollout) followManifest(ctx context.Context, d dice) {
 }
 
 func (ro *rollout) livePath() string {
-	return filepath.Join(ro.layout.ManifestsDir, appName+"-pod.yaml")
+	return ro.layout.LivePath()
 }
 
 func (ro *rollout) readSlowly(ctx context.Context, d dice) ([]byte, error) {

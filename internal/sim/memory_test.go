@@ -90,7 +90,7 @@ func (n *node) leakMemory(ctx context.Context, d dice) {
 func (n *node) breakStatistics(ctx context.Context, d dice) {
 	memory := n.machine.memory
 	for d.pause(ctx, 40*time.Second) {
-		op := pick(d, evictiontest.Observe(eviction.Memory), evictiontest.Measure(eviction.Memory), evictiontest.ListPods)
+		op := pick(d, evictiontest.OpObserve(eviction.Memory), evictiontest.OpMeasure(eviction.Memory), evictiontest.OpListPods)
 		before, fault := memory.Calls(op), statisticsHung
 		if d.chance(0.5) {
 			memory.Hang(op)
@@ -100,6 +100,6 @@ func (n *node) breakStatistics(ctx context.Context, d dice) {
 		}
 		d.pause(ctx, 10*time.Second)
 		n.run.countIf(memory.Calls(op) > before, fault)
-		memory.Heal(op)
+		memory.Fail(op, nil)
 	}
 }

@@ -51,7 +51,7 @@ var mutants = []struct {
 	{
 		name: "an attach in doubt holds nothing",
 		file: "opexec/attach/holders.go",
-		old:  "h.state, h.metadata = Uncertain, nil",
+		old:  "h.state, h.metadata = StateUncertain, nil",
 		new:  "h = hold{}",
 		want: doubleAttach,
 	},
@@ -72,8 +72,8 @@ var mutants = []struct {
 	{
 		name: "a manifest is written in place",
 		file: "startupmonitor/staticpod/install.go",
-		old:  "s.writeFile(s.layout.livePath(), data)",
-		new:  "s.fs.Create(s.layout.livePath(), data)",
+		old:  "s.writeFile(s.layout.LivePath(), data)",
+		new:  "s.fs.Create(s.layout.LivePath(), data)",
 		want: tornManifest,
 	},
 	{

@@ -75,7 +75,7 @@ func simulate(t *testing.T, r *run) {
 	storm.start("operator", n.proxy.maintain)
 	time.Sleep(stormLength)
 
-	n.link.faulty.SetEnabled(false)
+	r.ok(n.link.faulty.SetFaults(plegtest.Faults{}))
 	r.ok(n.storage.driver.SetFaults(attachtest.Faults{}))
 	if !storm.stop(2 * settleLimit) {
 		r.violate(notConverged, "a call that began in the storm has not returned")

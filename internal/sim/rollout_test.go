@@ -20,11 +20,11 @@ var (
 	storeFailed    = newEvent("store call failed")
 	installRefused = newEvent("install of a refused revision")
 	revisionPruned = newEvent("revisions pruned")
-	outcomes       = map[startupmonitor.Result]event{
-		startupmonitor.Promoted:   newEvent("revision promoted"),
-		startupmonitor.FellBack:   newEvent("revision fell back"),
-		startupmonitor.NoFallback: newEvent("revision failed with nothing to fall back to"),
-		startupmonitor.Superseded: newEvent("revision superseded"),
+	outcomes       = map[startupmonitor.Outcome]event{
+		startupmonitor.OutcomePromoted:   newEvent("revision promoted"),
+		startupmonitor.OutcomeFellBack:   newEvent("revision fell back"),
+		startupmonitor.OutcomeNoFallback: newEvent("revision failed with nothing to fall back to"),
+		startupmonitor.OutcomeSuperseded: newEvent("revision superseded"),
 	}
 )
 
@@ -81,7 +81,7 @@ func (ro *rollout) install(image string) (revision int) {
 }
 
 // Check sees the pod that the agent runs, through the agent's own cache.
-func (ro *rollout) Check(ctx context.Context, _ int) (startupmonitor.Status, error) {
+func (ro *rollout) Check(ctx context.Context, _ startupmonitor.Live) (startupmonitor.Status, error) {
 	app := ro.cluster.named(appName)
 	if app.id == "" {
 		return startupmonitor.Status{}, nil
@@ -132,7 +132,7 @@ func (ro *rollout) deploy(ctx context.Context, d dice) {
 
 // watch starts monitors until one finishes. They and their store fail while storm lasts.
 func (ro *rollout) watch(storm context.Context, d dice, revision int) {
-	store := startupmonitortest.FaultyStore(ro.store, func(string) error {
+	store := startupmonitortest.NewFaultyStore(ro.store, func(string) error {
 		if d.chance(0.04) && storm.Err() == nil {
 			ro.run.count(storeFailed)
 			return errStore
@@ -149,11 +149,11 @@ func (ro *rollout) watch(storm context.Context, d dice, revision int) {
 			life = d.upTo(time.Minute)
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), life)
-		outcome, err := monitor.Run(ctx)
+		result, err := monitor.Run(ctx)
 		cancel()
 		switch {
 		case err == nil:
-			ro.judge(outcome)
+			ro.judge(result)
 			return
 		case !stormy:
 			ro.run.violate(notConverged, "revision %d has no outcome: %v", revision, err)
@@ -168,20 +168,20 @@ func (ro *rollout) watch(storm context.Context, d dice, revision int) {
 	}
 }
 
-func (ro *rollout) judge(o startupmonitor.Outcome) {
-	if e, counted := outcomes[o.Result]; counted {
+func (ro *rollout) judge(o startupmonitor.Result) {
+	if e, counted := outcomes[o.Outcome]; counted {
 		ro.run.count(e)
 	}
 	ro.installing.Lock()
 	defer ro.installing.Unlock()
 	sound := true
-	switch o.Result {
-	case startupmonitor.Promoted:
+	switch o.Outcome {
+	case startupmonitor.OutcomePromoted:
 		ro.promoted, sound = true, isGood(ro.images[o.Revision])
-	case startupmonitor.FellBack:
+	case startupmonitor.OutcomeFellBack:
 		ro.writes.Add(1)
 		sound = o.LiveRevision < o.Revision && (!ro.promoted || isGood(ro.images[o.LiveRevision]))
-	case startupmonitor.NoFallback:
+	case startupmonitor.OutcomeNoFallback:
 		sound = !ro.promoted
 	}
 	if !sound {

@@ -60,7 +60,7 @@ func (n *node) unsettled() error {
 	for _, id := range ids {
 		truth := n.machine.fake.Status(id)
 		for _, name := range wanted[id].containerNames() {
-			if !runs(truth, name) || phases[id] != lifecycle.Syncing {
+			if !runs(truth, name) || phases[id] != lifecycle.PhaseSyncing {
 				return fmt.Errorf("%s of %s does not run, or its worker is stopping: %s", name, id, describe(truth))
 			}
 		}

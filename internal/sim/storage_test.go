@@ -56,9 +56,9 @@ func newStorage(r *run, d dice) *storage {
 	rate := pick(d, 0.02, 0.1)
 	s.driver = must(attachtest.NewDriver[struct{}](attachtest.Config{
 		Seed: r.seed, Latency: d.upTo(time.Second),
-		Faults: attachtest.Faults{Refuse: rate, LoseRequest: rate, LoseReply: rate, Hang: rate},
+		Faults: attachtest.Faults{RefusalRate: rate, LostRequestRate: rate, LostReplyRate: rate, HangRate: rate},
 	}))
-	cfg := opexec.Config{InitialBackoff: d.about(grid), MaxBackoff: d.about(maxBackoff), BackoffExpiry: expiry, NoJitter: true}
+	cfg := opexec.Config{InitialBackoff: d.about(grid), MaxBackoff: d.about(maxBackoff), FailureExpiry: expiry, NoJitter: true}
 	s.mounts = must(opexec.New(cfg))
 	cfg.MaxRunning, cfg.MaxRunningPerNode = pick(d, 0, 2), pick(d, 0, 1)
 	s.attacher = must(attach.New(s.driver, attach.Config{

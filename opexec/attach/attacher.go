@@ -54,7 +54,7 @@ func (a *Attacher[D]) Attach(ctx context.Context, req Request[D]) (Metadata, err
 	if err := errors.Join(req.id().check(), req.Mode.check()); err != nil {
 		return nil, err
 	}
-	ctx, c := a.arrive(ctx, req.id(), Attaching)
+	ctx, c := a.arrive(ctx, req.id(), StateAttaching)
 	defer a.leave(c)
 	metadata, err := a.attach(ctx, c, req)
 	if hook := a.cfg.Hooks.OnConflict; hook != nil && errors.Is(err, ErrConflict) {
@@ -138,7 +138,7 @@ func (a *Attacher[D]) lead(ctx context.Context, c *caller, f *flight, req Reques
 			metadata = maps.Clone(metadata)
 			return err
 		}, func(o outcome) {
-			a.settle(c, o, hold{state: Attached, mode: req.Mode, metadata: metadata})
+			a.settle(c, o, hold{state: StateAttached, mode: req.Mode, metadata: metadata})
 		})
 	})
 	if f.err = a.explain(c, err); f.err == nil {
@@ -166,7 +166,7 @@ func (a *Attacher[D]) beginAttach(c *caller, f *flight) (known Metadata, needed 
 		p.closeBoarding(f) // a Refresh that boarded now would get no call
 		return h.metadata, false, nil
 	}
-	h.call, h.callMode = Attaching, f.mode
+	h.call, h.callMode = StateAttaching, f.mode
 	a.write(c.id, h)
 	return nil, true, nil
 }
@@ -182,7 +182,7 @@ func (a *Attacher[D]) Detach(ctx context.Context, req Request[D]) error {
 	if err != nil {
 		return err
 	}
-	ctx, c := a.arrive(ctx, req.id(), Detaching)
+	ctx, c := a.arrive(ctx, req.id(), StateDetaching)
 	defer a.leave(c)
 	err = a.do(ctx, c, detachName, func(ctx context.Context) error {
 		if err := a.beginDetach(c, req.Mode); err != nil {
@@ -207,7 +207,7 @@ func (a *Attacher[D]) beginDetach(c *caller, mode Mode) error {
 	}
 	c.pending.detachRound = max(c.pending.detachRound, c.round)
 	h := a.holders.get(c.id)
-	h.call = Detaching
+	h.call = StateDetaching
 	if h.mode == "" {
 		h.callMode = mode
 	}

@@ -128,7 +128,7 @@ func TestRepeatsShareOneCall(t *testing.T) {
 			})...))
 			require.Equal(t, step.calls, d.Calls().Attach)
 		}
-		require.NoError(t, d.SetFaults(attachtest.Faults{LoseReply: 1}))
+		require.NoError(t, d.SetFaults(attachtest.Faults{LostReplyRate: 1}))
 		for _, err := range together(10, func(int) error { return try(t.Context(), a, req) }) {
 			require.ErrorIs(t, err, attachtest.ErrInjected)
 		}
@@ -155,7 +155,7 @@ func TestCallsOnOneAttachmentKeepTheirOrder(t *testing.T) {
 		second := background(func() error { return a.Detach(t.Context(), exclusive("n1")) })
 		require.NoError(t, errors.Join(try(t.Context(), a, exclusive("n1")), <-first, <-second))
 		require.Equal(t, attachtest.Calls{Attach: 2, Detach: 1}, d.Calls())
-		require.Equal(t, attach.Attached, state(a, "n1"))
+		require.Equal(t, attach.StateAttached, state(a, "n1"))
 	})
 }
 
@@ -185,7 +185,7 @@ func TestPanicAndGoexitLeaveDoubt(t *testing.T) {
 			a, err := attach.New(funcs(func(context.Context) error { end(); return nil }), attach.Config{})
 			require.NoError(t, err)
 			background(func() error { return try(t.Context(), a, exclusive("n1")) })
-			require.Equal(t, attach.Uncertain, state(a, "n1"))
+			require.Equal(t, attach.StateUncertain, state(a, "n1"))
 			require.Equal(t, 1, a.Snapshot().Records)
 			require.Empty(t, a.Snapshot().Operations.Running)
 		})
@@ -201,7 +201,7 @@ func TestTimeoutOnMockClock(t *testing.T) {
 	}), attach.Config{Clock: mock})
 	require.NoError(t, err)
 	require.ErrorIs(t, try(t.Context(), a, exclusive("n1")), context.DeadlineExceeded)
-	require.Equal(t, attach.Uncertain, state(a, "n1"))
+	require.Equal(t, attach.StateUncertain, state(a, "n1"))
 	_, err = a.Verify(t.Context(), "")
 	require.ErrorIs(t, err, errors.ErrUnsupported)
 }
@@ -210,7 +210,7 @@ func TestDataIsNeverShown(t *testing.T) {
 	var out bytes.Buffer
 	logger := slog.New(slog.NewTextHandler(&out, nil))
 	bubble(t, attach.Config{Logger: logger}, func(t *testing.T, a *attacher, d *fake) {
-		require.NoError(t, d.SetFaults(attachtest.Faults{LoseReply: 1}))
+		require.NoError(t, d.SetFaults(attachtest.Faults{LostReplyRate: 1}))
 		req := exclusive("n1")
 		req.Data = "hunter2"
 		err := try(t.Context(), a, req)

@@ -20,11 +20,8 @@ const (
 // call runs f, which calls the driver, under the timeout. It calls settle
 // however f ends.
 func (a *Attacher[D]) call(ctx context.Context, name string, f func(context.Context) error, settle func(outcome)) (result error) {
-	if !a.cfg.NoCallTimeout {
-		var cancel context.CancelFunc
-		ctx, cancel = alarm.WithTimeout(ctx, a.cfg.Clock, a.cfg.CallTimeout)
-		defer cancel()
-	}
+	ctx, cancel := alarm.WithLimit(ctx, a.cfg.Clock, a.cfg.CallTimeout)
+	defer cancel()
 	began := a.cfg.Clock.Now()
 	o := unknown // stands after a panic, whatever its value
 	guard.Run(func() error {

@@ -43,7 +43,7 @@ type Hooks struct {
 
 func (c *Config) complete() error {
 	check := conf.For("attach: Config")
-	check.Duration("CallTimeout", &c.CallTimeout, 2*time.Minute)
+	check.Optional("CallTimeout", &c.CallTimeout, 2*time.Minute, c.NoCallTimeout)
 	c.Clock, c.Logger = conf.Clock(c.Clock), conf.Logger(c.Logger)
 	err := check.Err()
 	if err == nil && c.Executor == nil {

@@ -19,7 +19,7 @@
 // # Doubt
 //
 // A call that fails, times out, is cancelled or panics may still have taken
-// effect, so it leaves the attachment [Uncertain]. That counts as held until an
+// effect, so it leaves the attachment [StateUncertain]. That counts as held until an
 // attach or a detach succeeds. An error marked with [Final] puts back the state
 // from before that one call, and so never clears an earlier doubt. No timer
 // ends a hold; only [Attacher.ForceDetach] overrides the driver.
@@ -29,7 +29,7 @@
 // The table is in memory, and protects only the calls of one Attacher. Store
 // your intent durably before you call Attach, for example as a finalizer, and
 // remove it only after Detach has succeeded. After a restart, pass all that is
-// stored to [Attacher.Restore] before the first Attach, as Uncertain unless you
+// stored to [Attacher.Restore] before the first Attach, as uncertain unless you
 // also stored its success. Intent that is stored after the call is lost in a
 // crash between the two, and the volume can then be attached twice.
 //

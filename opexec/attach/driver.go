@@ -79,9 +79,9 @@ type Driver[D any] interface {
 
 // Lister is a Driver's optional ability that [Attacher.Verify] needs.
 type Lister interface {
-	// List reports on one volume or, if that is empty, on all. It may report on
+	// ListAttachments reports on one volume or, if that is empty, on all. It may report on
 	// more than was asked. If it cannot finish, it returns an error.
-	List(ctx context.Context, volume string) (Listing, error)
+	ListAttachments(ctx context.Context, volume string) (Listing, error)
 }
 
 // Listing gives the nodes that each volume is attached to. A volume that is

@@ -33,13 +33,13 @@ func (m model) refuses(req request) bool {
 
 func (m model) step(t *testing.T, a *attacher, d *fake, action byte, req request) {
 	old, held := m[req.Node]
-	next := attach.Attachment{Volume: "v", Node: req.Node, Mode: req.Mode, State: attach.Uncertain}
+	next := attach.Attachment{Volume: "v", Node: req.Node, Mode: req.Mode, State: attach.StateUncertain}
 	calls := d.Calls()
 	var err error
 	switch action {
 	case 0, 1, 2:
 		err = try(t.Context(), a, req)
-		done := old.State == attach.Attached && old.Mode == req.Mode && !req.Refresh
+		done := old.State == attach.StateAttached && old.Mode == req.Mode && !req.Refresh
 		require.Equal(t, !done && m.refuses(req), errors.Is(err, attach.ErrConflict), err)
 		if done || m.refuses(req) {
 			require.Equal(t, calls, d.Calls())
@@ -47,7 +47,7 @@ func (m model) step(t *testing.T, a *attacher, d *fake, action byte, req request
 		}
 		require.Equal(t, calls.Attach+1, d.Calls().Attach)
 		if err == nil {
-			next.State, next.Metadata = attach.Attached, attach.Metadata{"device": "/dev/v"}
+			next.State, next.Metadata = attach.StateAttached, attach.Metadata{"device": "/dev/v"}
 		}
 	case 3, 4:
 		if err = a.Detach(t.Context(), req); err == nil {
@@ -78,7 +78,7 @@ func FuzzAttacher(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, seed uint64, script []byte) {
 		synctest.Test(t, func(t *testing.T) {
-			faults := attachtest.Faults{Refuse: 0.15, LoseRequest: 0.1, LoseReply: 0.1, Hang: 0.05}
+			faults := attachtest.Faults{RefusalRate: 0.15, LostRequestRate: 0.1, LostReplyRate: 0.1, HangRate: 0.05}
 			d, err := attachtest.NewDriver[string](attachtest.Config{Latency: 3 * time.Second, Seed: seed, Faults: faults})
 			require.NoError(t, err)
 			a, err := attach.New(d, attach.Config{CallTimeout: 10 * time.Second})

@@ -12,16 +12,16 @@ import (
 type State string
 
 const (
-	// Attaching means that the driver's Attach is running.
-	Attaching State = "attaching"
-	// Attached means that it succeeded.
-	Attached State = "attached"
-	// Detaching means that the driver's Detach is running.
-	Detaching State = "detaching"
-	// Uncertain means that the volume may or may not be attached.
-	Uncertain State = "uncertain"
-	// Foreign means that only a listing shows the attachment; see [Attacher.Verify].
-	Foreign State = "foreign"
+	// StateAttaching means that the driver's Attach is running.
+	StateAttaching State = "attaching"
+	// StateAttached means that it succeeded.
+	StateAttached State = "attached"
+	// StateDetaching means that the driver's Detach is running.
+	StateDetaching State = "detaching"
+	// StateUncertain means that the volume may or may not be attached.
+	StateUncertain State = "uncertain"
+	// StateForeign means that only a listing shows the attachment; see [Attacher.Verify].
+	StateForeign State = "foreign"
 )
 
 // Attachment is one node's hold on one volume.
@@ -32,7 +32,7 @@ type Attachment struct {
 	// nodes, but not shared ones.
 	Mode     Mode     `json:"mode,omitempty"`
 	State    State    `json:"state"`
-	Metadata Metadata `json:"metadata,omitempty"` // set if Attached
+	Metadata Metadata `json:"metadata,omitempty"` // set in StateAttached
 }
 
 // hold is the table's entry for one attachment. Its zero value holds nothing.
@@ -42,7 +42,7 @@ type hold struct {
 	mode     Mode
 	metadata Metadata // never changed in place
 
-	call     State // Attaching, Detaching or empty
+	call     State // StateAttaching, StateDetaching or empty
 	callMode Mode
 }
 
@@ -50,20 +50,20 @@ func (h hold) held() bool      { return h.state != "" || h.call != "" }
 func (h hold) exclusive() bool { return h.mode.exclusive() || h.callMode.exclusive() }
 
 // done reports whether an attach in mode has nothing to do.
-func (h hold) done(mode Mode) bool { return h.call == "" && h.state == Attached && h.mode == mode }
+func (h hold) done(mode Mode) bool { return h.call == "" && h.state == StateAttached && h.mode == mode }
 
 // doubted is h once an attach in mode may have happened.
 func (h hold) doubted(mode Mode) hold {
 	if !h.mode.exclusive() {
 		h.mode = cmp.Or(mode, h.mode)
 	}
-	h.state, h.metadata = Uncertain, nil
+	h.state, h.metadata = StateUncertain, nil
 	return h
 }
 
 func (h hold) describe(i id) Attachment {
 	a := Attachment{Volume: i.volume, Node: i.node, Mode: cmp.Or(h.callMode, h.mode), State: cmp.Or(h.call, h.state)}
-	if a.State == Attached {
+	if a.State == StateAttached {
 		a.Metadata = maps.Clone(h.metadata)
 	}
 	return a

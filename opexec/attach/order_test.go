@@ -21,7 +21,7 @@ func failOnce(t *testing.T, d *fake, faults attachtest.Faults, f func() error) {
 func TestAttachInBackoffDoesNotUndoALaterDetach(t *testing.T) {
 	bubble(t, attach.Config{}, func(t *testing.T, a *attacher, d *fake) {
 		attachN1 := func() error { return try(t.Context(), a, exclusive("n1")) }
-		failOnce(t, d, attachtest.Faults{LoseReply: 1}, attachN1)
+		failOnce(t, d, attachtest.Faults{LostReplyRate: 1}, attachN1)
 		leader, sharer := background(attachN1), background(attachN1)
 		require.NoError(t, a.Detach(t.Context(), exclusive("n1")))
 		require.ErrorIs(t, <-leader, attach.ErrSuperseded)
@@ -34,7 +34,7 @@ func TestAttachInBackoffDoesNotUndoALaterDetach(t *testing.T) {
 
 func TestDetachInBackoffDoesNotUndoALaterAttach(t *testing.T) {
 	// After a refusal the table answers the attach, and after a lost request the driver does.
-	for _, faults := range []attachtest.Faults{{Refuse: 1}, {LoseRequest: 1}} {
+	for _, faults := range []attachtest.Faults{{RefusalRate: 1}, {LostRequestRate: 1}} {
 		bubble(t, attach.Config{}, func(t *testing.T, a *attacher, d *fake) {
 			detachN1 := func() error { return a.Detach(t.Context(), exclusive("n1")) }
 			require.NoError(t, try(t.Context(), a, exclusive("n1")))
@@ -43,7 +43,7 @@ func TestDetachInBackoffDoesNotUndoALaterAttach(t *testing.T) {
 			require.NoError(t, try(t.Context(), a, exclusive("n1")))
 			require.ErrorIs(t, <-earlier, attach.ErrSuperseded)
 			require.Equal(t, []string{"n1"}, d.Nodes("v"))
-			require.Equal(t, attach.Attached, state(a, "n1"))
+			require.Equal(t, attach.StateAttached, state(a, "n1"))
 		})
 	}
 }

@@ -22,7 +22,7 @@ type pending struct {
 // caller is one call of Attach or Detach.
 type caller struct {
 	id      id
-	kind    State // Attaching or Detaching
+	kind    State // StateAttaching or StateDetaching
 	round   int
 	pending *pending
 	cancel  context.CancelFunc
@@ -67,7 +67,7 @@ func (a *Attacher[D]) arrive(ctx context.Context, i id, kind State) (context.Con
 	}
 	c := &caller{id: i, kind: kind, round: p.round, pending: p, cancel: cancel}
 	p.callers[c] = struct{}{}
-	if kind == Detaching {
+	if kind == StateDetaching {
 		p.detaches++
 	}
 	return ctx, c
@@ -79,7 +79,7 @@ func (a *Attacher[D]) leave(c *caller) {
 	defer a.mu.Unlock()
 	p := c.pending
 	delete(p.callers, c)
-	if c.kind == Detaching {
+	if c.kind == StateDetaching {
 		p.detaches--
 	}
 	if len(p.callers) == 0 && !p.forced {
@@ -93,7 +93,7 @@ func (c *caller) overridden() error {
 	switch {
 	case p.forced:
 		return ErrForced
-	case c.kind == Attaching && p.detachRound > c.round, c.kind == Detaching && p.attachRound > c.round:
+	case c.kind == StateAttaching && p.detachRound > c.round, c.kind == StateDetaching && p.attachRound > c.round:
 		return fmt.Errorf("%w: %v", ErrSuperseded, c.id)
 	}
 	return nil
@@ -117,7 +117,7 @@ func forcedError(i id) error { return fmt.Errorf("%w: %v", ErrForced, i) }
 //
 // Calls on that attachment that are running or waiting are cancelled, and end
 // with [ErrForced] unless they are a Detach that succeeds. Whatever the driver
-// answers them, the hold does not come back. A later Verify may find it Foreign.
+// answers them, the hold does not come back. A later Verify may find it foreign.
 func (a *Attacher[D]) ForceDetach(volume, node string) bool {
 	i := id{volume, node}
 	a.mu.Lock()

@@ -10,7 +10,7 @@ import (
 )
 
 // Restore adds attachments to the table without calling the driver, even ones
-// that conflict. An empty State, Attaching and Detaching become Uncertain. So
+// that conflict. An empty State, and one of a call in progress, become uncertain. So
 // does an attachment that the table, or an earlier argument, has in another
 // state or mode. If any argument is invalid, none is added.
 //
@@ -37,7 +37,7 @@ func (at Attachment) check() error {
 		err = errors.Join(err, at.Mode.check())
 	}
 	switch at.State {
-	case "", Attaching, Attached, Detaching, Uncertain, Foreign:
+	case "", StateAttaching, StateAttached, StateDetaching, StateUncertain, StateForeign:
 		return err
 	}
 	return errors.Join(err, fmt.Errorf("attach: State %q is unknown", at.State))
@@ -45,12 +45,12 @@ func (at Attachment) check() error {
 
 func (h hold) restored(at Attachment) hold {
 	switch {
-	case at.State == Foreign:
+	case at.State == StateForeign:
 		if h.state == "" {
-			h.state = Foreign
+			h.state = StateForeign
 		}
-	case at.State == Attached && (h.state == "" || h.state == Foreign):
-		h.state, h.mode, h.metadata = Attached, at.Mode, maps.Clone(at.Metadata)
+	case at.State == StateAttached && (h.state == "" || h.state == StateForeign):
+		h.state, h.mode, h.metadata = StateAttached, at.Mode, maps.Clone(at.Metadata)
 	case at.State != h.state || at.Mode != h.mode || h.state == "":
 		h = h.doubted(at.Mode)
 	}

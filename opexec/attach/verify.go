@@ -12,18 +12,18 @@ import (
 type MismatchKind string
 
 const (
-	// Missing is an Attached volume that is listed without that node. It becomes
-	// Uncertain, since listings lag: it stays held, and the next Attach calls
-	// the driver.
-	Missing MismatchKind = "missing"
-	// Unlisted is an Attached or Foreign volume that the listing does not mention.
+	// MismatchMissing is an attached volume that is listed without that node. It
+	// becomes uncertain, since listings lag: it stays held, and the next Attach
+	// calls the driver.
+	MismatchMissing MismatchKind = "missing"
+	// MismatchUnlisted is an attached or foreign volume that the listing leaves out.
 	// Nothing changes, since a paged listing can skip a volume. If the volume was
 	// deleted, call Detach or ForceDetach.
-	Unlisted MismatchKind = "unlisted"
-	// Unexpected is a listed attachment that was neither made nor restored here.
-	// It is held as Foreign until a listing shows the volume without that node,
+	MismatchUnlisted MismatchKind = "unlisted"
+	// MismatchUnexpected is a listed attachment that was neither made nor restored here.
+	// It is held as foreign until a listing shows the volume without that node,
 	// or it is attached or detached.
-	Unexpected MismatchKind = "unexpected"
+	MismatchUnexpected MismatchKind = "unexpected"
 )
 
 // Mismatch is one difference between the table and a listing.
@@ -33,7 +33,7 @@ type Mismatch struct {
 	Kind   MismatchKind `json:"kind"`
 }
 
-// listing is a call of the driver's List that is under way.
+// listing is a call of the driver's ListAttachments that is under way.
 type listing struct {
 	outdated map[id]bool // what changed since it began
 }
@@ -42,8 +42,8 @@ type listing struct {
 // of all. It returns the mismatches by volume and node, and applies them as
 // each [MismatchKind] describes.
 //
-// It passes over attachments that are Uncertain, have a call running, or
-// changed while the listing was made. If List fails, nothing is applied. If the
+// It passes over attachments that are uncertain, have a call running, or
+// changed while the listing was made. If it fails, nothing is applied. If the
 // driver is no [Lister], the error matches [errors.ErrUnsupported].
 func (a *Attacher[D]) Verify(ctx context.Context, volume string) ([]Mismatch, error) {
 	lister, ok := a.driver.(Lister)
@@ -60,7 +60,7 @@ func (a *Attacher[D]) Verify(ctx context.Context, volume string) ([]Mismatch, er
 		mismatches []Mismatch
 	)
 	err := a.call(ctx, listName, func(ctx context.Context) (err error) {
-		found, err = lister.List(ctx, volume)
+		found, err = lister.ListAttachments(ctx, volume)
 		return err
 	}, func(o outcome) {
 		a.mu.Lock()
@@ -105,17 +105,17 @@ func (a *Attacher[D]) apply(l *listing, volume string, found Listing) (mismatche
 		_, volumeSeen := found[i.volume]
 		var kind MismatchKind
 		switch {
-		case isListed && (h.state == "" || h.state == Foreign):
-			kind = Unexpected
-			a.write(i, hold{state: Foreign})
+		case isListed && (h.state == "" || h.state == StateForeign):
+			kind = MismatchUnexpected
+			a.write(i, hold{state: StateForeign})
 		case isListed:
-		case h.state == Foreign && volumeSeen:
+		case h.state == StateForeign && volumeSeen:
 			a.write(i, hold{})
-		case h.state == Attached && volumeSeen:
-			kind = Missing
+		case h.state == StateAttached && volumeSeen:
+			kind = MismatchMissing
 			a.write(i, h.doubted(h.mode))
-		case h.state == Attached || h.state == Foreign:
-			kind = Unlisted
+		case h.state == StateAttached || h.state == StateForeign:
+			kind = MismatchUnlisted
 		}
 		if kind != "" {
 			mismatches = append(mismatches, Mismatch{Volume: i.volume, Node: i.node, Kind: kind})

@@ -14,9 +14,9 @@ import (
 func TestRestoreConflictingHolders(t *testing.T) {
 	bubble(t, attach.Config{}, func(t *testing.T, a *attacher, d *fake) {
 		require.NoError(t, a.Restore(
-			attach.Attachment{Volume: "v", Node: "n1", Mode: attach.ReadWriteOnce, State: attach.Attached, Metadata: attach.Metadata{"lun": "1"}},
-			attach.Attachment{Volume: "v", Node: "n2", Mode: attach.ReadWriteOnce, State: attach.Attaching}))
-		require.Equal(t, attach.Uncertain, state(a, "n2"))
+			attach.Attachment{Volume: "v", Node: "n1", Mode: attach.ReadWriteOnce, State: attach.StateAttached, Metadata: attach.Metadata{"lun": "1"}},
+			attach.Attachment{Volume: "v", Node: "n2", Mode: attach.ReadWriteOnce, State: attach.StateAttaching}))
+		require.Equal(t, attach.StateUncertain, state(a, "n2"))
 		metadata, err := a.Attach(t.Context(), exclusive("n1"))
 		require.NoError(t, err)
 		require.Equal(t, attach.Metadata{"lun": "1"}, metadata)
@@ -32,13 +32,13 @@ func TestVerify(t *testing.T) {
 		d.Put("v", "fine", attach.ReadOnlyMany)
 		d.Put("v", "stranger", attach.ReadOnlyMany)
 		require.NoError(t, a.Restore(
-			attach.Attachment{Volume: "v", Node: "fine", State: attach.Attached},
-			attach.Attachment{Volume: "v", Node: "lost", State: attach.Attached},
+			attach.Attachment{Volume: "v", Node: "fine", State: attach.StateAttached},
+			attach.Attachment{Volume: "v", Node: "lost", State: attach.StateAttached},
 			attach.Attachment{Volume: "v", Node: "doubtful"},
-			attach.Attachment{Volume: "w", Node: "n", State: attach.Attached}))
+			attach.Attachment{Volume: "w", Node: "n", State: attach.StateAttached}))
 		before := a.Holders("")
 
-		require.NoError(t, d.SetFaults(attachtest.Faults{LoseReply: 1}))
+		require.NoError(t, d.SetFaults(attachtest.Faults{LostReplyRate: 1}))
 		_, err := a.Verify(t.Context(), "")
 		require.ErrorIs(t, err, attachtest.ErrInjected)
 		require.Equal(t, before, a.Holders(""), "a partial listing was applied")
@@ -61,11 +61,11 @@ func TestVerify(t *testing.T) {
 
 func TestListingThatSkipsAVolumeKeepsItsForeignHolder(t *testing.T) {
 	bubble(t, attach.Config{}, func(t *testing.T, a *attacher, _ *fake) {
-		require.NoError(t, a.Restore(attach.Attachment{Volume: "v", Node: "n1", State: attach.Foreign}))
+		require.NoError(t, a.Restore(attach.Attachment{Volume: "v", Node: "n1", State: attach.StateForeign}))
 		mismatches, err := a.Verify(t.Context(), "")
 		require.NoError(t, err)
 		require.ErrorIs(t, try(t.Context(), a, exclusive("n2")), attach.ErrConflict)
-		require.Equal(t, []attach.Mismatch{{Volume: "v", Node: "n1", Kind: attach.Unlisted}}, mismatches)
+		require.Equal(t, []attach.Mismatch{{Volume: "v", Node: "n1", Kind: attach.MismatchUnlisted}}, mismatches)
 	})
 }
 

@@ -33,7 +33,7 @@ func (d cloudDriver) Remove(_ context.Context, id pleg.PodID) error {
 
 func TestCheckPassesSoundRuntimes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rt, slow := faulty(t, plegtest.FaultConfig{MaxLatency: time.Second, DoubledHintRate: 0.5, LateHintRate: 0.5})
+		rt, slow := faulty(t, plegtest.FaultConfig{Faults: plegtest.Faults{MaxLatency: time.Second, DoubledHintRate: 0.5, LateHintRate: 0.5}})
 		noWatcher := struct{ pleg.Runtime }{rt}
 		unsupported, err := plegtest.NewFaultyRuntime(noWatcher, plegtest.FaultConfig{})
 		require.NoError(t, err)
@@ -164,7 +164,7 @@ func TestCheckFailsBrokenRuntimes(t *testing.T) {
 
 func TestCheckGivesUpOnAHungRuntime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rt, hung := faulty(t, plegtest.FaultConfig{HangRate: 1})
+		rt, hung := faulty(t, plegtest.FaultConfig{Faults: plegtest.Faults{HangRate: 1}})
 		require.ErrorIs(t, plegtest.Check(t.Context(), hung, driver{rt}, plegtest.CheckConfig{}), context.DeadlineExceeded)
 	})
 }

@@ -29,8 +29,8 @@ func ExampleRuntime() {
 
 func ExampleFaultyRuntime() {
 	rt, err := plegtest.NewFaultyRuntime(plegtest.NewRuntime(plegtest.Config{}), plegtest.FaultConfig{
-		ErrorRate: 1,
-		Match:     func(_ plegtest.Op, pod pleg.PodID) bool { return pod == "unlucky" },
+		Faults: plegtest.Faults{ErrorRate: 1},
+		Match:  func(_ plegtest.Op, pod pleg.PodID) bool { return pod == "unlucky" },
 	})
 	if err != nil {
 		panic(err)
@@ -38,7 +38,9 @@ func ExampleFaultyRuntime() {
 	_, err = rt.Inspect(context.Background(), "unlucky")
 	fmt.Println(errors.Is(err, plegtest.ErrInjected))
 
-	rt.SetEnabled(false)
+	if err := rt.SetFaults(plegtest.Faults{}); err != nil {
+		panic(err)
+	}
 	_, err = rt.Inspect(context.Background(), "unlucky")
 	fmt.Println(err)
 	// Output:

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/benbjohnson/clock"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/podrig/podrig/pleg"
@@ -27,7 +28,7 @@ func faulty(t *testing.T, cfg plegtest.FaultConfig) (*plegtest.Runtime, *plegtes
 func TestASeedReplaysInAnyOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		fates := func(seed uint64, order []pleg.PodID) map[pleg.PodID][]string {
-			_, f := faulty(t, plegtest.FaultConfig{Seed: seed, MaxLatency: time.Second, ErrorRate: 0.3, HangRate: 0.2})
+			_, f := faulty(t, plegtest.FaultConfig{Seed: seed, Faults: plegtest.Faults{MaxLatency: time.Second, ErrorRate: 0.3, HangRate: 0.2}})
 			all := map[pleg.PodID][]string{}
 			for _, pod := range order {
 				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
@@ -47,7 +48,7 @@ func TestASeedReplaysInAnyOrder(t *testing.T) {
 }
 
 func TestErrorsComeAtTheirRateBeforeAndAfterTheCall(t *testing.T) {
-	_, f := faulty(t, plegtest.FaultConfig{ErrorRate: 0.2})
+	_, f := faulty(t, plegtest.FaultConfig{Faults: plegtest.Faults{ErrorRate: 0.2}})
 	var failed, ran int
 	for range 10_000 {
 		if err := f.Do(t.Context(), "start", "a", func() error { ran++; return nil }); err != nil {
@@ -61,9 +62,10 @@ func TestErrorsComeAtTheirRateBeforeAndAfterTheCall(t *testing.T) {
 
 func TestHangsEndWithTheContextOrTheFaults(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
+		faults := plegtest.Faults{HangRate: 1, ErrorRate: 1}
 		_, f := faulty(t, plegtest.FaultConfig{
-			HangRate: 1, ErrorRate: 1,
-			Match: func(op plegtest.Op, pod pleg.PodID) bool { return op == plegtest.OpList || pod == "stuck" },
+			Faults: faults,
+			Match:  func(op plegtest.Op, pod pleg.PodID) bool { return op == plegtest.OpList || pod == "stuck" },
 		})
 		_, err := f.Inspect(t.Context(), "other")
 		require.NoError(t, err)
@@ -75,13 +77,13 @@ func TestHangsEndWithTheContextOrTheFaults(t *testing.T) {
 			require.ErrorIs(t, err, context.DeadlineExceeded)
 
 			began := time.Now()
-			time.AfterFunc(time.Minute, func() { f.SetEnabled(false) })
+			time.AfterFunc(time.Minute, func() { assert.NoError(t, f.SetFaults(plegtest.Faults{})) })
 			_, err = f.Inspect(t.Context(), "stuck")
 			require.NoError(t, err)
 			_, err = f.List(t.Context())
 			require.NoError(t, err)
 			require.Equal(t, time.Minute, time.Since(began))
-			f.SetEnabled(true)
+			require.NoError(t, f.SetFaults(faults))
 		}
 	})
 }
@@ -89,7 +91,7 @@ func TestHangsEndWithTheContextOrTheFaults(t *testing.T) {
 func TestLatencyFollowsAMockClock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		mock := clock.NewMock()
-		_, f := faulty(t, plegtest.FaultConfig{Clock: mock, MaxLatency: time.Second})
+		_, f := faulty(t, plegtest.FaultConfig{Clock: mock, Faults: plegtest.Faults{MaxLatency: time.Second}})
 		done := make(chan error, 1)
 		go func() {
 			_, err := f.List(t.Context())
@@ -107,24 +109,23 @@ func TestLatencyFollowsAMockClock(t *testing.T) {
 
 func TestHintFaults(t *testing.T) {
 	for name, tc := range map[string]struct {
-		cfg         plegtest.FaultConfig
+		faults      plegtest.Faults
 		now, later  []pleg.PodID
 		streamEnded bool
 	}{
 		"none":    {now: []pleg.PodID{"a"}},
-		"lost":    {cfg: plegtest.FaultConfig{LostHintRate: 1}},
-		"doubled": {cfg: plegtest.FaultConfig{DoubledHintRate: 1}, now: []pleg.PodID{"a", "a"}},
-		"late":    {cfg: plegtest.FaultConfig{LateHintRate: 1}, later: []pleg.PodID{"a"}},
-		"broken":  {cfg: plegtest.FaultConfig{BrokenStreamRate: 1}, streamEnded: true},
+		"lost":    {faults: plegtest.Faults{LostHintRate: 1}},
+		"doubled": {faults: plegtest.Faults{DoubledHintRate: 1}, now: []pleg.PodID{"a", "a"}},
+		"late":    {faults: plegtest.Faults{LateHintRate: 1}, later: []pleg.PodID{"a"}},
+		"broken":  {faults: plegtest.Faults{BrokenStreamRate: 1}, streamEnded: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				rt, f := faulty(t, tc.cfg)
-				f.SetEnabled(false)
+				rt, f := faulty(t, plegtest.FaultConfig{})
 				s := watch(t, f)
 				require.Equal(t, []pleg.PodID{""}, s.take())
 
-				f.SetEnabled(true)
+				require.NoError(t, f.SetFaults(tc.faults))
 				rt.Hint("a")
 				synctest.Wait()
 				require.Equal(t, tc.now, s.take())
@@ -141,7 +142,7 @@ func TestHintFaults(t *testing.T) {
 
 func TestLateHintsEndWithTheirStream(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rt, f := faulty(t, plegtest.FaultConfig{LateHintRate: 1})
+		rt, f := faulty(t, plegtest.FaultConfig{Faults: plegtest.Faults{LateHintRate: 1}})
 		s := watch(t, f)
 		rt.BreakStreams()
 		require.ErrorIs(t, <-s.ended, plegtest.ErrInjected)
@@ -150,15 +151,15 @@ func TestLateHintsEndWithTheirStream(t *testing.T) {
 	})
 }
 
-func TestBadFaultConfigNamesTheField(t *testing.T) {
+func TestBadFaultsNameTheField(t *testing.T) {
 	rt := plegtest.NewRuntime(plegtest.Config{})
-	for field, cfg := range map[string]plegtest.FaultConfig{
+	for field, faults := range map[string]plegtest.Faults{
 		"ErrorRate":    {ErrorRate: 5},
 		"HangRate":     {HangRate: math.NaN()},
 		"LostHintRate": {LostHintRate: -0.1},
 		"MaxLatency":   {MaxLatency: -1},
 	} {
-		_, err := plegtest.NewFaultyRuntime(rt, cfg)
+		_, err := plegtest.NewFaultyRuntime(rt, plegtest.FaultConfig{Faults: faults})
 		require.ErrorContains(t, err, field)
 	}
 }

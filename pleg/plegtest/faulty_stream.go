@@ -31,21 +31,21 @@ func (f *FaultyRuntime) Watch(ctx context.Context, hint func(pleg.PodID)) error 
 		if ctx.Err() != nil {
 			return
 		}
-		dice, _ := f.roll(OpHint, pod)
+		dice, faults := f.roll(OpHint, pod)
 		if dice == nil {
 			hint(pod)
 			return
 		}
-		if chance(dice, f.cfg.BrokenStreamRate) {
+		if chance(dice, faults.BrokenStreamRate) {
 			end(ErrInjected)
 			return
 		}
-		for range f.copies(dice) {
-			if !chance(dice, f.cfg.LateHintRate) {
+		for range faults.copies(dice) {
+			if !chance(dice, faults.LateHintRate) {
 				hint(pod)
 				continue
 			}
-			due := f.cfg.Clock.Now().Add(upTo(dice, f.cfg.MaxHintDelay))
+			due := f.cfg.Clock.Now().Add(upTo(dice, faults.MaxHintDelay))
 			late.Go(func() {
 				if alarm.Sleep(ctx, f.cfg.Clock, due) == nil {
 					hint(pod)
@@ -60,11 +60,11 @@ func (f *FaultyRuntime) Watch(ctx context.Context, hint func(pleg.PodID)) error 
 }
 
 // copies returns how many times one hint is sent.
-func (f *FaultyRuntime) copies(dice *rand.Rand) int {
+func (f *Faults) copies(dice *rand.Rand) int {
 	switch {
-	case chance(dice, f.cfg.LostHintRate):
+	case chance(dice, f.LostHintRate):
 		return 0
-	case chance(dice, f.cfg.DoubledHintRate):
+	case chance(dice, f.DoubledHintRate):
 		return 2
 	default:
 		return 1

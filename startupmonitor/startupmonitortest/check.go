@@ -32,7 +32,7 @@ func CheckStore(ctx context.Context, store staticpod.Installer) error {
 	five := c.install("e", 5)
 	c.fallBack(five, 4) // so falling back to 1 did not make it good
 	retry := c.install("e", 5)
-	c.equal("a retry is a new install", retry != five, true)
+	c.equal("a retry is a new install", retry.Install != five.Install && retry.UID != five.UID, true)
 	_, err = store.FallBack(ctx, five, "", "")
 	c.is("FallBack of the attempt before", err, startupmonitor.ErrSuperseded)
 	c.is("Promote", store.Promote(ctx, retry), nil)
@@ -41,7 +41,7 @@ func CheckStore(ctx context.Context, store staticpod.Installer) error {
 
 	c.install("f", 6)
 	seven := c.install("g", 7)
-	verdict := startupmonitor.Record{Failed: true, Refused: true, Install: seven.Install, Verdict: startupmonitor.FellBack}
+	verdict := startupmonitor.Record{Failed: true, Refused: true, Install: seven.Install, Verdict: startupmonitor.OutcomeFellBack}
 	c.is("SetRecord", store.SetRecord(ctx, 7, verdict), nil)
 	c.equal("Live after an install while a fallback is due", c.install("g", 7), seven)
 	c.fallBack(seven, 5) // the good one, not the newest
@@ -80,7 +80,7 @@ func (c *storeCheck) install(image string, want int) startupmonitor.Live {
 	c.is("Install", err, nil)
 	c.equal("Install's revision", revision, want)
 	live := c.live()
-	c.equal("Live after Install", live, startupmonitor.Live{Revision: want, Install: live.Install})
+	c.equal("Live after Install", live, startupmonitor.Live{Revision: want, Install: live.Install, UID: live.UID})
 	return live
 }
 
@@ -91,13 +91,13 @@ func (c *storeCheck) fallBack(watched startupmonitor.Live, want int) {
 	c.equal("the target of "+what, target, want)
 	live, err := c.store.FallBack(c.ctx, watched, "Reason", "a message")
 	c.is(what, err, nil)
-	c.equal(what, live, startupmonitor.Live{Revision: want, Install: live.Install, FallbackFor: watched.Revision, Reason: "Reason", Message: "a message"})
+	c.equal(what, live, startupmonitor.Live{Revision: want, Install: live.Install, UID: live.UID, FallbackFor: watched.Revision, Reason: "Reason", Message: "a message"})
 	c.equal("Live after "+what, c.live(), live)
 }
 
 func (c *storeCheck) refuse(image string, revision int) {
 	record := startupmonitor.Record{
-		Attempts: 3, Failed: true, Refused: true, Install: "x", Verdict: startupmonitor.FellBack, Reason: "r", Message: "m",
+		Attempts: 3, Failed: true, Refused: true, Install: "x", Verdict: startupmonitor.OutcomeFellBack, Reason: "r", Message: "m",
 		Spent: time.Minute, Timeline: []startupmonitor.Milestone{{Name: "started", At: time.Second}},
 	}
 	c.is("SetRecord", c.store.SetRecord(c.ctx, revision, record), nil)

@@ -59,9 +59,9 @@ func (c *Checker) Script(revision int, steps ...Step) {
 }
 
 // Check answers with the revision's latest step that is due.
-func (c *Checker) Check(ctx context.Context, revision int) (startupmonitor.Status, error) {
+func (c *Checker) Check(ctx context.Context, watched startupmonitor.Live) (startupmonitor.Status, error) {
 	c.mu.Lock()
-	script := c.scripts[revision]
+	script := c.scripts[watched.Revision]
 	c.mu.Unlock()
 	var due Step
 	var progress []string
@@ -78,6 +78,6 @@ func (c *Checker) Check(ctx context.Context, revision int) (startupmonitor.Statu
 	if due.Err != nil {
 		return startupmonitor.Status{}, due.Err
 	}
-	due.Status.Revision, due.Status.Progress = cmp.Or(due.Status.Revision, revision), progress
+	due.Status.Revision, due.Status.Progress = cmp.Or(due.Status.Revision, watched.Revision), progress
 	return due.Status, nil
 }

@@ -6,10 +6,10 @@ import (
 	"github.com/podrig/podrig/startupmonitor"
 )
 
-// FaultyStore wraps a store. Before each call, it hands fault the method's name,
+// NewFaultyStore wraps a store. Before each call, it hands fault the method's name,
 // such as "SetRecord". If fault returns an error, the call fails with it and
 // does not reach the store.
-func FaultyStore(store startupmonitor.Store, fault func(method string) error) startupmonitor.Store {
+func NewFaultyStore(store startupmonitor.Store, fault func(method string) error) startupmonitor.Store {
 	return faultyStore{store, fault}
 }
 

@@ -69,7 +69,7 @@ func (s *Store) Install(ctx context.Context, manifest []byte) (revision int, err
 
 func (s *Store) setLive(live startupmonitor.Live) {
 	s.installs++
-	live.Install = strconv.Itoa(s.installs)
+	live.Install, live.UID = strconv.Itoa(s.installs), "uid-"+strconv.Itoa(s.installs)
 	s.live = live
 }
 

@@ -44,7 +44,7 @@ func FuzzStoresAgree(f *testing.F) {
 		for i, op := range ops[:min(len(ops), 40)] {
 			require.Equal(t, apply(t, fake, op), apply(t, disk, op), "step %d", i)
 			want, got := fake.Snapshot(), disk.Snapshot()
-			want.Live.Install, got.Live.Install = "", ""
+			want.Live.Install, want.Live.UID = got.Live.Install, got.Live.UID // both opaque
 			require.Equal(t, want, got, "step %d", i)
 		}
 	})
@@ -64,7 +64,7 @@ func apply(t *testing.T, store staticpod.Installer, op byte) error {
 	case kind == 2 && live.FallbackFor == 0:
 		_, err = store.FallBack(ctx, live, "Reason", "message")
 	case kind == 3 || kind == 7:
-		err = store.SetRecord(ctx, watched, startupmonitor.Record{Failed: true, Refused: kind == 3, Install: live.Install, Verdict: startupmonitor.FellBack})
+		err = store.SetRecord(ctx, watched, startupmonitor.Record{Failed: true, Refused: kind == 3, Install: live.Install, Verdict: startupmonitor.OutcomeFellBack})
 	case kind == 4:
 		err = store.Clear(ctx, watched)
 	case kind == 5:

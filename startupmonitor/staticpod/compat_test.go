@@ -30,12 +30,12 @@ func TestVersion1Tree(t *testing.T) {
 		monitor, err := sm.New(store, new(startupmonitortest.Checker), sm.Config{PollPeriod: time.Minute})
 		require.NoError(t, err)
 		start := time.Now()
-		outcome, err := monitor.Run(t.Context())
+		result, err := monitor.Run(t.Context())
 		require.NoError(t, err)
-		require.Equal(t, sm.Outcome{
-			Result: sm.FellBack, Revision: 3, LiveRevision: 1, Attempt: 2, Reason: sm.ReasonNotReady, Spent: 688 * time.Second,
+		require.Equal(t, sm.Result{
+			Outcome: sm.OutcomeFellBack, Revision: 3, LiveRevision: 1, Attempt: 2, Reason: sm.ReasonNotReady, Spent: 688 * time.Second,
 			Timeline: []sm.Milestone{{Name: "container app started", At: 88 * time.Second}},
-		}, outcome)
+		}, result)
 		require.Equal(t, (688-250)*time.Second, time.Since(start))
 	})
 }
@@ -45,9 +45,9 @@ func TestLibraryGoTree(t *testing.T) {
 		dir := fixture(t, "library-go")
 		write(t, dir, "manifests/app-startup-monitor-pod.yaml", "{}")
 		store := open(t, dir)
-		outcome, err := fail(t, store, 8)
+		result, err := fail(t, store, 8)
 		require.NoError(t, err)
-		require.Equal(t, sm.Outcome{Result: sm.FellBack, Revision: 8, LiveRevision: 6, Attempt: 1, Reason: "NotReady", Message: "timed out"}, outcome)
+		require.Equal(t, sm.Result{Outcome: sm.OutcomeFellBack, Revision: 8, LiveRevision: 6, Attempt: 1, Reason: "NotReady", Message: "timed out"}, result)
 		require.NoFileExists(t, filepath.Join(dir, "manifests/app-startup-monitor-pod.yaml"))
 		require.Equal(t, 9, install(t, store, "image-9"))
 		requireFallsBack(t, store, 9, 6)

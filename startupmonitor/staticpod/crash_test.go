@@ -29,7 +29,7 @@ func roll(ctx context.Context, store *staticpod.Store, n int) error {
 			return err
 		}
 	}
-	monitor, err := sm.New(store, sm.CheckerFunc(func(context.Context, int) (sm.Status, error) {
+	monitor, err := sm.New(store, sm.CheckerFunc(func(context.Context, sm.Live) (sm.Status, error) {
 		return sm.Status{Revision: n, Ready: true, Hopeless: n%3 == 0}, nil
 	}), sm.Config{Revision: n, NoStabilityWindow: true})
 	if err != nil {

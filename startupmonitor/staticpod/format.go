@@ -104,7 +104,7 @@ func decodeState(data []byte) (records, error) {
 		}
 		record := startupmonitor.Record{
 			Attempts: r.Attempts, Failed: r.Failed, Refused: r.Refused, Install: r.Install,
-			Verdict: startupmonitor.Result(r.Verdict), Reason: r.Reason, Message: r.Message, Spent: r.Spent,
+			Verdict: startupmonitor.Outcome(r.Verdict), Reason: r.Reason, Message: r.Message, Spent: r.Spent,
 		}
 		for _, m := range r.Timeline {
 			record.Timeline = append(record.Timeline, startupmonitor.Milestone{Name: m.Name, At: m.At})

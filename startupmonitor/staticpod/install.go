@@ -137,7 +137,7 @@ func (s *Store) writeLive(manifest []byte, revision int, fallback map[string]str
 	if err != nil {
 		return startupmonitor.Live{}, err
 	}
-	if err := s.writeFile(s.layout.livePath(), data); err != nil {
+	if err := s.writeFile(s.layout.LivePath(), data); err != nil {
 		return startupmonitor.Live{}, err
 	}
 	return s.describe(data), nil

@@ -53,7 +53,7 @@ func (s *Store) preserve(live startupmonitor.Live, data []byte) error {
 			return s.store(live.Revision, data)
 		}
 	}
-	return s.keepCopy(s.layout.livePath(), data)
+	return s.keepCopy(s.layout.LivePath(), data)
 }
 
 func (s *Store) keepCopy(of string, data []byte) error {

@@ -64,13 +64,13 @@ func TestAPromotedRevisionDoesNotFailForWantOfAManifest(t *testing.T) {
 	checker.Script(install(t, store, "new"), startupmonitortest.Step{Status: sm.Status{Ready: true}})
 	monitor, err := sm.New(store, checker, sm.Config{Revision: 2, NoStabilityWindow: true, PollPeriod: 1})
 	require.NoError(t, err)
-	outcome, err := monitor.Run(t.Context())
+	result, err := monitor.Run(t.Context())
 	require.NoError(t, err)
-	require.Equal(t, sm.Promoted, outcome.Result)
+	require.Equal(t, sm.OutcomePromoted, result.Outcome)
 
 	require.NoError(t, os.Remove(filepath.Join(dir, liveFile)))
-	outcome, err = monitor.Run(t.Context())
+	result, err = monitor.Run(t.Context())
 	require.NoError(t, err)
-	require.Equal(t, sm.Superseded, outcome.Result)
+	require.Equal(t, sm.OutcomeSuperseded, result.Outcome)
 	require.NoFileExists(t, filepath.Join(dir, liveFile))
 }

@@ -70,14 +70,18 @@ func (l *Layout) complete() error {
 	return check.Err()
 }
 
-func (l Layout) manifestName() string { return l.TargetName + "-pod.yaml" }
-func (l Layout) livePath() string     { return filepath.Join(l.ManifestsDir, l.manifestName()) }
-func (l Layout) linkPath() string     { return l.resource("-last-known-good") }
-func (l Layout) statePath() string    { return l.resource("-startup-monitor-state.json") }
+// LivePath is where the live manifest is.
+func (l Layout) LivePath() string { return filepath.Join(l.ManifestsDir, l.manifestName()) }
 
-func (l Layout) monitorPath() string {
+// MonitorPath is where to write the manifest of the monitor's own pod, for
+// [Store.RemoveMonitor] to find it.
+func (l Layout) MonitorPath() string {
 	return filepath.Join(l.ManifestsDir, l.TargetName+"-startup-monitor-pod.yaml")
 }
+
+func (l Layout) manifestName() string { return l.TargetName + "-pod.yaml" }
+func (l Layout) linkPath() string     { return l.resource("-last-known-good") }
+func (l Layout) statePath() string    { return l.resource("-startup-monitor-state.json") }
 
 func (l Layout) resource(suffix string) string {
 	return filepath.Join(l.ResourceDir, l.TargetName+suffix)

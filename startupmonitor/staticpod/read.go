@@ -23,7 +23,7 @@ func (s *Store) Live(ctx context.Context) (live startupmonitor.Live, err error) 
 
 // readLive returns the file's content even where it cannot be decoded.
 func (s *Store) readLive() (startupmonitor.Live, []byte, error) {
-	data, err := s.fs.ReadFile(s.layout.livePath())
+	data, err := s.fs.ReadFile(s.layout.LivePath())
 	if err != nil {
 		return startupmonitor.Live{}, nil, ignoreMissing(err)
 	}
@@ -37,6 +37,7 @@ func (s *Store) describe(manifest []byte) startupmonitor.Live {
 	}
 	live := startupmonitor.Live{
 		Install: digest(manifest),
+		UID:     meta.UID,
 		Reason:  meta.Annotations[FallbackReasonAnnotation],
 		Message: meta.Annotations[FallbackMessageAnnotation],
 	}

@@ -62,7 +62,7 @@ func install(t *testing.T, store *staticpod.Store, image string) int {
 }
 
 // fail watches a revision that is hopeless.
-func fail(t *testing.T, store *staticpod.Store, revision int) (sm.Outcome, error) {
+func fail(t *testing.T, store *staticpod.Store, revision int) (sm.Result, error) {
 	checker := new(startupmonitortest.Checker)
 	checker.Script(revision, startupmonitortest.Step{Status: sm.Status{Hopeless: true, Reason: "Broken", Message: "it: \"broke\"\n"}})
 	monitor, err := sm.New(store, checker, sm.Config{Revision: revision, PollPeriod: 1})
@@ -72,9 +72,9 @@ func fail(t *testing.T, store *staticpod.Store, revision int) (sm.Outcome, error
 
 func requireFallsBack(t *testing.T, store *staticpod.Store, from, to int) {
 	t.Helper()
-	outcome, err := fail(t, store, from)
+	result, err := fail(t, store, from)
 	require.NoError(t, err)
-	require.Equal(t, sm.FellBack, outcome.Result)
+	require.Equal(t, sm.OutcomeFellBack, result.Outcome)
 	live := store.Snapshot().Live
 	require.Equal(t, []int{to, from}, []int{live.Revision, live.FallbackFor})
 }

@@ -29,7 +29,7 @@ type Hooks struct {
 	OnDamagedState func(path string, cause error)
 }
 
-// Installer is the part of a [Store] that a rollout uses, and its users would mock.
+// Installer is the part of a [Store] that installs revisions and watches them.
 type Installer interface {
 	startupmonitor.Store
 	Install(ctx context.Context, manifest []byte) (revision int, err error)

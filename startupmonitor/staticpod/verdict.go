@@ -107,7 +107,7 @@ func (s *Store) RemoveMonitor(ctx context.Context, live startupmonitor.Live) err
 		if err := s.fs.Sync(s.layout.ManifestsDir); err != nil {
 			return ignoreMissing(err)
 		}
-		if err := s.fs.RemoveAll(s.layout.monitorPath()); err != nil {
+		if err := s.fs.RemoveAll(s.layout.MonitorPath()); err != nil {
 			return err
 		}
 		return s.fs.Sync(s.layout.ManifestsDir)

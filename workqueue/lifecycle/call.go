@@ -27,7 +27,7 @@ func (w *Workers[K, V]) launch(l *life[K, V]) {
 	l.timer.Stop()
 	l.cancel, l.began, l.due = cancel, a.began, time.Time{}
 	l.asked, l.updated = false, false
-	l.synced = l.synced || l.phase == Syncing
+	l.synced = l.synced || l.phase == PhaseSyncing
 	w.calls.Add(1)
 	go guard.Run(func() error { return w.invoke(ctx, a) }, func(err error) {
 		defer w.calls.Done()
@@ -50,10 +50,10 @@ func (w *Workers[K, V]) invoke(ctx context.Context, a *attempt[K, V]) (err error
 		w.shielded(func() { hook(a.phase) })
 	}
 	switch a.phase {
-	case Syncing:
+	case PhaseSyncing:
 		a.result, err = w.handler.Sync(ctx, a.call)
 		return err
-	case Terminating:
+	case PhaseTerminating:
 		return w.handler.Terminating(ctx, a.call)
 	default:
 		return w.handler.Terminated(ctx, a.call)

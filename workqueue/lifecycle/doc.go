@@ -14,9 +14,10 @@
 // nothing once it has ended.
 //
 // A call that fails or panics is repeated after a backoff, and a Sync that
-// succeeds after the resync period. An update, a wake or a change of phase cuts
-// either wait short. So keep a crash-loop backoff in the handler, whose own restarts
-// cause wakes: note when the restart is due, and until then return [Result.After].
+// succeeds after the resync period. A wake, a change of phase, or an update of a
+// key that is syncing cuts either wait short. So keep a crash-loop backoff in the
+// handler, whose own restarts cause wakes: note when the restart is due, and until
+// then return [Result.After].
 //
 // # Termination
 //
@@ -30,6 +31,7 @@
 //
 // An update to a key that is terminating creates the key again. The old life
 // runs to its end with the old value, and then the new one starts by itself.
+// Terminate ends both lives, and [Workers.Stop] only the old one.
 //
 // # Exclusive names
 //

@@ -27,9 +27,9 @@ type model map[int]*modelLife
 
 func (m model) update(key, value, seq int) {
 	switch l, name := m[key], nameOf(key, value); {
-	case l == nil || l.phase == lifecycle.Waiting && l.name != name:
-		m[key] = &modelLife{phase: lifecycle.Waiting, name: name, value: value, seq: seq}
-	case l.phase == lifecycle.Waiting || l.phase == lifecycle.Syncing:
+	case l == nil || l.phase == lifecycle.PhaseWaiting && l.name != name:
+		m[key] = &modelLife{phase: lifecycle.PhaseWaiting, name: name, value: value, seq: seq}
+	case l.phase == lifecycle.PhaseWaiting || l.phase == lifecycle.PhaseSyncing:
 		l.value, l.again = value, true
 	default:
 		l.next = value
@@ -38,25 +38,25 @@ func (m model) update(key, value, seq int) {
 
 func (m model) terminate(key, value int) {
 	if m[key] == nil {
-		m[key] = &modelLife{phase: lifecycle.Waiting}
+		m[key] = &modelLife{phase: lifecycle.PhaseWaiting}
 	}
 	l := m[key]
-	if value != 0 && (l.value == 0 || l.phase == lifecycle.Waiting) {
+	if value != 0 && (l.value == 0 || l.phase == lifecycle.PhaseWaiting) {
 		l.value, l.name = value, nameOf(key, value)
-	} else if value != 0 && l.phase == lifecycle.Syncing {
+	} else if value != 0 && l.phase == lifecycle.PhaseSyncing {
 		l.value = value
 	}
-	if l.next = 0; l.phase == lifecycle.Waiting || l.phase == lifecycle.Syncing {
-		l.phase, l.inCall, l.again = lifecycle.Terminating, false, true
+	if l.next = 0; l.phase == lifecycle.PhaseWaiting || l.phase == lifecycle.PhaseSyncing {
+		l.phase, l.inCall, l.again = lifecycle.PhaseTerminating, false, true
 	}
 }
 
 func (m model) finish(key, seq int, asks result, err error) {
 	switch l := m[key]; {
 	case err != nil:
-	case l.phase == lifecycle.Terminating:
-		l.phase, l.again = lifecycle.Terminated, true
-	case l.phase == lifecycle.Terminated:
+	case l.phase == lifecycle.PhaseTerminating:
+		l.phase, l.again = lifecycle.PhaseTerminated, true
+	case l.phase == lifecycle.PhaseTerminated:
 		if delete(m, key); l.next != 0 {
 			m.update(key, l.next, seq)
 		}
@@ -70,11 +70,11 @@ func (m model) finish(key, seq int, asks result, err error) {
 func (m model) advance() {
 	lives := slices.SortedFunc(maps.Values(m), func(a, b *modelLife) int { return a.seq - b.seq })
 	for _, l := range lives {
-		holds := func(o *modelLife) bool { return o.name != "" && o.name == l.name && o.phase != lifecycle.Waiting }
-		if l.phase == lifecycle.Waiting && !slices.ContainsFunc(lives, holds) {
-			l.phase, l.again = lifecycle.Syncing, true
+		holds := func(o *modelLife) bool { return o.name != "" && o.name == l.name && o.phase != lifecycle.PhaseWaiting }
+		if l.phase == lifecycle.PhaseWaiting && !slices.ContainsFunc(lives, holds) {
+			l.phase, l.again = lifecycle.PhaseSyncing, true
 		}
-		if l.phase != lifecycle.Waiting && l.again && !l.inCall {
+		if l.phase != lifecycle.PhaseWaiting && l.again && !l.inCall {
 			l.inCall, l.again, l.callValue = true, false, l.value
 		}
 	}

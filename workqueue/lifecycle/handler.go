@@ -60,11 +60,11 @@ type Phase string
 
 // The phases, in the order in which a key goes through them.
 const (
-	Waiting     Phase = "waiting" // for its exclusive name
-	Syncing     Phase = "syncing"
-	Terminating Phase = "terminating"
-	Terminated  Phase = "terminated" // stopped, and being cleaned up
-	Absent      Phase = "absent"     // ended, or never known
+	PhaseWaiting     Phase = "waiting" // for its exclusive name
+	PhaseSyncing     Phase = "syncing"
+	PhaseTerminating Phase = "terminating"
+	PhaseTerminated  Phase = "terminated" // stopped, and being cleaned up
+	PhaseAbsent      Phase = "absent"     // ended, or never known
 )
 
 // PanicError is a panic or a runtime.Goexit in a [Handler]. Its field Value is

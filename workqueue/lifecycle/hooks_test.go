@@ -26,7 +26,7 @@ func TestBrokenHooksHoldUpNoKey(t *testing.T) {
 			})
 			w.Update(1, 1)
 			synctest.Wait()
-			require.Equal(t, []lifecycle.Phase{lifecycle.Syncing, lifecycle.Terminating, lifecycle.Terminated}, phases)
+			require.Equal(t, []lifecycle.Phase{lifecycle.PhaseSyncing, lifecycle.PhaseTerminating, lifecycle.PhaseTerminated}, phases)
 		})
 	}
 }

@@ -42,7 +42,7 @@ type life[K comparable, V any] struct {
 	lastErr  error
 }
 
-func (l *life[K, V]) ending() bool { return l.phase == Terminating || l.phase == Terminated }
+func (l *life[K, V]) ending() bool { return l.phase == PhaseTerminating || l.phase == PhaseTerminated }
 
 func (l *life[K, V]) enter(phase Phase) {
 	l.phase, l.asked, l.failures, l.lastErr = phase, true, 0, nil
@@ -53,7 +53,7 @@ func (w *Workers[K, V]) lifeOf(key K) *life[K, V] {
 	l, known := w.lives.Get(key)
 	if !known {
 		w.seq++
-		l = &life[K, V]{key: key, seq: w.seq, phase: Waiting, since: w.cfg.Clock.Now()}
+		l = &life[K, V]{key: key, seq: w.seq, phase: PhaseWaiting, since: w.cfg.Clock.Now()}
 		w.lives.Set(key, l)
 	}
 	return l
@@ -67,21 +67,21 @@ func (w *Workers[K, V]) start(key K, u update[V]) {
 
 func (w *Workers[K, V]) beginSyncing(l *life[K, V]) {
 	l.since = w.cfg.Clock.Now()
-	l.enter(Syncing)
+	l.enter(PhaseSyncing)
 	w.advance(l)
 }
 
 func (w *Workers[K, V]) terminate(l *life[K, V], grace time.Duration) {
 	l.successor = nil
 	deadline := w.cfg.Clock.Now().Add(max(grace, 0))
-	if l.phase == Terminated || l.phase == Terminating && !deadline.Before(l.deadline) {
+	if l.phase == PhaseTerminated || l.phase == PhaseTerminating && !deadline.Before(l.deadline) {
 		return
 	}
-	if l.phase == Waiting {
+	if l.phase == PhaseWaiting {
 		w.seize(l, l.name)
 	}
-	if l.phase != Terminating {
-		l.enter(Terminating)
+	if l.phase != PhaseTerminating {
+		l.enter(PhaseTerminating)
 	}
 	l.deadline, l.asked = deadline, true
 	if l.cancel != nil {
@@ -99,14 +99,14 @@ func (w *Workers[K, V]) settle(l *life[K, V], result Result, err error) {
 		l.lastErr = err
 		policy := backoff.Policy{Initial: w.cfg.InitialBackoff, Max: w.cfg.MaxBackoff, NoJitter: w.cfg.NoJitter}
 		l.due = now.Add(policy.Delay(l.failures))
-		if l.phase == Terminating && l.began.Before(l.deadline) && l.deadline.Before(l.due) {
+		if l.phase == PhaseTerminating && l.began.Before(l.deadline) && l.deadline.Before(l.due) {
 			l.due = l.deadline
 		}
-	case l.phase == Terminated:
+	case l.phase == PhaseTerminated:
 		w.end(l)
 		return
-	case l.phase == Terminating:
-		l.enter(Terminated)
+	case l.phase == PhaseTerminating:
+		l.enter(PhaseTerminated)
 	case result.Finished && !l.updated:
 		w.terminate(l, result.Grace)
 	default:
@@ -136,7 +136,7 @@ func (w *Workers[K, V]) nextSync(after time.Duration) time.Duration {
 }
 
 func (w *Workers[K, V]) end(l *life[K, V]) {
-	l.phase = Absent
+	l.phase = PhaseAbsent
 	w.lives.Delete(l.key)
 	w.release(l)
 	if l.successor != nil {
@@ -149,7 +149,7 @@ func (w *Workers[K, V]) end(l *life[K, V]) {
 
 // advance starts the key's call if one is due, or else arms its timer.
 func (w *Workers[K, V]) advance(l *life[K, V]) {
-	if w.ctx == nil || w.ctx.Err() != nil || l.cancel != nil || l.phase == Waiting || l.phase == Absent {
+	if w.ctx == nil || w.ctx.Err() != nil || l.cancel != nil || l.phase == PhaseWaiting || l.phase == PhaseAbsent {
 		return
 	}
 	switch {

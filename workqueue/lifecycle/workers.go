@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -18,12 +17,14 @@ var (
 	ErrSuperseded = errors.New("lifecycle: call superseded by a termination")
 )
 
-// Interface is the part of [Workers] that feeds it, for mocking.
-type Interface[K comparable, V any] interface {
+// Updater is the part of [Workers] that feeds it.
+type Updater[K comparable, V any] interface {
 	Update(key K, value V)
 	Wake(key K) bool
+	WakeAll()
 	Terminate(key K, grace time.Duration)
 	TerminateWith(key K, value V, grace time.Duration)
+	Stop(key K, grace time.Duration) (wait func(context.Context) error)
 	Phase(key K) Phase
 	Wait(ctx context.Context, key K) error
 }
@@ -93,13 +94,13 @@ func (w *Workers[K, V]) Update(key K, value V) {
 	switch {
 	case !known:
 		w.start(key, u)
-	case l.phase == Waiting:
+	case l.phase == PhaseWaiting:
 		l.value = value
 		if u.name != l.name {
 			w.release(l)
 			w.request(l, u.name)
 		}
-	case l.phase == Syncing:
+	case l.phase == PhaseSyncing:
 		l.value, l.updated, l.asked = value, true, true
 		w.advance(l)
 	default:
@@ -149,7 +150,7 @@ func (w *Workers[K, V]) TerminateWith(key K, value V, grace time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	l := w.lifeOf(key)
-	if !l.hasValue || l.phase == Waiting {
+	if !l.hasValue || l.phase == PhaseWaiting {
 		w.seize(l, u.name)
 	}
 	if !l.hasValue || !l.ending() {
@@ -165,32 +166,18 @@ func (w *Workers[K, V]) Phase(key K) Phase {
 	if l, known := w.lives.Get(key); known {
 		return l.phase
 	}
-	return Absent
+	return PhaseAbsent
 }
 
-// Wait returns nil once the present life of key has ended, whether or not
-// another follows, and at once for an absent key. An end wins over ctx.
-func (w *Workers[K, V]) Wait(ctx context.Context, key K) error {
+// Get returns the value that key's next call would have, and whether there is
+// one. Until a terminating key has ended, that is the value of its old life.
+func (w *Workers[K, V]) Get(key K) (value V, ok bool) {
 	w.mu.Lock()
-	l, known := w.lives.Get(key)
-	if known && l.ended == nil {
-		l.ended = make(chan struct{})
+	defer w.mu.Unlock()
+	if l, known := w.lives.Get(key); known {
+		return l.value, l.hasValue
 	}
-	w.mu.Unlock()
-	if !known {
-		return nil
-	}
-	select {
-	case <-l.ended:
-	case <-ctx.Done():
-	}
-	w.mu.Lock()
-	phase := l.phase
-	w.mu.Unlock()
-	if phase == Absent {
-		return nil
-	}
-	return fmt.Errorf("lifecycle: key %v is still %s: %w", key, phase, ctx.Err())
+	return value, false
 }
 
 // named runs user code, so it comes before the lock.

@@ -25,21 +25,21 @@ type (
 )
 
 var (
-	_       lifecycle.Interface[int, int] = (*workers)(nil)
-	errBoom                               = errors.New("boom")
+	_       lifecycle.Updater[int, int] = (*workers)(nil)
+	errBoom                             = errors.New("boom")
 )
 
 func (h handler) Sync(ctx context.Context, c call) (result, error) {
-	return h(ctx, lifecycle.Syncing, c)
+	return h(ctx, lifecycle.PhaseSyncing, c)
 }
 
 func (h handler) Terminating(ctx context.Context, c call) error {
-	_, err := h(ctx, lifecycle.Terminating, c)
+	_, err := h(ctx, lifecycle.PhaseTerminating, c)
 	return err
 }
 
 func (h handler) Terminated(ctx context.Context, c call) error {
-	_, err := h(ctx, lifecycle.Terminated, c)
+	_, err := h(ctx, lifecycle.PhaseTerminated, c)
 	return err
 }
 
@@ -65,10 +65,10 @@ func TestDeadlineOnlyMovesEarlier(t *testing.T) {
 			var deadlines []time.Duration
 			w, _ := start(t, config{}, func(ctx context.Context, p lifecycle.Phase, c call) (result, error) {
 				switch p {
-				case lifecycle.Syncing:
+				case lifecycle.PhaseSyncing:
 					<-ctx.Done()
 					assert.ErrorIs(t, context.Cause(ctx), lifecycle.ErrSuperseded)
-				case lifecycle.Terminating:
+				case lifecycle.PhaseTerminating:
 					deadlines = append(deadlines, c.Deadline.Sub(t0)/time.Second)
 					select {
 					case <-ctx.Done():
@@ -136,7 +136,7 @@ func TestAgainNeedsNoTimer(t *testing.T) {
 		w.Update(1, 1)
 		synctest.Wait()
 		require.Empty(t, results)
-		require.Equal(t, lifecycle.Absent, w.Phase(1))
+		require.Equal(t, lifecycle.PhaseAbsent, w.Phase(1))
 	})
 }
 
@@ -155,7 +155,7 @@ func TestAnotherRunCarriesOn(t *testing.T) {
 		run(t, w)
 		synctest.Wait()
 		require.Equal(t, 2, calls)
-		require.Equal(t, lifecycle.Terminating, w.Phase(1))
+		require.Equal(t, lifecycle.PhaseTerminating, w.Phase(1))
 	})
 }
 

@@ -129,7 +129,7 @@ func run(ctx context.Context, o options) error {
 }
 
 func newAttacher(ctx context.Context, conn *grpc.ClientConn) (*attach.Attacher[csi.Data], error) {
-	driver, err := csi.NewDriver(ctx, conn, csi.Config{})
+	driver, err := csi.New(ctx, conn, csi.Config{})
 	if err != nil {
 		return nil, err
 	}

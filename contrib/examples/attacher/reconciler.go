@@ -38,9 +38,9 @@ func (r *reconciler) restore(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		at := attach.Attachment{Volume: req.Volume, Node: req.Node, Mode: req.Mode, State: attach.Uncertain}
+		at := attach.Attachment{Volume: req.Volume, Node: req.Node, Mode: req.Mode, State: attach.StateUncertain}
 		if va.Status.Attached && va.DeletionTimestamp == nil {
-			at.State, at.Metadata = attach.Attached, va.Status.AttachmentMetadata
+			at.State, at.Metadata = attach.StateAttached, va.Status.AttachmentMetadata
 		}
 		held = append(held, at)
 	}

@@ -27,13 +27,15 @@ func (a *Agent) setUpAdmission() error {
 	if a.cfg.MaxPods > 0 {
 		allocatable[capacity.Pods] = int64(a.cfg.MaxPods)
 	}
-	a.ledger, err = capacity.New(allocatable, capacity.Config{Preempter: node, Logger: a.log, Hooks: a.metrics.Capacity()})
-	if err != nil {
-		return err
-	}
 	cfg := a.cfg.Eviction
 	cfg.Logger, cfg.Hooks = a.log, a.metrics.Eviction()
-	a.pressure, err = eviction.New(node, node, cfg)
+	if a.pressure, err = eviction.New(node, node, cfg); err != nil {
+		return err
+	}
+	a.ledger, err = capacity.New(allocatable, capacity.Config{
+		Before: []eviction.Admitter{a.pressure}, Criticality: cfg.Criticality, Preempter: node,
+		Logger: a.log, Hooks: a.metrics.Capacity(),
+	})
 	return err
 }
 
@@ -76,10 +78,7 @@ func (a *Agent) admit(ctx context.Context, p *pod, status pleg.PodStatus) (bool,
 			return false, lifecycle.Result{}, ctx.Err()
 		}
 	}
-	err := a.pressure.Admit(ctx, p.info)
-	if err == nil {
-		err = a.ledger.Admit(ctx, p.info)
-	}
+	err := a.ledger.Admit(ctx, p.info)
 	if refusal, ok := errors.AsType[*eviction.RejectionError](err); ok {
 		if refusal.Reason == eviction.ReasonConditionsUnknown {
 			return false, again, a.pressure.WaitForSync(ctx)
@@ -113,9 +112,4 @@ func (a *Agent) adopt(p *pod) error {
 	}
 	p.note(markAdmitted)
 	return nil
-}
-
-func (a *Agent) release(p *pod) {
-	p.note(func(n *notes) { n.released = true })
-	a.ledger.Release(p.info.ID)
 }

@@ -113,7 +113,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	services.Go(func() error { return a.pressure.Run(background) })
 	err := a.serve(ctx, func() {
 		services.Go(func() error { return a.workers.Run(background) })
-		services.Go(func() error { a.follow(background, events); return nil })
+		services.Go(func() error { events.Follow(background, a.changed, a.workers.WakeAll); return nil })
 	})
 	stop()
 	return errors.Join(err, services.Wait())

@@ -3,7 +3,6 @@
 package agent
 
 import (
-	"context"
 	"path/filepath"
 
 	v1 "k8s.io/api/core/v1"
@@ -15,20 +14,10 @@ import (
 	"github.com/podrig/podrig/workqueue/lifecycle"
 )
 
-// follow wakes the worker of each pod that changes, until ctx ends.
-func (a *Agent) follow(ctx context.Context, events *pleg.Subscription) {
-	for {
-		event, err := events.Next(ctx)
-		if err != nil {
-			return
-		}
-		if event.Type == pleg.Resync {
-			a.workers.WakeAll()
-			continue
-		}
-		a.logEvent(event)
-		a.workers.Wake(event.Pod)
-	}
+// changed wakes the worker of the event's pod.
+func (a *Agent) changed(event pleg.Event) {
+	a.logEvent(event)
+	a.workers.Wake(event.Pod)
 }
 
 func (a *Agent) logEvent(event pleg.Event) {
@@ -50,7 +39,7 @@ func (a *Agent) logEvent(event pleg.Event) {
 // were given up. It runs with every scan of the manifests.
 func (a *Agent) endStrays() {
 	for id := range a.pleg.All() {
-		if p := a.desired[id]; p != nil && !p.read().failed || a.workers.Phase(id) != lifecycle.Absent {
+		if p := a.desired[id]; p != nil && !p.read().failed || a.workers.Phase(id) != lifecycle.PhaseAbsent {
 			continue
 		}
 		// Read again: a worker that has just ended saw the pod gone.

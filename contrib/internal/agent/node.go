@@ -59,16 +59,7 @@ func (n node) Observe(ctx context.Context, resource eviction.Resource) (eviction
 }
 
 // Pods lists the pods that hold resources.
-func (n node) Pods(context.Context) (pods []eviction.Pod, _ error) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, p := range n.live {
-		if notes := p.read(); !notes.admitted.IsZero() && !notes.released {
-			pods = append(pods, p.info)
-		}
-	}
-	return pods, nil
-}
+func (n node) Pods(context.Context) ([]eviction.Pod, error) { return n.ledger.Pods(), nil }
 
 // Usage measures pods. One with no running container uses nothing: leaving it
 // out would rank it first, and evicting it would free nothing.
@@ -106,10 +97,7 @@ func (n node) Evict(ctx context.Context, e eviction.Eviction) error {
 		return nil
 	}
 	p.note(func(n *notes) { n.failed, n.reason, n.message = true, e.Reason, e.Message })
-	n.workers.TerminateWith(id, p, e.GracePeriod)
-	if next := n.desired[id]; next != nil && next != p {
-		n.workers.Update(id, next) // its manifest went and came back; only the old life is evicted
-	}
+	wait := n.workers.Stop(id, e.GracePeriod) // under the lock, so that this life is still p's
 	n.mu.Unlock()
-	return n.workers.Wait(ctx, id)
+	return wait(ctx)
 }

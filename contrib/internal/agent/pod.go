@@ -52,7 +52,6 @@ func newPod(m manifest.Pod) *pod {
 type notes struct {
 	file              string // where the manifest is now
 	admitted, deleted time.Time
-	released          bool // it holds no resources any more
 	failed            bool // for good: evicted, or refused
 	reason, message   string
 	waiting           map[string]v1.ContainerStateWaiting // why a container was not started

@@ -64,7 +64,8 @@ func Serve(ctx context.Context, listener net.Listener, o Options) (err error) {
 	group.Go(func() error {
 		server := &http.Server{Handler: a.Handler(drainer), ReadHeaderTimeout: 10 * time.Second}
 		err := drainer.Serve(ctx, drain.Server{HTTP: server, Listener: listener})
-		if _, busy := errors.AsType[*drain.IncompleteError](err); busy {
+		// While ctx lasts, the drain followed a failure of the server, which is in err too.
+		if _, busy := errors.AsType[*drain.IncompleteError](err); busy && ctx.Err() != nil {
 			a.log.Warn("clients were still calling when the server stopped", "err", err)
 			return nil
 		}

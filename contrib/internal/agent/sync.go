@@ -13,7 +13,6 @@ import (
 
 	"github.com/podrig/podrig/contrib/internal/engine"
 	"github.com/podrig/podrig/contrib/internal/manifest"
-	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/pleg"
 	"github.com/podrig/podrig/workqueue/lifecycle"
 )
@@ -51,7 +50,7 @@ func (w worker) Sync(ctx context.Context, c call) (lifecycle.Result, error) {
 		return again, w.cleanUp(ctx, p, next)
 	case finished(phase(&p.Spec, status)):
 		// Its containers stay, to show how they ended and that they have run.
-		w.release(p)
+		w.ledger.Release(p.info.ID)
 		return lifecycle.Result{}, nil
 	}
 
@@ -151,7 +150,7 @@ func (w worker) startContainer(ctx context.Context, p *pod, sandbox engine.Sandb
 		Sandbox: sandbox, SandboxID: sandboxID, Spec: spec, Attempt: s.attempt,
 		LogFile: logFile(spec.Name, s.attempt),
 		Mounts:  w.volumes.mounts(p.Pod, spec),
-		OOMScoreAdj: eviction.Criticality{}.OOMScoreAdj(p.info,
+		OOMScoreAdj: w.cfg.Eviction.Criticality.OOMScoreAdj(p.info,
 			spec.Resources.Requests.Memory().Value(), w.memoryCapacity),
 	})
 }

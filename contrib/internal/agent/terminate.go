@@ -54,7 +54,7 @@ func (w worker) Terminated(ctx context.Context, c call) error {
 	if err := os.RemoveAll(w.dir.pod(c.Key)); err != nil {
 		return err
 	}
-	w.release(p)
+	w.ledger.Release(p.info.ID)
 	w.ended(p)
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podrig/podrig/contrib/kube"
@@ -59,6 +60,9 @@ func Parse(data []byte, static bool) (Pod, error) {
 		return Pod{}, err
 	}
 	sum := sha256.Sum256(fmt.Appendf(canonical, "static=%t", static))
+	if static && pod.UID != "" { // tells a rollout which install this is
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, kube.ConfigHashAnnotation, string(pod.UID))
+	}
 	pod.UID = types.UID(hex.EncodeToString(sum[:16]))
 	return Pod{Pod: pod, Static: static}, nil
 }

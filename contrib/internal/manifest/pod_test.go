@@ -92,3 +92,9 @@ func TestExpand(t *testing.T) {
 	_, err = manifest.Parse([]byte(doubling), true)
 	require.ErrorContains(t, err, "over 4 MiB")
 }
+
+func TestAStaticPodShowsItsManifestsUID(t *testing.T) {
+	require.Empty(t, parse(t, podYAML("web", "hi")).Annotations)
+	pod := parse(t, podYAML("web\n  uid: abc", "hi"))
+	require.Equal(t, map[string]string{"kubernetes.io/config.hash": "abc"}, pod.Annotations)
+}

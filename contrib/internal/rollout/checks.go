@@ -2,12 +2,10 @@ package rollout
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -19,7 +17,7 @@ import (
 // only one of the two, and the rollout could wait out its timeout for nothing.
 func (c *command) checkNoRival(namespace, name string) error {
 	namespace = cmp.Or(namespace, v1.NamespaceDefault)
-	live := c.layout.TargetName + "-pod.yaml"
+	live := filepath.Base(c.layout.LivePath())
 	entries, _ := os.ReadDir(c.layout.ManifestsDir) // the install makes it, or says why not
 	for _, entry := range entries {
 		if entry.Name() == live || strings.HasPrefix(entry.Name(), ".") || !entry.Type().IsRegular() {
@@ -34,57 +32,15 @@ func (c *command) checkNoRival(namespace, name string) error {
 	return nil
 }
 
-// podsChecker does not judge a retry by the pod of the attempt before, which has
-// the same revision and is listed until the node notices the install.
-type podsChecker struct {
-	startupmonitor.Checker
-	failedUID string
-}
-
-func (c *command) podsChecker(namespace, name string) (*podsChecker, error) {
+func (c *command) checker(namespace, name string) (startupmonitor.Checker, error) {
 	pods, err := kube.NewPodsChecker(c.podsURL, name, kube.PodsCheckerConfig{Namespace: namespace, MaxRestarts: c.maxRestarts})
-	return &podsChecker{Checker: pods}, err
-}
-
-// noteFailedPod comes before the install.
-func (p *podsChecker) noteFailedPod(ctx context.Context, store startupmonitor.Store) error {
-	live, err := store.Live(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	revision := cmp.Or(live.FallbackFor, live.Revision)
-	record, err := store.Record(ctx, revision)
-	if err != nil {
-		return err
-	}
-	if resuming := live.FallbackFor == 0 && (record.Install != live.Install || record.Verdict == ""); resuming || !record.Failed {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	status, _ := p.Checker.Check(ctx, revision) // the watch reports a node that does not answer
-	p.failedUID = podUID(status)
-	return nil
-}
-
-func (p *podsChecker) Check(ctx context.Context, revision int) (startupmonitor.Status, error) {
-	status, err := p.Checker.Check(ctx, revision)
-	if p.failedUID != "" && podUID(status) == p.failedUID {
-		return startupmonitor.Status{Reason: startupmonitor.ReasonNotReady, Message: "the pod of the last attempt is still listed"}, err
-	}
-	return status, err
-}
-
-func podUID(status startupmonitor.Status) string {
-	uid, _, _ := strings.Cut(status.Instance, " ")
-	return uid
-}
-
-func (c *command) withReadyURL(pods startupmonitor.Checker) (startupmonitor.Checker, error) {
 	if c.readyURL == "" {
 		return pods, nil
 	}
-	ready, err := startupmonitor.NewHTTPChecker(c.readyURL, startupmonitor.HTTPConfig{})
+	ready, err := startupmonitor.NewHTTPChecker(c.readyURL, startupmonitor.HTTPCheckerConfig{})
 	if err != nil {
 		return nil, err
 	}

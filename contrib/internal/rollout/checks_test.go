@@ -1,6 +1,7 @@
 package rollout_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
@@ -27,9 +28,12 @@ func TestARetryIsNotJudgedByThePodBefore(t *testing.T) {
 	var polls atomic.Int32
 	slowNode := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		listed := *pod
+		listed.Annotations = map[string]string{kube.ConfigHashAnnotation: string(pod.UID)}
 		listed.Status.Phase = v1.PodFailed
 		if polls.Add(1) > 3 {
-			listed.UID, listed.Status = "new", v1.PodStatus{Conditions: []v1.PodCondition{{Type: v1.PodReady, Status: v1.ConditionTrue}}}
+			retry, _ := kube.Codec{}.Metadata([]byte(n.live())) // an error shows as a pod of no install
+			listed.Annotations[kube.ConfigHashAnnotation] = cmp.Or(retry.UID, "none")
+			listed.Status = v1.PodStatus{Conditions: []v1.PodCondition{{Type: v1.PodReady, Status: v1.ConditionTrue}}}
 		}
 		_ = json.NewEncoder(w).Encode(v1.PodList{Items: []v1.Pod{listed}})
 	}))

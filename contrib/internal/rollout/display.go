@@ -51,7 +51,7 @@ func (d *display) hooks() startupmonitor.Hooks {
 		OnProgress: func(m startupmonitor.Milestone, deadline time.Duration) {
 			d.say("%8s  %s (deadline %s)", seconds(m.At), m.Name, seconds(deadline))
 		},
-		OnCheck: func(now startupmonitor.Snapshot, _ error) {
+		OnCheck: func(now startupmonitor.Snapshot, _ time.Duration, _ error) {
 			line := "not ready: " + why(now.Reason, now.Message)
 			if now.Ready {
 				line = "ready"
@@ -72,20 +72,20 @@ func (d *display) hooks() startupmonitor.Hooks {
 
 func why(reason, message string) string { return strings.TrimSuffix(reason+": "+message, ": ") }
 
-func (d *display) outcome(o startupmonitor.Outcome, reportOnly bool) {
+func (d *display) result(o startupmonitor.Result, reportOnly bool) {
 	if reportOnly {
 		d.say("report only: revision %d is left as it is; otherwise:", o.Revision)
 	}
-	switch o.Result {
-	case startupmonitor.Promoted:
+	switch o.Outcome {
+	case startupmonitor.OutcomePromoted:
 		d.say("promoted revision %d after %s", o.Revision, seconds(o.Spent))
-	case startupmonitor.FellBack:
+	case startupmonitor.OutcomeFellBack:
 		d.say("fell back to revision %d: revision %d failed after %s: %s", o.LiveRevision, o.Revision, seconds(o.Spent), why(o.Reason, o.Message))
-	case startupmonitor.NoFallback:
+	case startupmonitor.OutcomeNoFallback:
 		d.say("nothing to fall back to: revision %d failed after %s: %s", o.Revision, seconds(o.Spent), why(o.Reason, o.Message))
-	case startupmonitor.Refused:
+	case startupmonitor.OutcomeRefused:
 		d.refused(o.Revision)
-	case startupmonitor.Superseded:
+	case startupmonitor.OutcomeSuperseded:
 		d.say("superseded: another install has made revision %d live", o.LiveRevision)
 	}
 }

@@ -74,18 +74,11 @@ func (c *command) rollOut(ctx context.Context) (int, error) {
 	if _, err := kube.DecodePod(manifest); err != nil {
 		c.warn("%s is installed as it is, despite: %v", c.manifest, err)
 	}
-	pods, err := c.podsChecker(namespace, name)
-	if err != nil {
-		return ExitUsage, err
-	}
-	checker, err := c.withReadyURL(pods)
+	checker, err := c.checker(namespace, name)
 	if err != nil {
 		return ExitUsage, err
 	}
 	if err := c.checkNoRival(namespace, name); err != nil {
-		return ExitError, err
-	}
-	if err := pods.noteFailedPod(ctx, c.store); err != nil {
 		return ExitError, err
 	}
 
@@ -109,19 +102,19 @@ func (c *command) rollOut(ctx context.Context) (int, error) {
 	if err != nil {
 		return ExitError, err
 	}
-	outcome, err := monitor.Run(ctx)
+	result, err := monitor.Run(ctx)
 	if err != nil {
 		return ExitError, fmt.Errorf("%w\nThe rollout is unfinished; run the same command again to carry on", err)
 	}
-	c.outcome(outcome, cfg.ReportOnly)
-	if c.keep > 0 && outcome.Result == startupmonitor.Promoted && !cfg.ReportOnly {
+	c.result(result, cfg.ReportOnly)
+	if c.keep > 0 && result.Outcome == startupmonitor.OutcomePromoted && !cfg.ReportOnly {
 		if removed, err := c.store.Prune(ctx, c.keep); err != nil {
 			c.warn("%v", err)
 		} else if len(removed) > 0 {
 			c.say("pruned revisions %v", removed)
 		}
 	}
-	return exitStatus(outcome.Result), nil
+	return exitStatus(result.Outcome), nil
 }
 
 func (c *command) clearRevision(ctx context.Context) (int, error) {
@@ -149,17 +142,17 @@ func readManifest(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, kube.MaxManifestSize+1))
 }
 
-func exitStatus(result startupmonitor.Result) int {
-	switch result {
-	case startupmonitor.Promoted:
+func exitStatus(outcome startupmonitor.Outcome) int {
+	switch outcome {
+	case startupmonitor.OutcomePromoted:
 		return ExitPromoted
-	case startupmonitor.FellBack:
+	case startupmonitor.OutcomeFellBack:
 		return ExitFellBack
-	case startupmonitor.NoFallback:
+	case startupmonitor.OutcomeNoFallback:
 		return ExitNoFallback
-	case startupmonitor.Refused:
+	case startupmonitor.OutcomeRefused:
 		return ExitRefused
-	case startupmonitor.Superseded:
+	case startupmonitor.OutcomeSuperseded:
 		return ExitSuperseded
 	}
 	return ExitError

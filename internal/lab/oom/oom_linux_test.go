@@ -118,11 +118,11 @@ func (n *node) Pods(context.Context) (running []eviction.Pod, _ error) {
 	return running, nil
 }
 
-func (n *node) Usage(_ context.Context, r eviction.Resource, pods []eviction.Pod) (map[string]eviction.Usage, error) {
+func (n *node) Usage(ctx context.Context, r eviction.Resource, pods []eviction.Pod) (map[string]eviction.Usage, error) {
 	all := map[string]eviction.Usage{}
 	var errs error
 	for _, pod := range pods {
-		usage, err := n.observer.Usage(n.processes[pod.ID].cgroup.name, r)
+		usage, err := n.observer.Usage(ctx, n.processes[pod.ID].cgroup.name, r)
 		if errs = errors.Join(errs, err); err == nil {
 			all[pod.ID] = usage
 		}

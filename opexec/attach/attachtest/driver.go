@@ -16,6 +16,12 @@ import (
 	"github.com/podrig/podrig/opexec/attach"
 )
 
+// What [Driver.Err] reports.
+var (
+	ErrOverlap      = errors.New("attachtest: overlapping calls")
+	ErrDoubleAttach = errors.New("attachtest: double attach")
+)
+
 // Config sets up a [Driver]. The zero value is instant and never fails.
 type Config struct {
 	Latency time.Duration // of each call
@@ -35,6 +41,7 @@ type Driver[D any] struct {
 
 	mu         sync.Mutex
 	faults     Faults
+	replaced   chan struct{}                     // closed when faults is
 	volumes    map[string]map[string]attach.Mode // by volume and node
 	running    map[place]int
 	history    map[call]int
@@ -59,11 +66,12 @@ func NewDriver[D any](cfg Config) (*Driver[D], error) {
 	}
 	cfg.Clock = conf.Clock(cfg.Clock)
 	return &Driver[D]{
-		cfg:     cfg,
-		faults:  cfg.Faults,
-		volumes: make(map[string]map[string]attach.Mode),
-		running: make(map[place]int),
-		history: make(map[call]int),
+		cfg:      cfg,
+		faults:   cfg.Faults,
+		replaced: make(chan struct{}),
+		volumes:  make(map[string]map[string]attach.Mode),
+		running:  make(map[place]int),
+		history:  make(map[call]int),
 	}, nil
 }
 
@@ -74,7 +82,7 @@ func (d *Driver[D]) Attach(ctx context.Context, req attach.Request[D]) (attach.M
 	d.calls.Attach++
 	f, wait := d.begin(ctx, call{"Attach", p})
 	for _, node := range slices.Sorted(maps.Keys(d.clashes(p, req.Mode))) {
-		d.violate("volume %q was attached to node %q as %s while on node %q as %s",
+		d.violate(ErrDoubleAttach, "volume %q was attached to node %q as %s while on node %q as %s",
 			p.volume, p.node, req.Mode, node, d.volumes[p.volume][node])
 	}
 	if f != refuse && f != loseRequest {
@@ -118,9 +126,9 @@ func (d *Driver[D]) Detach(ctx context.Context, req attach.Request[D]) error {
 	return d.end(p, f, err)
 }
 
-// List answers with what was attached as the call began. It knows every volume
+// ListAttachments answers with what was attached as the call began. It knows every volume
 // that was ever attached.
-func (d *Driver[D]) List(ctx context.Context, volume string) (attach.Listing, error) {
+func (d *Driver[D]) ListAttachments(ctx context.Context, volume string) (attach.Listing, error) {
 	p := place{volume: volume}
 	d.mu.Lock()
 	d.calls.List++
@@ -148,15 +156,19 @@ func (d *Driver[D]) List(ctx context.Context, volume string) (attach.Listing, er
 // The deadline is fixed here, so a test that has seen the call can advance a mock.
 func (d *Driver[D]) begin(ctx context.Context, c call) (f fault, wait func() error) {
 	if d.running[c.place]++; d.running[c.place] > 1 && c.method != "List" {
-		d.violate("%s of volume %q on node %q overlapped another call", c.method, c.volume, c.node)
+		d.violate(ErrOverlap, "%s of volume %q on node %q overlapped another call", c.method, c.volume, c.node)
 	}
 	d.history[c]++
 	f = d.faults.draw(d.cfg.Seed, c, d.history[c])
-	due := d.cfg.Clock.Now().Add(d.cfg.Latency)
+	due, replaced := d.cfg.Clock.Now().Add(d.cfg.Latency), d.replaced
 	return f, func() error {
 		if f == hang {
-			<-ctx.Done()
-			return fmt.Errorf("%w: hung until %w", ErrInjected, ctx.Err())
+			select {
+			case <-ctx.Done():
+				return fmt.Errorf("%w: hung until %w", ErrInjected, ctx.Err())
+			case <-replaced:
+				return nil
+			}
 		}
 		err := alarm.Sleep(ctx, d.cfg.Clock, due)
 		// Settle a tie with the context's deadline, or the scheduler would.
@@ -190,8 +202,8 @@ func (d *Driver[D]) put(p place, mode attach.Mode) {
 	d.volumes[p.volume][p.node] = mode
 }
 
-func (d *Driver[D]) violate(format string, args ...any) {
-	d.violations = append(d.violations, fmt.Errorf("attachtest: "+format, args...))
+func (d *Driver[D]) violate(kind error, format string, args ...any) {
+	d.violations = append(d.violations, fmt.Errorf("%w: %s", kind, fmt.Sprintf(format, args...)))
 }
 
 // Put attaches a volume behind the caller's back, as an administrator might.
@@ -209,7 +221,7 @@ func (d *Driver[D]) Remove(volume, node string) {
 	delete(d.volumes[volume], node)
 }
 
-// SetFaults replaces the faults for calls that begin from now on.
+// SetFaults replaces the faults for calls that begin from now on, and ends all hangs.
 func (d *Driver[D]) SetFaults(f Faults) error {
 	check := conf.For("attachtest: Config")
 	f.check(check)
@@ -218,7 +230,8 @@ func (d *Driver[D]) SetFaults(f Faults) error {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.faults = f
+	close(d.replaced)
+	d.faults, d.replaced = f, make(chan struct{})
 	return nil
 }
 
@@ -236,8 +249,8 @@ func (d *Driver[D]) Calls() Calls {
 	return d.calls
 }
 
-// Err reports every overlap and double attach so far, or nil. A request for a
-// double attach counts even if a fault stopped it.
+// Err joins every [ErrOverlap] and [ErrDoubleAttach] so far, or is nil. A request
+// for a double attach counts even if a fault stopped it.
 func (d *Driver[D]) Err() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()

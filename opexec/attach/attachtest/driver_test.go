@@ -41,13 +41,15 @@ func TestOverlapIsReported(t *testing.T) {
 		synctest.Wait()
 		mock.Add(time.Second)
 		wg.Wait()
+		require.ErrorIs(t, d.Err(), attachtest.ErrOverlap)
+		require.NotErrorIs(t, d.Err(), attachtest.ErrDoubleAttach)
 		require.ErrorContains(t, d.Err(), `Detach of volume "v" on node "n1" overlapped`)
 	})
 }
 
 func TestEffectOfEachFault(t *testing.T) {
 	for faults, want := range map[attachtest.Faults]struct{ attaches, detaches, final bool }{
-		{Refuse: 1}: {final: true}, {LoseRequest: 1}: {}, {LoseReply: 1}: {attaches: true, detaches: true}, {Hang: 1}: {attaches: true},
+		{RefusalRate: 1}: {final: true}, {LostRequestRate: 1}: {}, {LostReplyRate: 1}: {attaches: true, detaches: true}, {HangRate: 1}: {attaches: true},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
@@ -66,7 +68,7 @@ func TestEffectOfEachFault(t *testing.T) {
 
 func TestSeedReplaysInAnyOrder(t *testing.T) {
 	run := func(seed uint64, order ...string) map[string][]bool {
-		d := newDriver(t, attachtest.Config{Seed: seed, Faults: attachtest.Faults{LoseReply: 0.5}})
+		d := newDriver(t, attachtest.Config{Seed: seed, Faults: attachtest.Faults{LostReplyRate: 0.5}})
 		failed := make(map[string][]bool)
 		for range 30 {
 			for _, node := range order {
@@ -83,7 +85,7 @@ func TestSeedReplaysInAnyOrder(t *testing.T) {
 }
 
 func TestBadFaults(t *testing.T) {
-	for _, faults := range []attachtest.Faults{{Hang: -1}, {Hang: math.NaN()}, {Hang: 0.6, Refuse: 0.6}} {
+	for _, faults := range []attachtest.Faults{{HangRate: -1}, {HangRate: math.NaN()}, {HangRate: 0.6, RefusalRate: 0.6}} {
 		_, err := attachtest.NewDriver[struct{}](attachtest.Config{Faults: faults})
 		require.ErrorContains(t, err, "Config.Faults")
 		require.Error(t, newDriver(t, attachtest.Config{}).SetFaults(faults))
@@ -97,5 +99,19 @@ func ExampleDriver_Err() {
 	}
 	fmt.Println(driver.Err())
 	// Output:
-	// attachtest: volume "db" was attached to node "n2" as ReadWriteOnce while on node "n1" as ReadWriteOnce
+	// attachtest: double attach: volume "db" was attached to node "n2" as ReadWriteOnce while on node "n1" as ReadWriteOnce
+}
+
+func TestSetFaultsEndsAHang(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDriver(t, attachtest.Config{Faults: attachtest.Faults{HangRate: 1}})
+		time.AfterFunc(time.Hour, func() { _ = d.SetFaults(attachtest.Faults{}) })
+		_, err := d.Attach(t.Context(), on("n1"))
+		require.ErrorIs(t, err, attachtest.ErrInjected)
+		require.Equal(t, []string{"n1"}, d.Nodes("v"))
+
+		_, err = d.Attach(t.Context(), attach.Request[struct{}]{Volume: "v", Node: "n2", Mode: attach.ReadWriteOnce})
+		require.NoError(t, err)
+		require.ErrorIs(t, d.Err(), attachtest.ErrDoubleAttach)
+	})
 }

@@ -9,21 +9,23 @@ import (
 	"github.com/podrig/podrig/internal/conf"
 )
 
-// ErrInjected matches every failure that comes from [Faults].
+// ErrInjected is in every failure that comes from [Faults].
 var ErrInjected = errors.New("attachtest: injected fault")
 
-// Faults gives the chance of each fault in a call. They add up to at most 1.
-// A List that meets any but Hang returns half of its answer, and an error.
+// Faults says what goes wrong. Each rate is a probability for one call, and they
+// add up to at most 1.
+// A listing that meets any but a hang returns half of its answer, and an error.
 type Faults struct {
-	// Refuse fails the call with no effect, and marks the error as final.
-	Refuse float64
-	// LoseRequest fails the call with no effect, which the error does not tell.
-	LoseRequest float64
-	// LoseReply fails the call with the same error, though it took effect.
-	LoseReply float64
-	// Hang blocks the call until its context ends. It leaves the volume attached,
-	// the worst case: an attach takes effect, and a detach does not.
-	Hang float64
+	// RefusalRate is how often a call fails with no effect, and a final error.
+	RefusalRate float64
+	// LostRequestRate is how often it fails with no effect, which the error does not tell.
+	LostRequestRate float64
+	// LostReplyRate is how often it fails with the same error, though it took effect.
+	LostReplyRate float64
+	// HangRate is how often it blocks until its context ends or SetFaults is called,
+	// and then fails. It leaves the volume attached, the worst case: an attach
+	// takes effect, and a detach does not.
+	HangRate float64
 }
 
 type fault int
@@ -38,7 +40,7 @@ const (
 
 // chances is indexed by fault.
 func (f Faults) chances() [none]float64 {
-	return [...]float64{refuse: f.Refuse, loseRequest: f.LoseRequest, loseReply: f.LoseReply, hang: f.Hang}
+	return [...]float64{refuse: f.RefusalRate, loseRequest: f.LostRequestRate, loseReply: f.LostReplyRate, hang: f.HangRate}
 }
 
 func (f Faults) check(check *conf.Checker) {
@@ -49,7 +51,7 @@ func (f Faults) check(check *conf.Checker) {
 		valid = valid && chance >= 0 // false for NaN
 	}
 	if !valid || sum > 1+rounding {
-		check.Fail("Faults", fmt.Sprintf("is %+v; chances must not be negative, nor add up to more than 1", f))
+		check.Fail("Faults", fmt.Sprintf("is %+v; rates must not be negative, nor add up to more than 1", f))
 	}
 }
 
