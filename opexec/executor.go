@@ -29,8 +29,9 @@ type Executor struct {
 	mu       sync.Mutex
 	sched    scheduler
 	failures failures
-	sweep    alarm.Slot    // for the next expiry among failures
-	idle     chan struct{} // made by Wait, and closed when nothing runs
+	sweep    alarm.Slot // for the next expiry among failures
+	idle     sync.Cond  // for Wait; a channel would be made anew for each lull
+	lulls    uint64     // how often the last running operation has ended
 }
 
 // New returns an idle Executor.
@@ -39,6 +40,7 @@ func New(cfg Config) (*Executor, error) {
 		return nil, err
 	}
 	e := &Executor{cfg: cfg}
+	e.idle.L = &e.mu
 	e.failures = failures{
 		policy:  backoff.Policy{Initial: cfg.InitialBackoff, Max: cfg.MaxBackoff, NoJitter: cfg.NoJitter},
 		keepFor: cfg.FailureExpiry,
@@ -138,29 +140,21 @@ func (e *Executor) Forget(key Key, name string) {
 // backoff. Any number of goroutines may wait.
 func (e *Executor) Wait(ctx context.Context) error {
 	e.mu.Lock()
-	if e.sched.running == 0 {
-		e.mu.Unlock()
-		return nil
-	}
-	if e.idle == nil {
-		e.idle = make(chan struct{})
-	}
-	idle := e.idle
-	e.mu.Unlock()
-
-	if ctx.Done() == nil { // a plain receive is cheaper than a select
-		<-idle
-		return nil
-	}
-	select {
-	case <-idle:
-		return nil
-	case <-ctx.Done():
-	}
-	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.idle != idle {
+	if e.sched.running == 0 {
 		return nil
+	}
+	if ctx.Done() != nil { // AfterFunc allocates even for a context that cannot end
+		defer context.AfterFunc(ctx, func() {
+			e.mu.Lock()
+			defer e.mu.Unlock()
+			e.idle.Broadcast()
+		})()
+	}
+	for lulls := e.lulls; ctx.Err() == nil; {
+		if e.idle.Wait(); e.lulls != lulls {
+			return nil
+		}
 	}
 	var oldest *claim
 	for c := range e.sched.index.all() {

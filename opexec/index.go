@@ -13,6 +13,17 @@ import (
 // members of at most four queues, each in order of arrival.
 type index struct {
 	volumes table.Map[string, volume]
+	// lone is a claim that has had the index to itself, and is not in volumes.
+	// Most executors are idle most of the time, and then hash nothing.
+	lone *claim
+}
+
+// len counts the volumes that have a claim.
+func (x *index) len() int {
+	if x.lone != nil {
+		return 1
+	}
+	return x.volumes.Len()
 }
 
 // volume has one of its fields set. Most never see a second claim at once, and
@@ -46,6 +57,14 @@ type place struct{ anyPod, pod link }
 func overlap(a, b string) bool { return a == b || a == "" || b == "" }
 
 func (x *index) add(c *claim) {
+	if x.len() == 0 {
+		x.lone = c
+		return
+	}
+	if x.lone != nil {
+		x.volumes.Set(x.lone.key.Volume, volume{only: x.lone})
+		x.lone = nil
+	}
 	v, ok := x.volumes.Get(c.key.Volume)
 	if !ok {
 		x.volumes.Set(c.key.Volume, volume{only: c})
@@ -84,7 +103,9 @@ func getOrMake[T any](m *table.Map[string, *T], key string) *T {
 }
 
 func (x *index) remove(c *claim) {
-	if c.filed == nil || c.filed.leave(&c.key) {
+	if c == x.lone {
+		x.lone = nil
+	} else if c.filed == nil || c.filed.leave(&c.key) {
 		x.forget(c.key.Volume)
 	}
 }
@@ -117,6 +138,9 @@ func (g *group) leave(pod string, p *place) (last bool) {
 // An empty field conflicts with any value; another, with itself and the empty one.
 func (x *index) conflicts(k Key) (oldest, newest *claim) {
 	v, ok := x.volumes.Get(k.Volume)
+	if x.lone != nil {
+		v, ok = volume{only: x.lone}, x.lone.key.Volume == k.Volume
+	}
 	if !ok {
 		return nil, nil
 	}
@@ -176,6 +200,10 @@ func (c *claim) previousOnKey() *claim {
 // all yields every claim, in no order.
 func (x *index) all() iter.Seq[*claim] {
 	return func(yield func(*claim) bool) {
+		if x.lone != nil {
+			yield(x.lone)
+			return
+		}
 		for _, v := range x.volumes.All() {
 			if v.only != nil {
 				if !yield(v.only) {

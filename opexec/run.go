@@ -101,8 +101,8 @@ func (e *Executor) remove(c *claim) {
 	if e.sched.remove(c) {
 		e.sched.handOn(c, e.cfg.Clock.Now())
 	}
-	if e.idle != nil && e.sched.running == 0 {
-		close(e.idle)
-		e.idle = nil
+	if e.sched.running == 0 {
+		e.lulls++
+		e.idle.Broadcast()
 	}
 }

@@ -82,7 +82,7 @@ func (e *Executor) Snapshot() Snapshot {
 		s.Backoffs = append(s.Backoffs, BackoffSnapshot{Key: id.key, Name: id.name, Until: f.until, Failures: f.count})
 		errs = append(errs, f.last)
 	}
-	s.Records = e.sched.index.volumes.Len() + e.sched.nodes.Len() + e.failures.records.Len()
+	s.Records = e.sched.index.len() + e.sched.nodes.Len() + e.failures.records.Len()
 	e.mu.Unlock()
 
 	for i, err := range errs {
