@@ -3,7 +3,7 @@ module github.com/podrig/podrig/internal/lab
 go 1.26.0
 
 require (
-	github.com/podrig/podrig v0.0.0-20261225144925-c2dc3c2e43e2
+	github.com/podrig/podrig v0.0.0-20261225154933-24fb0ac3e0ba
 	github.com/prometheus/procfs v0.22.0
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/sync v0.24.0
