@@ -28,13 +28,13 @@
 // and should be quick. Snapshot reports, as plain data, what a value is waiting
 // on now.
 //
-// A constant starts with its type's name, as StateRunning does, unless Kubernetes
-// has a name for it.
+// A constant starts with a word for its type, as StateRunning does, unless it is
+// an event type or Kubernetes has a name for it.
 //
 // To mock a type, use the small interface that is named for its role, such as
-// Reader or Admitter. Fakes and checkers are in the subpackages named xxxtest. A
-// scripted fake has Fail, which nil undoes, and Hang, which returns its release. A
-// seeded one takes Faults, and SetFaults changes them.
+// Reader or Admitter. Fakes and checkers are in the subpackages named xxxtest. Where
+// a fake has Fail, nil undoes it, and its Hang returns a release. A seeded fake
+// takes Faults, and SetFaults changes them.
 // Everything works under [testing/synctest], and with a
 // [github.com/benbjohnson/clock.Mock].
 package podrig

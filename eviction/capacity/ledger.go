@@ -73,7 +73,7 @@ func (l *Ledger) SetAllocatable(allocatable eviction.Resources) error {
 //
 // Admitting an ID again resizes its reservation. Only requests that grow are
 // checked, and a refusal leaves the old reservation in place. The victim of a
-// preemption is refused until it has been released.
+// preemption is refused, with Retry set, until it has been released.
 func (l *Ledger) Admit(ctx context.Context, pod eviction.Pod) error {
 	if !l.holds(pod.ID) {
 		for _, admitter := range l.cfg.Before {
@@ -113,8 +113,11 @@ func (l *Ledger) admit(ctx context.Context, pod eviction.Pod) (rejection *evicti
 	defer l.mu.Unlock()
 	for {
 		if held, ok := l.book.pods.Get(pod.ID); ok && held.preempted {
-			// Its reservation is about to go, whatever this call answers.
-			return &eviction.RejectionError{Reason: ReasonPreempting, Message: "The pod is being stopped to make room for a critical pod."}, nil
+			// Its reservation is about to go, whatever this call answers. Without
+			// Retry, its worker would end it before the Preempter gave it its grace.
+			return &eviction.RejectionError{
+				Reason: ReasonPreempting, Message: "The pod is being stopped to make room for a critical pod.", Retry: true,
+			}, nil
 		}
 		short := l.book.shortfall(&pod)
 		if short == nil {

@@ -86,7 +86,9 @@ func TestRoomIsHeldDuringPreemption(t *testing.T) {
 		l, start := node(t, 100, slow(), pod("a", 45), pod("b", 45)), time.Now()
 		done := startAdmit(t.Context(), l, static("etcd", 90))
 		assert.Equal(t, "etcd", l.Snapshot().PreemptingFor)
-		assert.Equal(t, capacity.ReasonPreempting, rejection(t, l.Admit(t.Context(), pod("a", 45))).Reason)
+		victim := rejection(t, l.Admit(t.Context(), pod("a", 45)))
+		assert.Equal(t, capacity.ReasonPreempting, victim.Reason)
+		assert.True(t, victim.Retry, "its worker must leave the end to the Preempter")
 
 		l.Release("a")
 		assert.True(t, rejection(t, l.Admit(t.Context(), pod("thief", 10))).Retry)

@@ -37,7 +37,8 @@ func (n *Node) Fail(op Op, err error) {
 	}
 }
 
-// Hang makes calls of op block until release or Fail is called, or their context ends.
+// Hang makes calls of op block until release is called or their context ends. An
+// op has one fault at a time: a later Hang or Fail takes the place of this one.
 func (n *Node) Hang(op Op) (release func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()

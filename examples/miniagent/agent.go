@@ -99,7 +99,8 @@ func newAgent(m machine, connect func(podcache.Reader[pleg.PodID, spec]) control
 	}); err != nil {
 		return nil, err
 	}
-	if a.ledger, err = capacity.New(eviction.Resources{capacity.Pods: 110}, capacity.Config{
+	// With nothing listed as allocatable, only pressure refuses a pod.
+	if a.ledger, err = capacity.New(eviction.Resources{}, capacity.Config{
 		Before: []eviction.Admitter{a.pressure}, Clock: clk,
 	}); err != nil {
 		return nil, err

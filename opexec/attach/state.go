@@ -10,9 +10,9 @@ import (
 )
 
 // Restore adds attachments to the table without calling the driver, even ones
-// that conflict. An empty State, and one of a call in progress, become uncertain. So
-// does an attachment that the table, or an earlier argument, has in another
-// state or mode. If any argument is invalid, none is added.
+// that conflict. An empty State, StateAttaching and StateDetaching become
+// StateUncertain. So does an attachment that the table, or an earlier argument,
+// has in another state or mode. If any argument is invalid, none is added.
 //
 // Conflicting holders can be detached, and a done attach can be repeated, but
 // the driver is not asked to attach any of them until the conflict is gone.

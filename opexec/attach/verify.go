@@ -43,7 +43,7 @@ type listing struct {
 // each [MismatchKind] describes.
 //
 // It passes over attachments that are uncertain, have a call running, or
-// changed while the listing was made. If it fails, nothing is applied. If the
+// changed while the listing was made. If that fails, nothing is applied. If the
 // driver is no [Lister], the error matches [errors.ErrUnsupported].
 func (a *Attacher[D]) Verify(ctx context.Context, volume string) ([]Mismatch, error) {
 	lister, ok := a.driver.(Lister)

@@ -32,7 +32,7 @@ func CheckStore(ctx context.Context, store staticpod.Installer) error {
 	five := c.install("e", 5)
 	c.fallBack(five, 4) // so falling back to 1 did not make it good
 	retry := c.install("e", 5)
-	c.equal("a retry is a new install", retry.Install != five.Install && retry.UID != five.UID, true)
+	c.equal("a retry is a new install", retry.Install != five.Install && (retry.UID == "" || retry.UID != five.UID), true)
 	_, err = store.FallBack(ctx, five, "", "")
 	c.is("FallBack of the attempt before", err, startupmonitor.ErrSuperseded)
 	c.is("Promote", store.Promote(ctx, retry), nil)

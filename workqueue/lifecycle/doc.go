@@ -8,10 +8,10 @@
 // # Calls
 //
 // Calls for one key never overlap, and calls for different keys never wait for
-// each other. No method but Run and Wait blocks, and a [Handler] may call all the
-// others. Updates and wakes that arrive during a call collapse into one more
-// call, with the newest value. A key holds a goroutine only during a call, and
-// nothing once it has ended.
+// each other. Only Run, Wait and the wait from Stop block, and a [Handler] may
+// call all else. Updates and wakes that arrive during a call collapse into one
+// more call, with the newest value. A key holds a goroutine only during a call,
+// and nothing once it has ended.
 //
 // A call that fails or panics is repeated after a backoff, and a Sync that
 // succeeds after the resync period. A wake, a change of phase, or an update of a

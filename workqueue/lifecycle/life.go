@@ -26,7 +26,7 @@ type life[K comparable, V any] struct {
 	since     time.Time
 	deadline  time.Time
 	successor *update[V]
-	ended     chan struct{} // made by the first Wait
+	ended     chan struct{} // made by the first Wait or Stop
 
 	name  string
 	place *list.Element // among the name's waiters; nil for a holder

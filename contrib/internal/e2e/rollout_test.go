@@ -18,6 +18,7 @@ import (
 
 	"github.com/podrig/podrig/contrib/internal/rollout"
 	"github.com/podrig/podrig/contrib/internal/testenv"
+	"github.com/podrig/podrig/contrib/kube"
 	"github.com/podrig/podrig/startupmonitor/staticpod"
 )
 
@@ -73,6 +74,10 @@ func TestRolloutOnKubelet(t *testing.T) {
 		require.Contains(t, out, "fell back to revision 2")
 		require.Contains(t, out, "status 7")
 
+		live, err := os.ReadFile(filepath.Join(manifests, "web-pod.yaml"))
+		require.NoError(t, err)
+		meta, err := kube.Codec{}.Metadata(live)
+		require.NoError(t, err)
 		require.EventuallyWithT(t, func(t *assert.CollectT) {
 			resp, err := http.Get(testenv.KubeletURL + "/pods")
 			require.NoError(t, err)
@@ -83,6 +88,7 @@ func TestRolloutOnKubelet(t *testing.T) {
 			pod := pods.Items[0]
 			require.Equal(t, "2", pod.Labels[staticpod.RevisionLabel])
 			require.Equal(t, "3", pod.Annotations[staticpod.FallbackForAnnotation])
+			require.Equal(t, meta.UID, pod.Annotations[kube.ConfigHashAnnotation])
 			require.NotEmpty(t, pod.Status.InitContainerStatuses)
 			require.NotNil(t, pod.Status.InitContainerStatuses[0].State.Terminated, "the kubelet has yet to run the fallback")
 		}, time.Minute, 250*time.Millisecond)
