@@ -138,7 +138,7 @@ func TestNewerInstallSupersedes(t *testing.T) {
 	}
 	inBubble(t, func(t *testing.T, r *rig) {
 		r.expect(sm.Config{Revision: 1}, sm.OutcomeSuperseded, 0)
-		require.Zero(t, r.fake.Snapshot().Records)
+		require.Equal(t, 1, r.fake.Snapshot().Records, "only that of the promotion")
 	})
 }
 
@@ -176,7 +176,7 @@ func TestStateFailurePreventsNoFallback(t *testing.T) {
 			cfg := sm.Config{Hooks: sm.Hooks{OnStateError: func(err error) { reported = err }}}
 			require.ErrorIs(t, r.expect(cfg, sm.OutcomeFellBack, 300*s).StateErr, errDisk)
 			require.ErrorIs(t, reported, errDisk)
-			require.Zero(t, r.fake.Snapshot().Records)
+			require.Zero(t, r.record())
 		})
 	}
 }

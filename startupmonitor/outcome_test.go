@@ -18,7 +18,7 @@ func TestSnapshotsAsJSON(t *testing.T) {
 
 	data, err = json.Marshal(newRig(t).fake.Snapshot())
 	require.NoError(t, err)
-	require.Equal(t, `{"live":{"revision":2,"install":"2","uid":"uid-2"},"lastKnownGood":1,"revisions":[1,2],"records":0,"waiting":0}`, string(data))
+	require.Equal(t, `{"live":{"revision":2,"install":"2","uid":"uid-2"},"lastKnownGood":1,"revisions":[1,2],"records":1,"waiting":0}`, string(data))
 }
 
 func TestACheckThatTimesOutSaysSo(t *testing.T) {

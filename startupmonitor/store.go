@@ -28,7 +28,8 @@ type Store interface {
 	Record(ctx context.Context, revision int) (Record, error)
 	// SetRecord stores a revision's record durably.
 	SetRecord(ctx context.Context, revision int, record Record) error
-	// Promote makes the watched revision the last known good one.
+	// Promote makes the watched revision the last known good one, and puts that
+	// verdict in its record if a save has not.
 	Promote(ctx context.Context, watched Live) error
 	// FallbackTarget returns the revision that would replace this one, or
 	// [ErrNoFallback].

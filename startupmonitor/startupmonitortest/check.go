@@ -38,6 +38,9 @@ func CheckStore(ctx context.Context, store staticpod.Installer) error {
 	c.is("Promote", store.Promote(ctx, retry), nil)
 	c.is("Promote again", store.Promote(ctx, retry), nil)
 	c.is("RemoveMonitor", store.RemoveMonitor(ctx, retry), nil)
+	record, err := store.Record(ctx, 5)
+	c.is("Record", err, nil)
+	c.equal("Record after Promote", record, startupmonitor.Record{Install: retry.Install, Verdict: startupmonitor.OutcomePromoted})
 
 	c.install("f", 6)
 	seven := c.install("g", 7)
@@ -46,6 +49,10 @@ func CheckStore(ctx context.Context, store staticpod.Installer) error {
 	c.equal("Live after an install while a fallback is due", c.install("g", 7), seven)
 	c.fallBack(seven, 5) // the good one, not the newest
 	c.refuse("g", 7)
+
+	seven = c.live()
+	c.is("Promote", store.Promote(ctx, seven), nil)
+	c.fallBack(seven, 5) // the good one before it, and not 6, which was never judged
 	return c.err
 }
 

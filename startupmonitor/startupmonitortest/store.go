@@ -118,7 +118,14 @@ func (s *Store) Promote(ctx context.Context, watched startupmonitor.Live) error 
 		if watched != s.live || s.newest == 0 {
 			return startupmonitor.ErrSuperseded
 		}
-		s.good = watched.Revision
+		record := s.records[watched.Revision]
+		if record.Install != watched.Install {
+			record = startupmonitor.Record{Attempts: record.Attempts, Refused: record.Refused, Install: watched.Install}
+		}
+		if record.Verdict != startupmonitor.OutcomePromoted {
+			record.Verdict, record.Failed, record.Reason, record.Message = startupmonitor.OutcomePromoted, false, "", ""
+		}
+		s.good, s.records[watched.Revision] = watched.Revision, record
 		return nil
 	})
 }
@@ -135,6 +142,11 @@ func (s *Store) FallbackTarget(ctx context.Context, revision int) (target int, e
 func (s *Store) target(failed int) (int, error) {
 	if s.good != 0 && s.good != failed {
 		return s.good, nil
+	}
+	for revision := failed - 1; revision > 0 && s.good == failed; revision-- {
+		if r := s.records[revision]; r.Verdict == startupmonitor.OutcomePromoted && !r.Failed {
+			return revision, nil
+		}
 	}
 	for revision := min(failed-1, s.newest); revision > 0; revision-- {
 		if !s.records[revision].Failed {

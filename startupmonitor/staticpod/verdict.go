@@ -9,9 +9,9 @@ import (
 	"github.com/podrig/podrig/startupmonitor"
 )
 
-// Promote points the last-known-good link at the watched revision. If the live
-// manifest was edited by hand, it takes the place of the stored one, which has
-// proved nothing; a copy of that is kept.
+// Promote points the last-known-good link at the watched revision, and records
+// that verdict if it can. If the live manifest was edited by hand, it takes the
+// place of the stored one, which has proved nothing; a copy of that is kept.
 func (s *Store) Promote(ctx context.Context, watched startupmonitor.Live) error {
 	return s.locked(ctx, "promote", func() error {
 		live, data, err := s.readLive()
@@ -24,14 +24,34 @@ func (s *Store) Promote(ctx context.Context, watched startupmonitor.Live) error 
 		if err := s.store(live.Revision, data); err != nil {
 			return err
 		}
+		if err := s.recordPromotion(live); err != nil { // the link matters more
+			s.cfg.Logger.Warn("cannot record a promotion", "err", err)
+		}
 		target := filepath.Join(filepath.Base(s.layout.revisionDir(live.Revision)), s.layout.manifestName())
 		return s.replace(s.layout.linkPath(), func(temp string) error { return s.fs.Symlink(target, temp) })
 	})
 }
 
-// FallbackTarget returns the last known good revision. If the link is missing,
-// or leads to no usable manifest or to this same revision, it returns the newest
-// earlier revision that is not known to have failed.
+// recordPromotion makes up for a save that failed. Without it, the next monitor
+// would watch the install again, and could fail it once the link had moved.
+func (s *Store) recordPromotion(live startupmonitor.Live) error {
+	all, err := s.readState()
+	record := all[live.Revision]
+	if err != nil || record.Install == live.Install && record.Verdict == startupmonitor.OutcomePromoted {
+		return err
+	}
+	if record.Install != live.Install {
+		record = startupmonitor.Record{Attempts: record.Attempts, Refused: record.Refused, Install: live.Install}
+	}
+	record.Verdict, record.Failed, record.Reason, record.Message = startupmonitor.OutcomePromoted, false, "", ""
+	all[live.Revision] = record
+	return s.writeState(all)
+}
+
+// FallbackTarget returns the last known good revision. If the link is missing or
+// leads to no usable manifest, it returns the newest earlier revision that is not
+// known to have failed. So it does if the link leads to this same revision, but
+// then one that was promoted comes before any that was not.
 func (s *Store) FallbackTarget(ctx context.Context, revision int) (target int, err error) {
 	err = s.locked(ctx, "find a fallback", func() (err error) {
 		target, _, err = s.findFallback(revision)
@@ -86,7 +106,14 @@ func (s *Store) findFallback(failed int) (int, []byte, error) {
 	if err != nil {
 		s.cfg.Logger.Warn("choosing a fallback without the record of failures", "err", err)
 	}
-	for _, revision := range slices.Backward(revisions) {
+	slices.Reverse(revisions)
+	if good == failed {
+		proven := slices.DeleteFunc(slices.Clone(revisions), func(revision int) bool {
+			return all[revision].Verdict != startupmonitor.OutcomePromoted
+		})
+		revisions = append(proven, revisions...)
+	}
+	for _, revision := range revisions {
 		if revision >= failed || all[revision].Failed {
 			continue
 		}
