@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/prometheus/procfs"
 
@@ -13,29 +14,63 @@ import (
 	"github.com/podrig/podrig/pleg"
 )
 
+// sight is how much could be read of a process's environment.
+type sight int
+
+const (
+	seen   sight = iota
+	unseen       // it has none, has exited, or is another user's
+	inExec       // it reads as empty for a moment
+)
+
 // markOf returns the mark that a process inherited, if any.
-func markOf(p procfs.Proc) string {
-	env, _ := p.Environ() // fails for what has exited, or is another user's
-	for _, entry := range env {
-		if mark, ok := strings.CutPrefix(entry, markVariable+"="); ok {
-			return mark
+func markOf(p procfs.Proc) (string, sight) {
+	for range 2 { // an exec may end between the two reads
+		env, err := p.Environ()
+		if err != nil {
+			break
+		}
+		for _, entry := range env {
+			if mark, ok := strings.CutPrefix(entry, markVariable+"="); ok {
+				return mark, seen
+			}
+		}
+		if len(env) > 0 {
+			return "", seen
+		}
+		// The kernel sets the code's address once the environment is in place.
+		if stat, err := p.Stat(); err == nil && stat.VSize > 0 && stat.StartCode == 0 {
+			return "", inExec
 		}
 	}
-	return ""
+	return "", unseen
 }
 
-// killMarked kills the processes whose mark has the prefix, and looks again
-// for what they forked meanwhile.
+// searchLimit ends killMarked on a host whose processes never stop coming.
+const searchLimit = 5 * time.Second
+
+// killMarked kills the processes whose mark has the prefix. One of them may have
+// forked, and even gone, since the listing. So it looks until every process that
+// is new to it is plainly someone else's.
 func killMarked(prefix string) {
-	killed := map[int]bool{}
-	for found := true; found; {
-		found = false
+	settled := map[int]bool{}
+	deadline := time.Now().Add(searchLimit)
+	for again := true; again && time.Now().Before(deadline); {
+		again = false
 		procs, _ := procfs.AllProcs() // without /proc, the process group is all we know
 		for _, p := range procs {
-			if !killed[p.PID] && strings.HasPrefix(markOf(p), prefix) {
-				killed[p.PID] = true
-				found = syscall.Kill(p.PID, syscall.SIGKILL) == nil || found
+			if settled[p.PID] {
+				continue
 			}
+			mark, sight := markOf(p)
+			ours := strings.HasPrefix(mark, prefix)
+			if ours {
+				_ = syscall.Kill(p.PID, syscall.SIGKILL) // fails if it has just exited
+			}
+			if sight == inExec {
+				time.Sleep(100 * time.Microsecond) // it needs the CPU to finish
+			}
+			again, settled[p.PID] = again || ours || sight != seen, sight != inExec
 		}
 	}
 }
@@ -57,7 +92,8 @@ func measure(podOf map[*group]pleg.PodID) (map[pleg.PodID]engine.Usage, error) {
 		}
 		id, ours := bySession[stat.Session]
 		if !ours {
-			id, ours = byMark[markOf(p)]
+			mark, _ := markOf(p)
+			id, ours = byMark[mark]
 		}
 		if ours {
 			u := usage[id]
