@@ -28,7 +28,7 @@ func rolloutScene(ctx context.Context, s *stage) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, r.Stop()) }()
-	roll := func(pod *v1.Pod, want int) error {
+	roll := func(pod *v1.Pod, window string, want int) error {
 		if err := rig.Put(s.dir, pod); err != nil {
 			return err
 		}
@@ -36,7 +36,7 @@ func rolloutScene(ctx context.Context, s *stage) (err error) {
 		status := rollout.Main(ctx, []string{
 			"--manifest", rig.File(s.dir, pod.Name), "--target-name", pod.Name, "--pods-url", r.URL + "/pods",
 			"--manifests-dir", r.StaticDir, "--resource-dir", filepath.Join(s.dir, "revisions"),
-			"--fallback-timeout-duration=2s", "--max-timeout=30s", "--poll-period=100ms", "--stability-window=300ms",
+			"--fallback-timeout-duration=2s", "--max-timeout=30s", "--poll-period=100ms", "--stability-window=" + window,
 		}, narration{s}, &problems)
 		if status != want {
 			return fmt.Errorf("rollout exited with %d, not %d: %s", status, want, &problems)
@@ -49,11 +49,12 @@ func rolloutScene(ctx context.Context, s *stage) (err error) {
 	for _, name := range []string{"certs", "schema", "cache"} {
 		slow.Spec.InitContainers = append(slow.Spec.InitContainers, rig.Shell(name, "sleep 0.8"))
 	}
-	if err := roll(slow, promoted); err != nil {
+	if err := roll(slow, "300ms", promoted); err != nil {
 		return err
 	}
 	s.say("This one crashes again and again, which is no progress:")
-	if err := roll(rig.Pod("api", rig.Shell("server", "exit 1")), fellBack); err != nil {
+	// On a busy machine a crash can take longer than a short window to show.
+	if err := roll(rig.Pod("api", rig.Shell("server", "exit 1")), "10s", fellBack); err != nil {
 		return err
 	}
 	return s.play(r, transition{"revision 1 is back, with its slow start → Running", "api", func() error { return nil }, func(pod v1.Pod) bool {
