@@ -24,6 +24,7 @@ import (
 type Engine struct {
 	owner   string
 	janitor *janitor
+	waits   sync.WaitGroup
 
 	mu       sync.Mutex
 	pods     map[pleg.PodID]*pleg.PodStatus
@@ -38,7 +39,8 @@ func New(owner string) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	killMarked(owner + "/")
+	finishSearch := killMarked(owner + "/")
+	finishSearch()
 	return &Engine{
 		owner:    owner,
 		janitor:  j,
@@ -103,7 +105,7 @@ func (e *Engine) StartContainer(_ context.Context, c engine.Container) error {
 		e.podOf[status.ID] = podID
 		if err == nil {
 			e.running[status.ID] = g
-			go g.wait(func(code int) { e.exited(podID, status.ID, code) })
+			e.waits.Go(func() { g.wait(func(code int) { e.exited(podID, status.ID, code) }) })
 		}
 	})
 	return err
@@ -178,5 +180,6 @@ func (e *Engine) Close() error {
 	for _, g := range groups {
 		errs = append(errs, g.stop(context.Background(), 0))
 	}
+	e.waits.Wait()
 	return errors.Join(append(errs, e.janitor.close())...)
 }

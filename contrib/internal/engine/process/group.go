@@ -85,22 +85,24 @@ func lookPath(name, search string) (string, error) {
 	return "", &exec.Error{Name: name, Err: exec.ErrNotFound}
 }
 
-// wait reports the leader's exit, once its descendants are killed too.
+// wait reports the leader's exit, once its descendants are killed too. It returns
+// after the longer search for any that dodged that.
 func (g *group) wait(exited func(code int)) {
-	defer close(g.done)
 	_ = g.cmd.Wait() // the exit is in ProcessState
 	g.signal(syscall.SIGKILL)
 	g.mu.Lock()
 	g.reaped = true
 	g.mu.Unlock()
 	g.janitor.remove(g.cmd.Process.Pid)
-	killMarked(g.mark)
+	finishSearch := killMarked(g.mark)
 
 	code := g.cmd.ProcessState.ExitCode()
 	if status, ok := g.cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		code = 128 + int(status.Signal())
 	}
 	exited(code)
+	close(g.done)
+	finishSearch()
 }
 
 func (g *group) signal(sig syscall.Signal) {

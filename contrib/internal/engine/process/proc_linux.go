@@ -46,17 +46,15 @@ func markOf(p procfs.Proc) (string, sight) {
 	return "", unseen
 }
 
-// searchLimit ends killMarked on a host whose processes never stop coming.
+// searchLimit ends a search on a host whose processes never stop coming.
 const searchLimit = 5 * time.Second
 
-// killMarked kills the processes whose mark has the prefix. One of them may have
-// forked, and even gone, since the listing. So it looks until every process that
-// is new to it is plainly someone else's.
-func killMarked(prefix string) {
+// killMarked kills the processes whose mark has the prefix, in one look. One may
+// have forked, and even gone, since the listing. So finish looks until every new
+// process is plainly someone else's, which on a busy host takes a while.
+func killMarked(prefix string) (finish func()) {
 	settled := map[int]bool{}
-	deadline := time.Now().Add(searchLimit)
-	for again := true; again && time.Now().Before(deadline); {
-		again = false
+	look := func() (again bool) {
 		procs, _ := procfs.AllProcs() // without /proc, the process group is all we know
 		for _, p := range procs {
 			if settled[p.PID] {
@@ -67,10 +65,14 @@ func killMarked(prefix string) {
 			if ours {
 				_ = syscall.Kill(p.PID, syscall.SIGKILL) // fails if it has just exited
 			}
-			if sight == inExec {
-				time.Sleep(100 * time.Microsecond) // it needs the CPU to finish
-			}
 			again, settled[p.PID] = again || ours || sight != seen, sight != inExec
+		}
+		return again
+	}
+	look()
+	return func() {
+		for deadline := time.Now().Add(searchLimit); look() && time.Now().Before(deadline); {
+			time.Sleep(100 * time.Microsecond) // an exec needs the CPU to end
 		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 // Without /proc, a container is its process group and no more.
 
-func killMarked(string) {}
+func killMarked(string) (finish func()) { return func() {} }
 
 func adjustOOMScore(int, int) {}
 
