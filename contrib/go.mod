@@ -8,7 +8,7 @@ require (
 	github.com/container-storage-interface/spec v1.11.0
 	github.com/fsnotify/fsnotify v1.9.0
 	github.com/go-logr/logr v1.4.3
-	github.com/podrig/podrig v0.0.0-20261225154933-24fb0ac3e0ba
+	github.com/podrig/podrig v0.0.0-20261225174843-1444bb268ac9
 	github.com/prometheus/client_golang v1.23.2
 	github.com/prometheus/procfs v0.19.2
 	github.com/stretchr/testify v1.11.1

@@ -3,7 +3,7 @@ module github.com/podrig/podrig/internal/lab
 go 1.26.0
 
 require (
-	github.com/podrig/podrig v0.0.0-20261225154933-24fb0ac3e0ba
+	github.com/podrig/podrig v0.0.0-20261225174843-1444bb268ac9
 	github.com/prometheus/procfs v0.22.0
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/sync v0.24.0
