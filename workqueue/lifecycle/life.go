@@ -72,7 +72,6 @@ func (w *Workers[K, V]) beginSyncing(l *life[K, V]) {
 }
 
 func (w *Workers[K, V]) terminate(l *life[K, V], grace time.Duration) {
-	l.successor = nil
 	deadline := w.cfg.Clock.Now().Add(max(grace, 0))
 	if l.phase == PhaseTerminated || l.phase == PhaseTerminating && !deadline.Before(l.deadline) {
 		return

@@ -13,9 +13,7 @@ func (w *Workers[K, V]) Stop(key K, grace time.Duration) (wait func(context.Cont
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if l, known := w.lives.Get(key); known {
-		successor := l.successor
 		w.terminate(l, grace)
-		l.successor = successor
 	}
 	return w.waitFor(key)
 }

@@ -139,7 +139,9 @@ func (w *Workers[K, V]) WakeAll() {
 func (w *Workers[K, V]) Terminate(key K, grace time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.terminate(w.lifeOf(key), grace)
+	l := w.lifeOf(key)
+	l.successor = nil
+	w.terminate(l, grace)
 }
 
 // TerminateWith is Terminate with a last value, such as that of a pod found
@@ -156,6 +158,7 @@ func (w *Workers[K, V]) TerminateWith(key K, value V, grace time.Duration) {
 	if !l.hasValue || !l.ending() {
 		l.value, l.hasValue = value, true
 	}
+	l.successor = nil
 	w.terminate(l, grace)
 }
 
