@@ -85,28 +85,31 @@ func (c *PodsChecker) Check(ctx context.Context, watched startupmonitor.Live) (s
 		if !c.matches(pod) {
 			continue
 		}
-		label := pod.Labels[staticpod.RevisionLabel]
-		if label != strconv.Itoa(watched.Revision) || pod.Annotations[staticpod.FallbackForAnnotation] != "" {
+		if reason, how := notWatched(pod, watched); reason != "" {
 			if status.Revision == 0 {
-				status.Reason = startupmonitor.ReasonWrongRevision
-				status.Message = fmt.Sprintf("pod %s/%s is still at revision %q", c.cfg.Namespace, pod.Name, label)
+				status.Reason, status.Message = reason, fmt.Sprintf("pod %s/%s is still %s", c.cfg.Namespace, pod.Name, how)
 			}
 			continue
 		}
-		if uid := pod.Annotations[ConfigHashAnnotation]; uid != "" && watched.UID != "" && uid != watched.UID {
-			if status.Revision == 0 {
-				status.Reason = startupmonitor.ReasonNotReady
-				status.Message = fmt.Sprintf("pod %s/%s is still that of an earlier install", c.cfg.Namespace, pod.Name)
-			}
-			continue
-		}
-		// Without that annotation, a retry may be listed beside the attempt before it.
+		// Without ConfigHashAnnotation, a retry may be listed beside the attempt before it.
 		if status.Revision == 0 || status.Hopeless {
 			status = startupStatus(pod, c.cfg.MaxRestarts)
 			status.Revision = watched.Revision
 		}
 	}
 	return status, nil
+}
+
+// notWatched says how pod differs from the watched install, if it does.
+func notWatched(pod *v1.Pod, watched startupmonitor.Live) (reason, how string) {
+	label, uid := pod.Labels[staticpod.RevisionLabel], pod.Annotations[ConfigHashAnnotation]
+	switch {
+	case label != strconv.Itoa(watched.Revision) || pod.Annotations[staticpod.FallbackForAnnotation] != "":
+		return startupmonitor.ReasonWrongRevision, fmt.Sprintf("at revision %q", label)
+	case uid != "" && watched.UID != "" && uid != watched.UID:
+		return startupmonitor.ReasonNotReady, "that of an earlier install"
+	}
+	return "", ""
 }
 
 func (c *PodsChecker) matches(pod *v1.Pod) bool {
