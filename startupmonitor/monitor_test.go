@@ -177,6 +177,7 @@ func TestStateFailurePreventsNoFallback(t *testing.T) {
 			require.ErrorIs(t, r.expect(cfg, sm.OutcomeFellBack, 300*s).StateErr, errDisk)
 			require.ErrorIs(t, reported, errDisk)
 			require.Zero(t, r.record())
+			require.Equal(t, 1, r.fake.Snapshot().Records, "only that of the promotion")
 		})
 	}
 }
