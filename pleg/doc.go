@@ -23,7 +23,7 @@
 //
 //	before             after     events
 //	not running        running   started
-//	not exited         exited    died, with the exit code
+//	not exited         exited    died, with the exit code or ExitUnknown
 //	exited             absent    removed
 //	any other state    absent    died, with ExitUnknown, then removed
 //

@@ -31,7 +31,7 @@ type Event struct {
 	Attempt int
 
 	// ExitCode is that of a ContainerDied, unless ExitUnknown says that the
-	// instance vanished before it was seen to exit.
+	// instance vanished before it was seen to exit, or has ExitCodeUnknown.
 	ExitCode    int
 	ExitUnknown bool
 }
@@ -72,7 +72,10 @@ func containerParts(id PodID, status PodStatus) (parts []part) {
 	for _, c := range status.Containers {
 		p := part{Event{Pod: id, ID: c.ID, Name: c.Name, Attempt: c.Attempt}, c.State}
 		if c.State == StateExited {
-			p.ExitCode = c.ExitCode
+			p.ExitUnknown = c.ExitCodeUnknown
+			if !c.ExitCodeUnknown {
+				p.ExitCode = c.ExitCode
+			}
 		}
 		parts = append(parts, p)
 	}
@@ -90,7 +93,7 @@ func transitions(old, next []part, started, died, removed EventType) (ends, star
 			vanished.ExitUnknown = true
 			ends = append(ends, vanished)
 		}
-		p.ExitCode = 0
+		p.ExitCode, p.ExitUnknown = 0, false
 		ends = append(ends, p.event(removed))
 	}
 	for _, p := range next {

@@ -61,6 +61,22 @@ func TestContainerTransitions(t *testing.T) {
 	}
 }
 
+func TestExitWithAnUnknownCode(t *testing.T) {
+	rt := newRuntime()
+	g := newGenerator(t, rt, pleg.Config{})
+	sub := g.Subscribe()
+	rt.Set(pleg.PodStatus{ID: "web", Containers: []pleg.ContainerStatus{
+		{ID: "c", State: pleg.StateExited, ExitCode: 3, ExitCodeUnknown: true},
+	}})
+	require.NoError(t, g.Relist(t.Context()))
+	rt.Set(pleg.PodStatus{ID: "web"})
+	require.NoError(t, g.Relist(t.Context()))
+	assert.Equal(t, []pleg.Event{
+		{Type: pleg.ContainerDied, Pod: "web", ID: "c", ExitUnknown: true},
+		{Type: pleg.ContainerRemoved, Pod: "web", ID: "c"},
+	}, unread(sub))
+}
+
 func TestSandboxEventsEncloseTheirContainers(t *testing.T) {
 	rt := newRuntime()
 	g := newGenerator(t, rt, pleg.Config{})

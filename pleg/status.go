@@ -52,8 +52,12 @@ type ContainerStatus struct {
 	StartedAt  time.Time
 	FinishedAt time.Time
 	ExitCode   int // meaningful in StateExited
-	Reason     string
-	Message    string
+	// ExitCodeUnknown says that the instance has exited and the runtime cannot
+	// tell how, as with a process that an earlier agent started. ExitCode then
+	// means nothing: do not take its zero for success.
+	ExitCodeUnknown bool
+	Reason          string
+	Message         string
 }
 
 // Empty reports whether the runtime has nothing of the pod.
