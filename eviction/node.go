@@ -16,11 +16,36 @@ type Observer interface {
 	Observe(ctx context.Context, resource Resource) (Observation, error)
 }
 
+// Watcher is an Observer that the kernel can tell of pressure sooner than the next
+// sample would.
+type Watcher interface {
+	// Watch calls wake whenever resource may have run short, until ctx ends.
+	// [Manager.Run] calls it once for each resource that has a threshold, and samples
+	// that resource on each wake. If Watch returns early, sampling goes on without it,
+	// and any error but [errors.ErrUnsupported] is logged.
+	Watch(ctx context.Context, resource Resource, wake func()) error
+}
+
 // Observation is the state of some of a node's signals.
 type Observation struct {
 	Signals map[Signal]Reading
 	// Layout matters only to the signals of EphemeralStorage.
 	Layout Layout
+	// Stall is the node's, and comes with the signals of Memory. It is nil if the
+	// kernel does not report one. MemoryStall is worked out from it, and is not in Signals.
+	Stall *Stall
+}
+
+// Stall has the kernel's counters of waiting for memory, for a node or a pod. Only
+// their growth from one reading to the next matters.
+type Stall struct {
+	// Total is the time for which all its tasks that had work to do waited for memory:
+	// the total of the line "full" in memory.pressure.
+	Total time.Duration
+	// LimitHits grows whenever memory is reclaimed because of its own limit. For a pod
+	// that is the limit of the pod or of one of its containers. For a node it is any
+	// limit that all pods share, the machine's memory included, and never that of one pod.
+	LimitHits int64
 }
 
 // Reading is the state of one signal, in bytes, inodes or PIDs.
@@ -46,6 +71,7 @@ type Usage struct {
 	Processes int64     // processes and threads
 	Layers    DiskUsage // its containers' writable layers
 	Local     DiskUsage // its logs and local volumes
+	Stall     Stall     // belongs to Memory; zero if the kernel does not report one
 }
 
 // DiskUsage is room taken on a filesystem.

@@ -21,6 +21,10 @@ const (
 	PIDAvailable               Signal = "pid.available"
 )
 
+// MemoryStall is the share of time for which the node waited for memory that it was
+// short of. Unlike the others, its threshold is met above its value: memory.stall>30%.
+const MemoryStall Signal = "memory.stall"
+
 // Both lists are in the order in which they are acted on. Disk is last because it
 // is the slow one, and what comes later waits for what comes earlier.
 var (
