@@ -1,0 +1,100 @@
+package probe
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+)
+
+// UserAgent is what the checks send. Servers tell probes from traffic by its
+// prefix, which is the kubelet's; package drain does.
+const UserAgent = "kube-probe/podrig"
+
+const (
+	maxBodyBytes = 10 << 10
+	maxRedirects = 10
+)
+
+// TCP returns a check that passes if a connection to address, as "host:port", opens.
+func TCP(address string) Check {
+	return func(ctx context.Context) error {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		if err != nil {
+			return err
+		}
+		_ = conn.Close() // it has opened, which is all that was asked
+		return nil
+	}
+}
+
+// HTTP returns a check that passes if a GET of url has a status from 200 to 399.
+//
+// As the kubelet does, it opens a connection for each check, uses no proxy, does
+// not verify certificates, and reads at most 10 KiB. It follows fewer than 10
+// redirects; one to another host is not followed, and passes. The header may be
+// nil. It can set Host, and replace User-Agent and Accept.
+func HTTP(url string, header http.Header) Check {
+	header = withDefaultHeaders(header)
+	client := &http.Client{
+		Transport: &http.Transport{
+			TLSClientConfig:    &tls.Config{InsecureSkipVerify: true},
+			ForceAttemptHTTP2:  true,
+			DisableKeepAlives:  true,
+			DisableCompression: true,
+		},
+		CheckRedirect: checkRedirect,
+	}
+	return func(ctx context.Context) error {
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+		if err != nil {
+			return fmt.Errorf("%w: %w", ErrNotRun, err)
+		}
+		request.Header = header.Clone()
+		request.Host = cmp.Or(header.Get("Host"), request.Host)
+		response, err := client.Do(request)
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		if response.StatusCode < http.StatusOK || response.StatusCode >= http.StatusBadRequest {
+			// The body stays out of the message, since it may hold secrets.
+			return fmt.Errorf("the HTTP status is %d", response.StatusCode)
+		}
+		_, err = io.Copy(io.Discard, io.LimitReader(response.Body, maxBodyBytes))
+		return err
+	}
+}
+
+func withDefaultHeaders(given http.Header) http.Header {
+	header := http.Header{}
+	for name, values := range given {
+		for _, value := range values {
+			header.Add(name, value) // Add makes the name canonical
+		}
+	}
+	if _, set := header["User-Agent"]; !set {
+		header.Set("User-Agent", UserAgent)
+	}
+	if _, set := header["Accept"]; !set {
+		header.Set("Accept", "*/*")
+	}
+	if header.Get("Accept") == "" {
+		header.Del("Accept") // as on a kubelet, an empty one asks for none to be sent
+	}
+	return header
+}
+
+func checkRedirect(next *http.Request, via []*http.Request) error {
+	if next.URL.Hostname() != via[0].URL.Hostname() {
+		return http.ErrUseLastResponse
+	}
+	if len(via) >= maxRedirects {
+		return errors.New("too many redirects")
+	}
+	return nil
+}

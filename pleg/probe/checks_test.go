@@ -1,0 +1,69 @@
+package probe_test
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrig/podrig/pleg/probe"
+)
+
+func TestHTTP(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/status/{code}", func(w http.ResponseWriter, r *http.Request) {
+		code, _ := strconv.Atoi(r.PathValue("code"))
+		http.Error(w, "secret", code)
+	})
+	mux.HandleFunc("/redirects/{left}", func(w http.ResponseWriter, r *http.Request) {
+		if left, _ := strconv.Atoi(r.PathValue("left")); left > 0 {
+			http.Redirect(w, r, strconv.Itoa(left-1), http.StatusFound)
+		}
+	})
+	mux.HandleFunc("/elsewhere", func(w http.ResponseWriter, r *http.Request) {
+		// The same server under another name, where it would fail.
+		http.Redirect(w, r, "https://"+strings.Replace(r.Host, "127.0.0.1", "localhost", 1)+"/status/500", http.StatusFound)
+	})
+	mux.HandleFunc("/endless", func(w http.ResponseWriter, r *http.Request) {
+		_, _ = w.Write(make([]byte, 64<<10))
+		<-r.Context().Done()
+	})
+	server := httptest.NewTLSServer(mux) // with a certificate that nobody trusts
+	defer server.Close()
+
+	for path, passes := range map[string]bool{
+		"/status/200": true, "/status/399": true, "/status/400": false, "/status/503": false,
+		"/redirects/9": true, "/redirects/10": false, "/elsewhere": true, "/endless": true,
+	} {
+		err := probe.HTTP(server.URL+path, nil)(t.Context())
+		require.Equal(t, passes, err == nil, "%s: %v", path, err)
+		if err != nil {
+			require.NotErrorIs(t, err, probe.ErrNotRun)
+			require.NotContains(t, err.Error(), "secret")
+		}
+	}
+	require.ErrorIs(t, probe.HTTP("://", nil)(t.Context()), probe.ErrNotRun)
+}
+
+func TestHTTPHeaders(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, "shop.example", r.Host)
+		assert.Equal(t, http.Header{"User-Agent": {"kube-probe/podrig"}, "Accept": {"text/plain"}, "Connection": {"close"}}, r.Header)
+	}))
+	defer server.Close()
+	require.NoError(t, probe.HTTP(server.URL, http.Header{"host": {"shop.example"}, "accept": {"text/plain"}})(t.Context()))
+}
+
+func TestTCP(t *testing.T) {
+	server := httptest.NewServer(http.NotFoundHandler())
+	check := probe.TCP(server.Listener.Addr().String())
+	require.NoError(t, check(t.Context()))
+	server.Close()
+	err := check(t.Context())
+	require.Error(t, err)
+	require.NotErrorIs(t, err, probe.ErrNotRun)
+}

@@ -1,0 +1,59 @@
+package probe
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/podrig/podrig/pleg"
+)
+
+// Snapshot is what a [Prober] is doing.
+type Snapshot struct {
+	// Probes are those that are running, by pod, container and kind.
+	Probes []Status `json:"probes"`
+}
+
+// Status is one probe of one instance.
+type Status struct {
+	Pod         pleg.PodID `json:"pod"`
+	Container   string     `json:"container"`
+	ContainerID string     `json:"containerID"`
+	Kind        Kind       `json:"kind"`
+	// Checking says whether a check is in progress. Due is when that one or the next is due.
+	Checking bool      `json:"checking"`
+	Due      time.Time `json:"due"`
+	// Failures counts the checks that have failed in a row.
+	Failures int `json:"failures"`
+	// Error is that of the last check.
+	Error string `json:"error,omitempty"`
+}
+
+// Snapshot reports each running probe.
+func (p *Prober) Snapshot() Snapshot {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var probes []Status
+	for _, known := range p.pods.All() {
+		for _, c := range known.containers {
+			for _, s := range c.schedules {
+				probes = append(probes, describe(c, s))
+			}
+		}
+	}
+	slices.SortFunc(probes, func(a, b Status) int {
+		return cmp.Or(cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.Container, b.Container), cmp.Compare(a.Kind, b.Kind))
+	})
+	return Snapshot{Probes: probes}
+}
+
+func describe(c *container, s *schedule) Status {
+	out := Status{
+		Pod: c.pod, Container: c.name, ContainerID: c.id, Kind: s.kind,
+		Checking: s.checking, Due: s.next, Error: s.lastError,
+	}
+	if latest := c.streaks[s.kind]; !latest.passed {
+		out.Failures = latest.length
+	}
+	return out
+}
