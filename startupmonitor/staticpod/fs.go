@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"os"
 	"runtime"
+
+	"github.com/podrig/podrig/internal/remove"
 )
 
 // fileSystem has one method for each step after which a crash can come.
@@ -28,7 +30,7 @@ func (osFS) Mkdir(path string) error               { return os.Mkdir(path, 0o755
 func (osFS) Create(path string, data []byte) error { return os.WriteFile(path, data, 0o600) }
 func (osFS) Symlink(target, path string) error     { return os.Symlink(target, path) }
 func (osFS) Rename(from, to string) error          { return os.Rename(from, to) }
-func (osFS) RemoveAll(path string) error           { return os.RemoveAll(path) }
+func (osFS) RemoveAll(path string) error           { return remove.All(path) }
 
 func (osFS) ReadDir(path string) ([]string, error) {
 	entries, err := os.ReadDir(path)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/podrig/podrig/contrib/internal/engine"
 	"github.com/podrig/podrig/contrib/internal/manifest"
+	"github.com/podrig/podrig/internal/remove"
 	"github.com/podrig/podrig/pleg"
 	"github.com/podrig/podrig/workqueue/lifecycle"
 )
@@ -79,7 +80,7 @@ func (w worker) cleanUp(ctx context.Context, p *pod, next plan) error {
 	errs := []error{w.stop(ctx, next.stop, time.Now().Add(p.Grace()))}
 	for _, c := range next.remove {
 		errs = append(errs, w.engine.RemoveContainer(ctx, c.ID),
-			os.RemoveAll(filepath.Join(w.dir.logs(p.ID()), logFile(c.Name, c.Attempt))))
+			remove.All(filepath.Join(w.dir.logs(p.ID()), logFile(c.Name, c.Attempt))))
 	}
 	for _, id := range next.removeSandboxes {
 		errs = append(errs, w.engine.RemoveSandbox(ctx, id))

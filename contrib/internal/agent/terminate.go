@@ -5,11 +5,11 @@ package agent
 import (
 	"context"
 	"errors"
-	"os"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/podrig/podrig/internal/remove"
 	"github.com/podrig/podrig/pleg"
 )
 
@@ -51,7 +51,7 @@ func (w worker) Terminated(ctx context.Context, c call) error {
 	if err := w.volumes.remove(ctx, p.Pod); err != nil {
 		return err
 	}
-	if err := os.RemoveAll(w.dir.pod(c.Key)); err != nil {
+	if err := remove.All(w.dir.pod(c.Key)); err != nil {
 		return err
 	}
 	w.ledger.Release(p.info.ID)

@@ -15,6 +15,7 @@ import (
 	"github.com/podrig/podrig/contrib/internal/engine"
 	"github.com/podrig/podrig/contrib/internal/manifest"
 	"github.com/podrig/podrig/opexec"
+	"github.com/podrig/podrig/internal/remove"
 	"github.com/podrig/podrig/pleg"
 )
 
@@ -68,7 +69,7 @@ func (v volumes) remove(ctx context.Context, pod manifest.Pod) error {
 		if volume.HostPath != nil {
 			return nil
 		}
-		return os.RemoveAll(path)
+		return remove.All(path)
 	})
 }
 

@@ -11,6 +11,8 @@ import (
 	"io"
 	"os"
 	"slices"
+
+	"github.com/podrig/podrig/internal/remove"
 )
 
 type scene struct {
@@ -61,7 +63,7 @@ func perform(ctx context.Context, s scene, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(s.play(ctx, &stage{dir: dir, out: out}), os.RemoveAll(dir))
+	return errors.Join(s.play(ctx, &stage{dir: dir, out: out}), remove.All(dir))
 }
 
 func printUsage(w io.Writer) {

@@ -21,6 +21,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/podrig/podrig/internal/remove"
 )
 
 // repository is relative to internal/lab.
@@ -69,7 +71,7 @@ func run(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer remove.All(dir)
 	if o.nodeagent == "" {
 		o.nodeagent = filepath.Join(dir, "nodeagent")
 		if err := call(ctx, "go", "build", "-C", repository, "-o", o.nodeagent, "./contrib/cmd/nodeagent"); err != nil {
