@@ -25,6 +25,7 @@ import (
 	"github.com/podrig/podrig/opexec"
 	"github.com/podrig/podrig/opexec/attach"
 	"github.com/podrig/podrig/pleg"
+	"github.com/podrig/podrig/pleg/probe"
 	"github.com/podrig/podrig/startupmonitor"
 	"github.com/podrig/podrig/workqueue"
 	"github.com/podrig/podrig/workqueue/lifecycle"
@@ -96,6 +97,7 @@ func fireEveryHook(t *testing.T, m *prom.Metrics) {
 	generator.OnEvent(pleg.Event{Type: pleg.ContainerDied})
 	generator.OnOverflow(pleg.Resync)
 	generator.OnStream(true)
+	m.Probes().OnCheck(probe.Startup, time.Second, nil)
 	q, err := workqueue.New(workqueue.Config[int]{Hooks: m.Workqueue("q")})
 	require.NoError(t, err)
 	m.WatchQueue("q", q)
