@@ -1,0 +1,221 @@
+package outbox
+
+import (
+	"math"
+	"time"
+
+	"github.com/podrig/podrig/internal/backoff"
+	"github.com/podrig/podrig/internal/heap"
+	"github.com/podrig/podrig/internal/list"
+	"github.com/podrig/podrig/internal/table"
+)
+
+const never = time.Duration(math.MaxInt64)
+
+// entry is a key with an undelivered change. Unless it is being sent, it is in
+// schedule.untried or in schedule.retries.
+type entry[K comparable, V any] struct {
+	latest   Change[K, V]
+	dirty    bool  // latest has changed since its last send began
+	failures int   // in a row
+	lastErr  error // of the last of them
+
+	inUntried list.Element[*entry[K, V]]
+	inRetries heap.Item[*entry[K, V]]
+}
+
+// attempt is one send, as it was when it began.
+type attempt[K comparable, V any] struct {
+	change Change[K, V]
+	retry  bool // the key had failed before
+	probe  bool // it began in an outage
+}
+
+// outage spaces the probes. Untried keys have a backoff apart from that of retries,
+// so that a few bad keys, which fail for ever, do not make a new key wait.
+type outage struct {
+	untriedProbes, allProbes int           // how many have failed
+	nextUntried, nextRetry   time.Duration // when such a key may be the probe
+}
+
+// schedule decides which change is sent when. It has no lock, clock or goroutine,
+// and its times count from New.
+type schedule[K comparable, V any] struct {
+	workers      int
+	outageAfter  int
+	keyBackoff   backoff.Policy
+	probeBackoff backoff.Policy
+
+	entries table.Map[K, *entry[K, V]]
+	untried list.List[*entry[K, V]] // the keys that have not failed, oldest first
+	retries heap.Heap[*entry[K, V]] // the others, by the end of their backoff
+
+	sending      int  // attempts in progress
+	retrying     int  // those of them that are retries
+	lastWasRetry bool // retries and untried keys take turns, so that neither starves
+
+	// newFailures counts the keys that have failed for the first time since the peer
+	// last answered. A key that fails again says nothing new about the peer.
+	newFailures int
+	outage      *outage // nil while the peer is taken to be up
+}
+
+func newSchedule[K comparable, V any](cfg Config) schedule[K, V] {
+	return schedule[K, V]{
+		workers:      cfg.Workers,
+		outageAfter:  cfg.OutageAfter,
+		keyBackoff:   backoff.Policy{Initial: cfg.InitialBackoff, Max: cfg.MaxBackoff},
+		probeBackoff: backoff.Policy{Initial: cfg.InitialBackoff, Max: max(cfg.MaxBackoff/2, 1)},
+	}
+}
+
+// put records a change. A key that is already waiting keeps its place.
+func (s *schedule[K, V]) put(change Change[K, V]) {
+	e, known := s.entries.Get(change.Key)
+	if !known {
+		e = new(entry[K, V])
+		e.inRetries.Value = e
+		s.entries.Set(change.Key, e)
+		s.untried.PushBack(&e.inUntried, e)
+	}
+	e.latest = change
+	e.dirty = true
+}
+
+// next returns the key to send next, and the time from which it may go. It returns
+// nil and never if that takes another change, or the end of a send.
+func (s *schedule[K, V]) next(now time.Duration) (*entry[K, V], time.Duration) {
+	untried := s.untried.Front()
+	retry, key := s.retries.Min()
+	retryAt := time.Duration(key)
+
+	if s.outage != nil {
+		switch {
+		case s.sending > 0:
+		case untried != nil:
+			return untried.Value, s.outage.nextUntried
+		case retry != nil:
+			return retry.Value, s.outage.nextRetry
+		}
+		return nil, never
+	}
+
+	mayRetry := retry != nil && s.retrying < max(s.workers/2, 1)
+	retrysTurn := mayRetry && retryAt <= now && !s.lastWasRetry
+	switch {
+	case s.sending >= s.workers:
+	case untried != nil && !retrysTurn:
+		return untried.Value, now
+	case mayRetry:
+		return retry.Value, retryAt
+	}
+	return nil, never
+}
+
+// begin starts an attempt for a key that next has returned. End it with one of
+// succeed, fail and abandon.
+func (s *schedule[K, V]) begin(e *entry[K, V]) attempt[K, V] {
+	a := attempt[K, V]{change: e.latest, retry: e.failures > 0, probe: s.outage != nil}
+	e.dirty = false
+	e.inUntried.Remove()
+	s.retries.Remove(&e.inRetries)
+	s.sending++
+	if a.retry {
+		s.retrying++
+	}
+	s.lastWasRetry = a.retry
+	return a
+}
+
+func (s *schedule[K, V]) end(a attempt[K, V]) *entry[K, V] {
+	s.sending--
+	if a.retry {
+		s.retrying--
+	}
+	e, _ := s.entries.Get(a.change.Key)
+	return e
+}
+
+func (s *schedule[K, V]) succeed(a attempt[K, V], now time.Duration) {
+	s.peerAnswered(now)
+	e := s.end(a)
+	if !e.dirty {
+		s.entries.Delete(a.change.Key)
+		return
+	}
+	e.failures = 0
+	e.lastErr = nil
+	s.untried.PushBack(&e.inUntried, e)
+}
+
+// fail backs the key off. A rejection is the fault of the key alone.
+func (s *schedule[K, V]) fail(a attempt[K, V], now time.Duration, err error, rejected bool) {
+	if rejected {
+		s.peerAnswered(now)
+	} else {
+		s.peerFailed(a, now)
+	}
+	e := s.end(a)
+	e.failures++
+	e.lastErr = err
+	delay := s.keyBackoff.Delay(e.failures)
+	if s.outage != nil {
+		delay = s.keyBackoff.Max // behind all the others, so that probes take the keys in turn
+	}
+	s.retries.Set(&e.inRetries, int64(after(now, delay)))
+}
+
+// abandon puts back a key whose send was cut short, and counts no failure.
+func (s *schedule[K, V]) abandon(a attempt[K, V], now time.Duration) {
+	e := s.end(a)
+	if a.retry {
+		s.retries.Set(&e.inRetries, int64(now))
+	} else {
+		s.untried.PushBack(&e.inUntried, e)
+	}
+}
+
+func (s *schedule[K, V]) peerAnswered(now time.Duration) {
+	s.newFailures = 0
+	if s.outage != nil {
+		s.outage = nil
+		s.skipBackoffs(now)
+	}
+}
+
+func (s *schedule[K, V]) peerFailed(a attempt[K, V], now time.Duration) {
+	if !a.retry {
+		s.newFailures++
+	}
+	o := s.outage
+	switch {
+	case o == nil && s.newFailures >= s.outageAfter:
+		first := after(now, s.probeBackoff.Delay(1))
+		s.outage = &outage{nextUntried: first, nextRetry: first}
+	case o != nil && a.probe:
+		o.allProbes++
+		o.nextRetry = after(now, s.probeBackoff.Delay(o.allProbes+1))
+		if !a.retry {
+			o.untriedProbes++
+			o.nextUntried = after(now, s.probeBackoff.Delay(o.untriedProbes+1))
+		}
+	}
+}
+
+// skipBackoffs makes every key due, and starts the backoff of the probes again.
+// The keys keep their order and their counts of failures.
+func (s *schedule[K, V]) skipBackoffs(now time.Duration) {
+	if s.outage != nil {
+		*s.outage = outage{nextUntried: now, nextRetry: now}
+	}
+	var due heap.Heap[*entry[K, V]]
+	for s.retries.Len() > 0 {
+		first, _ := s.retries.Min()
+		s.retries.Remove(first)
+		due.Set(first, int64(now))
+	}
+	s.retries = due
+}
+
+// after is now plus delay, without overflow.
+func after(now, delay time.Duration) time.Duration { return now + min(delay, never-max(now, 0)) }
