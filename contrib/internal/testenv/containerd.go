@@ -3,6 +3,7 @@
 package testenv
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"os/exec"
@@ -33,12 +34,19 @@ const (
 type Containerd struct {
 	Endpoint string // unix:///PATH
 	Version  string // such as 2.4.2
+	// CgroupDriver is "cgroupfs" or "systemd".
+	CgroupDriver string
 
 	dir string
 }
 
 func attach(t *testing.T, version string) *Containerd {
-	c := &Containerd{Endpoint: os.Getenv("CONTAINER_RUNTIME_ENDPOINT"), Version: version, dir: os.Getenv("PODRIG_SANDBOX")}
+	c := &Containerd{
+		Endpoint:     os.Getenv("CONTAINER_RUNTIME_ENDPOINT"),
+		Version:      version,
+		CgroupDriver: cmp.Or(os.Getenv("PODRIG_CGROUP_DRIVER"), "cgroupfs"),
+		dir:          os.Getenv("PODRIG_SANDBOX"),
+	}
 	require.NotEmpty(t, c.dir, "%s is set outside hack/with-containerd", versionVariable)
 	LogTail(t, filepath.Join(c.dir, "containerd.log"))
 	c.awaitCRI(t)

@@ -6,6 +6,9 @@
 // Two variables steer it. PODRIG_CONTAINERD_DIRS lists, as PATH does, the folders
 // of the containerds to test; the default is the one on PATH. With
 // PODRIG_E2E=required, a test that lacks root or a program fails in place of skipping.
+//
+// To run a test on cgroup v2, pass hack/with-cgroup2 to go test's -exec flag. There,
+// PODRIG_CGROUP_DRIVER=systemd selects containerd's other cgroup driver.
 package testenv
 
 import (
@@ -40,7 +43,8 @@ func RequirePrograms(t testing.TB, programs ...string) {
 }
 
 // Build compiles a main package and returns the program's path. Call it before
-// WithContainerd, whose second runs of the test then get the same file.
+// WithContainerd, whose second runs of the test then get the same file. If the variable
+// PODRIG_BUILT_NAME is set, it is the path of the program NAME, and nothing is compiled.
 func Build(t *testing.T, importPath string) string {
 	t.Helper()
 	name := path.Base(importPath)
@@ -48,6 +52,7 @@ func Build(t *testing.T, importPath string) string {
 	if built := os.Getenv(variable); built != "" {
 		return built
 	}
+	require.Empty(t, os.Getenv("PODRIG_VM"), "the virtual machine is too slow to compile: build %s outside, and set %s to its path", name, variable)
 	requireHost(t)
 	program := filepath.Join(t.TempDir(), name)
 	out, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, importPath).CombinedOutput()
