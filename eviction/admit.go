@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 )
 
 // Admitter decides whether a pod may start.
@@ -33,15 +34,20 @@ func (e *RejectionError) Error() string {
 	return fmt.Sprintf("eviction: pod rejected: %s: %s", e.Reason, e.Message)
 }
 
-// admit applies the pressure rules to a pod that is not critical.
-func admit(pod Pod, conditions []Condition) error {
-	if len(conditions) == 0 {
+// Admit returns nil or a [*RejectionError]. A critical pod always passes. Under
+// MemoryPressure alone, it refuses only a BestEffort pod that does not tolerate
+// node.kubernetes.io/memory-pressure:NoSchedule. Under any other condition it refuses
+// all. Before the first observation it refuses too, with Retry set.
+func (p *Policy) Admit(now time.Time, pod Pod) error {
+	conditions := p.Conditions(now)
+	bearsMemoryPressure := pod.EffectiveQOS() != BestEffort || slices.ContainsFunc(pod.Tolerations, toleratesMemoryPressure)
+	switch {
+	case p.cfg.Criticality.IsCritical(pod):
 		return nil
-	}
-	if len(conditions) == 1 && conditions[0] == MemoryPressure {
-		if pod.EffectiveQOS() != BestEffort || slices.ContainsFunc(pod.Tolerations, toleratesMemoryPressure) {
-			return nil
-		}
+	case !p.known:
+		return &RejectionError{Reason: ReasonConditionsUnknown, Message: "The node has not been observed yet.", Retry: true}
+	case len(conditions) == 0, bearsMemoryPressure && slices.Equal(conditions, []Condition{MemoryPressure}):
+		return nil
 	}
 	return &RejectionError{Reason: ReasonEvicted, Message: fmt.Sprintf("The node is under %v.", conditions)}
 }

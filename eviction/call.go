@@ -1,9 +1,16 @@
 package eviction
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/benbjohnson/clock"
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/guard"
@@ -13,122 +20,113 @@ import (
 // reclaimer. Its field Value is what was passed to panic, and Stack is the stack.
 type PanicError = guard.PanicError
 
-// gate lets one call through at a time, so that a source that is stuck in the kernel
-// costs one goroutine and not one for each sample.
-type gate struct {
-	name string
-	// patience bounds the wait for a call that was left behind, if it is not zero. That
-	// call has had its timeout, and must not cost each later eviction another.
-	patience time.Duration
-	taken    chan struct{}
-	since    time.Time // zero while free; guarded by the Manager's lock
+// caller makes one kind of call to user code, one at a time, and abandons a call that
+// outlasts its timeout. Of both durations, zero means no limit.
+type caller[T any] struct {
+	name    string
+	clock   clock.Clock
+	timeout time.Duration
+	// busyTimeout bounds the wait for an abandoned call. That call has had its timeout,
+	// and must not cost each later eviction another.
+	busyTimeout time.Duration
+
+	serial guard.Serial[T]
+	began  atomic.Pointer[time.Time] // of the latest call
 }
 
-func newGate(name string, patience time.Duration) *gate {
-	return &gate{name: name, patience: patience, taken: make(chan struct{}, 1)}
+// anyCaller is a caller of any result type.
+type anyCaller interface {
+	snapshot() (s CallSnapshot, running bool)
+	wait(ctx context.Context) error
 }
 
-// call runs user code behind g, and stops waiting for it after timeout, if that is not zero.
-func call[T any](ctx context.Context, m *Manager, g *gate, timeout time.Duration, f func(context.Context) (T, error)) (value T, err error) {
-	if err = m.enterGate(ctx, g); err == nil {
-		ctx, cancel := alarm.WithLimit(ctx, m.cfg.Clock, timeout)
+func newCaller[T any](name string, c clock.Clock, timeout, busyTimeout time.Duration) *caller[T] {
+	return &caller[T]{name: name, clock: c, timeout: timeout, busyTimeout: busyTimeout}
+}
+
+func (c *caller[T]) call(ctx context.Context, f func(context.Context) (T, error)) (value T, err error) {
+	if c.serial.Running() {
+		ctx, cancel := alarm.WithLimit(ctx, c.clock, c.busyTimeout)
 		defer cancel()
-		value, err = await(ctx, m, func() { m.markGate(g, time.Time{}); <-g.taken }, f)
+		if err := c.wait(ctx); err != nil {
+			return value, fmt.Errorf("eviction: %s: %w", c.name, err)
+		}
 	}
-	if err != nil {
-		err = fmt.Errorf("eviction: %s: %w", g.name, err)
+	now := c.clock.Now()
+	c.began.Store(&now)
+	ctx, cancel := alarm.WithLimit(ctx, c.clock, c.timeout)
+	defer cancel()
+	if value, err = c.serial.Call(ctx, f); err != nil {
+		err = fmt.Errorf("eviction: %s: %w", c.name, err)
 	}
 	return value, err
 }
 
-func (m *Manager) enterGate(ctx context.Context, g *gate) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	select {
-	case g.taken <- struct{}{}:
-	default:
-		ctx, cancel := alarm.WithLimit(ctx, m.cfg.Clock, g.patience)
-		defer cancel()
-		select {
-		case g.taken <- struct{}{}:
-		case <-ctx.Done():
-			return fmt.Errorf("an earlier call has not returned: %w", ctx.Err())
-		}
-	}
-	m.markGate(g, m.cfg.Clock.Now())
-	return nil
+// wait returns nil once no abandoned call is running.
+func (c *caller[T]) wait(ctx context.Context) error {
+	_, err := c.serial.Wait(ctx)
+	return err
 }
 
-func (m *Manager) markGate(g *gate, since time.Time) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	g.since = since
-}
-
-// await runs f, and then release, in a goroutine that it leaves behind if ctx ends.
-func await[T any](ctx context.Context, m *Manager, release func(), f func(context.Context) (T, error)) (T, error) {
-	var value, none T
-	done := make(chan error, 1)
-	m.calls.Go(func() {
-		guard.Run(func() (err error) {
-			value, err = f(ctx)
-			return err
-		}, func(err error) {
-			release()
-			done <- err
-		})
-	})
-	select {
-	case err := <-done:
-		// A failure that races with the end of ctx reads the same whichever wins.
-		if err == nil || ctx.Err() == nil {
-			return value, err
-		}
-	case <-ctx.Done():
+func (c *caller[T]) snapshot() (CallSnapshot, bool) {
+	if !c.serial.Running() {
+		return CallSnapshot{}, false
 	}
-	return none, ctx.Err()
+	return CallSnapshot{Name: c.name, Since: *c.began.Load()}, true
 }
 
-// withDeadline takes a zero deadline to mean none.
-func (m *Manager) withDeadline(ctx context.Context, deadline time.Time) (context.Context, context.CancelFunc) {
-	if deadline.IsZero() {
-		return context.WithCancel(ctx)
-	}
-	return alarm.WithDeadline(ctx, m.cfg.Clock, deadline)
+// errorLog takes the failures of user code. It logs them, and keeps them for Step.
+type errorLog struct {
+	cfg *Config
+
+	mu       sync.Mutex // guards the fields below
+	kept     *[]error   // nil unless Step is under way
+	logged   string     // the last in the log, which is not repeated until logAgain
+	logAgain time.Time
 }
 
-// notify calls a hook, which must not be able to end a turn half-way.
-func (m *Manager) notify(hook func()) {
-	if err := guard.Call(func() error { hook(); return nil }); err != nil {
-		m.cfg.Logger.Error("eviction: a hook failed", "error", err)
-	}
-}
-
-// fail reports err, if there is one. It logs nothing on the way out.
-func (m *Manager) fail(ctx context.Context, err error) {
-	if err == nil {
+// report keeps and logs err, if there is one. It logs nothing once ctx has ended.
+func (l *errorLog) report(ctx context.Context, err error) {
+	l.keep(err)
+	if err == nil || ctx.Err() != nil {
 		return
 	}
 	text := err.Error()
-	m.mu.Lock()
-	m.noteError(err)
-	now := m.cfg.Clock.Now()
-	news := text != m.logged || !now.Before(m.logAgain)
-	if news {
-		m.logged, m.logAgain = text, now.Add(m.cfg.SamplePeriod)
+	now := l.cfg.Clock.Now()
+	l.mu.Lock()
+	repeated := text == l.logged && now.Before(l.logAgain)
+	if !repeated {
+		l.logged = text
+		l.logAgain = now.Add(l.cfg.SamplePeriod)
 	}
-	m.mu.Unlock()
-	if news && ctx.Err() == nil {
-		m.cfg.Logger.Error("eviction: a call failed", "error", err)
+	l.mu.Unlock()
+	if !repeated {
+		l.cfg.Logger.Error("eviction: a call failed", "error", err)
 	}
 }
 
-// noteError keeps err for Step. The caller holds mu.
-func (m *Manager) noteError(err error) {
-	if err != nil && m.report != nil {
-		m.report.errs = append(m.report.errs, err)
+func (l *errorLog) keep(err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err != nil && l.kept != nil {
+		*l.kept = append(*l.kept, err)
 	}
+}
+
+// collect returns the failures during f, in an order that does not depend on scheduling.
+func (l *errorLog) collect(f func()) error {
+	var errs []error
+	l.keepIn(&errs)
+	f()
+	l.keepIn(nil)
+	slices.SortFunc(errs, func(a, b error) int { return cmp.Compare(a.Error(), b.Error()) })
+	return errors.Join(errs...)
+}
+
+func (l *errorLog) keepIn(errs *[]error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.kept = errs
 }
 
 func errorText(err error) string {

@@ -47,7 +47,7 @@ func (w *witness) Evict(ctx context.Context, e eviction.Eviction) error {
 	return err
 }
 
-// FuzzManager drives Step. This drives Run, whose lanes overlap.
+// FuzzManager drives Step. This drives Run, whose workers overlap.
 func TestRunRecoversFromRandomFaults(t *testing.T) {
 	ops := []evictiontest.Op{observeMemory, observeDisk, measureMemory, measureDisk, evictiontest.OpListPods, evictiontest.OpStop}
 	for seed := range uint64(8) {

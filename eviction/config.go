@@ -121,9 +121,11 @@ func (cfg *Config) complete() error {
 			c.Fail("Reclaimers", fmt.Sprintf("has a nil func for %s", r))
 		}
 	}
-	cfg.WorstGrowth, cfg.Reclaimers = growth, reclaimers
+	cfg.WorstGrowth = growth
+	cfg.Reclaimers = reclaimers
 	cfg.Criticality.LegacyNamespaces = slices.Clone(cfg.Criticality.LegacyNamespaces)
-	cfg.Clock, cfg.Logger = conf.Clock(cfg.Clock), conf.Logger(cfg.Logger)
+	cfg.Clock = conf.Clock(cfg.Clock)
+	cfg.Logger = conf.Logger(cfg.Logger)
 	return errors.Join(c.Err(), cfg.Settings.check())
 }
 

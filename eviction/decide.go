@@ -36,77 +36,60 @@ type Decision struct {
 
 func (d Decision) stopsPod() bool { return d.Outcome == OutcomeEvict || d.Outcome == OutcomeRestart }
 
-// Standing is one pod's place in a decision.
-type Standing struct {
-	ID        string    `json:"id"`
-	Name      string    `json:"name,omitempty"`
-	Rank      int       `json:"rank,omitempty"`      // from 1, the first victim; 0 if exempt
-	Exemption Exemption `json:"exemption,omitempty"` // empty if ranked
-	// Usage and Request are in the signal's unit. Nothing requests inodes or PIDs.
-	Usage    int64 `json:"usage"`
-	Request  int64 `json:"request"`
-	Priority int32 `json:"priority"`
-	Measured bool  `json:"measured"` // false: its usage is unknown
-	// Lingering marks a pod that a Manager has evicted and that is still listed. It
-	// is ranked last, after those evicted before it, so that it shields no other.
-	Lingering bool `json:"lingering,omitempty"`
+// repeats reports whether d says nothing that previous did not.
+func (d Decision) repeats(previous Decision) bool {
+	sameBreach := d.Breach.Threshold == previous.Breach.Threshold && d.Breach.Since.Equal(previous.Breach.Since)
+	return sameBreach && d.Outcome == previous.Outcome && d.Eviction.Pod.ID == previous.Eviction.Pod.ID
 }
 
-// Decide ranks pods for a breach and picks the victim. It changes nothing, in the
-// Policy or in its arguments. Usage is by pod ID, and lacks the pods that could not be
-// measured. The keys of the ranking are, first victim first:
-//
-//	memory, disk: not measured; usage over request; lower priority; larger usage − request
-//	inodes:       not measured; any usage; lower priority; larger count
-//	PIDs:         lower priority; not measured; more processes
-//
-// Ties go to the lower ID. The QoS class plays no part.
-func (p *Policy) Decide(b Breach, pods []Pod, usage map[string]Usage) Decision {
-	return p.decide(b, pods, usage, nil, p.cfg.RestartCritical)
+// history is what earlier evictions mean for the next.
+type history struct {
+	// lingering has the IDs of the victims that stayed, each with a number above zero
+	// that is higher for a later one.
+	lingering  map[string]uint64
+	mayRestart bool // a critical pod may be restarted now
 }
 
-func (p *Policy) decide(b Breach, pods []Pod, usage map[string]Usage, stayed lingering, mayRestart bool) Decision {
-	d := Decision{Outcome: OutcomeNoPods, Breach: b}
+func decide(cfg *Config, b Breach, pods []Pod, usage map[string]Usage, h history) Decision {
 	if len(pods) == 0 {
-		return d
+		return Decision{Outcome: OutcomeNoPods, Breach: b}
 	}
-	d.Ranking = p.rank(b, pods, usage, stayed)
+	signal := b.Threshold.Signal
+	d := Decision{Outcome: OutcomeEvict, Breach: b, Ranking: rank(cfg.Criticality, b, pods, usage, h.lingering)}
 	target := d.Ranking[0]
-	if d.Outcome = OutcomeEvict; target.Exemption != "" {
-		d.Outcome = OutcomeOnlyCritical
-	}
-	if mayRestart && requestable(b.Threshold.Signal) && (target.Exemption != "" || target.Lingering) {
-		overRequest := func(s Standing) bool { return s.Exemption != "" && s.Usage > s.Request }
+	reason := ReasonEvicted
+	if h.mayRestart && signal.countsBytes() && (target.Exemption != "" || target.Lingering) {
+		overRequest := func(s Standing) bool { return s.Exemption != "" && s.excess() > 0 }
 		if i := slices.IndexFunc(d.Ranking, overRequest); i >= 0 {
-			d.Outcome, target = OutcomeRestart, d.Ranking[i]
+			d.Outcome = OutcomeRestart
+			target = d.Ranking[i]
+			reason = ReasonRestarted
 		}
 	}
-	if d.Outcome == OutcomeOnlyCritical {
+	if d.Outcome == OutcomeEvict && target.Exemption != "" {
+		d.Outcome = OutcomeOnlyCritical
 		return d
 	}
 	// The exemption is compared too, so that a repeated ID cannot cost a critical pod.
 	pod := pods[slices.IndexFunc(pods, func(pod Pod) bool {
-		return pod.ID == target.ID && p.cfg.Criticality.exemption(&pod) == target.Exemption
+		return pod.ID == target.ID && cfg.Criticality.exemption(&pod) == target.Exemption
 	})]
 	d.Eviction = Eviction{
-		Pod: pod, Signal: b.Threshold.Signal, GracePeriod: p.gracePeriod(b.Threshold, pod), Reason: ReasonEvicted,
-		Message: fmt.Sprintf("The node was low on %s: %s. The pod %s.", b.Threshold.Signal.Resource(), b, target.use(b.Threshold.Signal)),
-	}
-	if d.Outcome == OutcomeRestart {
-		d.Eviction.Reason = ReasonRestarted
+		Pod: pod, Signal: signal, GracePeriod: gracePeriod(cfg, b.Threshold, pod), Reason: reason,
+		Message: fmt.Sprintf("The node was low on %s: %s. The pod %s.", signal.Resource(), b, target.use(signal)),
 	}
 	return d
 }
 
-func (p *Policy) gracePeriod(t Threshold, pod Pod) time.Duration {
-	own, limit := max(pod.GracePeriod, 0), p.cfg.Settings.MaxPodGracePeriod
+func gracePeriod(cfg *Config, t Threshold, pod Pod) time.Duration {
+	own := max(pod.GracePeriod, 0)
 	switch {
 	case t.hard():
-		return p.cfg.HardGracePeriod
-	case limit < 0:
+		return cfg.HardGracePeriod
+	case cfg.Settings.MaxPodGracePeriod < 0:
 		return own
 	}
-	return min(limit, own)
+	return min(own, cfg.Settings.MaxPodGracePeriod)
 }
 
 // String explains the decision: a line for the outcome, and one for each pod.
@@ -128,35 +111,18 @@ func (d Decision) String() string {
 }
 
 func (d Decision) summary() string {
-	var action string
-	switch d.Outcome {
-	case OutcomeEvict:
-		action = "evict " + d.Eviction.Pod.String()
-	case OutcomeRestart:
-		action = "restart " + d.Eviction.Pod.String()
-	case OutcomeReclaimed:
-		action = "enough was reclaimed"
-	case OutcomeOnlyCritical:
-		action = "only critical pods are left"
-	case OutcomeNoPods:
-		action = "no pods are left"
-	default:
+	action, ok := map[Outcome]string{
+		OutcomeEvict:        "evict " + d.Eviction.Pod.String(),
+		OutcomeRestart:      "restart " + d.Eviction.Pod.String(),
+		OutcomeReclaimed:    "enough was reclaimed",
+		OutcomeOnlyCritical: "only critical pods are left",
+		OutcomeNoPods:       "no pods are left",
+	}[d.Outcome]
+	if !ok {
 		return "nothing to decide"
 	}
 	if d.DryRun {
 		action += " (dry run)"
 	}
 	return action + ": " + d.Breach.String()
-}
-
-func (s Standing) use(signal Signal) string {
-	switch {
-	case !s.Measured:
-		return "could not be measured"
-	case signal == PIDAvailable:
-		return fmt.Sprintf("had %d processes", s.Usage)
-	case signal.countsInodes():
-		return fmt.Sprintf("used %d inodes", s.Usage)
-	}
-	return fmt.Sprintf("used %s and requested %s", formatQuantity(s.Usage), formatQuantity(s.Request))
 }

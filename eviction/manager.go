@@ -1,14 +1,33 @@
 package eviction
 
+// Internals
+//
+// A Manager has one worker for each resource that has a threshold. A worker calls three
+// parts, which call neither it nor each other:
+//
+//	           ┌─▶ sampler   reads the node and its pods, and says when to read again
+//	worker ────┼─▶ monitor   is the Policy behind a lock; decide ranks the pods
+//	           └─▶ killer    stops one pod at a time
+//
+// A worker owns its sampler. The monitor and the killer are shared. The flags' syntax, in
+// syntax.go, only fills in Settings.
+//
+// Goroutines: Run has one for each worker; Step has one for each sample, and then acts
+// in its own. Each call of user code has one more, so that it can be abandoned.
+//
+// Locks: each part has its own, and holds it over no user code. The only two that nest
+// are the killer's and then a schedule's, when the end of an eviction asks for samples.
+
 import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
+	"github.com/podrig/podrig/internal/guard"
 )
 
 // ErrRunning is returned by Run and Step while another call of either is under way.
@@ -17,32 +36,12 @@ var ErrRunning = errors.New("eviction: already running")
 // Manager watches a node, evicts pods when it runs short, and answers Admit. It is
 // safe for concurrent use.
 type Manager struct {
-	cfg      Config
-	observer Observer
-	evictor  Evictor
-	lanes    []*lane       // in the order of pressured
-	synced   chan struct{} // closed once the conditions are known
-
-	work  sync.WaitGroup // turns and evictions, which end when their context does
-	calls sync.WaitGroup // user code, which may outlast its timeout
-
-	mu       sync.Mutex
-	policy   *Policy
-	driven   bool            // by Run or Step
-	runCtx   context.Context // nil unless Run is scheduling turns
-	report   *stepReport     // nil unless Step is under way
-	timer    alarm.Slot
-	logged   string // the last failure in the log, which is not repeated until logAgain
-	logAgain time.Time
-	sampled  bool // some sample has succeeded
-
-	// Samples are numbered as they begin. Only one numbered above spent may stop a pod.
-	samples, spent uint64
-	victim         *victim
-	lingering      lingering
-	lastEvicted    string // until nothing calls for an eviction
-	restartAfter   time.Time
-	last           Decision
+	cfg     *Config
+	workers []*worker // in the order of pressured
+	monitor *monitor
+	killer  *killer
+	errs    *errorLog
+	running atomic.Bool // Run or Step is under way
 }
 
 var _ Admitter = (*Manager)(nil)
@@ -59,40 +58,93 @@ func New(observer Observer, evictor Evictor, cfg Config) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Manager{cfg: policy.cfg, observer: observer, evictor: evictor, policy: policy, synced: make(chan struct{})}
-	m.announceKnown()
+	m := &Manager{cfg: &policy.cfg, errs: &errorLog{cfg: &policy.cfg}}
+	m.monitor = &monitor{synced: make(chan struct{}), policy: policy, latest: map[Resource]sample{}}
+	if policy.known {
+		close(m.monitor.synced)
+	}
+	m.killer = &killer{cfg: m.cfg, evictor: evictor, errs: m.errs, onEnd: m.evictionEnded, lingering: map[string]uint64{}}
 	for _, resource := range pressured {
-		if policy.watches(resource) {
-			m.lanes = append(m.lanes, newLane(resource, &m.cfg))
+		if len(policy.rules[resource]) > 0 {
+			m.workers = append(m.workers, newWorker(newSampler(resource, m.cfg, observer, evictor, m.errs), m.monitor, m.killer))
 		}
 	}
 	return m, nil
 }
 
+func (m *Manager) evictionEnded(resampleAt time.Time) {
+	for _, w := range m.workers {
+		w.schedule.evictionEnded(resampleAt)
+	}
+}
+
 // Run samples at once and then as often as the headroom demands, and evicts. It
 // returns nil when ctx has ended and every call that it made has returned.
 func (m *Manager) Run(ctx context.Context) error {
-	m.mu.Lock()
-	if m.driven {
-		m.mu.Unlock()
+	if wasRunning := m.running.Swap(true); wasRunning {
 		return ErrRunning
 	}
-	m.driven, m.runCtx = true, ctx
-	m.sampleBy(m.cfg.Clock.Now())
-	m.mu.Unlock()
+	defer m.running.Store(false)
 
+	var wg sync.WaitGroup
+	for i, w := range m.workers {
+		w.schedule.reset()
+		wg.Go(func() { w.run(ctx, m.workers[:i]) })
+	}
 	<-ctx.Done()
-	m.mu.Lock()
-	m.runCtx = nil
-	m.timer.Stop()
-	m.mu.Unlock()
-	m.work.Wait()
-	m.calls.Wait()
-
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.driven = false
+	wg.Wait()
+	m.killer.running.Wait()
 	return nil
+}
+
+// Step runs one round in place of Run: it samples every resource, stops at most one
+// pod, and waits for that. It returns the decision that stopped a pod, or else the
+// most urgent one, and all that failed on the way. Both may be set at once.
+//
+// Unlike Run, it waits up to MinSamplePeriod for all the samples before it acts on one,
+// so that its result does not depend on scheduling.
+func (m *Manager) Step(ctx context.Context) (result Decision, err error) {
+	if wasRunning := m.running.Swap(true); wasRunning {
+		return Decision{}, ErrRunning
+	}
+	defer m.running.Store(false)
+
+	err = m.errs.collect(func() {
+		m.killer.expire() // first, so that this round's samples count
+		for i, sampled := range m.sampleAll(ctx) {
+			<-sampled
+			m.workers[i].idleUntil = time.Time{}
+			if d := m.workers[i].respond(ctx); result.Outcome == "" || d.stopsPod() && !d.DryRun {
+				result = d
+			}
+		}
+		m.killer.awaited.Wait()
+	})
+	return result, err
+}
+
+// sampleAll starts a sample for each worker, and returns channels that are closed when
+// they end. It first waits briefly for all of them, so that no reading depends on whether
+// it beat the eviction.
+func (m *Manager) sampleAll(ctx context.Context) []chan struct{} {
+	e := m.killer.currentEpoch()
+	done := make([]chan struct{}, len(m.workers))
+	for i, w := range m.workers {
+		done[i] = make(chan struct{})
+		go func() {
+			defer close(done[i])
+			w.check(ctx, e)
+		}()
+	}
+	briefly, cancel := alarm.WithTimeout(ctx, m.cfg.Clock, m.cfg.MinSamplePeriod)
+	defer cancel()
+	for _, sampled := range done {
+		select {
+		case <-sampled:
+		case <-briefly.Done():
+		}
+	}
+	return done
 }
 
 // Wake makes Run sample every resource at once, as when the kernel has signalled
@@ -100,24 +152,19 @@ func (m *Manager) Run(ctx context.Context) error {
 // it. Those that come later may bring news, so they share one more, which is no sooner
 // than MinSamplePeriod after it.
 func (m *Manager) Wake() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, l := range m.lanes {
-		l.woken = m.runCtx != nil
+	for _, w := range m.workers {
+		w.schedule.wake()
 	}
-	m.schedule()
 }
 
 // Admit is [Policy.Admit] for the present moment. It never blocks. Conditions are
 // known once each resource has been tried and at least one could be read.
 func (m *Manager) Admit(_ context.Context, pod Pod) error {
-	m.mu.Lock()
-	err := m.policy.Admit(m.cfg.Clock.Now(), pod)
-	m.mu.Unlock()
-	if m.cfg.Hooks.OnAdmit != nil {
+	err := m.monitor.admit(m.cfg.Clock.Now(), pod)
+	if hook := m.cfg.Hooks.OnAdmit; hook != nil {
 		var rejection *RejectionError
 		errors.As(err, &rejection) // stays nil for a pod that may start
-		m.cfg.Hooks.OnAdmit(pod, rejection)
+		guard.Hook(m.cfg.Logger, "OnAdmit", func() { hook(pod, rejection) })
 	}
 	return err
 }
@@ -126,7 +173,7 @@ func (m *Manager) Admit(_ context.Context, pod Pod) error {
 // refuses pods for want of an observation.
 func (m *Manager) WaitForSync(ctx context.Context) error {
 	select {
-	case <-m.synced:
+	case <-m.monitor.synced:
 	case <-ctx.Done():
 	}
 	if _, known := m.Conditions(); !known {
@@ -135,54 +182,7 @@ func (m *Manager) WaitForSync(ctx context.Context) error {
 	return nil
 }
 
-// announceKnown releases WaitForSync. The caller holds mu.
-func (m *Manager) announceKnown() {
-	select {
-	case <-m.synced:
-	default:
-		if m.policy.known {
-			close(m.synced)
-		}
-	}
-}
-
 // Conditions is [Policy.Conditions] for the present moment, and whether they are known.
 func (m *Manager) Conditions() (conditions []Condition, known bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.policy.Conditions(m.cfg.Clock.Now()), m.policy.known
-}
-
-// sampleBy brings the next sample of every resource forward. The caller holds mu.
-func (m *Manager) sampleBy(t time.Time) {
-	for _, l := range m.lanes {
-		l.dueBy(t)
-	}
-	m.schedule()
-}
-
-// schedule starts the turns that are due, and arms the timer for the next. The
-// caller holds mu.
-func (m *Manager) schedule() {
-	if m.runCtx == nil || m.runCtx.Err() != nil {
-		return
-	}
-	var waits []time.Time
-	now := m.cfg.Clock.Now()
-	for i, l := range m.lanes {
-		switch due := l.due(now); {
-		case l.turn != nil:
-		case due.After(now):
-			waits = append(waits, due)
-		default:
-			m.startTurn(m.runCtx, i, func() {})
-		}
-	}
-	if len(waits) > 0 {
-		m.timer.Set(m.cfg.Clock, slices.MinFunc(waits, time.Time.Compare), func() {
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			m.schedule()
-		})
-	}
+	return m.monitor.conditions(m.cfg.Clock.Now())
 }

@@ -2,101 +2,113 @@ package eviction
 
 import (
 	"cmp"
-	"math"
+	"fmt"
 	"slices"
-	"strings"
+
+	"github.com/podrig/podrig/internal/quantity"
 )
 
-// sortKey is a pod's place in few bytes, so that sorting moves little and looks
-// nothing up. Lower goes first.
-type sortKey struct {
-	tier  uint64 // zero, then the lingering pods in turn, then the exempt ones
-	class uint64 // the yes-or-no keys and the priority, the weightiest in the highest bits
-	spare int64  // request − usage
-	index int
+// Standing is one pod's place in a decision.
+type Standing struct {
+	ID        string    `json:"id"`
+	Name      string    `json:"name,omitempty"`
+	Rank      int       `json:"rank,omitempty"`      // from 1, the first victim; 0 if exempt
+	Exemption Exemption `json:"exemption,omitempty"` // empty if ranked
+	// Usage and Request are in the signal's unit. Nothing requests inodes or PIDs.
+	Usage    int64 `json:"usage"`
+	Request  int64 `json:"request"`
+	Priority int32 `json:"priority"`
+	Measured bool  `json:"measured"` // false: its usage is unknown
+	// Lingering marks a pod that a Manager has evicted and that is still listed. It
+	// is ranked last, after those evicted before it, so that it shields no other.
+	Lingering bool `json:"lingering,omitempty"`
 }
 
-func (p *Policy) rank(b Breach, pods []Pod, usage map[string]Usage, stayed lingering) []Standing {
+func (s Standing) use(signal Signal) string {
+	switch {
+	case !s.Measured:
+		return "could not be measured"
+	case signal == PIDAvailable:
+		return fmt.Sprintf("had %d processes", s.Usage)
+	case signal.countsInodes():
+		return fmt.Sprintf("used %d inodes", s.Usage)
+	}
+	return fmt.Sprintf("used %s and requested %s", quantity.Format(s.Usage), quantity.Format(s.Request))
+}
+
+// rank returns a Standing for each pod, the first victim first.
+func rank(c Criticality, b Breach, pods []Pod, usage map[string]Usage, lingering map[string]uint64) []Standing {
 	signal := b.Threshold.Signal
-	resource, requested, measure := signal.Resource(), requestable(signal), measurer(signal, b.Layout)
-	standings, keys := make([]Standing, len(pods)), make([]sortKey, len(pods))
+	resource := signal.Resource()
+	ranking := make([]Standing, len(pods))
 	for i := range pods {
 		pod := &pods[i]
 		u, measured := usage[pod.ID]
-		s := &standings[i]
-		*s = Standing{
-			ID: pod.ID, Name: pod.Name, Exemption: p.cfg.Criticality.exemption(pod), Priority: pod.EffectivePriority(),
-			Usage: max(measure(u), 0), Measured: measured, Lingering: stayed[pod.ID] > 0,
+		ranking[i] = Standing{
+			ID: pod.ID, Name: pod.Name, Exemption: c.exemption(pod), Priority: pod.EffectivePriority(),
+			Usage: max(u.of(signal, b.Layout), 0), Measured: measured, Lingering: lingering[pod.ID] > 0,
 		}
-		if requested {
-			s.Request = max(pod.Requests[resource], 0)
+		if signal.countsBytes() {
+			ranking[i].Request = max(pod.Requests[resource], 0)
 		}
-		keys[i] = s.key(i, resource, stayed[pod.ID])
 	}
-	slices.SortFunc(keys, func(a, b sortKey) int {
+	slices.SortFunc(ranking, func(a, b Standing) int {
 		switch {
-		case a.tier != b.tier:
-			return cmp.Compare(a.tier, b.tier)
-		case a.class != b.class:
-			return cmp.Compare(a.class, b.class)
-		case a.spare != b.spare:
-			return cmp.Compare(a.spare, b.spare)
+		case (a.Exemption == "") != (b.Exemption == ""):
+			return firstIf(a.Exemption == "")
+		case a.Exemption == "" && lingering[a.ID] != lingering[b.ID]:
+			return cmp.Compare(lingering[a.ID], lingering[b.ID])
+		case resource == PIDs && a.Priority != b.Priority:
+			return cmp.Compare(a.Priority, b.Priority)
+		case a.Measured != b.Measured:
+			return firstIf(!a.Measured)
+		case (a.excess() > 0) != (b.excess() > 0):
+			return firstIf(a.excess() > 0)
+		case a.Priority != b.Priority:
+			return cmp.Compare(a.Priority, b.Priority)
+		case a.excess() != b.excess():
+			return cmp.Compare(b.excess(), a.excess())
 		}
-		return strings.Compare(standings[a.index].ID, standings[b.index].ID)
+		return cmp.Compare(a.ID, b.ID)
 	})
-	ranking := make([]Standing, len(pods))
-	for i, key := range keys {
-		if ranking[i] = standings[key.index]; ranking[i].Exemption == "" {
-			ranking[i].Rank = i + 1
-		}
+	for i := 0; i < len(ranking) && ranking[i].Exemption == ""; i++ {
+		ranking[i].Rank = i + 1
 	}
 	return ranking
 }
 
-func (s *Standing) key(index int, resource Resource, turn uint64) sortKey {
-	k := sortKey{index: index, tier: turn}
-	if s.Exemption != "" {
-		k.tier = math.MaxUint64
+// excess is the usage above the request. It is negative within it, and zero if unknown.
+func (s *Standing) excess() int64 {
+	if !s.Measured {
+		return 0
 	}
-	laterIf := func(later bool) {
-		if k.class <<= 1; later {
-			k.class |= 1
-		}
-	}
-	if resource != PIDs {
-		laterIf(s.Measured)
-		laterIf(s.Measured && s.Usage <= s.Request)
-	}
-	k.class = k.class<<32 | uint64(int64(s.Priority)+1<<31)
-	laterIf(s.Measured)
-	if s.Measured {
-		k.spare = s.Request - s.Usage
-	}
-	return k
+	return s.Usage - s.Request
 }
 
-// requestable reports whether a pod can request what signal counts.
-func requestable(signal Signal) bool { return signal != PIDAvailable && !signal.countsInodes() }
-
-// measurer returns the part of a pod's usage that counts against signal.
-func measurer(signal Signal, layout Layout) func(Usage) int64 {
-	switch signal.Resource() {
-	case Memory:
-		return func(u Usage) int64 { return u.Memory }
-	case PIDs:
-		return func(u Usage) int64 { return u.Processes }
+// firstIf is the result of a comparison that puts its left side first, or else last.
+func firstIf(first bool) int {
+	if first {
+		return -1
 	}
-	var layers, local int64 = 1, 1
+	return 1
+}
+
+// of returns the part of u that counts against signal.
+func (u Usage) of(signal Signal, layout Layout) int64 {
 	switch {
-	case layout == LayoutSeparate && signal.onNodeFS():
-		layers = 0
-	case layout == LayoutSeparate:
-		local = 0
+	case signal.Resource() == Memory:
+		return u.Memory
+	case signal == PIDAvailable:
+		return u.Processes
 	case layout == LayoutSplit && signal.onImageFS():
-		layers, local = 0, 0
+		return 0
+	case layout == LayoutSeparate && signal.onNodeFS():
+		u.Layers = DiskUsage{}
+	case layout == LayoutSeparate:
+		u.Local = DiskUsage{}
 	}
 	if signal.countsInodes() {
-		return func(u Usage) int64 { return layers*u.Layers.Inodes + local*u.Local.Inodes }
+		return quantity.Add(u.Layers.Inodes, u.Local.Inodes)
 	}
-	return func(u Usage) int64 { return layers*u.Layers.Bytes + local*u.Local.Bytes }
+	return quantity.Add(u.Layers.Bytes, u.Local.Bytes)
 }

@@ -1,9 +1,42 @@
 package eviction
 
 import (
+	"fmt"
 	"slices"
 	"time"
+
+	"github.com/podrig/podrig/internal/quantity"
 )
+
+// Breach is a threshold that calls for an eviction, and the evidence.
+type Breach struct {
+	Threshold Threshold `json:"threshold"`
+	Observed  Reading   `json:"observed"`
+	// Limit is the threshold's value at the observed capacity. Target adds the minimum
+	// reclaim: the threshold stays met until that much is available.
+	Limit  int64     `json:"limit"`
+	Target int64     `json:"target"`
+	Since  time.Time `json:"since"`            // when the threshold was first found met
+	Layout Layout    `json:"layout,omitempty"` // for a signal of EphemeralStorage
+}
+
+// String says what ran short, and by how much.
+func (b Breach) String() string {
+	t := b.Threshold
+	format := quantity.Format
+	if !t.Signal.countsBytes() {
+		format = func(n int64) string { return fmt.Sprint(n) }
+	}
+	kind := "soft"
+	if t.hard() {
+		kind = "hard"
+	}
+	s := fmt.Sprintf("%s is %s, and the %s threshold is %s", t.Signal, format(b.Observed.Available), kind, format(b.Limit))
+	if b.Target > b.Limit {
+		s += fmt.Sprintf(" (%s with the minimum reclaim)", format(b.Target))
+	}
+	return s
+}
 
 // rule is a threshold with its history.
 type rule struct {
@@ -12,23 +45,19 @@ type rule struct {
 	// applies only in a layout where that filesystem holds containerfs.
 	holder Signal
 
+	layout  Layout    // of the latest sample, for a signal of EphemeralStorage
 	reading Reading   // the last that there was
-	read    bool      // there has been one
+	readAt  time.Time // when, or zero
 	current bool      // it is from the latest sample
 	met     bool      // as of that reading
 	since   time.Time // when it became met
-	seen    time.Time // when it was last found met
 }
 
-// newRules returns the rules of s, derived ones too, the most urgent first.
-func newRules(s Settings) ([]rule, error) {
-	own, err := s.Thresholds()
-	if err != nil {
-		return nil, err
-	}
-	var rules []rule
-	for _, t := range own {
-		rules = append(rules, rule{Threshold: t})
+// newRules returns the rules of s, derived ones too, by resource and with the hard ones first.
+func newRules(s Settings) map[Resource][]*rule {
+	rules := map[Resource][]*rule{}
+	add := func(t Threshold, holder Signal) {
+		rules[t.Signal.Resource()] = append(rules[t.Signal.Resource()], &rule{Threshold: t, holder: holder})
 	}
 	derive := func(t Threshold, to, holder Signal) {
 		entries := s.Soft
@@ -42,65 +71,80 @@ func newRules(s Settings) ([]rule, error) {
 			t.MinimumReclaim = amount
 		}
 		t.Signal = to
-		rules = append(rules, rule{Threshold: t, holder: holder})
+		add(t, holder)
 	}
-	for _, t := range own {
-		switch {
-		case t.Signal == MemoryAvailable && t.hard():
-			derive(t, AllocatableMemoryAvailable, "")
-		case t.Signal == NodeFSAvailable || t.Signal == ImageFSAvailable:
-			derive(t, ContainerFSAvailable, t.Signal)
-		case t.Signal == NodeFSInodesFree || t.Signal == ImageFSInodesFree:
-			derive(t, ContainerFSInodesFree, t.Signal)
+	for _, hard := range []bool{true, false} {
+		own := slices.DeleteFunc(s.thresholds(), func(t Threshold) bool { return t.hard() != hard })
+		for _, t := range own {
+			add(t, "")
+		}
+		for _, t := range own {
+			switch {
+			case t.Signal == MemoryAvailable && hard:
+				derive(t, AllocatableMemoryAvailable, "")
+			case t.Signal == NodeFSAvailable || t.Signal == ImageFSAvailable:
+				derive(t, ContainerFSAvailable, t.Signal)
+			case t.Signal == NodeFSInodesFree || t.Signal == ImageFSInodesFree:
+				derive(t, ContainerFSInodesFree, t.Signal)
+			}
 		}
 	}
-	slices.SortStableFunc(rules, func(a, b rule) int {
-		if d := slices.Index(pressured[:], a.Signal.Resource()) - slices.Index(pressured[:], b.Signal.Resource()); d != 0 {
-			return d
-		}
-		return trueFirst(a.hard(), b.hard())
-	})
-	return rules, nil
+	return rules
 }
 
 func (r *rule) observe(now time.Time, o Observation) {
+	if r.Signal.Resource() == EphemeralStorage {
+		r.layout = o.Layout
+	}
 	reading, ok := o.Signals[r.Signal]
-	// A missing reading is no proof of health, so it resets nothing.
-	if r.current = ok && r.appliesTo(o.Layout); !r.current {
-		return
+	r.current = ok && r.applies()
+	if !r.current {
+		return // a missing reading is no proof of health, so it resets nothing
 	}
-	limit := r.Value.Of(reading.Capacity)
-	switch {
-	case !r.met:
+	r.reading = reading
+
+	// The minimum reclaim applies only once the grace period is over, or one dip
+	// below a soft threshold would cost a pod.
+	limit := r.limit()
+	if r.due() {
+		limit = r.target()
+	}
+	if !r.met || now.Before(r.since) { // or the clock was set back
 		r.since = now
-	case r.graceOver(): // not before, or one dip would cost a pod
-		limit = addCapped(limit, r.MinimumReclaim.Of(reading.Capacity))
 	}
-	r.reading, r.read, r.met = reading, true, reading.Available < limit
-	if r.met {
-		r.seen = now
-	}
+	r.met = reading.Available < limit
+	r.readAt = now
 }
 
-func (r *rule) appliesTo(layout Layout) bool {
-	return r.holder == "" || r.holder.onImageFS() == (layout == LayoutSeparate)
+// limit is the least that has to be available, at the capacity last read.
+func (r *rule) limit() int64 { return r.Value.Of(r.reading.Capacity) }
+
+// target is the limit plus the minimum reclaim.
+func (r *rule) target() int64 {
+	return quantity.Add(r.limit(), r.MinimumReclaim.Of(r.reading.Capacity))
+}
+
+func (r *rule) applies() bool {
+	return r.holder == "" || r.holder.onImageFS() == (r.layout == LayoutSeparate)
+}
+
+func (r *rule) breach() Breach {
+	return Breach{Threshold: r.Threshold, Observed: r.reading, Limit: r.limit(), Target: r.target(), Since: r.since, Layout: r.layout}
 }
 
 // pressing reports whether the latest sample found the threshold met.
 func (r *rule) pressing() bool { return r.current && r.met }
 
-// due reports whether the threshold calls for an eviction.
-func (r *rule) due() bool { return r.pressing() && r.graceOver() }
-
-// graceOver goes by samples: the clock alone cannot show that the pressure lasted.
-func (r *rule) graceOver() bool { return r.seen.Sub(r.since) >= r.GracePeriod }
+// due reports whether the threshold calls for an eviction. The grace period goes by
+// readings: the clock alone cannot show that the pressure lasted.
+func (r *rule) due() bool { return r.pressing() && r.readAt.Sub(r.since) >= r.GracePeriod }
 
 // headroom is what may be used before the threshold is met, in the resource's unit.
 func (r *rule) headroom() float64 {
 	if r.met {
 		return 0
 	}
-	room := float64(r.reading.Available - r.Value.Of(r.reading.Capacity))
+	room := float64(r.reading.Available - r.limit())
 	if r.Signal.countsInodes() {
 		const smallestFile = 4 << 10
 		return room * smallestFile
@@ -108,12 +152,21 @@ func (r *rule) headroom() float64 {
 	return room
 }
 
-func trueFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
+// ThresholdSnapshot is the state of a threshold.
+type ThresholdSnapshot struct {
+	Threshold Threshold `json:"threshold"`
+	Observed  *Reading  `json:"observed,omitempty"` // nil if the latest sample lacked the signal
+	MetSince  time.Time `json:"metSince,omitzero"`  // zero unless it is met
+}
+
+func (r *rule) snapshot() ThresholdSnapshot {
+	s := ThresholdSnapshot{Threshold: r.Threshold}
+	if r.current {
+		reading := r.reading
+		s.Observed = &reading
 	}
-	return 1
+	if r.met {
+		s.MetSince = r.since
+	}
+	return s
 }

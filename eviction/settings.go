@@ -1,12 +1,17 @@
 package eviction
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/podrig/podrig/internal/conf"
+	"github.com/podrig/podrig/internal/quantity"
 )
 
 // Settings are the kubelet's eviction settings. Write them out, bind them to flags
@@ -35,6 +40,61 @@ type Settings struct {
 	NoPressureTransitionPeriod bool
 }
 
+// Thresholds are threshold values by signal. As a [flag.Value] they take
+// "memory.available<1Gi,nodefs.available<10%", where 0% and 100% mean off.
+type Thresholds map[Signal]Amount
+
+// GracePeriods are grace periods by signal. As a [flag.Value] they take
+// "memory.available=1m30s".
+type GracePeriods map[Signal]time.Duration
+
+// MinimumReclaims are amounts to reclaim by signal. As a [flag.Value] they take
+// "imagefs.available=2Gi,nodefs.available=5%".
+type MinimumReclaims map[Signal]Amount
+
+// Amount is a quantity, or a share of a signal's capacity. Set at most one field.
+// As a threshold, the zero Amount and 100% are never met, and so switch a default off.
+type Amount struct {
+	Quantity int64   `json:"quantity,omitempty"` // in bytes, inodes or PIDs
+	Percent  float64 `json:"percent,omitempty"`  // from 0 to 100
+}
+
+// Of returns the amount on a signal of that capacity, rounded down.
+func (a Amount) Of(capacity int64) int64 {
+	if a.Percent == 0 {
+		return a.Quantity
+	}
+	// Millionths of a percent are whole for any share that people write, so that
+	// 2.3% of 1000 is 23 and not a hair under it.
+	const whole = 100_000_000
+	share := int64(math.Round(a.Percent * (whole / 100)))
+	return capacity/whole*share + capacity%whole*share/whole
+}
+
+// String returns the amount as the flags take it: 100Mi, or 10%.
+func (a Amount) String() string {
+	if a.Quantity != 0 {
+		return quantity.Format(a.Quantity)
+	}
+	return strconv.FormatFloat(a.Percent, 'f', -1, 64) + "%"
+}
+
+func (a Amount) off() bool { return a == Amount{} || a.Percent == 100 }
+
+var errPercent = errors.New("want a percentage from 0% to 100%")
+
+func (a Amount) check() error {
+	switch {
+	case a.Quantity != 0 && a.Percent != 0:
+		return errors.New("want a quantity or a percentage, not both")
+	case a.Quantity < 0:
+		return errors.New("want a quantity that is not negative")
+	case !(a.Percent >= 0 && a.Percent <= 100): // NaN too
+		return errPercent
+	}
+	return nil
+}
+
 // Threshold is one rule that Settings make.
 type Threshold struct {
 	Signal         Signal        `json:"signal"`
@@ -59,6 +119,10 @@ func (s Settings) Thresholds() ([]Threshold, error) {
 	if err := s.check(); err != nil {
 		return nil, err
 	}
+	return s.thresholds(), nil
+}
+
+func (s Settings) thresholds() []Threshold {
 	hard := Thresholds{}
 	if !s.NoDefaults {
 		hard = Thresholds{
@@ -76,7 +140,7 @@ func (s Settings) Thresholds() ([]Threshold, error) {
 			Threshold{signal, hard[signal], 0, s.MinimumReclaim[signal]},
 			Threshold{signal, s.Soft[signal], s.SoftGracePeriod[signal], s.MinimumReclaim[signal]})
 	}
-	return slices.DeleteFunc(all, func(t Threshold) bool { return t.Value.off() }), nil
+	return slices.DeleteFunc(all, func(t Threshold) bool { return t.Value.off() })
 }
 
 func (s Settings) check() error {
@@ -104,14 +168,18 @@ func checkEach[V any](c *conf.Checker, field string, values map[Signal]V, check 
 	}
 }
 
+func checkGracePeriod(d time.Duration) error {
+	if d < 0 {
+		return errors.New("want a duration that is not negative")
+	}
+	return nil
+}
+
 const defaultTransitionPeriod = 5 * time.Minute
 
 func (s Settings) transitionPeriod() time.Duration {
-	switch {
-	case s.NoPressureTransitionPeriod:
+	if s.NoPressureTransitionPeriod {
 		return 0
-	case s.PressureTransitionPeriod == 0:
-		return defaultTransitionPeriod
 	}
-	return s.PressureTransitionPeriod
+	return cmp.Or(s.PressureTransitionPeriod, defaultTransitionPeriod)
 }

@@ -52,6 +52,9 @@ func (s Signal) countsInodes() bool {
 	return s == NodeFSInodesFree || s == ImageFSInodesFree || s == ContainerFSInodesFree
 }
 
+// countsBytes reports whether s counts what a pod can request.
+func (s Signal) countsBytes() bool { return s != PIDAvailable && !s.countsInodes() }
+
 func (s Signal) onImageFS() bool { return s == ImageFSAvailable || s == ImageFSInodesFree }
 
 func (s Signal) onNodeFS() bool { return s == NodeFSAvailable || s == NodeFSInodesFree }
@@ -73,12 +76,4 @@ const (
 	PIDPressure    Condition = "PIDPressure"
 )
 
-func (r Resource) condition() Condition {
-	switch r {
-	case Memory:
-		return MemoryPressure
-	case EphemeralStorage:
-		return DiskPressure
-	}
-	return PIDPressure
-}
+var conditionOf = map[Resource]Condition{Memory: MemoryPressure, EphemeralStorage: DiskPressure, PIDs: PIDPressure}

@@ -115,7 +115,7 @@ func TestAStuckCallIsSatOutOnce(t *testing.T) {
 }
 
 func TestAnOldSampleStopsNoPod(t *testing.T) {
-	for name, slow := range map[string]evictiontest.Op{"slow list": evictiontest.OpListPods, "slow lane ahead": observeMemory} {
+	for name, slow := range map[string]evictiontest.Op{"slow list": evictiontest.OpListPods, "slow worker ahead": observeMemory} {
 		bubble(t, name, func(t *testing.T) {
 			node := crowdedNode(8 * Gi)
 			node.SetAvailable(eviction.NodeFSAvailable, 0)

@@ -1,25 +1,29 @@
 package eviction
 
 import (
+	"cmp"
 	"errors"
+	"flag"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+
+	"github.com/podrig/podrig/internal/quantity"
 )
 
-// Thresholds are threshold values by signal. As a [flag.Value] they take
-// "memory.available<1Gi,nodefs.available<10%", where 0% and 100% mean off.
-type Thresholds map[Signal]Amount
-
-// GracePeriods are grace periods by signal. As a [flag.Value] they take
-// "memory.available=1m30s".
-type GracePeriods map[Signal]time.Duration
-
-// MinimumReclaims are amounts to reclaim by signal. As a [flag.Value] they take
-// "imagefs.available=2Gi,nodefs.available=5%".
-type MinimumReclaims map[Signal]Amount
+// ParseQuantity parses a Kubernetes quantity, such as 100Mi, 1.5G or 1e6. It rounds
+// away from zero, so 100m, which is a tenth, gives 1. A value that does not fit an
+// int64 is an error, as are more than 256 characters and an exponent beyond ±1000.
+func ParseQuantity(s string) (int64, error) {
+	n, err := quantity.Parse(s)
+	if err != nil {
+		return 0, fmt.Errorf("eviction: bad quantity %q: %w", s, err)
+	}
+	return n, nil
+}
 
 // Set adds the items of a list, and replaces those of the same signal. After an
 // error nothing has changed.
@@ -41,6 +45,20 @@ func (t Thresholds) String() string      { return formatList(t, "<") }
 func (g GracePeriods) String() string    { return formatList(g, "=") }
 func (m MinimumReclaims) String() string { return formatList(m, "=") }
 
+func parseAmount(s string) (a Amount, err error) {
+	if number, ok := strings.CutSuffix(s, "%"); ok {
+		if a.Percent, err = strconv.ParseFloat(number, 64); err != nil {
+			return Amount{}, errPercent
+		}
+		return a, a.check()
+	}
+	a.Quantity, err = quantity.Parse(s)
+	if errors.Is(err, quantity.ErrSyntax) {
+		return Amount{}, fmt.Errorf("%w, or a percentage, such as 10%%", err)
+	}
+	return a, cmp.Or(err, a.check())
+}
+
 func parseThreshold(s string) (Amount, error) {
 	a, err := parseAmount(s)
 	switch {
@@ -60,13 +78,6 @@ func parseGracePeriod(s string) (time.Duration, error) {
 		return 0, errors.New("want a duration with a unit, such as 1m30s")
 	}
 	return d, checkGracePeriod(d)
-}
-
-func checkGracePeriod(d time.Duration) error {
-	if d < 0 {
-		return errors.New("want a duration that is not negative")
-	}
-	return nil
 }
 
 func setList[M ~map[Signal]V, V any](into *M, list, operator, example string, parse func(string) (V, error)) error {
@@ -118,4 +129,90 @@ func formatList[V fmt.Stringer](values map[Signal]V, operator string) string {
 		items = append(items, string(signal)+operator+values[signal].String())
 	}
 	return strings.Join(items, ",")
+}
+
+// AddFlags binds s to the kubelet's flags: --eviction-hard, --eviction-soft,
+// --eviction-soft-grace-period, --eviction-minimum-reclaim,
+// --eviction-max-pod-grace-period and --eviction-pressure-transition-period. It adds
+// one of its own, --eviction-no-defaults. Flags override what s holds, signal by signal.
+func (s *Settings) AddFlags(fs *flag.FlagSet) {
+	fs.Var(&s.Hard, "eviction-hard",
+		"`thresholds` that evict at once, such as memory.available<1Gi,nodefs.available<10%; other signals keep their defaults")
+	fs.BoolVar(&s.NoDefaults, "eviction-no-defaults", s.NoDefaults,
+		"drop the default hard thresholds")
+	fs.Var(&s.Soft, "eviction-soft",
+		"`thresholds` that evict once met for their grace period, such as memory.available<1.5Gi")
+	fs.Var(&s.SoftGracePeriod, "eviction-soft-grace-period",
+		"grace `periods` of the soft thresholds, such as memory.available=1m30s")
+	fs.Var(&s.MinimumReclaim, "eviction-minimum-reclaim",
+		"`amounts` to free beyond a threshold that was met, such as imagefs.available=2Gi")
+	fs.Func("eviction-max-pod-grace-period",
+		"most `seconds` that a pod gets to stop in a soft eviction; if negative, as many as it asks for", s.setMaxPodGracePeriod)
+	fs.Func("eviction-pressure-transition-period",
+		fmt.Sprintf("`duration` for which a condition outlasts its pressure (default %v)", s.transitionPeriod()), s.setTransitionPeriod)
+}
+
+func (s *Settings) setMaxPodGracePeriod(text string) error {
+	seconds, err := strconv.ParseInt(strings.TrimSpace(text), 10, 32)
+	if err != nil {
+		return errors.New("eviction: want a whole number of seconds with no unit, such as 30")
+	}
+	s.MaxPodGracePeriod = time.Duration(seconds) * time.Second
+	return nil
+}
+
+func (s *Settings) setTransitionPeriod(text string) error {
+	d, err := parseGracePeriod(strings.TrimSpace(text))
+	if err != nil {
+		return fmt.Errorf("eviction: %w", err)
+	}
+	s.PressureTransitionPeriod, s.NoPressureTransitionPeriod = d, d == 0
+	return nil
+}
+
+// KubeletConfig is the eviction fields of a KubeletConfiguration, as its file has them.
+type KubeletConfig struct {
+	Hard              map[string]string `json:"evictionHard,omitempty"`
+	Soft              map[string]string `json:"evictionSoft,omitempty"`
+	SoftGracePeriod   map[string]string `json:"evictionSoftGracePeriod,omitempty"`
+	MinimumReclaim    map[string]string `json:"evictionMinimumReclaim,omitempty"`
+	MaxPodGracePeriod int32             `json:"evictionMaxPodGracePeriod,omitempty"` // in seconds
+	// PressureTransitionPeriod is a duration. As in the kubelet's file, 0s means the default.
+	PressureTransitionPeriod string `json:"evictionPressureTransitionPeriod,omitempty"`
+	// MergeDefaults, if set to false, makes a Hard that is not nil replace all the
+	// defaults. Left out, it counts as true, where the kubelet takes it as false.
+	MergeDefaults *bool `json:"mergeDefaultEvictionSettings,omitempty"`
+}
+
+// Settings parses the fields. An error names the field as the file does. That each
+// soft threshold has a grace period is checked on use, since a flag may yet add it.
+func (k KubeletConfig) Settings() (Settings, error) {
+	var errs []error
+	note := func(field string, err error) {
+		if err != nil {
+			errs = append(errs, fmt.Errorf("eviction: %s: %w", field, err))
+		}
+	}
+	s := Settings{
+		NoDefaults:        k.Hard != nil && k.MergeDefaults != nil && !*k.MergeDefaults,
+		MaxPodGracePeriod: time.Duration(k.MaxPodGracePeriod) * time.Second,
+	}
+	var err error
+	s.Hard, err = parseMap(k.Hard, parseThreshold)
+	note("evictionHard", err)
+	s.Soft, err = parseMap(k.Soft, parseThreshold)
+	note("evictionSoft", err)
+	s.SoftGracePeriod, err = parseMap(k.SoftGracePeriod, parseGracePeriod)
+	note("evictionSoftGracePeriod", err)
+	s.MinimumReclaim, err = parseMap(k.MinimumReclaim, parseAmount)
+	note("evictionMinimumReclaim", err)
+	if text := strings.TrimSpace(k.PressureTransitionPeriod); text != "" {
+		if s.PressureTransitionPeriod, err = parseGracePeriod(text); err != nil {
+			note("evictionPressureTransitionPeriod", fmt.Errorf("bad value %q: %w", text, err))
+		}
+	}
+	if len(errs) > 0 {
+		return Settings{}, errors.Join(errs...)
+	}
+	return s, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/internal/fault"
 )
 
 // Op is a kind of call that a Node counts, and that can be made to fail or hang.
@@ -21,9 +22,10 @@ func OpObserve(resource eviction.Resource) Op { return "observe " + Op(resource)
 // OpMeasure is a call of [Node.Usage] for resource.
 func OpMeasure(resource eviction.Resource) Op { return "measure " + Op(resource) }
 
-type fault struct {
-	err     error // nil: hang
-	cleared chan struct{}
+// injected is the fault of one Op.
+type injected struct {
+	err  error       // nil: hang
+	hang *fault.Hang // released when another fault, or none, takes its place
 }
 
 // Fail makes calls of op return err, those that hang too. Nil makes them work again.
@@ -31,9 +33,9 @@ func (n *Node) Fail(op Op, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if err == nil {
-		n.setFault(op, nil)
+		n.setFaultLocked(op, nil)
 	} else {
-		n.setFault(op, &fault{err: err, cleared: make(chan struct{})})
+		n.setFaultLocked(op, &injected{err: err, hang: fault.NewHang()})
 	}
 }
 
@@ -42,13 +44,13 @@ func (n *Node) Fail(op Op, err error) {
 func (n *Node) Hang(op Op) (release func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	hang := &fault{cleared: make(chan struct{})}
-	n.setFault(op, hang)
+	hang := &injected{hang: fault.NewHang()}
+	n.setFaultLocked(op, hang)
 	return func() {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		if n.faults[op] == hang {
-			n.setFault(op, nil)
+			n.setFaultLocked(op, nil)
 		}
 	}
 }
@@ -60,9 +62,9 @@ func (n *Node) Calls(op Op) int {
 	return n.calls[op]
 }
 
-func (n *Node) setFault(op Op, f *fault) {
+func (n *Node) setFaultLocked(op Op, f *injected) {
 	if old := n.faults[op]; old != nil {
-		close(old.cleared)
+		old.hang.Release()
 	}
 	set(&n.faults, op, f)
 }
@@ -82,10 +84,8 @@ func (n *Node) enter(ctx context.Context, op Op) error {
 		case f.err != nil:
 			return f.err
 		}
-		select {
-		case <-f.cleared:
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := f.hang.Wait(ctx); err != nil {
+			return err
 		}
 	}
 }

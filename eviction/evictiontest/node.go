@@ -11,12 +11,14 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 
 	"github.com/benbjohnson/clock"
 
 	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/internal/quantity"
 )
 
 // Node is a node in memory. Its zero value has no signals and no pods. Set its fields
@@ -25,10 +27,10 @@ type Node struct {
 	Clock  clock.Clock // nil: the real one
 	Layout eviction.Layout
 
-	mu        sync.Mutex
+	mu        sync.Mutex                           // guards the fields below, and those of each pod
 	signals   map[eviction.Signal]eviction.Reading // as they would be with no pods
 	pods      map[string]*running
-	faults    map[Op]*fault
+	faults    map[Op]*injected
 	calls     map[Op]int
 	evictions []eviction.Eviction
 	restarts  []eviction.Eviction
@@ -60,7 +62,7 @@ func (n *Node) SetCapacity(signal eviction.Signal, capacity int64) {
 func (n *Node) SetAvailable(signal eviction.Signal, available int64) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	empty := available + n.used(signal)
+	empty := available + min(n.usedLocked(signal), math.MaxInt64-max(available, 0))
 	set(&n.signals, signal, eviction.Reading{Available: empty, Capacity: max(n.signals[signal].Capacity, empty)})
 }
 
@@ -121,7 +123,7 @@ func (n *Node) Observe(ctx context.Context, resource eviction.Resource) (evictio
 	o := eviction.Observation{Signals: map[eviction.Signal]eviction.Reading{}, Layout: n.Layout}
 	for signal, r := range n.signals {
 		if signal.Resource() == resource {
-			o.Signals[signal] = eviction.Reading{Available: max(r.Available-n.used(signal), 0), Capacity: r.Capacity}
+			o.Signals[signal] = eviction.Reading{Available: max(r.Available-n.usedLocked(signal), 0), Capacity: r.Capacity}
 		}
 	}
 	return o, nil
@@ -158,7 +160,7 @@ func (n *Node) Usage(ctx context.Context, resource eviction.Resource, pods []evi
 	return usage, nil
 }
 
-func (n *Node) used(signal eviction.Signal) (sum int64) {
+func (n *Node) usedLocked(signal eviction.Signal) (sum int64) {
 	layersOn, localOn := n.holds(signal)
 	for _, r := range n.pods {
 		var disk eviction.DiskUsage
@@ -166,18 +168,18 @@ func (n *Node) used(signal eviction.Signal) (sum int64) {
 			disk = r.usage.Layers
 		}
 		if localOn {
-			disk.Bytes += r.usage.Local.Bytes
-			disk.Inodes += r.usage.Local.Inodes
+			disk.Bytes = quantity.Add(disk.Bytes, r.usage.Local.Bytes)
+			disk.Inodes = quantity.Add(disk.Inodes, r.usage.Local.Inodes)
 		}
 		switch signal {
 		case eviction.MemoryAvailable, eviction.AllocatableMemoryAvailable:
-			sum += r.usage.Memory
+			sum = quantity.Add(sum, r.usage.Memory)
 		case eviction.PIDAvailable:
-			sum += r.usage.Processes
+			sum = quantity.Add(sum, r.usage.Processes)
 		case eviction.NodeFSAvailable, eviction.ImageFSAvailable, eviction.ContainerFSAvailable:
-			sum += disk.Bytes
+			sum = quantity.Add(sum, disk.Bytes)
 		default:
-			sum += disk.Inodes
+			sum = quantity.Add(sum, disk.Inodes)
 		}
 	}
 	return sum

@@ -1,0 +1,100 @@
+package eviction
+
+import (
+	"context"
+	"time"
+
+	"github.com/podrig/podrig/internal/backoff"
+)
+
+// sampler reads one resource of the node and of its pods. It decides nothing. One
+// goroutine at a time uses it.
+type sampler struct {
+	resource Resource
+	cfg      *Config
+	observer Observer
+	evictor  Evictor
+	errs     *errorLog
+	schedule *schedule
+
+	observe *caller[Observation]
+	list    *caller[[]Pod]
+	measure *caller[map[string]Usage]
+
+	failures  int    // of samples, in a row
+	lastError string // of the latest sample, so that it is logged once
+}
+
+// sample is the result of one call of Observe. It may have both signals and an error.
+type sample struct {
+	Observation
+	err          error
+	began, ended time.Time
+}
+
+func newSampler(resource Resource, cfg *Config, observer Observer, evictor Evictor, errs *errorLog) *sampler {
+	usageTimeout := cfg.SampleTimeout
+	if resource == EphemeralStorage {
+		usageTimeout = cfg.DiskUsageTimeout
+	}
+	return &sampler{
+		resource: resource, cfg: cfg, observer: observer, evictor: evictor, errs: errs,
+		schedule: &schedule{cfg: cfg, changed: make(chan struct{}, 1), roundEnded: make(chan struct{})},
+		observe:  newCaller[Observation]("observe "+string(resource), cfg.Clock, cfg.SampleTimeout, cfg.SampleTimeout),
+		list:     newCaller[[]Pod]("list pods for "+string(resource), cfg.Clock, cfg.SampleTimeout, cfg.MinSamplePeriod),
+		measure:  newCaller[map[string]Usage]("measure pods' "+string(resource), cfg.Clock, usageTimeout, cfg.MinSamplePeriod),
+	}
+}
+
+// sample observes the node. It returns false if the end of ctx cut that short.
+func (s *sampler) sample(ctx context.Context) (sample, bool) {
+	began := s.cfg.Clock.Now()
+	o, err := s.observe.call(ctx, func(ctx context.Context) (Observation, error) {
+		s.schedule.serveWakes()
+		return s.observer.Observe(ctx, s.resource)
+	})
+	ended := s.cfg.Clock.Now()
+	s.errs.keep(err)
+	if err != nil && ctx.Err() != nil {
+		return sample{}, false
+	}
+
+	s.failures++
+	if err == nil {
+		s.failures = 0
+	}
+	if err != nil && err.Error() != s.lastError {
+		s.cfg.Logger.Error("eviction: a sample failed", "error", err)
+	}
+	s.lastError = errorText(err)
+	return sample{Observation: o, err: err, began: began, ended: ended}, true
+}
+
+// nextSample is when to follow last, if its readings are safe for that long. A failure
+// is tried again sooner.
+func (s *sampler) nextSample(last sample, safe time.Duration) time.Time {
+	if s.failures > 0 {
+		retry := backoff.Policy{Initial: s.cfg.MinSamplePeriod, Max: s.cfg.SamplePeriod, NoJitter: true}
+		safe = min(safe, retry.Delay(s.failures))
+	}
+	return last.began.Add(max(safe, s.cfg.MinSamplePeriod))
+}
+
+func (s *sampler) pods(ctx context.Context) ([]Pod, bool) {
+	pods, err := s.list.call(ctx, s.evictor.Pods)
+	s.errs.report(ctx, err)
+	return pods, err == nil
+}
+
+// usage returns what could be measured. With nothing measured, priority alone decides,
+// which is still better than leaving the choice to the kernel.
+func (s *sampler) usage(ctx context.Context, pods []Pod) map[string]Usage {
+	if len(pods) == 0 {
+		return nil
+	}
+	usage, err := s.measure.call(ctx, func(ctx context.Context) (map[string]Usage, error) {
+		return s.evictor.Usage(ctx, s.resource, pods)
+	})
+	s.errs.report(ctx, err)
+	return usage
+}
