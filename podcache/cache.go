@@ -1,18 +1,41 @@
 package podcache
 
+// Internals
+//
+// Two shells hold the lock, the clock and the goroutines. The parts under them
+// are plain data, and none of them knows another.
+//
+//	Cache                         Refresher (refresher.go) calls Changed
+//	├─ stamper  orders reads      │
+//	├─ store    values, freshness └─ loader (loader.go) calls Load
+//	├─ waiters  blocked calls        ├─ scheduler  which key loads when
+//	└─ backlog  for OnStore          │  └─ slots   Parallelism, and hung loads
+//	                                 └─ batch      what Step or WaitForSync awaits
+//
+// The right side calls the left. The only way back is Cache.onKeyChange.
+//
+// A Cache has no goroutine. A Refresher has Run's, one for each load in flight,
+// and a timer each for Run and the scheduler. User code runs in goroutines that
+// these, or a writer, wait for.
+//
+// Cache.mu is the only lock. It guards the Refresher too, so that a key's record,
+// its waiters and its load change together. No user code runs under it, and that
+// includes formatting a key or an error.
+
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"iter"
+	"log/slog"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/benbjohnson/clock"
 
 	"github.com/podrig/podrig/internal/conf"
-	"github.com/podrig/podrig/internal/heap"
-	"github.com/podrig/podrig/internal/table"
+	"github.com/podrig/podrig/internal/guard"
 )
 
 // Reader is the reading half of a Cache.
@@ -27,51 +50,51 @@ type Config[K comparable, V any] struct {
 	Clock clock.Clock
 	// OnStore runs after each accepted Set, and each accepted Delete of a value.
 	// Calls for one key come in order and never overlap: a write that finds one
-	// in progress leaves its own to that goroutine. It may read and write the
-	// cache, but must not wait for a load of the same key.
+	// in progress leaves its own to that writer, and returns. So several writers
+	// of one key can outrun OnStore without bound, which [Snapshot.Backlog] shows;
+	// a Refresher's loads cannot. OnStore may read and write the cache, but must
+	// not wait for a load of the same key.
 	OnStore func(Change[K, V])
+	// Logger gets the panics of OnStore. After a load, the Refresher's does.
+	Logger *slog.Logger
 }
 
 // Cache holds values and how fresh each is. It is safe for concurrent use, and
 // reading a value that is fresh enough takes no lock.
 type Cache[K comparable, V any] struct {
 	clock   clock.Clock
-	epoch   time.Time // the origin of the heap keys that are times
+	logger  *slog.Logger
 	onStore func(Change[K, V])
 
-	// These are read freely, and written under mu.
-	entries   index[K, V]
-	confirmed atomic.Pointer[Stamp] // of the latest UpdateTime; never nil
-
-	mu         sync.Mutex // guards the Refresher too
-	seq        uint64
-	values     int
-	tombstones heap.Heap[*entry[K, V]] // the valid ones, by when they were stored
-	unheld     unheld
-	waiters    heap.Heap[*waiter[K, V]]
-	waitersOf  table.Map[K, *heap.Heap[*waiter[K, V]]]
-	unreported table.Map[K, []Change[K, V]] // has a key while OnStore runs for it
-	replan     func(K)                      // tells the Refresher that a key's needs may have changed
+	// mu guards the fields below, except in store.peek and stamper.beganAfter.
+	mu      sync.Mutex
+	store   store[K, V]
+	stamps  stamper
+	waiters waiters[K, V]
+	backlog backlog[K, V]
+	// onKeyChange tells the Refresher, if there is one, that a key's validity or
+	// its waiters may have changed. It is called with mu held.
+	onKeyChange func(K)
 }
 
 // New returns an empty cache.
 func New[K comparable, V any](cfg Config[K, V]) (*Cache[K, V], error) {
-	c := &Cache[K, V]{clock: conf.Clock(cfg.Clock), onStore: cfg.OnStore}
-	c.epoch = c.clock.Now()
-	c.entries.init()
-	c.confirmed.Store(new(Stamp))
+	c := &Cache[K, V]{clock: conf.Clock(cfg.Clock), logger: conf.Logger(cfg.Logger), onStore: cfg.OnStore}
+	c.store.confirmed.Store(new(Stamp))
+	c.stamps.clock = c.clock
+	c.waiters.epoch = c.clock.Now()
 	return c, nil
 }
 
 // Get returns the last good value of key, however old. Without one, the error
 // is ErrNotFound or ErrNotLoaded.
 func (c *Cache[K, V]) Get(key K) (V, error) {
-	if e := c.entry(key); e != nil && e.present {
-		return e.value, nil
+	if r, _ := c.store.peek(key); r != nil && r.present {
+		return r.value, nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	r := c.current(key)
+	r := c.store.get(key)
 	if !r.present && (r.invalid() || r.fresh.seq == 0) {
 		return r.value, ErrNotLoaded
 	}
@@ -83,12 +106,47 @@ func (c *Cache[K, V]) Get(key K) (V, error) {
 // that read's error if it fails. An answer that is ready wins over a context
 // that has ended.
 func (c *Cache[K, V]) GetNewerThan(ctx context.Context, key K, t time.Time) (V, error) {
-	// Read before the record, so that every Invalidate that preceded it shows.
-	confirmed := c.confirmed.Load()
-	if e := c.entry(key); e != nil && e.freshness(confirmed).after(t) {
-		return e.result()
+	if r, fresh := c.store.peek(key); c.stamps.beganAfter(fresh, t) {
+		return r.result()
 	}
 	return c.wait(ctx, key, t)
+}
+
+func (c *Cache[K, V]) wait(ctx context.Context, key K, t time.Time) (none V, err error) {
+	c.mu.Lock()
+	req := c.stamps.newRequest(t)
+	if r := c.store.get(key); c.stamps.satisfies(r.fresh, req) {
+		c.mu.Unlock()
+		return r.result()
+	}
+	if ctx.Err() != nil { // a poll starts no load
+		c.mu.Unlock()
+		return none, gaveUp(ctx, key, t)
+	}
+	w := c.waiters.add(key, req)
+	c.notifyLocked(key)
+	c.mu.Unlock()
+
+	select {
+	case <-w.done:
+	case <-ctx.Done():
+		c.withdraw(w, gaveUp(ctx, key, t))
+	}
+	return w.value, w.err
+}
+
+// withdraw answers w with err, unless a read has answered it first.
+func (c *Cache[K, V]) withdraw(w *waiter[K, V], err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if w.inAll.Queued() {
+		c.waiters.answer(w, w.value, err)
+		c.notifyLocked(w.key)
+	}
+}
+
+func gaveUp[K comparable](ctx context.Context, key K, t time.Time) error {
+	return fmt.Errorf("podcache: waiting for a read of %v newer than %s: %w", key, t.Format(time.RFC3339Nano), ctx.Err())
 }
 
 // All yields the values that the cache holds when the loop starts, longest-held
@@ -96,12 +154,155 @@ func (c *Cache[K, V]) GetNewerThan(ctx context.Context, key K, t time.Time) (V, 
 func (c *Cache[K, V]) All() iter.Seq2[K, V] {
 	return func(yield func(K, V) bool) {
 		c.mu.Lock()
-		entries := slices.Clone(c.entries.order)
+		keys := make([]K, 0, c.store.live.Len())
+		records := make([]*record[V], 0, c.store.live.Len())
+		for e := range c.store.live.All() {
+			keys = append(keys, e.key)
+			records = append(records, e.record.Load())
+		}
 		c.mu.Unlock()
-		for _, e := range entries {
-			if e != nil && e.present && !yield(e.key, e.value) {
+		for i, r := range records {
+			if r.present && !yield(keys[i], r.value) {
 				return
 			}
 		}
 	}
+}
+
+// Begin returns the stamp for a read that is about to start.
+func (c *Cache[K, V]) Begin() Stamp {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.stamps.next()
+}
+
+// Set stores what the read begun at s saw. It returns false, and stores
+// nothing, if something newer is known.
+func (c *Cache[K, V]) Set(key K, value V, s Stamp) bool {
+	return c.write(key, record[V]{value: value, present: true, fresh: s}, c.logger)
+}
+
+// Delete is Set for a read that found key absent.
+func (c *Cache[K, V]) Delete(key K, s Stamp) bool {
+	return c.write(key, record[V]{fresh: s}, c.logger)
+}
+
+// Invalidate keeps UpdateTime from vouching for key until a read begun at s or
+// later is stored. The cache's Refresher, if it has one, loads the key.
+func (c *Cache[K, V]) Invalidate(key K, s Stamp) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.invalidateLocked(key, s)
+}
+
+// UpdateTime records that the read begun at s confirmed the value or absence of
+// every key that is valid and was stored before s. Invalidate, Set or Delete
+// the keys that it found changed first.
+func (c *Cache[K, V]) UpdateTime(s Stamp) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.updateTimeLocked(s)
+}
+
+// write stores r, and has OnStore see it. A panic there goes to logger.
+func (c *Cache[K, V]) write(key K, r record[V], logger *slog.Logger) bool {
+	c.mu.Lock()
+	old, accepted := c.writeLocked(key, r)
+	mustReport := false
+	if accepted && c.onStore != nil && (old.present || r.present) {
+		change := Change[K, V]{Key: key, Old: old.value, New: r.value, Added: !old.present, Deleted: !r.present}
+		mustReport = c.backlog.push(change)
+	}
+	c.mu.Unlock()
+	if mustReport {
+		c.report(key, logger)
+	}
+	return accepted
+}
+
+// report calls OnStore until key has no change left.
+func (c *Cache[K, V]) report(key K, logger *slog.Logger) {
+	for {
+		c.mu.Lock()
+		change, ok := c.backlog.pop(key)
+		c.mu.Unlock()
+		if !ok {
+			return
+		}
+		guard.Hook(logger, "OnStore", func() { c.onStore(change) })
+	}
+}
+
+func (c *Cache[K, V]) writeLocked(key K, r record[V]) (old record[V], accepted bool) {
+	r.storedAt = c.stamps.latest
+	old, accepted = c.store.write(key, r)
+	if accepted {
+		value, err := r.result()
+		c.answerLocked(key, r.fresh, value, err)
+	}
+	return old, accepted
+}
+
+func (c *Cache[K, V]) invalidateLocked(key K, s Stamp) {
+	c.store.invalidate(key, s)
+	c.notifyLocked(key)
+}
+
+// failLocked takes in a read that failed. It leaves key invalid, and gives err to
+// the waiters that the read would have satisfied.
+func (c *Cache[K, V]) failLocked(key K, s Stamp, err error) {
+	// A failed retry is no news of the key, so it must not outdate a Changed in progress.
+	if r := c.store.get(key); !r.invalid() {
+		c.store.invalidate(key, s)
+	}
+	var none V
+	c.answerLocked(key, s, none, err)
+}
+
+func (c *Cache[K, V]) updateTimeLocked(s Stamp) {
+	c.store.confirm(s)
+	for _, w := range c.waiters.dueBy(s.at) {
+		r := c.store.get(w.key)
+		value, err := r.result()
+		c.answerLocked(w.key, r.fresh, value, err)
+	}
+}
+
+// answerLocked gives the result of the read at s to the waiters that it satisfies.
+func (c *Cache[K, V]) answerLocked(key K, s Stamp, value V, err error) {
+	for w := c.waiters.first(key); w != nil && c.stamps.satisfies(s, w.request); w = c.waiters.first(key) {
+		c.waiters.answer(w, value, err)
+	}
+	c.notifyLocked(key)
+}
+
+func (c *Cache[K, V]) notifyLocked(key K) {
+	if c.onKeyChange != nil {
+		c.onKeyChange(key)
+	}
+}
+
+// Snapshot reports what the cache holds and who waits on it.
+func (c *Cache[K, V]) Snapshot() Snapshot {
+	c.mu.Lock()
+	snap := Snapshot{
+		Values:    c.store.values,
+		Records:   c.store.live.Len() + c.store.tombstones.Len(),
+		Confirmed: c.store.confirmed.Load().at,
+	}
+	for _, queue := range c.backlog.queues.All() {
+		snap.Backlog += len(queue)
+	}
+	var keys []K
+	for key, onKey := range c.waiters.byKey.All() {
+		keys = append(keys, key)
+		snap.Waits = append(snap.Waits, WaitSnapshot{Waiters: onKey.Len(), NewerThan: c.waiters.first(key).t})
+	}
+	c.mu.Unlock()
+
+	for i, key := range keys {
+		snap.Waits[i].Key = fmt.Sprint(key)
+	}
+	slices.SortFunc(snap.Waits, func(a, b WaitSnapshot) int { return cmp.Compare(a.Key, b.Key) })
+	return snap
 }

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/podrig/podrig/internal/backoff"
 	"github.com/podrig/podrig/internal/conf"
 )
 
@@ -12,7 +13,7 @@ type RefreshConfig struct {
 	// Period is the time from the start of one refresh to the next. Default 1s.
 	Period time.Duration
 	// Parallelism is the number of slots for background loads. Default 16. Only
-	// loads that hang lead to more: see the package documentation.
+	// loads that hang lead to more in flight: see the package documentation.
 	Parallelism int
 	// SlowAfter is how long a load runs before it counts as stuck. Default 1s,
 	// and at most LoadTimeout.
@@ -59,4 +60,8 @@ func (cfg *RefreshConfig) complete() error {
 	check.Backoff(&cfg.InitialBackoff, &cfg.MaxBackoff, 100*time.Millisecond, 10*time.Second)
 	cfg.Logger = conf.Logger(cfg.Logger)
 	return check.Err()
+}
+
+func (cfg *RefreshConfig) backoff() backoff.Policy {
+	return backoff.Policy{Initial: cfg.InitialBackoff, Max: cfg.MaxBackoff, NoJitter: cfg.NoJitter}
 }

@@ -8,6 +8,9 @@
 // A value is as fresh as the moment at which the read that produced it began,
 // by the cache's clock. A read satisfies a time t if it began after t, or at t
 // and after the caller started to wait. A timer alone makes nothing fresh.
+// When the clock steps back, the reads from before the step satisfy no time taken
+// after it. The real clock always shows such a step. Another must be read, by a
+// call of the cache, before it has caught up again.
 //
 // Take a [Stamp] before each read and hand it in with the result. Of two writes
 // to one key, the one whose read began later wins, whichever arrives first.
@@ -37,16 +40,16 @@
 // Hung loads hold up no waiter on another key, and the background load of
 // another key by about SlowAfter, however many they are.
 //
-// A load that has run for SlowAfter is stuck, and gives up its slot. Once
-// Parallelism loads have done so with no slot to spare, the queue is jammed.
-// Until it is empty, a load then keeps its slot for a sixteenth of SlowAfter,
-// and each that runs longer adds a slot. So the slots double for as long as
-// loads hang, and 1,000 hung keys add a third of SlowAfter to the wait. Loads
-// that would not hang are started with them, beyond Parallelism, so set
-// SlowAfter well above the time that a load takes when the source is busy.
+// A background load keeps its slot until it ends or its lease is over, and then
+// runs on without one. The lease is SlowAfter at first. The more loads outlast
+// it, the shorter it gets: SlowAfter/(1+15n), once n times Parallelism have. So
+// 1,000 hung keys add a third of SlowAfter to the wait. The lease is SlowAfter
+// again as soon as a slot is to spare. Healthy loads that outlast a short lease
+// run beyond Parallelism too, so set SlowAfter well above the time that a load
+// takes when the source is busy.
 //
-// A key whose load failed while stuck is retried in a queue with Parallelism
-// slots of its own, so it takes none from other keys.
+// A load that has run for SlowAfter is stuck. If it then fails, its retry takes
+// no slot, so it keeps none from other keys.
 //
 // # Memory
 //

@@ -3,12 +3,15 @@ package podcache_test
 import (
 	"context"
 	"encoding/json"
+	"log/slog"
 	"runtime"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/benbjohnson/clock"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -192,4 +195,104 @@ func TestUserCodeThatDoesNotReturn(t *testing.T) {
 			assert.ErrorContains(t, err, "load 2", "the slot was not released")
 		})
 	}
+}
+
+// nilError panics in its methods, as a nil pointer that was returned as an error does.
+type nilError struct{ cause error }
+
+func (e *nilError) Error() string { return e.cause.Error() }
+func (e *nilError) Unwrap() error { return e.cause }
+
+func TestANilPointerAsAnErrorFailsOnlyItsCall(t *testing.T) {
+	r := newRig(t, config{}, podcache.RefreshConfig{})
+	r.source.Set(1, "a")
+	r.source.Set(2, "b")
+	var panicked *podcache.PanicError
+	r.source.FailChanged((*nilError)(nil))
+	assert.ErrorAs(t, r.Step(t.Context()), &panicked)
+
+	r.source.FailChanged(nil)
+	r.source.FailLoad(1, (*nilError)(nil))
+	assert.ErrorAs(t, r.Step(t.Context()), &panicked)
+	assert.Contains(t, r.Snapshot().Loads[0].Error, "nil pointer")
+	assert.Equal(t, answer{value: "b"}, get(r.cache, 2))
+}
+
+func TestOnStoresPanicIsLoggedAndChangesNoResult(t *testing.T) {
+	var log strings.Builder
+	c := newCache(t, config{OnStore: func(change) { panic("oops") }, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	assert.True(t, c.Set(1, "a", c.Begin()))
+	assert.Equal(t, answer{value: "a"}, get(c, 1))
+	assert.Contains(t, log.String(), "hook=OnStore")
+	assert.Contains(t, log.String(), "oops")
+}
+
+func TestSnapshotShowsOnStoresBacklog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		proceed, calls := make(chan struct{}), 0
+		c := newCache(t, config{OnStore: func(change) { <-proceed; calls++ }})
+		go c.Set(1, "first", c.Begin())
+		synctest.Wait()
+		for range 100 {
+			c.Set(1, "later", c.Begin())
+		}
+		assert.Equal(t, 100, c.Snapshot().Backlog)
+		close(proceed)
+		synctest.Wait()
+		assert.Zero(t, c.Snapshot().Backlog)
+		assert.Equal(t, 101, calls)
+	})
+}
+
+func TestAReadFromBeforeTheClockSteppedBackIsNotNewer(t *testing.T) {
+	for name, catchUp := range map[string]time.Duration{"at once": 0, "when the clock has caught up": 2 * time.Minute} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				mock := clock.NewMock()
+				mock.Add(time.Hour)
+				r := newRig(t, config{Clock: mock}, podcache.RefreshConfig{})
+				r.source.Set(1, "before")
+				r.run(t)
+				require.Equal(t, answer{value: "before"}, get(r.cache, 1))
+
+				mock.Set(mock.Now().Add(-time.Minute))
+				r.source.Set(1, "after")
+				changedAt := mock.Now()
+				if catchUp > 0 {
+					r.cache.Begin()
+					mock.Add(catchUp)
+				}
+				assert.Equal(t, answer{value: "after"}, answered(t, await(t.Context(), r.cache, 1, changedAt)))
+			})
+		})
+	}
+}
+
+func TestATimeWithNoMonotonicReadingOnTheRealClock(t *testing.T) {
+	c := newCache(t, config{})
+	poll, cancel := context.WithCancel(t.Context())
+	cancel()
+	s := c.Begin()
+	c.Set(1, "a", s)
+	_, err := c.GetNewerThan(poll, 1, s.Time().Add(-time.Minute).UTC())
+	require.NoError(t, err)
+	_, err = c.GetNewerThan(poll, 1, time.Now().UTC())
+	require.ErrorIs(t, err, context.Canceled)
+}
+
+func TestStepRetriesAtOnceWhenALoadThatBeganBeforeItFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, podcache.RefreshConfig{InitialBackoff: time.Minute, MaxBackoff: time.Minute})
+		r.source.Set(1, "a")
+		r.source.FailLoad(1, errBroken)
+		release := r.source.HangLoad(1)
+		r.Refresh(1)
+		synctest.Wait()
+		r.source.FailLoad(1, nil)
+		time.AfterFunc(time.Second, release)
+		begun := time.Now()
+		require.NoError(t, r.Step(t.Context()))
+		assert.Equal(t, time.Second, time.Since(begun))
+		assert.Equal(t, answer{value: "a"}, get(r.cache, 1))
+	})
 }

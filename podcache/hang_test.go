@@ -132,11 +132,11 @@ func TestRetriesOfHungKeysTakeNoSlotFromOthers(t *testing.T) {
 			r.Refresh(hung + key)
 		}
 		sleep(10 * time.Second)
-		assert.Equal(t, 1, slow.add(0), "the jam outlasted the hangs")
+		assert.Equal(t, 1, slow.add(0), "the short lease outlasted the hangs")
 	})
 }
 
-func TestJamClearsOnAMockClock(t *testing.T) {
+func TestLeasesEndOnAMockClock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const hung = 100
 		mock := clock.NewMock()
@@ -150,5 +150,16 @@ func TestJamClearsOnAMockClock(t *testing.T) {
 		mock.Add(1500 * time.Millisecond)
 		synctest.Wait()
 		assert.Equal(t, answer{value: "a"}, get(r.cache, hung))
+	})
+}
+
+func TestManyHungKeysDoNotFloodTheSourceWithHealthyOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const hung, healthy = 64, 2000
+		slow := &slowSource{latency: 50 * time.Millisecond, hangs: below(hung)}
+		r := startHanging(t, podcache.RefreshConfig{}, hung+healthy, slow)
+		sleep(10 * time.Second)
+		assert.Equal(t, healthy, r.cache.Snapshot().Values)
+		assert.LessOrEqual(t, slow.add(0), 2*hung)
 	})
 }

@@ -1,17 +1,20 @@
 package podcache
 
 import (
-	"container/list"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
-	"github.com/podrig/podrig/internal/backoff"
-	"github.com/podrig/podrig/internal/table"
+	"github.com/podrig/podrig/internal/guard"
 )
+
+// ErrRunning is returned by a Run that overlaps another.
+var ErrRunning = errors.New("podcache: already running")
 
 // Source is where a Refresher reads. Its methods must honour their context.
 // Calls of Changed never overlap, nor do loads of one key.
@@ -28,28 +31,17 @@ type Source[K comparable, V any] interface {
 type Refresher[K comparable, V any] struct {
 	cache   *Cache[K, V]
 	source  Source[K, V]
-	cfg     RefreshConfig // Period is guarded by mu
-	backoff backoff.Policy
-	wake    chan struct{} // tells Run to see whether a refresh is due
-	turn    chan struct{} // full while Changed runs
-	synced  *round
+	cfg     RefreshConfig
+	loader  *loader[K, V]
+	wake    chan struct{} // tells Run to see again whether a refresh is due
+	turn    chan struct{} // full during a refresh, so that no two overlap
+	running atomic.Bool
 
-	mu      *sync.Mutex // the cache's, so that a key's state and its job change together
-	running bool
-	shift   *shift // nil when neither Run nor Step is loading
-
-	asked      bool      // by RefreshAll
-	lastStart  time.Time // of Run's latest refresh
-	refreshing time.Time // when the Changed in progress began
-	failures   int       // of Changed, in a row
-	lastErr    error
-	retryAt    time.Time
-	timer      alarm.Slot
-
-	jobs     table.Map[K, *job[K]]
-	jobOrder list.List
-	usual    lane[K]
-	hung     lane[K] // for the retries of loads that got stuck
+	// cache.mu guards the fields below.
+	period          time.Duration
+	lastStart       time.Time // of Run's latest refresh; zero makes the next one due
+	refreshingSince time.Time // zero unless Changed is in progress
+	failure         failure   // of Changed
 }
 
 // NewRefresher returns the refresher of c. A cache can have only one.
@@ -60,91 +52,68 @@ func NewRefresher[K comparable, V any](c *Cache[K, V], s Source[K, V], cfg Refre
 	if err := cfg.complete(); err != nil {
 		return nil, err
 	}
-	r := &Refresher[K, V]{
-		cache: c, source: s, cfg: cfg, mu: &c.mu,
-		backoff: backoff.Policy{Initial: cfg.InitialBackoff, Max: cfg.MaxBackoff, NoJitter: cfg.NoJitter},
-		wake:    make(chan struct{}, 1),
-		turn:    make(chan struct{}, 1),
-		synced:  &round{done: make(chan struct{})},
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if c.replan != nil {
+	l := &loader[K, V]{cache: c, load: s.Load, cfg: cfg, firstBatch: newBatch[K]()}
+	l.scheduler = scheduler[K]{slowAfter: cfg.SlowAfter, backoff: cfg.backoff(), epoch: c.clock.Now()}
+	l.scheduler.slots = slots{size: cfg.Parallelism, slowAfter: cfg.SlowAfter}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.onKeyChange != nil {
 		return nil, errors.New("podcache: the Cache already has a Refresher")
 	}
-	c.replan = r.replan
-	for _, e := range c.entries.order {
-		if e != nil {
-			r.replan(e.key)
-		}
+	c.onKeyChange = l.updateLocked
+	for e := range c.store.live.All() {
+		l.updateLocked(e.key)
 	}
-	for key := range c.waitersOf.All() {
-		r.replan(key)
+	for key := range c.waiters.byKey.All() {
+		l.updateLocked(key)
 	}
-	return r, nil
+	return &Refresher[K, V]{
+		cache:  c,
+		source: s,
+		cfg:    cfg,
+		loader: l,
+		wake:   make(chan struct{}, 1),
+		turn:   make(chan struct{}, 1),
+		period: cfg.Period,
+	}, nil
 }
 
 // Run refreshes at once and then each period, and loads keys as they are needed.
 // It returns nil when ctx has ended and so have its loads. It may be called again.
 func (r *Refresher[K, V]) Run(ctx context.Context) error {
-	r.mu.Lock()
-	if r.running {
-		r.mu.Unlock()
+	if !r.running.CompareAndSwap(false, true) {
 		return ErrRunning
 	}
-	r.running, r.asked = true, true
-	sh := r.join(ctx)
-	r.mu.Unlock()
-	defer func() {
-		r.leave(sh)
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.running = false
-		r.timer.Stop()
-	}()
+	defer r.running.Store(false)
+	r.loader.join(ctx)
+	defer r.loader.leave()
 
+	r.RefreshAll()
 	for ctx.Err() == nil {
-		if r.claimRefresh() {
-			_ = r.refresh(ctx, nil) // it has logged a failure, and set a retry
-			continue
-		}
-		select {
-		case <-r.wake:
-		case <-ctx.Done():
-		}
+		r.refreshOrSleep(ctx)
 	}
 	return nil
 }
 
-// SetPeriod changes the period at once: the next refresh is due d after the
-// start of the last one.
-func (r *Refresher[K, V]) SetPeriod(d time.Duration) error {
-	if d <= 0 {
-		return fmt.Errorf("podcache: the period is %v; it must be positive", d)
+// refreshOrSleep refreshes if that is due, and otherwise sleeps until it may be.
+func (r *Refresher[K, V]) refreshOrSleep(ctx context.Context) {
+	r.cache.mu.Lock()
+	now := r.cache.clock.Now()
+	next := earlier(r.lastStart.Add(r.period), r.failure.retryAt)
+	if !now.Before(next) {
+		r.lastStart = now
+		r.cache.mu.Unlock()
+		_ = r.refresh(ctx, nil) // it has logged a failure, and set a retry
+		return
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.cfg.Period = d
-	r.armRefresh()
-	return nil
-}
+	r.cache.mu.Unlock()
 
-// Refresh invalidates key, so that a load of it begins after this call. It
-// never blocks and is never dropped, but a failing key sits out its backoff.
-func (r *Refresher[K, V]) Refresh(key K) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.cache.invalidate(key, r.cache.begin())
-	r.replan(key)
-}
-
-// RefreshAll has Run begin a refresh after this call, without waiting for the
-// period. It never blocks, and calls that come together share one refresh.
-func (r *Refresher[K, V]) RefreshAll() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.asked = true
-	r.wakeRun()
+	defer alarm.At(r.cache.clock, next, r.wakeRun).Stop()
+	select {
+	case <-r.wake:
+	case <-ctx.Done():
+	}
 }
 
 func (r *Refresher[K, V]) wakeRun() {
@@ -154,29 +123,165 @@ func (r *Refresher[K, V]) wakeRun() {
 	}
 }
 
-// claimRefresh reports whether a refresh is due, and arms the timer for the next.
-func (r *Refresher[K, V]) claimRefresh() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+// SetPeriod changes the period at once: the next refresh is due d after the
+// start of the last one.
+func (r *Refresher[K, V]) SetPeriod(d time.Duration) error {
+	if d <= 0 {
+		return fmt.Errorf("podcache: the period is %v; it must be positive", d)
+	}
+	r.cache.mu.Lock()
+	defer r.cache.mu.Unlock()
+	r.period = d
+	r.wakeRun()
+	return nil
+}
+
+// Refresh invalidates key, so that a load of it begins after this call. It
+// never blocks and is never dropped, but a failing key sits out its backoff.
+func (r *Refresher[K, V]) Refresh(key K) {
+	r.cache.mu.Lock()
+	defer r.cache.mu.Unlock()
+	r.cache.invalidateLocked(key, r.cache.stamps.next())
+}
+
+// RefreshAll has Run begin a refresh after this call, without waiting for the
+// period. It never blocks, and calls that come together share one refresh.
+func (r *Refresher[K, V]) RefreshAll() {
+	r.cache.mu.Lock()
+	defer r.cache.mu.Unlock()
+	r.lastStart = time.Time{}
+	r.wakeRun()
+}
+
+// Step does one whole refresh, with or without Run. It returns when each key
+// that needed a load has had one, backoff or not, and OnStore has seen it. The
+// error is that of Changed, or those of the loads, joined.
+func (r *Refresher[K, V]) Step(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return fmt.Errorf("podcache: refresh: %w", err)
+	}
+	b := newBatch[K]()
+	if err := r.refresh(ctx, b); err != nil {
+		return err
+	}
+	r.loader.join(ctx)
+	defer r.loader.leave()
+
+	if err := r.loader.await(ctx, b); err != nil {
+		r.cache.mu.Lock()
+		defer r.cache.mu.Unlock()
+		b.place.Remove()
+		return err
+	}
+	return errors.Join(b.errs...)
+}
+
+// WaitForSync returns nil once a refresh has succeeded and each of its loads
+// has been stored, has failed or is stuck. From then on it never blocks.
+func (r *Refresher[K, V]) WaitForSync(ctx context.Context) error {
+	err := r.loader.await(ctx, r.loader.firstBatch)
+	r.cache.mu.Lock()
+	synced := r.loader.firstBatch.isDone()
+	lastErr := r.failure.err
+	r.cache.mu.Unlock()
+	switch {
+	case synced:
+		return nil
+	case err != nil:
+		return err
+	case lastErr != nil:
+		return fmt.Errorf("podcache: waiting for the first refresh: %w; the last attempt failed: %w", ctx.Err(), lastErr)
+	}
+	return fmt.Errorf("podcache: waiting for the first refresh: %w", ctx.Err())
+}
+
+// refresh calls Changed and applies its answer. If that succeeds and b is not
+// nil, b then awaits the loads that are left to do.
+func (r *Refresher[K, V]) refresh(ctx context.Context, b *batch[K]) error {
+	select {
+	case r.turn <- struct{}{}:
+		defer func() { <-r.turn }()
+	case <-ctx.Done():
+		return fmt.Errorf("podcache: waiting for the refresh in progress: %w", ctx.Err())
+	}
+
+	r.cache.mu.Lock()
+	began := r.cache.stamps.next()
+	r.refreshingSince = began.at
+	callCtx, cancel := alarm.WithLimit(ctx, r.cache.clock, r.cfg.ChangedTimeout)
+	r.cache.mu.Unlock()
+
+	var changed []K
+	err := guard.Call(func() (err error) {
+		changed, err = r.source.Changed(callCtx)
+		return err
+	})
+	cancel()
+	ended := r.cache.clock.Now()
+	interrupted := err != nil && ctx.Err() != nil
+
+	r.cache.mu.Lock()
+	r.refreshingSince = time.Time{}
+	switch {
+	case err == nil:
+		r.failure = failure{}
+		r.applyLocked(changed, began, b)
+	case !interrupted:
+		changed = nil
+		r.failure = r.failure.next(err, ended, r.cfg.backoff())
+		r.wakeRun()
+	}
+	r.cache.mu.Unlock()
+
+	if interrupted {
+		return fmt.Errorf("podcache: waiting for Changed: %w", ctx.Err())
+	}
+	if hook := r.cfg.Hooks.OnRefresh; hook != nil {
+		guard.Hook(r.cfg.Logger, "OnRefresh", func() { hook(ended.Sub(began.at), len(changed), err) })
+	}
+	if err != nil {
+		r.cfg.Logger.Warn("refresh failed", "error", err)
+		return fmt.Errorf("podcache: refresh: %w", err)
+	}
+	return nil
+}
+
+// applyLocked takes in the answer of the Changed that began at s.
+func (r *Refresher[K, V]) applyLocked(changed []K, s Stamp, b *batch[K]) {
+	for _, key := range changed {
+		r.cache.invalidateLocked(key, s)
+	}
+	r.cache.updateTimeLocked(s)
+	r.loader.forgetMissingLocked(s)
+	if r.loader.firstBatch.refresh == 0 {
+		r.loader.beginBatchLocked(r.loader.firstBatch, s)
+	}
+	if b != nil {
+		r.loader.beginBatchLocked(b, s)
+	}
+}
+
+// Snapshot reports what the refresher is waiting on, stuck loads included.
+func (r *Refresher[K, V]) Snapshot() RefresherSnapshot {
+	r.cache.mu.Lock()
+	snap := RefresherSnapshot{
+		Running:         r.running.Load(),
+		Synced:          r.loader.firstBatch.isDone(),
+		Period:          r.period,
+		RefreshingSince: r.refreshingSince,
+	}
+	changedFailure := r.failure
 	now := r.cache.clock.Now()
-	due := r.asked || !now.Before(r.nextRefresh())
-	if due {
-		r.asked, r.lastStart, r.retryAt = false, now, time.Time{}
+	var jobs []job[K]
+	for j := range r.loader.scheduler.all.All() {
+		jobs = append(jobs, *j)
 	}
-	r.armRefresh()
-	return due
-}
+	r.cache.mu.Unlock()
 
-func (r *Refresher[K, V]) nextRefresh() time.Time {
-	next := r.lastStart.Add(r.cfg.Period)
-	if !r.retryAt.IsZero() && r.retryAt.Before(next) {
-		return r.retryAt
+	snap.Error = changedFailure.text()
+	for _, j := range jobs {
+		snap.Loads = append(snap.Loads, j.snapshot(now))
 	}
-	return next
-}
-
-func (r *Refresher[K, V]) armRefresh() {
-	if r.running {
-		r.timer.Set(r.cache.clock, r.nextRefresh(), r.wakeRun)
-	}
+	slices.SortFunc(snap.Loads, func(a, b LoadSnapshot) int { return cmp.Compare(a.Key, b.Key) })
+	return snap
 }

@@ -1,17 +1,14 @@
 package podcache
 
-import (
-	"cmp"
-	"fmt"
-	"slices"
-	"time"
-)
+import "time"
 
 // Snapshot is the state of a Cache. Keys are formatted as by fmt.Sprint.
 type Snapshot struct {
 	Values int `json:"values"`
 	// Records counts the keys held: values, tombstones and invalid keys.
 	Records int `json:"records"`
+	// Backlog counts the changes that wait for a call of OnStore to return.
+	Backlog int `json:"backlog,omitempty"`
 	// Confirmed is when the read of the latest UpdateTime began.
 	Confirmed time.Time      `json:"confirmed,omitzero"`
 	Waits     []WaitSnapshot `json:"waits,omitempty"` // sorted by key
@@ -57,64 +54,4 @@ type LoadSnapshot struct {
 	RetryAt  time.Time `json:"retryAt,omitzero"`   // if in backoff
 	Failures int       `json:"failures,omitempty"` // in a row
 	Error    string    `json:"error,omitempty"`    // the latest of them
-}
-
-// Snapshot reports what the cache holds and who waits on it.
-func (c *Cache[K, V]) Snapshot() Snapshot {
-	c.mu.Lock()
-	snap := Snapshot{Values: c.values, Records: c.entries.live, Confirmed: c.confirmed.Load().at}
-	var keys []K
-	for key, waiters := range c.waitersOf.All() {
-		keys = append(keys, key)
-		snap.Waits = append(snap.Waits, WaitSnapshot{Waiters: waiters.Len(), NewerThan: c.firstWaiter(key).t})
-	}
-	c.mu.Unlock()
-	for i, key := range keys { // a String method is user code
-		snap.Waits[i].Key = fmt.Sprint(key)
-	}
-	slices.SortFunc(snap.Waits, func(a, b WaitSnapshot) int { return cmp.Compare(a.Key, b.Key) })
-	return snap
-}
-
-// Snapshot reports what the refresher is waiting on, stuck loads included.
-func (r *Refresher[K, V]) Snapshot() RefresherSnapshot {
-	r.mu.Lock()
-	snap := RefresherSnapshot{Running: r.running, Synced: r.isSynced(), Period: r.cfg.Period, RefreshingSince: r.refreshing}
-	lastErr, now := r.lastErr, r.cache.clock.Now()
-	var keys []K
-	var errs []error
-	for j := range r.allJobs() {
-		keys, errs = append(keys, j.key), append(errs, j.lastErr)
-		snap.Loads = append(snap.Loads, j.snapshot(now, r.cfg.SlowAfter))
-	}
-	r.mu.Unlock()
-	snap.Error = errorText(lastErr)
-	for i, key := range keys {
-		snap.Loads[i].Key, snap.Loads[i].Error = fmt.Sprint(key), errorText(errs[i])
-	}
-	slices.SortFunc(snap.Loads, func(a, b LoadSnapshot) int { return cmp.Compare(a.Key, b.Key) })
-	return snap
-}
-
-func (j *job[K]) snapshot(now time.Time, slowAfter time.Duration) LoadSnapshot {
-	snap := LoadSnapshot{State: LoadScheduled, Failures: j.failures}
-	switch {
-	case j.load != nil:
-		snap.State, snap.Started = LoadRunning, j.load.stamp.at
-		if now.Sub(snap.Started) >= slowAfter {
-			snap.State = LoadStuck
-		}
-	case j.lane != nil:
-		snap.State = LoadQueued
-	case j.failures > 0:
-		snap.State, snap.RetryAt = LoadBackoff, j.retryAt
-	}
-	return snap
-}
-
-func errorText(err error) string {
-	if err == nil {
-		return ""
-	}
-	return err.Error()
 }

@@ -43,6 +43,21 @@ func (h *Heap[T]) Min() (*Item[T], int64) {
 	return h.nodes[0].item, h.nodes[0].key
 }
 
+// UpTo returns the values of the items whose key is at most limit, in no order.
+// It takes time in proportion to their number, not to the heap's size.
+func (h *Heap[T]) UpTo(limit int64) []T { return h.appendUpTo(nil, 0, limit) }
+
+func (h *Heap[T]) appendUpTo(values []T, i int, limit int64) []T {
+	if i >= len(h.nodes) || h.nodes[i].key > limit {
+		return values
+	}
+	values = append(values, h.nodes[i].item.Value)
+	for child := range arity {
+		values = h.appendUpTo(values, arity*i+1+child, limit)
+	}
+	return values
+}
+
 // Key returns the key of a queued item.
 func (h *Heap[T]) Key(it *Item[T]) int64 { return h.nodes[it.place-1].key }
 

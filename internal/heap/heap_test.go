@@ -40,3 +40,18 @@ func TestOrderMatchesAStableSort(t *testing.T) {
 	require.Zero(t, h.Len())
 	require.LessOrEqual(t, cap(h.nodes), minCapacity)
 }
+
+func TestUpToFindsEveryKeyWithinTheLimit(t *testing.T) {
+	var h Heap[int]
+	items := make([]Item[int], 200)
+	for i, key := range rand.New(rand.NewPCG(1, 2)).Perm(len(items)) {
+		items[i].Value = key
+		h.Set(&items[i], int64(key))
+	}
+	require.Empty(t, h.UpTo(-1))
+	var want []int
+	for limit := range len(items) {
+		want = append(want, limit)
+		require.Equal(t, want, slices.Sorted(slices.Values(h.UpTo(int64(limit)))))
+	}
+}
