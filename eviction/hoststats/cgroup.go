@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"path"
 	"slices"
 	"strings"
@@ -11,43 +12,115 @@ import (
 
 const cgroupMount = "sys/fs/cgroup"
 
-// cgroup is one cgroup's folder in the hierarchy of one controller.
+// cgroup is one cgroup in the hierarchy of one controller. It need not exist.
 type cgroup struct {
-	dir string
-	top string // the hierarchy's mount point
-	v2  bool
+	fsys       fs.FS
+	controller string
+	mount      string // the hierarchy's top in fsys
+	path       string // from that top, which is "/"
+	v2         bool
 }
 
-func (c cgroup) file(name string) string { return c.dir + "/" + name }
-
-// cgroupPath returns name relative to its hierarchy's top.
+// cgroupPath returns name as a clean path from its hierarchy's top.
 func cgroupPath(name string) (string, error) {
 	if slices.Contains(strings.Split(name, "/"), "..") {
 		return "", fmt.Errorf(`bad cgroup path %q: want one without "..", such as /kubepods`, name)
 	}
-	return strings.Trim(name, "/"), nil
+	return path.Clean("/" + name), nil
 }
 
 // findCgroup looks for the controller's hierarchy. On a hybrid host, each
 // controller is on whichever version it was bound to.
 func findCgroup(fsys fs.FS, controller, name string) (cgroup, error) {
-	rel, err := cgroupPath(name)
+	clean, err := cgroupPath(name)
 	if err != nil {
 		return cgroup{}, err
 	}
-	for _, top := range []string{cgroupMount, cgroupMount + "/unified"} {
-		list, err := fs.ReadFile(fsys, top+"/cgroup.controllers")
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	for _, mount := range []string{cgroupMount, cgroupMount + "/unified"} {
+		top := cgroup{fsys: fsys, controller: controller, mount: mount, path: "/", v2: true}
+		enabled, err := top.listsController()
+		if err != nil {
 			return cgroup{}, err
 		}
-		if slices.Contains(strings.Fields(string(list)), controller) {
-			return cgroup{dir: path.Join(top, rel), top: top, v2: true}, nil
+		if enabled {
+			top.path = clean
+			return top, nil
 		}
 	}
-	top := cgroupMount + "/" + controller
-	if _, err := fs.Stat(fsys, top); errors.Is(err, fs.ErrNotExist) {
+	mount := cgroupMount + "/" + controller
+	if missing(fsys, mount) {
 		// Not ErrNotExist, which tells the caller that a pod has gone.
 		return cgroup{}, fmt.Errorf("no %s controller is mounted under /%s: %w", controller, cgroupMount, errors.ErrUnsupported)
 	}
-	return cgroup{dir: path.Join(top, rel), top: top}, nil
+	return cgroup{fsys: fsys, controller: controller, mount: mount, path: clean}, nil
+}
+
+func (c cgroup) dir() string                       { return path.Join(c.mount, c.path) }
+func (c cgroup) file(name string) string           { return c.dir() + "/" + name }
+func (c cgroup) number(name string) (int64, error) { return readNumber(c.fsys, c.file(name)) }
+func (c cgroup) stats(name string) *statFile       { return readStatFile(c.fsys, c.file(name)) }
+
+// withAncestors yields c, and then each cgroup above it.
+func (c cgroup) withAncestors() iter.Seq[cgroup] {
+	return func(yield func(cgroup) bool) {
+		for level := c; yield(level) && level.path != "/"; {
+			level.path = path.Dir(level.path)
+		}
+	}
+}
+
+// isRoot reports whether c is the whole machine. The top of a cgroup namespace is
+// not, and has the same files as any other cgroup.
+func (c cgroup) isRoot() bool {
+	switch {
+	case c.path != "/":
+		return false
+	case c.v2:
+		return missing(c.fsys, c.file("memory.current"))
+	default:
+		return !missing(c.fsys, c.file("release_agent"))
+	}
+}
+
+// listsController reports whether c is on version 2, and has its controller there.
+func (c cgroup) listsController() (bool, error) {
+	list, err := fs.ReadFile(c.fsys, c.file("cgroup.controllers"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return slices.Contains(strings.Fields(string(list)), c.controller), err
+}
+
+// explain makes the error of a read say whether c is gone or only lacks its
+// controller. The same file is missing either way.
+func (c cgroup) explain(err error) error {
+	var missingFile *fs.PathError
+	switch {
+	case err == nil:
+		return nil
+	case c.gone():
+		// A file that was open when its cgroup went fails with ENODEV.
+		return fmt.Errorf("the cgroup %s, at %s: %w", c.path, c.dir(), fs.ErrNotExist)
+	case !errors.Is(err, fs.ErrNotExist) || !errors.As(err, &missingFile):
+		return err
+	}
+	if enabled, _ := c.listsController(); enabled {
+		return err // it is being removed
+	}
+	return fmt.Errorf("the %s controller is not enabled for the cgroup %s: no file %s: %w", c.controller, c.path, missingFile.Path, errors.ErrUnsupported)
+}
+
+// gone looks in both hierarchies, because on version 1 a cgroup may be in only one.
+func (c cgroup) gone() bool {
+	for _, controller := range []string{"memory", "pids"} {
+		if other, err := findCgroup(c.fsys, controller, c.path); err == nil && !missing(c.fsys, other.dir()) {
+			return false
+		}
+	}
+	return true
+}
+
+func missing(fsys fs.FS, name string) bool {
+	_, err := fs.Stat(fsys, name)
+	return errors.Is(err, fs.ErrNotExist)
 }

@@ -10,36 +10,16 @@ import (
 
 // filesystem has a zero capacity for what it does not count.
 type filesystem struct {
-	device        uint64
+	device        uint64 // the same for all paths that share its space
 	bytes, inodes eviction.Reading
 }
 
 func (o *Observer) observeDisks(ctx context.Context) (eviction.Observation, error) {
-	select {
-	case o.diskTurn <- struct{}{}:
-	case <-ctx.Done():
-		return eviction.Observation{}, o.gaveUp(ctx)
+	obs, err := o.diskReads.Call(ctx, func(context.Context) (eviction.Observation, error) { return o.readDisks() })
+	if err != nil && errors.Is(err, ctx.Err()) {
+		err = fmt.Errorf("waiting for nodefs %s and imagefs %s: %w", o.cfg.NodeFS, o.cfg.ImageFS, err)
 	}
-	var (
-		obs  eviction.Observation
-		err  error
-		done = make(chan struct{})
-	)
-	go func() {
-		obs, err = o.readDisks()
-		<-o.diskTurn
-		close(done)
-	}()
-	select {
-	case <-done:
-		return obs, err
-	case <-ctx.Done():
-		return eviction.Observation{}, o.gaveUp(ctx)
-	}
-}
-
-func (o *Observer) gaveUp(ctx context.Context) error {
-	return fmt.Errorf("waiting for nodefs %s and imagefs %s: %w", o.cfg.NodeFS, o.cfg.ImageFS, ctx.Err())
+	return obs, err
 }
 
 func (o *Observer) readDisks() (eviction.Observation, error) {
@@ -55,7 +35,8 @@ func (o *Observer) readDisks() (eviction.Observation, error) {
 	switch {
 	case o.cfg.ImageFS == o.cfg.NodeFS || err == nil && image.device == node.device:
 	case o.cfg.LayersOnNodeFS:
-		obs.Layout, layers = eviction.LayoutSplit, node
+		obs.Layout = eviction.LayoutSplit
+		layers = node
 	default:
 		obs.Layout = eviction.LayoutSeparate
 	}

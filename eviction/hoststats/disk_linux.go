@@ -10,6 +10,12 @@ import (
 	"github.com/podrig/podrig/eviction"
 )
 
+const (
+	btrfsMagic = 0x9123683e
+	// btrfsDevice marks a number that stands for a btrfs. No real device has this bit.
+	btrfsDevice = 1 << 63
+)
+
 func statFS(path string) (filesystem, error) {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -22,10 +28,16 @@ func statFS(path string) (filesystem, error) {
 	if err != nil {
 		return filesystem{}, &fs.PathError{Op: "statfs", Path: path, Err: err}
 	}
+	device := uint64(info.Sys().(*syscall.Stat_t).Dev) //nolint:unconvert // 32 bits on some architectures
+	if uint32(s.Type) == btrfsMagic {
+		// Each subvolume has a device number of its own. The first word of the ID comes
+		// from the filesystem's UUID, and only the second has the subvolume mixed in.
+		device = btrfsDevice | uint64(uint32(s.Fsid.X__val[0]))
+	}
 	count := func(n uint64) int64 { return int64(min(n, math.MaxInt64)) }
 	block := int64(s.Frsize) //nolint:unconvert // 32 bits on some architectures
 	return filesystem{
-		device: uint64(info.Sys().(*syscall.Stat_t).Dev), //nolint:unconvert // likewise
+		device: device,
 		bytes:  eviction.Reading{Available: times(count(s.Bavail), block), Capacity: times(count(s.Blocks), block)},
 		inodes: eviction.Reading{Available: count(s.Ffree), Capacity: count(s.Files)},
 	}, nil
@@ -38,7 +50,8 @@ func statInode(path string) (inode, error) {
 	}
 	s := info.Sys().(*syscall.Stat_t)
 	return inode{
-		device: uint64(s.Dev), //nolint:unconvert // 32 bits on some architectures
-		number: s.Ino, bytes: s.Blocks * 512, hardLinked: s.Nlink > 1 && !info.IsDir(),
+		inodeID:    inodeID{device: uint64(s.Dev), number: s.Ino}, //nolint:unconvert // 32 bits on some architectures
+		bytes:      times(s.Blocks, 512),
+		hardLinked: s.Nlink > 1 && !info.IsDir(),
 	}, nil
 }

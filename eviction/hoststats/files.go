@@ -68,11 +68,29 @@ func (f *statFile) get(key string) (n int64) {
 		return 0
 	}
 	value, inKiB := strings.CutSuffix(value, " kB")
-	if n, f.err = parseNumber(f.name, value); inKiB {
+	n, f.err = parseNumber(f.name, value)
+	if inKiB {
 		return times(n, 1024)
 	}
 	return n
 }
+
+// sum adds up the values whose keys start with prefix.
+func (f *statFile) sum(prefix string) (total int64) {
+	for line := range strings.Lines(f.text) {
+		if strings.HasPrefix(line, prefix) {
+			key, _, _ := strings.Cut(line, " ")
+			total = plus(total, f.get(key))
+		}
+	}
+	return total
+}
+
+// plus adds numbers that are not negative, and stops at the largest int64.
+func plus(a, b int64) int64 { return a + min(b, math.MaxInt64-a) }
+
+// minus subtracts numbers that are not negative, and stops at zero.
+func minus(a, b int64) int64 { return max(a-b, 0) }
 
 // times multiplies numbers that are not negative, and stops at the largest int64.
 func times(a, b int64) int64 {

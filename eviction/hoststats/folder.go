@@ -10,18 +10,21 @@ import (
 	"github.com/podrig/podrig/eviction"
 )
 
+// inodeID needs the device, because each subvolume of a btrfs numbers its own inodes.
+type inodeID struct{ device, number uint64 }
+
 // inode is what one file takes, and where.
 type inode struct {
-	device, number uint64
-	bytes          int64
-	hardLinked     bool
+	inodeID
+	bytes      int64
+	hardLinked bool
 }
 
 // FolderUsage measures a folder and all below it, such as a pod's logs and local
 // volumes, for an [eviction.Evictor]. It counts the blocks in use and each inode
-// once, follows no link, and stays on the folder's filesystem. What vanishes
-// meanwhile is skipped. For what it cannot read, it returns the rest along with
-// the first error.
+// once, follows no link, and stays on the folder's filesystem, which includes its
+// btrfs subvolumes. What vanishes meanwhile is skipped. For what it cannot read, it
+// returns the rest along with the first error.
 func FolderUsage(ctx context.Context, dir string) (eviction.DiskUsage, error) {
 	top, err := statInode(dir)
 	if err != nil {
@@ -29,26 +32,30 @@ func FolderUsage(ctx context.Context, dir string) (eviction.DiskUsage, error) {
 	}
 	var usage eviction.DiskUsage
 	var unread error
-	counted := map[uint64]bool{}
+	counted := map[inodeID]bool{}
+	devices := map[uint64]bool{top.device: true} // those on the folder's filesystem
 	err = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		var n inode
 		if err == nil {
 			n, err = statInode(path)
+		}
+		if err == nil && entry.IsDir() && !devices[n.device] {
+			devices[n.device] = sameFilesystem(dir, path)
 		}
 		switch {
 		case err != nil:
 			if unread == nil && !errors.Is(err, fs.ErrNotExist) {
 				unread = err
 			}
-		case n.device != top.device:
+		case !devices[n.device]:
 			if entry.IsDir() {
 				return fs.SkipDir
 			}
-		case !counted[n.number]:
-			usage.Bytes += n.bytes
+		case !counted[n.inodeID]:
+			usage.Bytes = plus(usage.Bytes, n.bytes)
 			usage.Inodes++
 			if n.hardLinked {
-				counted[n.number] = true
+				counted[n.inodeID] = true
 			}
 		}
 		return ctx.Err()
@@ -57,4 +64,10 @@ func FolderUsage(ctx context.Context, dir string) (eviction.DiskUsage, error) {
 		return usage, fmt.Errorf("hoststats: measuring %s: %w", dir, err)
 	}
 	return usage, nil
+}
+
+func sameFilesystem(a, b string) bool {
+	first, firstErr := statFS(a)
+	second, secondErr := statFS(b)
+	return firstErr == nil && secondErr == nil && first.device == second.device
 }

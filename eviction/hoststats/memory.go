@@ -2,9 +2,7 @@ package hoststats
 
 import (
 	"errors"
-	"io/fs"
 	"math"
-	"path"
 
 	"github.com/podrig/podrig/eviction"
 )
@@ -19,6 +17,9 @@ func (o *Observer) observeMemory() (eviction.Observation, error) {
 		return err
 	}
 	err := read(eviction.MemoryAvailable, o.cfg.Cgroup)
+	if err == nil {
+		obs.Stall, err = o.nodeStall()
+	}
 	if o.cfg.PodsCgroup != "" {
 		err = errors.Join(err, read(eviction.AllocatableMemoryAvailable, o.cfg.PodsCgroup))
 	}
@@ -26,89 +27,113 @@ func (o *Observer) observeMemory() (eviction.Observation, error) {
 }
 
 func (o *Observer) memory(name string) (eviction.Reading, error) {
-	physical, err := o.physicalMemory()
-	if err != nil {
-		return eviction.Reading{}, err
+	meminfo := readStatFile(o.cfg.FS, "proc/meminfo")
+	physical := physicalMemory(meminfo)
+	if meminfo.err != nil {
+		return eviction.Reading{}, meminfo.err
 	}
 	c, err := findCgroup(o.cfg.FS, "memory", name)
 	if err != nil {
 		return eviction.Reading{}, err
 	}
-	stat := readStatFile(o.cfg.FS, c.file("memory.stat"))
-	limit, err := o.memoryLimit(c, stat)
+	if !o.cfg.NoKernelMemory && c.isRoot() && meminfo.has("MemAvailable") {
+		return eviction.Reading{Available: min(o.machineAvailable(meminfo), physical), Capacity: physical}, meminfo.err
+	}
+
+	stat := c.stats("memory.stat")
+	limit, err := memoryLimit(c, stat)
 	if err != nil {
-		return eviction.Reading{}, err
+		return eviction.Reading{}, c.explain(err)
 	}
 	used, err := o.workingSet(c, stat)
 	if err != nil {
-		return eviction.Reading{}, err
+		return eviction.Reading{}, c.explain(err)
 	}
 	capacity := min(physical, limit)
-	return eviction.Reading{Available: max(capacity-used, 0), Capacity: capacity}, nil
+	return eviction.Reading{Available: minus(capacity, used), Capacity: capacity}, nil
 }
 
-func (o *Observer) podMemory(name string) (int64, error) {
-	c, err := findCgroup(o.cfg.FS, "memory", name)
+func (o *Observer) podMemory(c cgroup) (eviction.Usage, error) {
+	used, err := o.workingSet(c, c.stats("memory.stat"))
 	if err != nil {
-		return 0, err
+		return eviction.Usage{}, err
 	}
-	return o.workingSet(c, readStatFile(o.cfg.FS, c.file("memory.stat")))
+	stall, err := podStall(c)
+	return eviction.Usage{Memory: used, Stall: stall}, err
 }
 
 // physicalMemory leaves out huge pages: MemTotal includes them, used or not, but
 // nothing else can have that memory.
-func (o *Observer) physicalMemory() (int64, error) {
-	info := readStatFile(o.cfg.FS, "proc/meminfo")
-	total, huge := info.get("MemTotal"), int64(0)
+func physicalMemory(meminfo *statFile) int64 {
+	var huge int64
 	switch {
-	case info.has("Hugetlb"): // every page size, since Linux 4.16
-		huge = info.get("Hugetlb")
-	case info.has("HugePages_Total"):
-		huge = times(info.get("HugePages_Total"), info.get("Hugepagesize"))
+	case meminfo.has("Hugetlb"): // every page size, since Linux 4.16
+		huge = meminfo.get("Hugetlb")
+	case meminfo.has("HugePages_Total"):
+		huge = times(meminfo.get("HugePages_Total"), meminfo.get("Hugepagesize"))
 	}
-	return max(total-huge, 0), info.err
+	return minus(meminfo.get("MemTotal"), huge)
+}
+
+// machineAvailable starts from the kernel's own estimate. The root cgroup counts only
+// anonymous memory and page cache, and so misses socket buffers, page tables and the
+// reserve that the kernel keeps for itself.
+func (o *Observer) machineAvailable(meminfo *statFile) int64 {
+	available := meminfo.get("MemAvailable")
+	if !o.cfg.ActiveFileAsFree && meminfo.has("Active(file)") {
+		available = minus(available, meminfo.get("Active(file)"))
+	}
+	return available
 }
 
 // memoryLimit returns the least limit of c and its ancestors.
-func (o *Observer) memoryLimit(c cgroup, stat *statFile) (int64, error) {
+func memoryLimit(c cgroup, stat *statFile) (int64, error) {
 	if !c.v2 {
 		limit := stat.get("hierarchical_memory_limit")
 		return limit, stat.err
 	}
 	least := int64(math.MaxInt64)
-	for ; ; c.dir = path.Dir(c.dir) {
-		limit, err := readNumber(o.cfg.FS, c.file("memory.max"))
-		if c.lacksAsRoot(err) {
-			return least, nil
+	for level := range c.withAncestors() {
+		if level.isRoot() {
+			break
 		}
-		if least = min(least, limit); err != nil || c.dir == c.top {
-			return least, err
+		limit, err := level.number("memory.max")
+		if err != nil {
+			return 0, err
 		}
+		least = min(least, limit)
 	}
+	return least, nil
 }
 
 func (o *Observer) workingSet(c cgroup, stat *statFile) (int64, error) {
-	usageFile, prefix := "memory.usage_in_bytes", "total_"
-	if c.v2 {
-		usageFile, prefix = "memory.current", ""
-	}
-	usage, err := readNumber(o.cfg.FS, c.file(usageFile))
-	if c.lacksAsRoot(err) {
-		anon, file := stat.get("anon"), stat.get("file")
-		usage = anon + min(file, math.MaxInt64-anon)
-	} else if err != nil {
+	used, err := memoryUsage(c, stat)
+	if err != nil {
 		return 0, err
 	}
-	// The two files are not read at one instant, so the cache may exceed the usage.
-	usage = max(usage-stat.get(prefix+"inactive_file"), 0)
-	if o.cfg.ActiveFileAsFree {
-		usage = max(usage-stat.get(prefix+"active_file"), 0)
+	prefix := "total_"
+	if c.v2 {
+		prefix = ""
 	}
-	return usage, stat.err
+	// The two files are not read at one instant, so the cache may exceed the usage.
+	used = minus(used, stat.get(prefix+"inactive_file"))
+	if o.cfg.ActiveFileAsFree {
+		used = minus(used, stat.get(prefix+"active_file"))
+	}
+	if o.cfg.ReclaimableSlabAsFree && c.v2 && !c.isRoot() {
+		used = minus(used, stat.get("slab_reclaimable"))
+	}
+	return used, stat.err
 }
 
-// lacksAsRoot reports whether err is about a file that the root of version 2 does
-// not have. The top of a cgroup namespace is not that root, and has them all.
-func (c cgroup) lacksAsRoot(err error) bool {
-	return c.v2 && c.dir == c.top && errors.Is(err, fs.ErrNotExist)
+func memoryUsage(c cgroup, stat *statFile) (int64, error) {
+	switch {
+	case !c.v2:
+		return c.number("memory.usage_in_bytes")
+	case c.isRoot():
+		used := plus(stat.get("anon"), stat.get("file"))
+		return used, stat.err
+	default:
+		return c.number("memory.current")
+	}
 }

@@ -33,12 +33,16 @@ func (t tree) under(dir string) tree {
 	return out
 }
 
-func (t tree) observer(tb testing.TB, cfg hoststats.Config) *hoststats.Observer {
+func (t tree) files() fstest.MapFS {
 	files := fstest.MapFS{}
 	for name, text := range t {
 		files[name] = &fstest.MapFile{Data: []byte(text)}
 	}
-	cfg.FS = files
+	return files
+}
+
+func (t tree) observer(tb testing.TB, cfg hoststats.Config) *hoststats.Observer {
+	cfg.FS = t.files()
 	o, err := hoststats.New(cfg)
 	require.NoError(tb, err)
 	return o

@@ -8,15 +8,17 @@ import (
 	"io/fs"
 	"os"
 	"runtime"
+	"slices"
 
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/internal/conf"
+	"github.com/podrig/podrig/internal/guard"
 )
 
 // Config says what an [Observer] looks at. Its zero value is the whole node, with
 // one filesystem at /.
 type Config struct {
-	// Cgroup is the cgroup whose memory counts as the node's. The default is the root.
+	// Cgroup is the cgroup that stands for the node. The default is the root.
 	Cgroup string
 	// PodsCgroup is the cgroup that holds all pods. With none, there is no reading of
 	// allocatableMemory.available.
@@ -24,6 +26,13 @@ type Config struct {
 	// ActiveFileAsFree leaves active page cache out of working sets too. The kernel
 	// can reclaim it, at a cost to the pods that are reading those files.
 	ActiveFileAsFree bool
+	// ReclaimableSlabAsFree likewise leaves out the kernel's caches of file names and
+	// inodes, which a walk over many files fills. Cgroup v1 does not report them.
+	ReclaimableSlabAsFree bool
+	// NoKernelMemory makes the root's working set the kubelet's, which misses what the
+	// kernel holds. It is for a host whose kernel gives back memory that it does not
+	// report as available, as ZFS does with its cache.
+	NoKernelMemory bool
 
 	// NodeFS is a path on the filesystem with the pods' logs and local volumes. The
 	// default is /.
@@ -42,12 +51,15 @@ type Config struct {
 
 // Observer reads a node's signals afresh on each call. It is safe for concurrent use.
 type Observer struct {
-	cfg      Config
-	statFS   func(path string) (filesystem, error)
-	diskTurn chan struct{} // full while filesystems are being read
+	cfg       Config
+	statFS    func(path string) (filesystem, error)
+	diskReads guard.Serial[eviction.Observation]
 }
 
-var _ eviction.Observer = (*Observer)(nil)
+var (
+	_ eviction.Observer = (*Observer)(nil)
+	_ eviction.Watcher  = (*Observer)(nil)
+)
 
 // New returns an Observer. It reads nothing, so cgroups and paths may come later.
 func New(cfg Config) (*Observer, error) {
@@ -69,7 +81,7 @@ func New(cfg Config) (*Observer, error) {
 	}
 	cfg.NodeFS = cmp.Or(cfg.NodeFS, "/")
 	cfg.ImageFS = cmp.Or(cfg.ImageFS, cfg.NodeFS)
-	return &Observer{cfg: cfg, statFS: statFS, diskTurn: make(chan struct{}, 1)}, nil
+	return &Observer{cfg: cfg, statFS: statFS}, nil
 }
 
 // Observe reads the signals of Memory, EphemeralStorage or PIDs. If only some reads
@@ -105,8 +117,9 @@ func (o *Observer) MemoryCapacity() (int64, error) {
 }
 
 // Usage measures one pod's cgroup, with those below it, for an [eviction.Evictor].
-// It fills in the field that belongs to resource, which is Memory or PIDs. If the
-// cgroup is gone, the error is [fs.ErrNotExist].
+// It fills in the fields that belong to resource, which is Memory or PIDs. If the
+// cgroup is gone, the error is [fs.ErrNotExist]. If it lacks the controller, the error
+// names that, and is [errors.ErrUnsupported].
 func (o *Observer) Usage(ctx context.Context, cgroup string, resource eviction.Resource) (usage eviction.Usage, err error) {
 	switch {
 	case ctx.Err() != nil:
@@ -115,9 +128,9 @@ func (o *Observer) Usage(ctx context.Context, cgroup string, resource eviction.R
 		// As the root, it would blame one pod for all that the node uses.
 		err = errors.New("the cgroup's path is empty")
 	case resource == eviction.Memory:
-		usage.Memory, err = o.podMemory(cgroup)
+		usage, err = o.measure("memory", cgroup, o.podMemory)
 	case resource == eviction.PIDs:
-		usage.Processes, err = o.podTasks(cgroup)
+		usage, err = o.measure("pids", cgroup, podTasks)
 	default:
 		err = errors.ErrUnsupported
 	}
@@ -125,4 +138,31 @@ func (o *Observer) Usage(ctx context.Context, cgroup string, resource eviction.R
 		return eviction.Usage{}, fmt.Errorf("hoststats: usage of %s: %w", resource, err)
 	}
 	return usage, nil
+}
+
+func (o *Observer) measure(controller, name string, read func(cgroup) (eviction.Usage, error)) (eviction.Usage, error) {
+	c, err := findCgroup(o.cfg.FS, controller, name)
+	if err != nil {
+		return eviction.Usage{}, err
+	}
+	usage, err := read(c)
+	return usage, c.explain(err)
+}
+
+// nodeCgroups returns the cgroups whose limits all pods share: Config.Cgroup,
+// Config.PodsCgroup and their ancestors.
+func (o *Observer) nodeCgroups(controller string) ([]cgroup, error) {
+	var all []cgroup
+	for _, name := range []string{o.cfg.Cgroup, o.cfg.PodsCgroup} {
+		c, err := findCgroup(o.cfg.FS, controller, name)
+		if err != nil {
+			return nil, err
+		}
+		for level := range c.withAncestors() {
+			if !slices.ContainsFunc(all, func(seen cgroup) bool { return seen.path == level.path }) {
+				all = append(all, level)
+			}
+		}
+	}
+	return all, nil
 }

@@ -9,22 +9,43 @@ import (
 	"github.com/podrig/podrig/eviction"
 )
 
+// observePIDs returns the least that the machine and the node's cgroups allow.
 func (o *Observer) observePIDs() (eviction.Observation, error) {
-	pids, pidsErr := readNumber(o.cfg.FS, "proc/sys/kernel/pid_max")
-	threads, threadsErr := readNumber(o.cfg.FS, "proc/sys/kernel/threads-max")
-	tasks, tasksErr := o.nodeTasks()
-	if err := errors.Join(pidsErr, threadsErr, tasksErr); err != nil {
+	least, err := o.machinePIDs()
+	if err != nil {
 		return eviction.Observation{}, err
 	}
-	capacity := min(pids, threads)
-	return eviction.Observation{Signals: map[eviction.Signal]eviction.Reading{
-		eviction.PIDAvailable: {Available: max(capacity-tasks, 0), Capacity: capacity},
-	}}, nil
+	// Where the controller is not mounted, no cgroup has a limit.
+	cgroups, err := o.nodeCgroups("pids")
+	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		return eviction.Observation{}, err
+	}
+	for _, c := range cgroups {
+		limit, limitErr := c.number("pids.max")
+		tasks, tasksErr := c.number("pids.current")
+		if errors.Is(limitErr, fs.ErrNotExist) {
+			continue // the root, or a cgroup without the controller
+		}
+		if err := errors.Join(limitErr, tasksErr); err != nil {
+			return eviction.Observation{}, err
+		}
+		least.Available = min(least.Available, minus(limit, tasks))
+		least.Capacity = min(least.Capacity, limit)
+	}
+	return eviction.Observation{Signals: map[eviction.Signal]eviction.Reading{eviction.PIDAvailable: least}}, nil
 }
 
-// nodeTasks reads the 431 of "0.20 0.18 0.12 2/431 11206". The count from
+func (o *Observer) machinePIDs() (eviction.Reading, error) {
+	pids, pidsErr := readNumber(o.cfg.FS, "proc/sys/kernel/pid_max")
+	threads, threadsErr := readNumber(o.cfg.FS, "proc/sys/kernel/threads-max")
+	tasks, tasksErr := o.machineTasks()
+	capacity := min(pids, threads)
+	return eviction.Reading{Available: minus(capacity, tasks), Capacity: capacity}, errors.Join(pidsErr, threadsErr, tasksErr)
+}
+
+// machineTasks reads the 431 of "0.20 0.18 0.12 2/431 11206". The count from
 // sysinfo(2) would wrap at 16 bits.
-func (o *Observer) nodeTasks() (int64, error) {
+func (o *Observer) machineTasks() (int64, error) {
 	const file = "proc/loadavg"
 	data, err := fs.ReadFile(o.cfg.FS, file)
 	if err != nil {
@@ -38,10 +59,7 @@ func (o *Observer) nodeTasks() (int64, error) {
 	return parseNumber(file, tasks)
 }
 
-func (o *Observer) podTasks(name string) (int64, error) {
-	c, err := findCgroup(o.cfg.FS, "pids", name)
-	if err != nil {
-		return 0, err
-	}
-	return readNumber(o.cfg.FS, c.file("pids.current"))
+func podTasks(c cgroup) (eviction.Usage, error) {
+	tasks, err := c.number("pids.current")
+	return eviction.Usage{Processes: tasks}, err
 }
