@@ -1,0 +1,2 @@
+// Package restarts compares pleg/restart with the kubelet's rules, on random histories.
+package restarts
