@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -42,7 +43,7 @@ func Serve(ctx context.Context, listener net.Listener, o Options) (err error) {
 		return err
 	}
 	defer dir.Close()
-	eng, err := openEngine(ctx, o, Fingerprint(dir.Path()))
+	eng, err := openEngine(ctx, o, dir.Path())
 	if err != nil {
 		return err
 	}
@@ -74,12 +75,12 @@ func Serve(ctx context.Context, listener net.Listener, o Options) (err error) {
 	return group.Wait()
 }
 
-func openEngine(ctx context.Context, o Options, owner string) (engine.Engine, error) {
+func openEngine(ctx context.Context, o Options, stateDir string) (engine.Engine, error) {
 	switch {
 	case o.Runtime == ProcessRuntime:
-		return process.New(owner)
+		return process.New(ctx, filepath.Join(stateDir, "process"), o.Logger)
 	case strings.HasPrefix(o.Runtime, "unix://"):
-		return containers.New(ctx, containers.Config{Endpoint: o.Runtime, Owner: owner, NoWatch: o.NoWatch, Logger: o.Logger})
+		return containers.New(ctx, containers.Config{Endpoint: o.Runtime, Owner: Fingerprint(stateDir), NoWatch: o.NoWatch, Logger: o.Logger})
 	}
 	return nil, fmt.Errorf("runtime %q is neither %s nor unix:///PATH", o.Runtime, ProcessRuntime)
 }

@@ -14,8 +14,8 @@ import (
 
 	"github.com/podrig/podrig/contrib/internal/engine"
 	"github.com/podrig/podrig/contrib/internal/manifest"
-	"github.com/podrig/podrig/opexec"
 	"github.com/podrig/podrig/internal/remove"
+	"github.com/podrig/podrig/opexec"
 	"github.com/podrig/podrig/pleg"
 )
 

@@ -1,54 +1,37 @@
 //go:build unix
 
-// Package process is an engine that runs each container's command as a process
-// group on the host. It needs no root, ignores images and isolates nothing.
+// Package process makes an engine of contrib's process runtime, which runs each
+// container's command on the host.
 package process
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
+	"log/slog"
+	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podrig/podrig/contrib/internal/engine"
+	"github.com/podrig/podrig/contrib/process"
+	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/pleg"
 )
 
-// Engine is an engine.Engine and a pleg.Watcher.
-type Engine struct {
-	owner   string
-	janitor *janitor
-	waits   sync.WaitGroup
+// Engine is an engine.Engine and a pleg.Watcher. Processes need no sandbox, so it
+// shows a running one, with the pod's ID, for as long as a pod has a container.
+type Engine struct{ *process.Runtime }
 
-	mu       sync.Mutex
-	pods     map[pleg.PodID]*pleg.PodStatus
-	podOf    map[string]pleg.PodID // by sandbox or container ID
-	running  map[string]*group     // by container ID
-	watchers map[*func(pleg.PodID)]struct{}
-}
-
-// New returns an Engine, having killed what an earlier one of that owner left.
-func New(owner string) (*Engine, error) {
-	j, err := startJanitor()
+// New returns an Engine, having killed what an earlier one in that folder left.
+func New(ctx context.Context, dir string, logger *slog.Logger) (*Engine, error) {
+	runtime, err := process.Open(ctx, dir, process.Config{Logger: logger})
 	if err != nil {
 		return nil, err
 	}
-	finishSearch := killMarked(owner + "/")
-	finishSearch()
-	return &Engine{
-		owner:    owner,
-		janitor:  j,
-		pods:     map[pleg.PodID]*pleg.PodStatus{},
-		podOf:    map[string]pleg.PodID{},
-		running:  map[string]*group{},
-		watchers: map[*func(pleg.PodID)]struct{}{},
-	}, nil
+	return &Engine{runtime}, nil
 }
 
 // Check refuses what only a container could honour.
@@ -71,115 +54,81 @@ func (*Engine) Check(pod *v1.Pod) error {
 // Durable is false: processes end with the agent.
 func (*Engine) Durable() bool { return false }
 
-// StartSandbox records a sandbox, which here is only a name for its containers.
-func (e *Engine) StartSandbox(_ context.Context, s engine.Sandbox) (string, error) {
-	id, podID := rand.Text(), pleg.PodID(s.Pod.UID)
-	e.change(podID, func(pod *pleg.PodStatus) {
-		pod.Name, pod.Namespace = s.Pod.Name, s.Pod.Namespace
-		pod.Sandboxes = append(pod.Sandboxes,
-			pleg.SandboxStatus{ID: id, Attempt: s.Attempt, State: pleg.StateRunning, CreatedAt: time.Now()})
-		e.podOf[id] = podID
-	})
-	return id, nil
+// List implements pleg.Runtime.
+func (e *Engine) List(ctx context.Context) ([]pleg.Pod, error) {
+	pods, err := e.Runtime.List(ctx)
+	for i, pod := range pods {
+		pods[i].Sandboxes = []pleg.Instance{{ID: string(pod.ID), State: pleg.StateRunning}}
+	}
+	return pods, err
 }
 
-// StartContainer starts the command. One that cannot start has exited with 128,
-// as on containerd.
-func (e *Engine) StartContainer(_ context.Context, c engine.Container) error {
-	podID, ok := e.find(c.SandboxID)
-	if !ok {
-		return fmt.Errorf("no sandbox %s", c.SandboxID)
+// Inspect implements pleg.Runtime.
+func (e *Engine) Inspect(ctx context.Context, id pleg.PodID) (pleg.PodStatus, error) {
+	status, err := e.Runtime.Inspect(ctx, id)
+	if status.Empty() {
+		return status, err
 	}
-	now := time.Now()
-	status := pleg.ContainerStatus{
-		ID: rand.Text(), Name: c.Spec.Name, SandboxID: c.SandboxID, Attempt: c.Attempt,
-		Image: c.Spec.Image, State: pleg.StateRunning, CreatedAt: now, StartedAt: now,
+	status.Sandboxes = []pleg.SandboxStatus{{ID: string(id), State: pleg.StateRunning, CreatedAt: status.Containers[0].CreatedAt}}
+	for i := range status.Containers {
+		status.Containers[i].SandboxID = string(id)
 	}
-	g, err := startGroup(c, e.owner+"/"+status.ID, e.janitor)
-	if err != nil {
-		status.State, status.ExitCode, status.FinishedAt = pleg.StateExited, 128, now
-		status.Reason, status.Message = "StartError", err.Error()
+	return status, err
+}
+
+// StartSandbox has nothing to start.
+func (*Engine) StartSandbox(_ context.Context, s engine.Sandbox) (string, error) {
+	return string(s.Pod.UID), nil
+}
+
+// StartContainer starts the command. The runtime numbers the attempts as the agent
+// does, and names the log file after its attempt.
+func (e *Engine) StartContainer(ctx context.Context, c engine.Container) error {
+	var env []string
+	for _, v := range c.Spec.Env {
+		env = append(env, v.Name+"="+v.Value)
 	}
-	e.change(podID, func(pod *pleg.PodStatus) {
-		pod.Containers = append(pod.Containers, status)
-		e.podOf[status.ID] = podID
-		if err == nil {
-			e.running[status.ID] = g
-			e.waits.Go(func() { g.wait(func(code int) { e.exited(podID, status.ID, code) }) })
-		}
+	_, err := e.Start(ctx, pleg.PodID(c.SandboxID), process.Container{
+		Name:         c.Spec.Name,
+		Command:      slices.Concat(c.Spec.Command, c.Spec.Args),
+		Env:          env,
+		Dir:          c.Spec.WorkingDir,
+		LogDir:       filepath.Join(c.Sandbox.LogDir, filepath.Dir(c.LogFile)),
+		OOMScoreAdj:  c.OOMScoreAdj,
+		Image:        c.Spec.Image,
+		PodName:      c.Sandbox.Pod.Name,
+		PodNamespace: c.Sandbox.Pod.Namespace,
 	})
 	return err
 }
 
-func (e *Engine) exited(podID pleg.PodID, id string, code int) {
-	e.change(podID, func(pod *pleg.PodStatus) {
-		delete(e.running, id)
-		for i := range pod.Containers {
-			if c := &pod.Containers[i]; c.ID == id {
-				c.State, c.ExitCode, c.FinishedAt, c.Reason = pleg.StateExited, code, time.Now(), "Completed"
-				if code != 0 {
-					c.Reason = "Error"
-				}
-			}
-		}
-	})
-}
-
-// StopContainer signals the container's whole group.
+// StopContainer signals the container's whole process group.
 func (e *Engine) StopContainer(ctx context.Context, id string, grace time.Duration) error {
-	e.mu.Lock()
-	g := e.running[id]
-	e.mu.Unlock()
-	if g == nil {
-		return nil
-	}
-	return g.stop(ctx, grace)
+	return e.Stop(ctx, id, grace)
 }
 
 // RemoveContainer kills and forgets an instance.
-func (e *Engine) RemoveContainer(ctx context.Context, id string) error {
-	if err := e.StopContainer(ctx, id, 0); err != nil {
-		return err
-	}
-	e.forget(id)
-	return nil
-}
+func (e *Engine) RemoveContainer(ctx context.Context, id string) error { return e.Remove(ctx, id) }
 
-// RemoveSandbox kills and forgets a sandbox and its containers.
+// RemoveSandbox kills and forgets a pod's containers.
 func (e *Engine) RemoveSandbox(ctx context.Context, id string) error {
-	podID, _ := e.find(id)
-	for _, c := range e.status(podID).Containers {
-		if c.SandboxID != id {
-			continue
-		}
-		if err := e.RemoveContainer(ctx, c.ID); err != nil {
-			return err
-		}
-	}
-	e.forget(id)
-	return nil
+	return e.RemovePod(ctx, pleg.PodID(id))
 }
 
-// Usage sums the resident memory of each pod's processes.
-func (e *Engine) Usage(context.Context) (map[pleg.PodID]engine.Usage, error) {
-	e.mu.Lock()
-	podOf := make(map[*group]pleg.PodID, len(e.running))
-	for id, g := range e.running {
-		podOf[g] = e.podOf[id]
+// Usage measures every pod.
+func (e *Engine) Usage(ctx context.Context) (map[pleg.PodID]engine.Usage, error) {
+	listed, err := e.Runtime.List(ctx)
+	if err != nil {
+		return nil, err
 	}
-	e.mu.Unlock()
-	return measure(podOf)
-}
-
-// Close kills every container.
-func (e *Engine) Close() error {
-	e.mu.Lock()
-	groups := slices.Collect(maps.Values(e.running))
-	e.mu.Unlock()
-	var errs []error
-	for _, g := range groups {
-		errs = append(errs, g.stop(context.Background(), 0))
+	var pods []eviction.Pod
+	for _, pod := range listed {
+		pods = append(pods, eviction.Pod{ID: string(pod.ID)})
 	}
-	e.waits.Wait()
-	return errors.Join(append(errs, e.janitor.close())...)
+	measured, err := e.Runtime.Usage(ctx, eviction.Memory, pods)
+	usage := make(map[pleg.PodID]engine.Usage, len(measured))
+	for id, u := range measured {
+		usage[pleg.PodID(id)] = engine.Usage{MemoryBytes: u.Memory, Processes: u.Processes}
+	}
+	return usage, err
 }

@@ -4,7 +4,6 @@ package process_test
 
 import (
 	"context"
-	"crypto/rand"
 	"io"
 	"os"
 	"path/filepath"
@@ -31,7 +30,7 @@ type driver struct {
 }
 
 func newDriver(t *testing.T) driver {
-	e, err := process.New(rand.Text())
+	e, err := process.New(t.Context(), t.TempDir(), nil)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, e.Close()) })
 	return driver{e, t.TempDir()}
@@ -44,7 +43,7 @@ func (d driver) run(ctx context.Context, name string, spec v1.Container) error {
 	if err != nil {
 		return err
 	}
-	return d.StartContainer(ctx, engine.Container{Sandbox: sandbox, SandboxID: id, Spec: spec, LogFile: name})
+	return d.StartContainer(ctx, engine.Container{Sandbox: sandbox, SandboxID: id, Spec: spec, LogFile: name + "/0.log"})
 }
 
 func (d driver) main(ctx context.Context, id pleg.PodID) pleg.ContainerStatus {
@@ -115,7 +114,7 @@ func TestCommandGetsItsArgsEnvAndFolderOnly(t *testing.T) {
 		WorkingDir: dir,
 	}))
 	require.Equal(t, 3, d.waitForExit(t, "pod").ExitCode)
-	log, err := os.ReadFile(filepath.Join(d.logs, "pod"))
+	log, err := os.ReadFile(filepath.Join(d.logs, "pod", "0.log"))
 	require.NoError(t, err)
 	require.Equal(t, "a; $b|x y|\n"+dir+"\n", string(log))
 }

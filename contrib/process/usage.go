@@ -1,0 +1,128 @@
+//go:build unix
+
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"syscall"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/pleg"
+)
+
+// Usage measures pods for eviction. It is the method of an [eviction.Evictor] whose pods
+// have their [pleg.PodID] for an ID. A pod with nothing running uses no memory; leaving
+// it out would rank it first.
+//
+// Memory is the working set of the pod's cgroup. Where no cgroup counts it, it is the
+// sum of the processes' proportional set sizes, so a page that they share counts once.
+// Local is the logs. Memory and Processes need Linux.
+func (r *Runtime) Usage(ctx context.Context, resource eviction.Resource, pods []eviction.Pod) (map[string]eviction.Usage, error) {
+	usage := make(map[string]eviction.Usage, len(pods))
+	var uncounted []*instance
+	for _, pod := range pods {
+		if ctx.Err() != nil {
+			return nil, fmt.Errorf("process: measuring pods: %w", ctx.Err())
+		}
+		id := pleg.PodID(pod.ID)
+		if resource == eviction.EphemeralStorage {
+			usage[pod.ID] = eviction.Usage{Local: logUsage(r.inPod(id))}
+			continue
+		}
+		counted, err := r.podCgroup(id).usage()
+		usage[pod.ID] = counted
+		if err != nil {
+			uncounted = append(uncounted, r.inPod(id)...)
+		}
+	}
+	if err := r.addProcessUsage(ctx, usage, uncounted, resource); err != nil {
+		return nil, fmt.Errorf("process: measuring pods: %w", err)
+	}
+	return usage, nil
+}
+
+func logUsage(instances []*instance) (usage eviction.DiskUsage) {
+	for _, in := range instances {
+		for n := range countParts(in.logFile) {
+			if info, err := os.Lstat(part(in.logFile, n)); err == nil {
+				usage.Bytes += info.Sys().(*syscall.Stat_t).Blocks * 512
+				usage.Inodes++
+			}
+		}
+	}
+	return usage
+}
+
+func (c cgroup) usage() (eviction.Usage, error) {
+	memory, memoryErr := c.number("memory.current", "")
+	inactive, inactiveErr := c.number("memory.stat", "inactive_file ")
+	tasks, tasksErr := c.number("pids.current", "")
+	if err := errors.Join(memoryErr, inactiveErr, tasksErr); err != nil {
+		return eviction.Usage{}, err
+	}
+	return eviction.Usage{Memory: max(memory-inactive, 0), Processes: tasks}, nil
+}
+
+// addProcessUsage adds what the instances' processes use, in one pass over /proc.
+func (r *Runtime) addProcessUsage(ctx context.Context, usage map[string]eviction.Usage, instances []*instance, resource eviction.Resource) error {
+	bySession, byMark := map[int]pleg.PodID{}, map[string]pleg.PodID{}
+	for _, in := range instances {
+		if in.running() {
+			bySession[in.group.pid] = in.pod
+			byMark[r.mark(in)] = in.pod
+		}
+	}
+	if len(byMark) == 0 {
+		return nil
+	}
+	if runtime.GOOS != "linux" {
+		return errors.ErrUnsupported
+	}
+	procs, err := procfs.AllProcs()
+	if err != nil {
+		return err
+	}
+	for _, p := range procs {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		stat, err := p.Stat()
+		if err != nil {
+			continue // it has exited
+		}
+		pod, ours := bySession[stat.Session]
+		if !ours && stat.RSS > 0 { // a kernel thread has no memory, and no mark
+			mark, _ := readMark(p)
+			pod, ours = byMark[mark]
+		}
+		if !ours {
+			continue
+		}
+		u := usage[string(pod)]
+		u.Processes += int64(stat.NumThreads)
+		if resource == eviction.Memory {
+			u.Memory += proportionalMemory(p, stat)
+		}
+		usage[string(pod)] = u
+	}
+	return nil
+}
+
+// proportionalMemory counts a page that n processes share as an nth. For a process that
+// hides its memory map, as a setuid program does, it counts every resident page.
+func proportionalMemory(p procfs.Proc, stat procfs.ProcStat) int64 {
+	rollup, err := p.ProcSMapsRollup()
+	switch {
+	case err == nil:
+		return int64(rollup.Pss)
+	case errors.Is(err, os.ErrPermission):
+		return int64(stat.ResidentMemory())
+	}
+	return 0 // it has exited
+}
