@@ -52,10 +52,27 @@ func mayImport(from, to string) bool {
 		return true
 	case strings.HasSuffix(from, "test") && fromTop == toTop: // fakes serve all of their package's tree
 		return true
-	case fromTop == "pleg" && to == "podcache":
+	case fromTop == "internal" || toTop == "examples" || strings.HasSuffix(to, "test"):
+		return false
+	case from != fromTop: // a subpackage builds on the seven and their subpackages
 		return true
 	}
-	return strings.HasPrefix(from, to+"/")
+	return from == "pleg" && to == "podcache"
+}
+
+func TestImportRule(t *testing.T) {
+	for edge, want := range map[[2]string]bool{
+		{"pleg", "podcache"}:                          true,
+		{"opexec/reconcile", "workqueue"}:             true,
+		{"eviction/admission", "workqueue/lifecycle"}: true,
+		{"opexec", "workqueue"}:                       false,
+		{"workqueue", "workqueue/lifecycle"}:          false,
+		{"pleg/probe", "pleg/plegtest"}:               false,
+		{"internal/alarm", "workqueue"}:               false,
+		{"examples/miniagent", "internal/alarm"}:      false,
+	} {
+		assert.Equal(t, want, mayImport(edge[0], edge[1]), "%s imports %s", edge[0], edge[1])
+	}
 }
 
 func TestImportsRunOneWay(t *testing.T) {
