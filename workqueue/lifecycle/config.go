@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"log/slog"
+	"reflect"
 	"time"
 
 	"github.com/benbjohnson/clock"
@@ -9,12 +10,20 @@ import (
 	"github.com/podrig/podrig/internal/conf"
 )
 
+// defaultGrace is that of a pod which does not state one.
+const defaultGrace = 30 * time.Second
+
 // Config tunes [Workers]. Its zero value works.
 type Config[K comparable, V any] struct {
 	// ExclusiveName returns the name that a key has to hold before it is synced,
 	// or "" for none. A key keeps the name that it got until it ends, whatever
 	// later values say. Default: no names.
 	ExclusiveName func(key K, value V) string
+	// Grace returns a key's own grace period, which Replace and Shutdown give it.
+	// Default: 30s, or in Shutdown that of the key's tier.
+	Grace func(key K, value V) time.Duration
+	// Equal tells Replace whether a key's value is as it was. Default: reflect.DeepEqual.
+	Equal func(a, b V) bool
 
 	// ResyncPeriod is the wait after a Sync that succeeded. Default: 1m.
 	ResyncPeriod time.Duration
@@ -45,6 +54,10 @@ func (c *Config[K, V]) complete() error {
 	check := conf.For("lifecycle: Config")
 	check.Duration("ResyncPeriod", &c.ResyncPeriod, time.Minute)
 	check.Backoff(&c.InitialBackoff, &c.MaxBackoff, 500*time.Millisecond, 30*time.Second)
-	c.Clock, c.Logger = conf.Clock(c.Clock), conf.Logger(c.Logger)
+	if c.Equal == nil {
+		c.Equal = func(a, b V) bool { return reflect.DeepEqual(a, b) }
+	}
+	c.Clock = conf.Clock(c.Clock)
+	c.Logger = conf.Logger(c.Logger)
 	return check.Err()
 }

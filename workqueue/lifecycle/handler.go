@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/podrig/podrig/internal/guard"
@@ -34,6 +35,10 @@ type Call[K comparable, V any] struct {
 	Since time.Time
 	// Deadline is when the grace period ends. It is zero in Sync.
 	Deadline time.Time
+	// Cause is why the key is terminating: [ErrDeleted], [ErrEvicted], [ErrShutdown],
+	// [ErrFinished] or the caller's own. The first cause stays, whatever later
+	// shortens the deadline. It is nil in Sync.
+	Cause error
 	// Failures counts the calls of this phase that have failed in a row.
 	Failures int
 }
@@ -53,6 +58,28 @@ type Result struct {
 	Finished bool
 	// Grace is the grace period that goes with Finished.
 	Grace time.Duration
+	// Cause is the [Call.Cause] that goes with Finished. Default: [ErrFinished].
+	Cause error
+}
+
+// The causes of termination that this package gives.
+var (
+	// ErrDeleted is for a key that is no longer wanted: Terminate, TerminateWith and Replace.
+	ErrDeleted = errors.New("lifecycle: deleted")
+	// ErrEvicted is for a key that has to make way: Stop.
+	ErrEvicted = errors.New("lifecycle: evicted")
+	// ErrShutdown is for a key that Shutdown ends.
+	ErrShutdown = errors.New("lifecycle: shutting down")
+	// ErrFinished is for a key whose Sync returned [Result.Finished].
+	ErrFinished = errors.New("lifecycle: finished")
+)
+
+// causeOr returns the caller's cause, made safe to print, or else fallback.
+func causeOr(cause, fallback error) error {
+	if cause == nil {
+		return fallback
+	}
+	return guard.CheckError(cause)
 }
 
 // Phase is where a key stands.

@@ -1,55 +1,77 @@
 package lifecycle
 
 import (
-	"container/list"
 	"context"
 	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/backoff"
+	"github.com/podrig/podrig/internal/list"
 )
 
+// update is a value with what Config's functions say of it. They are user code,
+// so they are asked before the lock is taken.
 type update[V any] struct {
 	value V
 	name  string
+	grace time.Duration
 }
 
-// life is one key from its admission to its end. Workers.mu guards it, and is
-// held in every function of this file.
+// life is one key from its creation to its end. Workers.mu guards all its fields
+// but key, which never changes.
 type life[K comparable, V any] struct {
-	key       K
-	seq       uint64 // order of admission
-	value     V
-	hasValue  bool
+	key      K
+	seq      uint64 // order of creation
+	value    V
+	hasValue bool
+	grace    time.Duration // the value's own grace period
+
 	phase     Phase
 	synced    bool
 	since     time.Time
-	deadline  time.Time
-	successor *update[V]
-	ended     chan struct{} // made by the first Wait or Stop
+	deadline  time.Time     // zero until it terminates
+	cause     error         // nil until it terminates
+	successor *update[V]    // creates the key again once it has ended
+	ended     chan struct{} // closed at the end; nil until somebody waits
 
-	name  string
-	place *list.Element // among the name's waiters; nil for a holder
+	name   string                    // the exclusive name that it holds or waits for
+	waiter list.Element[*life[K, V]] // queued while it waits for the name
 
-	asked   bool // a call is due now
-	updated bool // the value is newer than the last call's
-	due     time.Time
+	dirty   bool      // a call is due as soon as none is running
+	updated bool      // the value is newer than the last call's
+	due     time.Time // when a call is due otherwise; zero for never
 	timer   alarm.Slot
 
-	cancel   context.CancelCauseFunc // nil between calls
-	began    time.Time
+	cancel   context.CancelCauseFunc // of the running call; nil between calls
+	began    time.Time               // of the last call
 	failures int
 	lastErr  error
 }
 
+func (l *life[K, V]) inCall() bool { return l.cancel != nil }
+
 func (l *life[K, V]) ending() bool { return l.phase == PhaseTerminating || l.phase == PhaseTerminated }
 
-func (l *life[K, V]) enter(phase Phase) {
-	l.phase, l.asked, l.failures, l.lastErr = phase, true, 0, nil
+func (l *life[K, V]) setValue(u update[V]) {
+	l.value = u.value
+	l.hasValue = true
+	l.grace = u.grace
 }
 
-// lifeOf admits key if it is unknown. The caller moves it on.
-func (w *Workers[K, V]) lifeOf(key K) *life[K, V] {
+// enter begins a phase, whose first call is due at once.
+func (l *life[K, V]) enter(phase Phase) {
+	l.phase = phase
+	l.dirty = true
+	l.clearFailures()
+}
+
+func (l *life[K, V]) clearFailures() {
+	l.failures = 0
+	l.lastErr = nil
+}
+
+// getOrCreateLocked creates an unknown key as waiting. The caller moves it on.
+func (w *Workers[K, V]) getOrCreateLocked(key K) *life[K, V] {
 	l, known := w.lives.Get(key)
 	if !known {
 		w.seq++
@@ -59,106 +81,138 @@ func (w *Workers[K, V]) lifeOf(key K) *life[K, V] {
 	return l
 }
 
-func (w *Workers[K, V]) start(key K, u update[V]) {
-	l := w.lifeOf(key)
-	l.value, l.hasValue = u.value, true
-	w.request(l, u.name)
+func (w *Workers[K, V]) updateLocked(key K, u update[V]) {
+	l, known := w.lives.Get(key)
+	switch {
+	case known && l.phase == PhaseSyncing:
+		l.setValue(u)
+		l.updated = true
+		l.dirty = true
+		w.scheduleLocked(l)
+	case w.shuttingDown:
+		// Each case below could start a key.
+	case !known:
+		l = w.getOrCreateLocked(key)
+		l.setValue(u)
+		w.requestNameLocked(l, u.name)
+	case l.phase == PhaseWaiting:
+		l.setValue(u)
+		if u.name != l.name {
+			w.releaseNameLocked(l)
+			w.requestNameLocked(l, u.name)
+		}
+	default:
+		l.successor = &u
+	}
 }
 
-func (w *Workers[K, V]) beginSyncing(l *life[K, V]) {
+func (w *Workers[K, V]) beginSyncingLocked(l *life[K, V]) {
 	l.since = w.cfg.Clock.Now()
 	l.enter(PhaseSyncing)
-	w.advance(l)
+	w.scheduleLocked(l)
 }
 
-func (w *Workers[K, V]) terminate(l *life[K, V], grace time.Duration) {
+// terminateLocked begins l's termination, or moves its deadline earlier.
+func (w *Workers[K, V]) terminateLocked(l *life[K, V], grace time.Duration, cause error) {
 	deadline := w.cfg.Clock.Now().Add(max(grace, 0))
-	if l.phase == PhaseTerminated || l.phase == PhaseTerminating && !deadline.Before(l.deadline) {
+	switch l.phase {
+	case PhaseTerminated, PhaseAbsent:
 		return
-	}
-	if l.phase == PhaseWaiting {
-		w.seize(l, l.name)
-	}
-	if l.phase != PhaseTerminating {
+	case PhaseTerminating:
+		if !deadline.Before(l.deadline) {
+			return
+		}
+	case PhaseWaiting:
+		w.seizeNameLocked(l, l.name)
+		fallthrough
+	case PhaseSyncing:
 		l.enter(PhaseTerminating)
+		l.cause = cause
 	}
-	l.deadline, l.asked = deadline, true
-	if l.cancel != nil {
+	l.deadline = deadline
+	l.dirty = true
+	if l.inCall() {
 		l.cancel(ErrSuperseded)
 	}
-	w.advance(l)
+	w.scheduleLocked(l)
 }
 
-// settle decides what follows a call that ran its course.
-func (w *Workers[K, V]) settle(l *life[K, V], result Result, err error) {
-	now := l.since
+// applyResultLocked decides what follows a call that was not cancelled.
+func (w *Workers[K, V]) applyResultLocked(l *life[K, V], result Result, err error) {
 	switch {
 	case err != nil:
 		l.failures++
 		l.lastErr = err
-		policy := backoff.Policy{Initial: w.cfg.InitialBackoff, Max: w.cfg.MaxBackoff, NoJitter: w.cfg.NoJitter}
-		l.due = now.Add(policy.Delay(l.failures))
-		if l.phase == PhaseTerminating && l.began.Before(l.deadline) && l.deadline.Before(l.due) {
-			l.due = l.deadline
-		}
+		l.due = w.retryAt(l)
 	case l.phase == PhaseTerminated:
-		w.end(l)
-		return
+		w.endLocked(l)
 	case l.phase == PhaseTerminating:
 		l.enter(PhaseTerminated)
 	case result.Finished && !l.updated:
-		w.terminate(l, result.Grace)
+		w.terminateLocked(l, result.Grace, result.Cause)
+	case result.Again || result.After < 0:
+		l.clearFailures()
+		l.dirty = true
 	default:
-		l.failures, l.lastErr = 0, nil
-		if result.Again || result.After < 0 {
-			l.asked = true
-		} else if delay := w.nextSync(result.After); delay > 0 {
-			l.due = now.Add(delay)
-		}
+		l.clearFailures()
+		l.due = w.resyncAt(l, result.After)
 	}
-	w.advance(l)
 }
 
-// nextSync is the wait after a good Sync. It is zero if there is no next.
-func (w *Workers[K, V]) nextSync(after time.Duration) time.Duration {
-	if w.cfg.NoResync {
-		return after
+// retryAt is when a failed call is repeated. A backoff never skips the deadline,
+// at which the handler has to kill.
+func (w *Workers[K, V]) retryAt(l *life[K, V]) time.Time {
+	policy := backoff.Policy{Initial: w.cfg.InitialBackoff, Max: w.cfg.MaxBackoff, NoJitter: w.cfg.NoJitter}
+	due := l.since.Add(policy.Delay(l.failures))
+	if l.phase == PhaseTerminating && l.began.Before(l.deadline) && l.deadline.Before(due) {
+		return l.deadline
 	}
-	resync := w.cfg.ResyncPeriod
+	return due
+}
+
+// resyncAt is when the Sync after a good one is due, or zero for never.
+func (w *Workers[K, V]) resyncAt(l *life[K, V], after time.Duration) time.Time {
+	wait := w.cfg.ResyncPeriod
 	if !w.cfg.NoJitter {
-		resync = backoff.Jitter(resync)
+		wait = backoff.Jitter(wait)
 	}
-	if after > 0 {
-		return min(after, resync)
+	switch {
+	case after > 0 && (after < wait || w.cfg.NoResync):
+		return l.since.Add(after)
+	case w.cfg.NoResync:
+		return time.Time{}
 	}
-	return resync
+	return l.since.Add(wait)
 }
 
-func (w *Workers[K, V]) end(l *life[K, V]) {
+func (w *Workers[K, V]) endLocked(l *life[K, V]) {
 	l.phase = PhaseAbsent
 	w.lives.Delete(l.key)
-	w.release(l)
+	w.releaseNameLocked(l)
 	if l.successor != nil {
-		w.start(l.key, *l.successor)
+		w.updateLocked(l.key, *l.successor)
 	}
 	if l.ended != nil {
 		close(l.ended)
 	}
 }
 
-// advance starts the key's call if one is due, or else arms its timer.
-func (w *Workers[K, V]) advance(l *life[K, V]) {
-	if w.ctx == nil || w.ctx.Err() != nil || l.cancel != nil || l.phase == PhaseWaiting || l.phase == PhaseAbsent {
-		return
-	}
+// scheduleLocked starts the key's call if one is due, or else arms its timer.
+func (w *Workers[K, V]) scheduleLocked(l *life[K, V]) {
 	switch {
-	case l.asked || !l.due.IsZero() && w.cfg.Clock.Until(l.due) <= 0:
-		w.launch(l)
-	case !l.due.IsZero():
+	case w.ctx == nil || w.ctx.Err() != nil:
+		// The next Run schedules every key.
+	case l.inCall() || l.phase == PhaseWaiting || l.phase == PhaseAbsent:
+	case l.dirty:
+		w.startCallLocked(l)
+	case l.due.IsZero():
+	case w.cfg.Clock.Until(l.due) <= 0:
+		w.startCallLocked(l)
+	default:
 		l.timer.Set(w.cfg.Clock, l.due, func() {
 			w.mu.Lock()
 			defer w.mu.Unlock()
-			w.advance(l)
+			w.scheduleLocked(l)
 		})
 	}
 }

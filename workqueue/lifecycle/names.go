@@ -1,66 +1,67 @@
 package lifecycle
 
-import "container/list"
+import "github.com/podrig/podrig/internal/list"
 
 // claims are those on one exclusive name. It has several holders only when keys
-// terminate out of turn, and waiters only while it has a holder.
-type claims struct {
+// terminate out of turn. Until a shutdown, it has waiters only while it has a holder.
+type claims[K comparable, V any] struct {
 	holders int
-	waiters list.List
+	waiters list.List[*life[K, V]]
 }
 
-func (w *Workers[K, V]) claimsOn(name string) *claims {
+func (w *Workers[K, V]) claimsLocked(name string) *claims[K, V] {
 	c, ok := w.names.Get(name)
 	if !ok {
-		c = new(claims)
+		c = new(claims[K, V])
 		w.names.Set(name, c)
 	}
 	return c
 }
 
-// request starts l once it is its turn to hold name.
-func (w *Workers[K, V]) request(l *life[K, V], name string) {
-	if l.name = name; name != "" {
-		c := w.claimsOn(name)
+// requestNameLocked starts l once it is its turn to hold name.
+func (w *Workers[K, V]) requestNameLocked(l *life[K, V], name string) {
+	l.name = name
+	if name != "" {
+		c := w.claimsLocked(name)
 		if c.holders > 0 {
-			l.place = c.waiters.PushBack(l)
+			c.waiters.PushBack(&l.waiter, l)
 			return
 		}
 		c.holders++
 	}
-	w.beginSyncing(l)
+	w.beginSyncingLocked(l)
 }
 
-// seize makes l a holder of name out of turn, in place of any claim that it had.
-func (w *Workers[K, V]) seize(l *life[K, V], name string) {
+// seizeNameLocked makes l a holder of name out of turn, in place of any claim that it had.
+func (w *Workers[K, V]) seizeNameLocked(l *life[K, V], name string) {
 	if name != "" {
-		w.claimsOn(name).holders++ // first, or the release could start a waiter
+		w.claimsLocked(name).holders++ // first, or the release could start a waiter
 	}
-	w.release(l)
+	w.releaseNameLocked(l)
 	l.name = name
 }
 
-// release drops l's claim, and starts the next waiter if the name is then free.
-func (w *Workers[K, V]) release(l *life[K, V]) {
+// releaseNameLocked drops l's claim, and starts the next waiter if the name is then free.
+func (w *Workers[K, V]) releaseNameLocked(l *life[K, V]) {
 	name := l.name
 	if name == "" {
 		return
 	}
-	c := w.claimsOn(name)
-	if l.place != nil {
-		c.waiters.Remove(l.place)
+	l.name = ""
+	c := w.claimsLocked(name)
+	if l.waiter.Queued() {
+		l.waiter.Remove()
 	} else {
 		c.holders--
 	}
-	l.name, l.place = "", nil
 	switch {
 	case c.holders > 0:
 	case c.waiters.Len() == 0:
 		w.names.Delete(name)
-	default:
-		next := c.waiters.Remove(c.waiters.Front()).(*life[K, V])
-		next.place = nil
+	case !w.shuttingDown:
+		next := c.waiters.Front().Value
+		next.waiter.Remove()
 		c.holders++
-		w.beginSyncing(next)
+		w.beginSyncingLocked(next)
 	}
 }

@@ -29,18 +29,28 @@ type Updater[K comparable, V any] interface {
 	Wait(ctx context.Context, key K) error
 }
 
+// Internals
+//
+// Each key has a life, whose changes of phase are all in life.go. Whatever changes
+// a life ends with scheduleLocked, which starts its next call or arms its timer.
+// A call has a goroutine of its own (call.go), which applies the result and
+// schedules again. There is no other goroutine: Run only lends its context to the
+// calls. There is one lock, and no user code runs under it.
+
 // Workers takes keys through their phases. It is safe for concurrent use.
 type Workers[K comparable, V any] struct {
 	handler Handler[K, V]
 	cfg     Config[K, V]
 	calls   sync.WaitGroup
 
-	mu      sync.Mutex
-	running bool
-	ctx     context.Context // Run's; nil while no call may start
-	lives   table.Map[K, *life[K, V]]
-	names   table.Map[string, *claims]
-	seq     uint64
+	mu           sync.Mutex // guards the fields below, and every life and claim
+	running      bool
+	ctx          context.Context // Run's; nil while no call may start
+	shuttingDown bool
+	lives        table.Map[K, *life[K, V]]
+	names        table.Map[string, *claims[K, V]]
+	seq          uint64           // of the newest life
+	desired      map[K]*update[V] // the last Replace's set; never changed, so it can be read unlocked
 }
 
 // New returns Workers that accept keys at once, and call handler during Run.
@@ -63,9 +73,10 @@ func (w *Workers[K, V]) Run(ctx context.Context) error {
 		w.mu.Unlock()
 		return ErrRunning
 	}
-	w.running, w.ctx = true, ctx
-	for _, l := range w.inOrder() {
-		w.advance(l)
+	w.running = true
+	w.ctx = ctx
+	for _, l := range w.oldestFirstLocked() {
+		w.scheduleLocked(l)
 	}
 	w.mu.Unlock()
 
@@ -86,26 +97,12 @@ func (w *Workers[K, V]) Run(ctx context.Context) error {
 
 // Update sets the value of key and has it synced. It does not cancel a running
 // Sync. A key that is terminating starts again, with value, once it has ended.
+// After Shutdown it only changes the value of a key that is still syncing.
 func (w *Workers[K, V]) Update(key K, value V) {
-	u := w.named(key, value)
+	u := w.newUpdate(key, value)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	l, known := w.lives.Get(key)
-	switch {
-	case !known:
-		w.start(key, u)
-	case l.phase == PhaseWaiting:
-		l.value = value
-		if u.name != l.name {
-			w.release(l)
-			w.request(l, u.name)
-		}
-	case l.phase == PhaseSyncing:
-		l.value, l.updated, l.asked = value, true, true
-		w.advance(l)
-	default:
-		l.successor = &update[V]{value, u.name}
-	}
+	w.updateLocked(key, u)
 }
 
 // Wake has key called again with its present value, as a runtime event should.
@@ -116,8 +113,8 @@ func (w *Workers[K, V]) Wake(key K) bool {
 	defer w.mu.Unlock()
 	l, known := w.lives.Get(key)
 	if known {
-		l.asked = true
-		w.advance(l)
+		l.dirty = true
+		w.scheduleLocked(l)
 	}
 	return known
 }
@@ -127,39 +124,6 @@ func (w *Workers[K, V]) WakeAll() {
 	for key := range w.All() {
 		w.Wake(key)
 	}
-}
-
-// Terminate ends key, with a deadline of grace from now unless it has an earlier
-// one. A negative grace is zero. It also drops an update that was waiting to
-// create the key again.
-//
-// A key that was never synced, or is unknown, goes through Terminating and
-// Terminated all the same, since an earlier process may have left something
-// running. See [Call.Synced] and [Call.HasValue].
-func (w *Workers[K, V]) Terminate(key K, grace time.Duration) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	l := w.lifeOf(key)
-	l.successor = nil
-	w.terminate(l, grace)
-}
-
-// TerminateWith is Terminate with a last value, such as that of a pod found
-// running after a restart. Through it, an unknown key holds its exclusive name
-// until it has ended. A key that is already terminating with a value keeps that.
-func (w *Workers[K, V]) TerminateWith(key K, value V, grace time.Duration) {
-	u := w.named(key, value)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	l := w.lifeOf(key)
-	if !l.hasValue || l.phase == PhaseWaiting {
-		w.seize(l, u.name)
-	}
-	if !l.hasValue || !l.ending() {
-		l.value, l.hasValue = value, true
-	}
-	l.successor = nil
-	w.terminate(l, grace)
 }
 
 // Phase returns where key stands.
@@ -183,10 +147,14 @@ func (w *Workers[K, V]) Get(key K) (value V, ok bool) {
 	return value, false
 }
 
-// named runs user code, so it comes before the lock.
-func (w *Workers[K, V]) named(key K, value V) update[V] {
-	if w.cfg.ExclusiveName == nil {
-		return update[V]{value: value}
+// newUpdate runs user code, so it comes before the lock.
+func (w *Workers[K, V]) newUpdate(key K, value V) update[V] {
+	u := update[V]{value: value, grace: defaultGrace}
+	if w.cfg.ExclusiveName != nil {
+		u.name = w.cfg.ExclusiveName(key, value)
 	}
-	return update[V]{value, w.cfg.ExclusiveName(key, value)}
+	if w.cfg.Grace != nil {
+		u.grace = w.cfg.Grace(key, value)
+	}
+	return u
 }

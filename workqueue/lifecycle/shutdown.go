@@ -1,0 +1,120 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/podrig/podrig/internal/alarm"
+)
+
+// Tier is a group of keys that [Workers.Shutdown] ends together.
+type Tier[K comparable, V any] struct {
+	// Match picks the tier's keys among those that no earlier tier has. Nil picks all.
+	Match func(key K, value V) bool
+	// Grace is how long the tier may take. A key whose [Config.Grace] is shorter
+	// gets that. Default: each key's own.
+	Grace time.Duration
+}
+
+// Shutdown terminates every key with the cause [ErrShutdown], and returns nil once
+// all have ended. Run has to go on until then, so give it a context that outlives
+// the signal to stop.
+//
+// The tiers go in order, and keys that match none go last. A tier begins when the
+// keys of the one before have ended, or its grace period is over; until then its
+// own keys are synced as usual. A key that was terminating already keeps its
+// cause, and its deadline if that is earlier or it has no value to match.
+//
+// From the call on, and for good, no key is added, created again or given the name
+// that it waits for. If ctx ends first, the tiers that have not begun are left
+// running, and another Shutdown can end them.
+func (w *Workers[K, V]) Shutdown(ctx context.Context, tiers ...Tier[K, V]) error {
+	for i, tier := range tiers {
+		if tier.Grace < 0 {
+			return fmt.Errorf("lifecycle: the Grace of tier %d is %v; it must not be negative", i, tier.Grace)
+		}
+	}
+	w.mu.Lock()
+	w.shuttingDown = true
+	w.mu.Unlock()
+
+	tiers = slices.Concat(tiers, []Tier[K, V]{{}})
+	for i, members := range w.divide(tiers) {
+		w.endTier(ctx, members, tiers[i].Grace)
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	return w.waitForAll(ctx)
+}
+
+// ShuttingDown reports whether Shutdown has been called.
+func (w *Workers[K, V]) ShuttingDown() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.shuttingDown
+}
+
+// divide returns the keys of each tier. The last tier has to match all. A key with
+// no value is in none, since it is terminating already.
+func (w *Workers[K, V]) divide(tiers []Tier[K, V]) [][]*life[K, V] {
+	w.mu.Lock()
+	lives := slices.DeleteFunc(w.oldestFirstLocked(), func(l *life[K, V]) bool { return !l.hasValue })
+	values := make([]V, len(lives))
+	for i, l := range lives {
+		values[i] = l.value
+	}
+	w.mu.Unlock()
+
+	members := make([][]*life[K, V], len(tiers))
+	for i, l := range lives {
+		t := slices.IndexFunc(tiers, func(tier Tier[K, V]) bool { return tier.Match == nil || tier.Match(l.key, values[i]) })
+		members[t] = append(members[t], l)
+	}
+	return members
+}
+
+// endTier terminates lives, and waits until they have ended or the tier's time is up.
+func (w *Workers[K, V]) endTier(ctx context.Context, lives []*life[K, V], tierGrace time.Duration) {
+	limit := tierGrace
+	w.mu.Lock()
+	for _, l := range lives {
+		grace := l.grace
+		if tierGrace > 0 && (grace > tierGrace || w.cfg.Grace == nil) {
+			grace = tierGrace
+		}
+		limit = max(limit, grace)
+		w.terminateLocked(l, grace, ErrShutdown)
+	}
+	w.mu.Unlock()
+
+	ctx, cancel := alarm.WithTimeout(ctx, w.cfg.Clock, limit)
+	defer cancel()
+	for _, l := range lives {
+		if w.waitForEnd(ctx, l) != nil {
+			return // waitForAll reports a key that never ends
+		}
+	}
+}
+
+// waitForAll loops because Terminate can still add a key, to clean it up.
+func (w *Workers[K, V]) waitForAll(ctx context.Context) error {
+	for {
+		w.mu.Lock()
+		lives := w.oldestFirstLocked()
+		w.mu.Unlock()
+		if len(lives) == 0 {
+			return nil
+		}
+		for _, l := range lives {
+			if err := w.waitForEnd(ctx, l); err != nil {
+				w.mu.Lock()
+				left := w.lives.Len()
+				w.mu.Unlock()
+				return fmt.Errorf("%w (shutting down, keys left: %d)", err, left)
+			}
+		}
+	}
+}
