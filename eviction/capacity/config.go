@@ -25,6 +25,11 @@ type Config struct {
 	// Preempter stops the victims of a preemption. With none, a critical pod that
 	// does not fit is refused like any other.
 	Preempter Preempter
+	// PreemptByPriority spares a pod as long as those of lower priority are enough,
+	// and lets the QoS class decide only among equals. By default, as in the
+	// kubelet, the class comes first: a Burstable pod of high priority goes before a
+	// Guaranteed one of low priority.
+	PreemptByPriority bool
 	// MaxGracePeriod caps a victim's own grace period, which its author chose and
 	// for which a critical pod waits. The default is 30 seconds.
 	MaxGracePeriod   time.Duration
@@ -46,7 +51,7 @@ type Preempter interface {
 	Evict(ctx context.Context, e eviction.Eviction) error
 }
 
-// Hooks report what a Ledger does. Each may be nil.
+// Hooks report what a Ledger does. Each may be nil, and its panics are logged.
 type Hooks struct {
 	// OnAdmit gets each answer of Admit but a refusal by Before, with a nil rejection
 	// for a pod that may start. A Reason can hold a resource name that the pod's author
@@ -62,12 +67,14 @@ type PanicError = guard.PanicError
 
 func (cfg *Config) setDefaults() error {
 	c := conf.For("capacity: Config")
-	if cfg.Before = slices.Clone(cfg.Before); slices.Contains(cfg.Before, nil) {
+	cfg.Before = slices.Clone(cfg.Before)
+	if slices.Contains(cfg.Before, nil) {
 		c.Fail("Before", "has a nil Admitter")
 	}
 	c.Duration("EvictTimeout", &cfg.EvictTimeout, 30*time.Second)
 	c.Duration("MaxGracePeriod", &cfg.MaxGracePeriod, 30*time.Second)
 	cfg.Criticality.LegacyNamespaces = slices.Clone(cfg.Criticality.LegacyNamespaces)
-	cfg.Clock, cfg.Logger = conf.Clock(cfg.Clock), conf.Logger(cfg.Logger)
+	cfg.Clock = conf.Clock(cfg.Clock)
+	cfg.Logger = conf.Logger(cfg.Logger)
 	return c.Err()
 }

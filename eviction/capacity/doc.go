@@ -16,14 +16,15 @@
 // stops a pod. Usage plays no part.
 //
 // Pods are told apart by ID alone. Admit a static pod or its mirror, not both.
-// With lifecycle workers, admit in Sync, once or each time, and release in Terminated.
-// Admitted any earlier, a pod could be preempted before it has a worker, or be
-// released by an earlier life of its ID.
+// Package admission joins a Ledger to lifecycle workers. To do that yourself, admit
+// in Sync and release in Terminated. Admitted any earlier, a pod could be preempted
+// before it has a worker, or be released by an earlier life of its ID.
 //
 // # Preemption
 //
 // Given a [Config.Preempter], a critical pod that does not fit stops the pods
-// that [Victims] picks among those that are not critical. If no set of them is
+// that [Victims] picks among those that are not critical, or with
+// [Config.PreemptByPriority] those of the lowest priorities. If no set of them is
 // enough, none is stopped. The victims are stopped together, and Admit returns
 // once they are gone.
 //

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/internal/guard"
 )
 
 // The reasons that this package gives, for a pod's status. A pod that does not fit
@@ -28,14 +29,21 @@ type Reserver interface {
 	Release(id string)
 }
 
+// Internals
+//
+// A Ledger has no goroutine of its own, and one lock, under which no user code
+// runs. The Admit of a critical pod that does not fit becomes the preemptor: it
+// starts a goroutine for each victim, and waits for them with the lock dropped.
+// Other critical pods wait for preemptionDone, and then look again.
+
 // Ledger records what a node's pods have reserved. It is safe for concurrent use.
 type Ledger struct {
 	cfg Config
 
-	mu        sync.Mutex
-	book      book
-	claimOver chan struct{} // closed when book.claimant's preemption ends
-	waiting   int           // critical pods blocked on claimOver
+	mu             sync.Mutex // guards the fields below, and every reservation
+	state          state
+	preemptionDone chan struct{} // closed when state.preemptor's preemption ends
+	waiting        int           // critical pods blocked on preemptionDone
 }
 
 var _ Reserver = (*Ledger)(nil)
@@ -62,7 +70,7 @@ func (l *Ledger) SetAllocatable(allocatable eviction.Resources) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.book.allocatable = maps.Clone(allocatable)
+	l.state.allocatable = maps.Clone(allocatable)
 	return nil
 }
 
@@ -78,7 +86,7 @@ func (l *Ledger) Admit(ctx context.Context, pod eviction.Pod) error {
 	if !l.holds(pod.ID) {
 		for _, admitter := range l.cfg.Before {
 			if err := admitter.Admit(ctx, pod); err != nil {
-				return err
+				return guard.CheckError(err)
 			}
 		}
 	}
@@ -86,9 +94,7 @@ func (l *Ledger) Admit(ctx context.Context, pod eviction.Pod) error {
 	if rejection != nil && (pod.Source == eviction.SourceStatic || cause != nil) {
 		rejection.Retry = true
 	}
-	if l.cfg.Hooks.OnAdmit != nil {
-		l.cfg.Hooks.OnAdmit(pod, rejection)
-	}
+	l.reportAdmit(pod, rejection)
 	switch {
 	case rejection == nil:
 		return nil
@@ -98,10 +104,22 @@ func (l *Ledger) Admit(ctx context.Context, pod eviction.Pod) error {
 	return fmt.Errorf("capacity: %w: %w", cause, rejection)
 }
 
+func (l *Ledger) reportAdmit(pod eviction.Pod, rejection *eviction.RejectionError) {
+	hook := l.cfg.Hooks.OnAdmit
+	if hook == nil {
+		return
+	}
+	if rejection != nil {
+		copied := *rejection // so that the hook cannot change the answer
+		rejection = &copied
+	}
+	guard.Hook(l.cfg.Logger, "OnAdmit", func() { hook(pod, rejection) })
+}
+
 func (l *Ledger) holds(id string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	_, held := l.book.pods.Get(id)
+	_, held := l.state.pods.Get(id)
 	return held
 }
 
@@ -112,29 +130,29 @@ func (l *Ledger) admit(ctx context.Context, pod eviction.Pod) (rejection *evicti
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for {
-		if held, ok := l.book.pods.Get(pod.ID); ok && held.preempted {
+		if held, ok := l.state.pods.Get(pod.ID); ok && held.preempted {
 			// Its reservation is about to go, whatever this call answers. Without
 			// Retry, its worker would end it before the Preempter gave it its grace.
 			return &eviction.RejectionError{
 				Reason: ReasonPreempting, Message: "The pod is being stopped to make room for a critical pod.", Retry: true,
 			}, nil
 		}
-		short := l.book.shortfall(&pod)
+		short := l.state.shortfall(&pod)
 		if short == nil {
-			l.book.reserve(pod)
+			l.state.reserve(pod)
 			return nil, nil
 		}
-		rejection = l.book.outOf(&pod, short)
 		switch {
 		case l.cfg.Preempter == nil || !l.cfg.Criticality.IsCritical(pod):
-			// The victims and the claimant both count for now, so there may be room later.
-			rejection.Retry = l.book.claimant != nil
+			rejection = l.state.outOf(&pod, short)
+			// The victims and the preemptor both count for now, so there may be room later.
+			rejection.Retry = l.state.preemptor != nil
 			return rejection, nil
-		case l.book.claimant == nil:
-			return l.preempt(ctx, pod, short, rejection)
+		case l.state.preemptor == nil:
+			return l.preemptLocked(ctx, pod, short)
 		}
-		if err := l.awaitClaim(ctx); err != nil {
-			return rejection, err
+		if err := l.awaitPreemptionLocked(ctx); err != nil {
+			return l.state.outOf(&pod, short), err
 		}
 	}
 }
@@ -169,7 +187,7 @@ func (l *Ledger) Adopt(pod eviction.Pod) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.book.reserve(pod)
+	l.state.reserve(pod)
 	return nil
 }
 
@@ -178,15 +196,15 @@ func (l *Ledger) Adopt(pod eviction.Pod) error {
 func (l *Ledger) Release(id string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.book.release(id)
+	l.state.release(id)
 }
 
 // Pods returns the pods that hold a reservation, by ID, as an [eviction.Evictor]
 // has to list them.
 func (l *Ledger) Pods() []eviction.Pod {
 	l.mu.Lock()
-	pods := make([]eviction.Pod, 0, l.book.pods.Len())
-	for _, held := range l.book.pods.All() {
+	pods := make([]eviction.Pod, 0, l.state.pods.Len())
+	for _, held := range l.state.pods.All() {
 		pods = append(pods, held.pod)
 	}
 	l.mu.Unlock()

@@ -5,20 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/guard"
 )
 
-// preempt makes room for pod and reserves it. It is called with l.mu held, and
-// drops it while the victims stop.
+// preemptLocked makes room for pod and reserves it. It drops l.mu while the victims stop.
 //
 // One preemption runs at a time: two at once would each count on the other's
 // victims, and have to be undone together.
-func (l *Ledger) preempt(ctx context.Context, pod eviction.Pod, short eviction.Resources, rejection *eviction.RejectionError) (*eviction.RejectionError, error) {
-	victims := l.book.victims(&pod, short, l.cfg.Criticality)
+func (l *Ledger) preemptLocked(ctx context.Context, pod eviction.Pod, short eviction.Resources) (*eviction.RejectionError, error) {
+	rejection := l.state.outOf(&pod, short)
+	victims := l.state.victims(&pod, short, &l.cfg)
 	if len(victims) == 0 {
 		rejection.Message += " Preempting every pod that is not critical would not be enough."
 		return rejection, nil
@@ -26,33 +25,35 @@ func (l *Ledger) preempt(ctx context.Context, pod eviction.Pod, short eviction.R
 	if err := ctx.Err(); err != nil {
 		return rejection, fmt.Errorf("about to preempt for pod %s: %w", pod, err)
 	}
-	l.book.claimant, l.claimOver = &pod, make(chan struct{})
+	l.state.preemptor = &pod
+	l.preemptionDone = make(chan struct{})
 
 	var wg sync.WaitGroup
 	errs := make([]error, len(victims))
 	for i, victim := range victims {
 		victim.preempted = true
-		order := l.order(victim.pod, pod)
-		wg.Go(func() { errs[i] = l.stop(ctx, victim, order) })
+		e := l.evictionOf(victim.pod, pod)
+		wg.Go(func() { errs[i] = l.evict(ctx, victim, e) })
 	}
 	l.mu.Unlock()
 	wg.Wait()
 	l.mu.Lock()
 
-	// The claim becomes a reservation in one step, so nothing can slip in between.
-	l.book.claimant = nil
-	close(l.claimOver)
-	if short = l.book.shortfall(&pod); short == nil {
-		l.book.reserve(pod)
+	// The room that was held becomes a reservation in one step, so nothing can slip in between.
+	l.state.preemptor = nil
+	close(l.preemptionDone)
+	short = l.state.shortfall(&pod)
+	if short == nil {
+		l.state.reserve(pod)
 		return nil, nil
 	}
 	// A victim stayed, a pod was adopted, or the node shrank.
-	rejection = l.book.outOf(&pod, short)
+	rejection = l.state.outOf(&pod, short)
 	rejection.Retry = true
 	return rejection, errors.Join(errs...)
 }
 
-func (l *Ledger) order(victim, claimant eviction.Pod) eviction.Eviction {
+func (l *Ledger) evictionOf(victim, preemptor eviction.Pod) eviction.Eviction {
 	grace := max(victim.GracePeriod, 0)
 	if !l.cfg.NoMaxGracePeriod {
 		grace = min(grace, l.cfg.MaxGracePeriod)
@@ -61,52 +62,52 @@ func (l *Ledger) order(victim, claimant eviction.Pod) eviction.Eviction {
 		Pod:         victim,
 		GracePeriod: grace,
 		Reason:      ReasonPreempting,
-		Message:     fmt.Sprintf("The pod was stopped to make room for the critical pod %s.", claimant),
+		Message:     fmt.Sprintf("The pod was stopped to make room for the critical pod %s.", preemptor),
 	}
 }
 
-// stop evicts one victim, and releases it if that worked.
-func (l *Ledger) stop(ctx context.Context, victim *reservation, order eviction.Eviction) error {
-	callCtx := ctx
-	if !l.cfg.NoEvictTimeout {
-		var cancel context.CancelFunc
-		callCtx, cancel = alarm.WithDeadline(ctx, l.cfg.Clock, l.deadline(order))
-		defer cancel()
-	}
-	l.cfg.Logger.Info("capacity: preempting a pod", "pod", order.Pod.String(), "why", order.Message)
+// evict stops one victim, and releases it if that worked.
+func (l *Ledger) evict(ctx context.Context, victim *reservation, e eviction.Eviction) error {
+	l.cfg.Logger.Info("capacity: preempting a pod", "pod", e.Pod.String(), "why", e.Message)
 	began := l.cfg.Clock.Now()
-	err := guard.Call(func() error { return l.cfg.Preempter.Evict(callCtx, order) })
-	took, callerGone := l.cfg.Clock.Since(began), ctx.Err() != nil
+	err := l.callPreempter(ctx, e)
+	took := l.cfg.Clock.Since(began)
+
 	l.mu.Lock()
-	switch held, _ := l.book.pods.Get(order.Pod.ID); {
+	switch held, _ := l.state.pods.Get(e.Pod.ID); {
 	case held != victim: // the ID was released in the meantime, and maybe admitted anew
 	case err == nil:
-		l.book.release(order.Pod.ID)
-	case !callerGone:
+		l.state.release(e.Pod.ID)
+	case ctx.Err() == nil: // a caller that gave up says nothing about the victim
 		victim.failures++
 	}
 	l.mu.Unlock()
-	if l.cfg.Hooks.OnEviction != nil {
-		// No caller could recover a panic in this goroutine.
-		if hookErr := guard.Call(func() error { l.cfg.Hooks.OnEviction(order, took, err); return nil }); hookErr != nil {
-			l.cfg.Logger.Error("capacity: a hook failed", "error", hookErr)
-		}
+
+	if hook := l.cfg.Hooks.OnEviction; hook != nil {
+		guard.Hook(l.cfg.Logger, "OnEviction", func() { hook(e, took, err) })
 	}
 	if err != nil {
-		l.cfg.Logger.Warn("capacity: a preemption failed", "pod", order.Pod.String(), "error", err)
-		return fmt.Errorf("preempting pod %s: %w", order.Pod, err)
+		l.cfg.Logger.Warn("capacity: a preemption failed", "pod", e.Pod.String(), "error", err)
+		return fmt.Errorf("preempting pod %s: %w", e.Pod, err)
 	}
 	return nil
 }
 
-// deadline adds the durations one by one, since their sum may overflow.
-func (l *Ledger) deadline(order eviction.Eviction) time.Time {
-	return l.cfg.Clock.Now().Add(order.GracePeriod).Add(l.cfg.EvictTimeout)
+func (l *Ledger) callPreempter(ctx context.Context, e eviction.Eviction) error {
+	if !l.cfg.NoEvictTimeout {
+		// The durations are added one by one, since their sum may overflow.
+		deadline := l.cfg.Clock.Now().Add(e.GracePeriod).Add(l.cfg.EvictTimeout)
+		var cancel context.CancelFunc
+		ctx, cancel = alarm.WithDeadline(ctx, l.cfg.Clock, deadline)
+		defer cancel()
+	}
+	return guard.Call(func() error { return l.cfg.Preempter.Evict(ctx, e) })
 }
 
-// awaitClaim drops l.mu until the running preemption or ctx ends.
-func (l *Ledger) awaitClaim(ctx context.Context) error {
-	claimant, over := l.book.claimant, l.claimOver
+// awaitPreemptionLocked drops l.mu until the running preemption or ctx ends.
+func (l *Ledger) awaitPreemptionLocked(ctx context.Context) error {
+	preemptor := l.state.preemptor
+	done := l.preemptionDone
 	l.waiting++
 	l.mu.Unlock()
 	defer func() {
@@ -114,9 +115,9 @@ func (l *Ledger) awaitClaim(ctx context.Context) error {
 		l.waiting--
 	}()
 	select {
-	case <-over:
+	case <-done:
 		return nil
 	case <-ctx.Done():
-		return fmt.Errorf("waiting for the preemption for pod %s: %w", claimant, ctx.Err())
+		return fmt.Errorf("waiting for the preemption for pod %s: %w", preemptor, ctx.Err())
 	}
 }

@@ -204,3 +204,45 @@ func TestAVictimThatNeverStopsIsPassedOver(t *testing.T) {
 	assert.Equal(t, []string{"a", "etcd"}, held(l))
 	assert.ErrorIs(t, l.Admit(t.Context(), static("proxy", 70)), errStuck, "it is still tried when nothing else will do")
 }
+
+func TestPreemptByPriority(t *testing.T) {
+	important, batch := pod("important", 50), pod("batch", 50)
+	important.Priority = 1000
+	batch.QOS = eviction.Guaranteed
+	for byPriority, survivor := range map[bool]string{false: "batch", true: "important"} {
+		l := node(t, 100, capacity.Config{
+			PreemptByPriority: byPriority, Preempter: evictFunc(func(context.Context, eviction.Eviction) error { return nil }),
+		}, important, batch)
+		require.NoError(t, l.Admit(t.Context(), static("etcd", 50)))
+		assert.ElementsMatch(t, []string{"etcd", survivor}, held(l))
+	}
+}
+
+func TestHooksChangeNoAnswer(t *testing.T) {
+	for _, breakage := range []func(){func() { panic("broken") }, runtime.Goexit} {
+		l := node(t, 100, capacity.Config{Hooks: capacity.Hooks{OnAdmit: func(_ eviction.Pod, r *eviction.RejectionError) {
+			if r != nil {
+				r.Retry = true
+			}
+			breakage()
+		}}})
+		require.NoError(t, l.Admit(t.Context(), pod("a", 100)))
+		assert.False(t, rejection(t, l.Admit(t.Context(), pod("b", 1))).Retry)
+	}
+}
+
+type brokenAdmitter struct{}
+
+func (brokenAdmitter) Admit(context.Context, eviction.Pod) error {
+	return (*eviction.RejectionError)(nil)
+}
+
+func TestANilPointerAsAnErrorFailsOneCall(t *testing.T) {
+	l := node(t, 100, capacity.Config{Before: []eviction.Admitter{brokenAdmitter{}}})
+	assert.ErrorAs(t, l.Admit(t.Context(), pod("a", 1)), new(*capacity.PanicError))
+
+	l = node(t, 100, capacity.Config{Preempter: evictFunc(func(context.Context, eviction.Eviction) error {
+		return (*eviction.RejectionError)(nil)
+	})}, pod("a", 100))
+	assert.ErrorAs(t, l.Admit(t.Context(), static("etcd", 1)), new(*capacity.PanicError))
+}

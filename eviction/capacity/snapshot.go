@@ -36,15 +36,15 @@ func (l *Ledger) Snapshot() Snapshot {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := Snapshot{
-		Allocatable: maps.Clone(l.book.allocatable),
+		Allocatable: maps.Clone(l.state.allocatable),
 		Reserved:    eviction.Resources{},
 		Waiting:     l.waiting,
-		Records:     l.book.pods.Len(),
+		Records:     l.state.pods.Len(),
 	}
-	for r, sum := range l.book.reserved.All() {
+	for r, sum := range l.state.reserved.All() {
 		s.Reserved[r] = sum.capped()
 	}
-	for id, held := range l.book.pods.All() {
+	for id, held := range l.state.pods.All() {
 		s.Reservations = append(s.Reservations, ReservationSnapshot{
 			ID:        id,
 			Pod:       held.pod.String(),
@@ -54,8 +54,8 @@ func (l *Ledger) Snapshot() Snapshot {
 		})
 	}
 	slices.SortFunc(s.Reservations, func(a, b ReservationSnapshot) int { return cmp.Compare(a.ID, b.ID) })
-	if l.book.claimant != nil {
-		s.PreemptingFor = l.book.claimant.ID
+	if l.state.preemptor != nil {
+		s.PreemptingFor = l.state.preemptor.ID
 	}
 	return s
 }

@@ -2,6 +2,7 @@ package capacity
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/podrig/podrig/eviction"
@@ -20,117 +21,153 @@ func Victims(candidates []eviction.Pod, shortfall eviction.Resources) (victims [
 	for i, pod := range candidates {
 		all[i] = &reservation{pod: pod}
 	}
-	chosen, ok := choose(all, shortfall)
+	chosen, ok := choose(all, shortfall, false)
 	for _, held := range chosen {
 		victims = append(victims, held.pod)
 	}
 	return victims, ok
 }
 
-// The tiers, from the cheapest to stop to the dearest.
+// tier is a group of pods that are equally fit to be victims. A pod is taken only
+// for what all the pods of the lower tiers could not free.
+type tier struct {
+	history  int   // what earlier preemptions did to the pod
+	priority int32 // zero unless priority goes before QoS class
+	class    int
+}
+
+// The values of tier.history.
 const (
-	tierPreempted = iota
-	tierBestEffort
-	tierBurstable
-	tierGuaranteed
-	tierStuck // or a pod that cannot be stopped would shield all others for ever
-	tierCount
+	historyPreempted = iota // it is being stopped anyway
+	historyNone
+	historyStuck // last, or a pod that cannot be stopped would shield all others for ever
 )
 
-func (r *reservation) tier() int {
-	switch qos := r.pod.EffectiveQOS(); {
+var classRank = map[eviction.QOSClass]int{eviction.BestEffort: -1, eviction.Burstable: 0, eviction.Guaranteed: 1}
+
+func (r *reservation) tier(byPriority bool) tier {
+	switch {
 	case r.failures >= 2:
-		return tierStuck
+		return tier{history: historyStuck}
 	case r.preempted:
-		return tierPreempted
-	case qos == eviction.BestEffort:
-		return tierBestEffort
-	case qos == eviction.Guaranteed:
-		return tierGuaranteed
+		return tier{history: historyPreempted}
 	}
-	return tierBurstable
+	t := tier{history: historyNone, class: classRank[r.pod.EffectiveQOS()]}
+	if byPriority {
+		t.priority = r.pod.EffectivePriority()
+	}
+	return t
 }
 
-// choose returns the victims, cheapest tier first.
-func choose(candidates []*reservation, shortfall eviction.Resources) ([]*reservation, bool) {
-	var all needs
-	for _, r := range sortedNames(shortfall) {
-		if shortfall[r] > 0 {
-			all = append(all, need{r, shortfall[r]})
+func (t tier) compare(other tier) int {
+	return cmp.Or(cmp.Compare(t.history, other.history), cmp.Compare(t.priority, other.priority), cmp.Compare(t.class, other.class))
+}
+
+// candidate is a reservation with what it is sorted by.
+type candidate struct {
+	held        *reservation
+	tier        tier
+	memory, cpu int64
+}
+
+func (c candidate) request(r eviction.Resource) int64 { return max(request(&c.held.pod, r), 0) }
+
+// compare orders by tier, and within one as ties are broken.
+func (c candidate) compare(other candidate) int {
+	if order := cmp.Or(c.tier.compare(other.tier), cmp.Compare(c.memory, other.memory), cmp.Compare(c.cpu, other.cpu)); order != 0 {
+		return order
+	}
+	a, b := &c.held.pod, &other.held.pod
+	return cmp.Or(cmp.Compare(a.EffectivePriority(), b.EffectivePriority()), cmp.Compare(a.ID, b.ID))
+}
+
+// splitIntoTiers returns the tiers, lowest first.
+func splitIntoTiers(pods []*reservation, byPriority bool) [][]candidate {
+	all := make([]candidate, len(pods))
+	for i, held := range pods {
+		all[i] = candidate{held, held.tier(byPriority), held.pod.Requests[eviction.Memory], held.pod.Requests[eviction.CPU]}
+	}
+	slices.SortFunc(all, candidate.compare)
+	var tiers [][]candidate
+	from := 0
+	for i := range all {
+		if i+1 == len(all) || all[i+1].tier != all[i].tier {
+			tiers = append(tiers, all[from:i+1])
+			from = i + 1
 		}
 	}
-	if len(all.without(candidates...)) > 0 {
+	return tiers
+}
+
+// choose returns the victims, lowest tier first, and whether any set is enough.
+func choose(pods []*reservation, shortfall eviction.Resources, byPriority bool) ([]*reservation, bool) {
+	resources := sortedNames(shortfall)
+	tiers := splitIntoTiers(pods, byPriority)
+
+	// beyond[t] is what is still short if every pod of the tiers below t goes.
+	beyond := make([]needs, len(tiers)+1)
+	for _, r := range resources {
+		beyond[0] = append(beyond[0], max(shortfall[r], 0))
+	}
+	for t, members := range tiers {
+		beyond[t+1] = slices.Clone(beyond[t])
+		for _, c := range members {
+			beyond[t+1].subtract(c, resources)
+		}
+	}
+	if !beyond[len(tiers)].met() {
 		return nil, false
 	}
-	var tiers [tierCount][]*reservation
-	for _, held := range candidates {
-		tiers[held.tier()] = append(tiers[held.tier()], held)
-	}
-	// A tier gives only what the cheaper ones cannot, even if all of them go.
-	var chosen []*reservation
-	for t := tierCount - 1; t >= 0; t-- {
-		rest := all.without(chosen...).without(slices.Concat(tiers[:t]...)...)
-		chosen = append(closest(tiers[t], rest), chosen...)
-	}
-	return chosen, true
-}
 
-// closest takes pods until nothing is needed. Together they have enough.
-func closest(pods []*reservation, rest needs) (chosen []*reservation) {
-	for len(rest) > 0 {
-		best, least := -1, 0.0
-		for i, held := range pods {
-			d, helps := rest.distance(&held.pod)
-			if helps && (best < 0 || d < least || d == least && cheaper(&held.pod, &pods[best].pod)) {
-				best, least = i, d
-			}
+	chosen := make([][]*reservation, len(tiers))
+	unfreed := slices.Clone(beyond[0]) // the shortfall less the victims so far
+	for t, members := range slices.Backward(tiers) {
+		rest := make(needs, len(resources))
+		for i := range rest {
+			freed := beyond[0][i] - unfreed[i]
+			rest[i] = max(beyond[t][i]-freed, 0)
 		}
-		chosen, rest = append(chosen, pods[best]), rest.without(pods[best])
-		pods = slices.Delete(pods, best, best+1)
-	}
-	return chosen
-}
-
-func cheaper(a, b *eviction.Pod) bool {
-	return cmp.Or(
-		cmp.Compare(a.Requests[eviction.Memory], b.Requests[eviction.Memory]),
-		cmp.Compare(a.Requests[eviction.CPU], b.Requests[eviction.CPU]),
-		cmp.Compare(a.EffectivePriority(), b.EffectivePriority()),
-		cmp.Compare(a.ID, b.ID),
-	) < 0
-}
-
-type need struct {
-	resource eviction.Resource
-	amount   int64 // above zero
-}
-
-// needs are sorted by resource, so that sums of floats come out the same each time.
-type needs []need
-
-func (ns needs) without(pods ...*reservation) needs {
-	var rest needs
-	for _, n := range ns {
-		for _, held := range pods {
-			n.amount -= n.metBy(&held.pod)
+		if rest.met() {
+			continue
 		}
-		if n.amount > 0 {
-			rest = append(rest, n)
+		tree := newSearchTree(members, 0, len(members), resources)
+		for !rest.met() {
+			victim := members[tree.takeClosest(rest)]
+			rest.subtract(victim, resources)
+			unfreed.subtract(victim, resources)
+			chosen[t] = append(chosen[t], victim.held)
 		}
 	}
-	return rest
+	return slices.Concat(chosen...), true
 }
 
-func (ns needs) distance(pod *eviction.Pod) (d float64, helps bool) {
-	for _, n := range ns {
-		met := n.metBy(pod)
-		left := float64(n.amount-met) / float64(n.amount)
-		d += float64(left * left) // the conversion forbids a fused multiply-add, which could break a tie
-		helps = helps || met > 0
+// needs are the amounts that are short, none below zero. They are in the order of
+// the resources' names, so that sums of floats come out the same each time.
+type needs []int64
+
+func (ns needs) met() bool { return !slices.ContainsFunc(ns, func(n int64) bool { return n > 0 }) }
+
+func (ns needs) subtract(c candidate, resources []eviction.Resource) {
+	for i, r := range resources {
+		ns[i] = max(ns[i]-c.request(r), 0)
 	}
-	return d, helps
 }
 
-func (n need) metBy(pod *eviction.Pod) int64 {
-	return min(max(request(pod, n.resource), 0), n.amount)
+// distance says how much would still be short without a pod that has those
+// requests. It is infinite for a pod that is of no help.
+func (ns needs) distance(requests []int64) float64 {
+	sum, helps := 0.0, false
+	for i, n := range ns {
+		if n == 0 {
+			continue
+		}
+		freed := min(requests[i], n)
+		left := float64(n-freed) / float64(n)
+		sum += float64(left * left) // the conversion forbids a fused multiply-add, which could break a tie
+		helps = helps || freed > 0
+	}
+	if !helps {
+		return math.Inf(1)
+	}
+	return sum
 }

@@ -1,11 +1,16 @@
 package capacity_test
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/eviction/capacity"
@@ -52,4 +57,89 @@ func TestVictims(t *testing.T) {
 			slices.Reverse(c.pods)
 		}
 	}
+}
+
+// plainVictims is the documented rule with a look at every pod for every victim.
+func plainVictims(pods []eviction.Pod, short amounts, tierOf func(eviction.Pod) int) (ids []string) {
+	without := func(short amounts, gone func(eviction.Pod) bool) amounts {
+		rest := maps.Clone(short)
+		for _, p := range pods {
+			for r := range rest {
+				if gone(p) {
+					rest[r] -= p.Requests[r]
+				}
+			}
+		}
+		maps.DeleteFunc(rest, func(_ eviction.Resource, n int64) bool { return n <= 0 })
+		return rest
+	}
+	if len(without(short, func(eviction.Pod) bool { return true })) > 0 {
+		return nil
+	}
+	for tier := 8; tier >= 0; {
+		rest := without(short, func(p eviction.Pod) bool { return tierOf(p) < tier || slices.Contains(ids, p.ID) })
+		if len(rest) == 0 {
+			tier--
+			continue
+		}
+		distance := func(p eviction.Pod) (d float64) {
+			for _, r := range slices.Sorted(maps.Keys(rest)) {
+				left := float64(max(rest[r]-p.Requests[r], 0)) / float64(rest[r])
+				d += float64(left * left)
+			}
+			return d
+		}
+		members := slices.DeleteFunc(slices.Clone(pods), func(p eviction.Pod) bool { return tierOf(p) != tier || slices.Contains(ids, p.ID) })
+		ids = append(ids, slices.MinFunc(members, func(a, b eviction.Pod) int {
+			return cmp.Or(cmp.Compare(distance(a), distance(b)), cmp.Compare(a.Requests["memory"], b.Requests["memory"]),
+				cmp.Compare(a.Requests["cpu"], b.Requests["cpu"]), cmp.Compare(a.Priority, b.Priority), cmp.Compare(a.ID, b.ID))
+		}).ID)
+	}
+	return ids
+}
+
+func TestPreemptionFollowsThePlainRule(t *testing.T) {
+	classes := []eviction.QOSClass{eviction.BestEffort, eviction.Burstable, eviction.Guaranteed}
+	random := rand.New(rand.NewPCG(1, 2))
+	preemptions := 0
+	for round := range 300 {
+		byPriority := round%2 == 0
+		tierOf := func(p eviction.Pod) int {
+			if byPriority {
+				return 3*int(p.Priority) + slices.Index(classes, p.QOS)
+			}
+			return slices.Index(classes, p.QOS)
+		}
+		pods := make([]eviction.Pod, random.IntN(40))
+		full := amounts{"memory": 0, "cpu": 0, "a.b/gpu": 0}
+		for i := range pods {
+			pods[i] = eviction.Pod{ID: fmt.Sprint(i), QOS: classes[random.IntN(3)], Priority: random.Int32N(3), Requests: amounts{
+				"memory": random.Int64N(10), "cpu": random.Int64N(10), "a.b/gpu": random.Int64N(2),
+			}}
+			for r, n := range pods[i].Requests {
+				full[r] += n
+			}
+		}
+		l, err := capacity.New(full, capacity.Config{
+			PreemptByPriority: byPriority, Preempter: evictFunc(func(context.Context, eviction.Eviction) error { return nil }),
+		})
+		require.NoError(t, err)
+		for _, p := range pods {
+			require.NoError(t, l.Adopt(p))
+		}
+		critical := static("critical", 0)
+		critical.Requests = amounts{"memory": random.Int64N(80), "cpu": random.Int64N(80), "a.b/gpu": random.Int64N(4)}
+		_ = l.Admit(t.Context(), critical)
+
+		var gone []string
+		left := held(l)
+		for _, p := range pods {
+			if !slices.Contains(left, p.ID) {
+				gone = append(gone, p.ID)
+			}
+		}
+		require.ElementsMatch(t, plainVictims(pods, critical.Requests, tierOf), gone, "round %d", round)
+		preemptions += min(len(gone), 1)
+	}
+	require.Greater(t, preemptions, 100)
 }

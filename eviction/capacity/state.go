@@ -10,12 +10,12 @@ import (
 	"github.com/podrig/podrig/internal/table"
 )
 
-// book is a Ledger's arithmetic, with no lock and no waiting.
-type book struct {
+// state is what a Ledger knows, and the arithmetic on it. It has no lock and never waits.
+type state struct {
 	allocatable eviction.Resources
-	reserved    table.Map[eviction.Resource, total]
+	reserved    table.Map[eviction.Resource, total] // the sums over pods
 	pods        table.Map[string, *reservation]
-	claimant    *eviction.Pod // the pod for which a preemption is making room
+	preemptor   *eviction.Pod // the pod for which a preemption is making room
 }
 
 type reservation struct {
@@ -25,55 +25,56 @@ type reservation struct {
 }
 
 // reserve records pod, in place of what its ID held.
-func (b *book) reserve(pod eviction.Pod) {
-	held, ok := b.pods.Get(pod.ID)
+func (s *state) reserve(pod eviction.Pod) {
+	held, ok := s.pods.Get(pod.ID)
 	if ok {
-		b.subtract(&held.pod)
+		s.subtract(&held.pod)
 	} else {
 		held = new(reservation)
-		b.pods.Set(pod.ID, held)
+		s.pods.Set(pod.ID, held)
 	}
 	held.pod = pod
 	for r, n := range requests(&pod) {
-		sum, _ := b.reserved.Get(r)
-		b.reserved.Set(r, sum.plus(n))
+		sum, _ := s.reserved.Get(r)
+		s.reserved.Set(r, sum.plus(n))
 	}
 }
 
-func (b *book) release(id string) {
-	if held, ok := b.pods.Get(id); ok {
-		b.subtract(&held.pod)
-		b.pods.Delete(id)
+func (s *state) release(id string) {
+	if held, ok := s.pods.Get(id); ok {
+		s.subtract(&held.pod)
+		s.pods.Delete(id)
 	}
 }
 
-func (b *book) subtract(pod *eviction.Pod) {
+func (s *state) subtract(pod *eviction.Pod) {
 	for r, n := range requests(pod) {
-		sum, _ := b.reserved.Get(r)
-		if sum = sum.minus(n); sum == (total{}) {
-			b.reserved.Delete(r)
+		sum, _ := s.reserved.Get(r)
+		sum = sum.minus(n)
+		if sum == (total{}) {
+			s.reserved.Delete(r)
 		} else {
-			b.reserved.Set(r, sum)
+			s.reserved.Set(r, sum)
 		}
 	}
 }
 
 // shortfall returns what pod lacks, or nil if it fits. What its ID already holds
 // is never questioned, so an overcommitted node keeps its pods.
-func (b *book) shortfall(pod *eviction.Pod) eviction.Resources {
+func (s *state) shortfall(pod *eviction.Pod) eviction.Resources {
 	var short eviction.Resources
-	held, _ := b.pods.Get(pod.ID)
+	held, _ := s.pods.Get(pod.ID)
 	for r, n := range requests(pod) {
-		limit, listed := b.allocatable[r]
+		limit, listed := s.allocatable[r]
 		if held != nil {
 			n -= request(&held.pod, r)
 		}
 		if n <= 0 || !listed && builtIn(r) {
 			continue
 		}
-		sum, _ := b.reserved.Get(r)
-		if b.claimant != nil {
-			sum = sum.plus(request(b.claimant, r))
+		sum, _ := s.reserved.Get(r)
+		if s.preemptor != nil {
+			sum = sum.plus(request(s.preemptor, r))
 		}
 		if lack := sum.plus(n).minus(limit).capped(); lack > 0 {
 			if short == nil {
@@ -86,25 +87,25 @@ func (b *book) shortfall(pod *eviction.Pod) eviction.Resources {
 }
 
 // victims picks the pods that make up pod's shortfall, or none if no set does.
-func (b *book) victims(pod *eviction.Pod, short eviction.Resources, c eviction.Criticality) []*reservation {
+func (s *state) victims(pod *eviction.Pod, short eviction.Resources, cfg *Config) []*reservation {
 	for _, lack := range short {
 		if lack == math.MaxInt64 {
 			return nil // capped, so no set is known to be enough
 		}
 	}
 	var candidates []*reservation
-	for id, held := range b.pods.All() {
-		if id != pod.ID && !c.IsCritical(held.pod) {
+	for id, held := range s.pods.All() {
+		if id != pod.ID && !cfg.Criticality.IsCritical(held.pod) {
 			candidates = append(candidates, held)
 		}
 	}
-	chosen, _ := choose(candidates, short)
+	chosen, _ := choose(candidates, short, cfg.PreemptByPriority)
 	return chosen
 }
 
 // outOf explains a shortfall. Its reason names the first resource in the kubelet's
 // order, and its message names all.
-func (b *book) outOf(pod *eviction.Pod, short eviction.Resources) *eviction.RejectionError {
+func (s *state) outOf(pod *eviction.Pod, short eviction.Resources) *eviction.RejectionError {
 	names := sortedNames(short)
 	var first eviction.Resource
 	for _, r := range []eviction.Resource{Pods, eviction.CPU, eviction.Memory, eviction.EphemeralStorage} {
@@ -120,7 +121,7 @@ func (b *book) outOf(pod *eviction.Pod, short eviction.Resources) *eviction.Reje
 			unit = "m"
 		}
 		parts[i] = fmt.Sprintf("%s (requested %d%s, short by %d%[3]s, allocatable %[5]d%[3]s)",
-			r, request(pod, r), unit, short[r], b.allocatable[r])
+			r, request(pod, r), unit, short[r], s.allocatable[r])
 	}
 	return &eviction.RejectionError{
 		Reason:  "OutOf" + string(cmp.Or(first, names[0])),
