@@ -1,0 +1,60 @@
+package admission
+
+import (
+	"cmp"
+	"log/slog"
+	"time"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/eviction/capacity"
+	"github.com/podrig/podrig/internal/conf"
+	"github.com/podrig/podrig/workqueue/lifecycle"
+)
+
+// Config configures [Workers]. Its zero value limits no built-in resource, and
+// evicts at package eviction's default thresholds.
+type Config[K ~string, V any] struct {
+	// Allocatable is what pods may request in all, as for [capacity.New].
+	Allocatable eviction.Resources
+	// Lifecycle's Grace defaults to the pod's GracePeriod.
+	Lifecycle lifecycle.Config[K, V]
+	// Eviction's RestartCritical needs a handler that is an [eviction.Restarter].
+	Eviction eviction.Config
+	// Capacity's Preempter defaults to stopping the pod's worker. Its Criticality is
+	// replaced by Eviction's, and its Before are asked after the eviction Manager.
+	Capacity capacity.Config
+
+	// RetryPeriod is the wait after a refusal that may be retried. Default: 1s.
+	RetryPeriod time.Duration
+	// OrphanGrace is the grace period of an adopted pod that is not wanted. Default: 30s.
+	OrphanGrace time.Duration
+
+	// Clock and Logger also serve each of the three Configs that has none.
+	Clock  clock.Clock
+	Logger *slog.Logger
+	Hooks  Hooks[K, V]
+}
+
+// Hooks report what Workers do. Each is optional, and its panics are logged.
+type Hooks[K ~string, V any] struct {
+	// OnRejection is called for each refusal, for the pod's status. It runs within
+	// the pod's call, so it never overlaps the handler's calls for that key.
+	OnRejection func(key K, value V, rejection eviction.RejectionError)
+}
+
+func (c *Config[K, V]) complete() error {
+	check := conf.For("admission: Config")
+	check.Duration("RetryPeriod", &c.RetryPeriod, time.Second)
+	check.Duration("OrphanGrace", &c.OrphanGrace, 30*time.Second)
+	c.Logger = conf.Logger(c.Logger)
+	for _, clk := range []*clock.Clock{&c.Lifecycle.Clock, &c.Eviction.Clock, &c.Capacity.Clock} {
+		*clk = cmp.Or(*clk, c.Clock)
+	}
+	for _, logger := range []**slog.Logger{&c.Lifecycle.Logger, &c.Eviction.Logger, &c.Capacity.Logger} {
+		*logger = cmp.Or(*logger, c.Logger)
+	}
+	c.Capacity.Criticality = c.Eviction.Criticality
+	return check.Err()
+}

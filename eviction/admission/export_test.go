@@ -1,0 +1,8 @@
+package admission
+
+// Records counts what is held for each pod, beside lifecycle's and the Ledger's own.
+func (w *Workers[K, V]) Records() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.records.Len() + w.adopted.Len() + w.queue.places.Len() + w.queue.order.Len()
+}

@@ -1,0 +1,100 @@
+package admission
+
+import (
+	"math"
+
+	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/internal/heap"
+	"github.com/podrig/podrig/internal/table"
+)
+
+// A pod's rank is its place in the order of admission, lowest first. That of an
+// ordinary pod is its priority, negated, so these come before any.
+const (
+	rankAdopted = math.MinInt64 + iota
+	rankStatic
+	rankCritical
+)
+
+func rankOf(pod eviction.Pod, criticality eviction.Criticality) int64 {
+	switch {
+	case pod.Source == eviction.SourceStatic:
+		return rankStatic
+	case criticality.IsCritical(pod):
+		return rankCritical
+	}
+	return -int64(pod.EffectivePriority())
+}
+
+// queue orders the pods that have yet to ask for admission. A pod stays in it
+// while it asks. Its owner's lock guards it, and its zero value is empty.
+type queue[K comparable] struct {
+	places table.Map[K, *place]
+	order  heap.Heap[*place]
+}
+
+type place struct {
+	item  heap.Item[*place]
+	front chan struct{} // closed when it gets to the front; nil unless its pod waits
+}
+
+func (q *queue[K]) has(key K) bool {
+	_, queued := q.places.Get(key)
+	return queued
+}
+
+// add queues key behind those of its rank, unless it is queued already.
+func (q *queue[K]) add(key K, rank int64) {
+	if q.has(key) {
+		return
+	}
+	p := new(place)
+	p.item.Value = p
+	q.places.Set(key, p)
+	q.order.Set(&p.item, rank)
+}
+
+// promote gives key an earlier rank, if it is queued.
+func (q *queue[K]) promote(key K, rank int64) {
+	if p, queued := q.places.Get(key); queued {
+		q.order.Set(&p.item, rank)
+		q.wakeFront()
+	}
+}
+
+func (q *queue[K]) remove(key K) {
+	p, queued := q.places.Get(key)
+	if !queued {
+		return
+	}
+	q.places.Delete(key)
+	q.order.Remove(&p.item)
+	p.wake()
+	q.wakeFront()
+}
+
+// watch returns a channel that is closed when it is key's turn, or nil if key is
+// not queued and need not wait.
+func (q *queue[K]) watch(key K) <-chan struct{} {
+	p, queued := q.places.Get(key)
+	if !queued {
+		return nil
+	}
+	front := make(chan struct{})
+	p.front = front
+	q.wakeFront()
+	return front
+}
+
+func (q *queue[K]) wakeFront() {
+	if first, _ := q.order.Min(); first != nil {
+		first.Value.wake()
+	}
+}
+
+func (p *place) wake() {
+	if p.front != nil {
+		close(p.front)
+		p.front = nil
+	}
+}

@@ -1,0 +1,331 @@
+package admission_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/eviction/admission"
+	"github.com/podrig/podrig/eviction/evictiontest"
+	"github.com/podrig/podrig/workqueue/lifecycle"
+)
+
+type (
+	call   = lifecycle.Call[string, eviction.Pod]
+	config = admission.Config[string, eviction.Pod]
+)
+
+const mebibyte = 1 << 20
+
+// agent runs pods on a node with 100 bytes to request. They take their whole grace period to stop.
+type agent struct {
+	*admission.Workers[string, eviction.Pod]
+	node *evictiontest.Node
+
+	mu           sync.Mutex
+	syncs        map[string]call // the last of each pod
+	ends         map[string]call
+	cleanupError error
+}
+
+func newAgent(t *testing.T, cfg config) *agent {
+	a := &agent{node: new(evictiontest.Node), syncs: map[string]call{}, ends: map[string]call{}}
+	a.node.SetCapacity(eviction.MemoryAvailable, 1000*mebibyte)
+	cfg.Allocatable = eviction.Resources{eviction.Memory: 100}
+	cfg.Lifecycle.ExclusiveName = func(_ string, p eviction.Pod) string { return p.Name }
+	var err error
+	a.Workers, err = admission.New(a, func(_ string, p eviction.Pod) eviction.Pod { return p }, a.node, cfg)
+	require.NoError(t, err)
+	return a
+}
+
+func (a *agent) start(t *testing.T) *agent {
+	done := make(chan error)
+	go func() { done <- a.Run(t.Context()) }()
+	t.Cleanup(func() { assert.NoError(t, <-done) })
+	synctest.Wait()
+	return a
+}
+
+func (a *agent) Sync(_ context.Context, c call) (lifecycle.Result, error) {
+	if !c.Synced {
+		a.node.SetPod(eviction.Pod{ID: c.Key}, eviction.Usage{})
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.syncs[c.Key] = c
+	return lifecycle.Result{}, nil
+}
+
+func (a *agent) Terminating(ctx context.Context, c call) error {
+	select {
+	case <-ctx.Done():
+	case <-time.After(time.Until(c.Deadline)):
+		a.node.RemovePod(c.Key)
+	}
+	return nil
+}
+
+func (a *agent) Terminated(_ context.Context, c call) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.ends[c.Key] = c
+	return a.cleanupError
+}
+
+func (a *agent) want(pods ...eviction.Pod) {
+	a.Replace(func(yield func(string, eviction.Pod) bool) {
+		for _, p := range pods {
+			yield(p.ID, p)
+		}
+	})
+	synctest.Wait()
+}
+
+func (a *agent) last(calls map[string]call, id string) call {
+	synctest.Wait()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return calls[id]
+}
+
+func pod(id string, memory int64, priority int32) eviction.Pod {
+	return eviction.Pod{ID: id, Priority: priority, Requests: eviction.Resources{eviction.Memory: memory}}
+}
+
+func static(id string, memory int64) eviction.Pod {
+	p := pod(id, memory, 0)
+	p.Source = eviction.SourceStatic
+	return p
+}
+
+func TestPodsThatComeTogetherGoByPriority(t *testing.T) {
+	pods := []eviction.Pod{static("static", 25), pod("critical", 25, eviction.SystemClusterCritical)}
+	for i := range int32(50) {
+		pods = append(pods, pod(fmt.Sprint("p", i), 25, i-10))
+	}
+	for _, beforeRun := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			rand.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
+			a := newAgent(t, config{})
+			if beforeRun {
+				for _, p := range pods {
+					a.Update(p.ID, p)
+				}
+				a.start(t)
+			} else {
+				a.start(t).want(pods...)
+			}
+			require.Equal(t, []string{"critical", "p48", "p49", "static"}, slices.Sorted(maps.Keys(a.syncs)))
+
+			refused := a.last(a.ends, "p47")
+			var rejection *eviction.RejectionError
+			require.ErrorAs(t, refused.Cause, &rejection)
+			assert.Equal(t, "OutOfmemory", rejection.Reason)
+			assert.False(t, refused.Synced)
+		})
+	}
+}
+
+func TestAPodThatWaitsForItsNameHoldsUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		old, next := static("old", 10), static("next", 10)
+		old.Name, next.Name = "etcd", "etcd"
+		old.GracePeriod = time.Minute
+		a := newAgent(t, config{}).start(t)
+		a.want(old)
+		a.want(next, pod("web", 10, 0))
+		require.Equal(t, []string{"old", "web"}, a.node.Running())
+		time.Sleep(time.Minute + 1)
+		require.Equal(t, []string{"next", "web"}, a.node.Running())
+	})
+}
+
+func TestOnlyOrdinaryPodsWaitForTheFirstObservation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newAgent(t, config{})
+		release := a.node.Hang(evictiontest.OpObserve(eviction.Memory))
+		a.start(t).want(pod("web", 10, 0))
+		a.want(pod("web", 10, 0), static("etcd", 10))
+		require.Equal(t, []string{"etcd"}, a.node.Running())
+		release()
+		synctest.Wait()
+		require.Equal(t, []string{"etcd", "web"}, a.node.Running())
+	})
+}
+
+func TestARefusalIsRetriedAndABrokenHookChangesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reasons := make(chan string, 10)
+		a := newAgent(t, config{Hooks: admission.Hooks[string, eviction.Pod]{
+			OnRejection: func(key string, _ eviction.Pod, r eviction.RejectionError) {
+				reasons <- key + " " + r.Reason
+				panic("broken")
+			},
+		}}).start(t)
+		a.want(static("a", 60), static("b", 60))
+		require.Equal(t, "b OutOfmemory", <-reasons)
+		a.want(static("b", 60))
+		time.Sleep(time.Second)
+		require.False(t, a.last(a.syncs, "b").Synced, "this is the handler's first Sync")
+		require.Equal(t, []string{"b"}, a.node.Running())
+	})
+}
+
+func TestAChangeWaitsUntilItFits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newAgent(t, config{}).start(t)
+		a.want(pod("a", 50, 0), pod("b", 50, 0))
+		a.want(pod("a", 70, 0), pod("b", 50, 0))
+		time.Sleep(time.Minute)
+		require.Equal(t, pod("a", 50, 0), a.last(a.syncs, "a").Value)
+		require.Equal(t, []string{"a", "b"}, a.node.Running())
+
+		a.want(pod("a", 70, 0))
+		time.Sleep(time.Second)
+		require.Equal(t, pod("a", 70, 0), a.last(a.syncs, "a").Value)
+		require.EqualValues(t, 70, a.Ledger().Snapshot().Reserved[eviction.Memory])
+	})
+}
+
+func TestPreemptionWaitsForTheVictim(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		web := pod("web", 60, 0)
+		web.GracePeriod = 10 * time.Second
+		a := newAgent(t, config{}).start(t)
+		a.want(web)
+		a.want(web, static("etcd", 60))
+		require.Equal(t, []string{"web"}, a.node.Running())
+		time.Sleep(10*time.Second + 1)
+		require.Equal(t, []string{"etcd"}, a.node.Running())
+		require.ErrorContains(t, a.last(a.ends, "web").Cause, "Preempting: The pod was stopped to make room")
+	})
+}
+
+func TestAnEvictedPodStaysEnded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pods := []eviction.Pod{static("etcd", 1), pod("leak", 1, 0), pod("web", 1, 0)}
+		a := newAgent(t, config{}).start(t)
+		a.want(pods...)
+		a.node.SetUsage("leak", eviction.Usage{Memory: 990 * mebibyte})
+		time.Sleep(time.Hour)
+		a.want(pods...)
+		require.Equal(t, []string{"etcd", "web"}, a.node.Running())
+
+		cause := a.last(a.ends, "leak").Cause
+		require.ErrorIs(t, cause, lifecycle.ErrEvicted)
+		var evicted *admission.EvictedError
+		require.ErrorAs(t, cause, &evicted)
+		assert.Equal(t, eviction.MemoryAvailable, evicted.Signal)
+	})
+}
+
+func TestAdoptedPodsComeFirstAndOrphansEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newAgent(t, config{OrphanGrace: time.Second}).start(t)
+		for _, id := range []string{"a", "b", "orphan"} {
+			a.node.SetPod(eviction.Pod{ID: id}, eviction.Usage{})
+			a.Adopt(id)
+		}
+		a.want(pod("new", 10, 1000), pod("a", 70, 0), pod("b", 70, 0))
+		time.Sleep(time.Second + 1)
+		require.Equal(t, []string{"a", "b"}, a.node.Running())
+		require.False(t, a.last(a.ends, "orphan").HasValue)
+		require.EqualValues(t, 140, a.Ledger().Snapshot().Reserved[eviction.Memory])
+	})
+}
+
+func TestAStuckCleanupKeepsNoPodOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newAgent(t, config{})
+		a.cleanupError = errors.New("busy")
+		a.start(t).want(pod("a", 100, 0))
+		a.want()
+		a.want(pod("b", 100, 0))
+		require.Equal(t, lifecycle.PhaseTerminated, a.Phase("a"))
+		require.Equal(t, []string{"b"}, a.node.Running())
+	})
+}
+
+func TestNoPodIsAdmittedDuringShutdown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow := static("slow", 0)
+		slow.GracePeriod = time.Minute
+		a := newAgent(t, config{}).start(t)
+		a.want(slow, static("big", 100), static("late", 100))
+		require.NoError(t, a.Shutdown(t.Context(), lifecycle.Tier[string, eviction.Pod]{
+			Match: func(id string, _ eviction.Pod) bool { return id != "late" },
+		}))
+		require.False(t, a.last(a.ends, "late").Synced)
+	})
+}
+
+// Whatever the order of events, no pod is left waiting for its turn, the node is
+// never overcommitted, and nothing is held at the end.
+func TestChurnLeavesNothingBehind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newAgent(t, config{}).start(t)
+		var feeders sync.WaitGroup
+		for seed := range uint64(3) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			randomPod := func() eviction.Pod {
+				p := pod(fmt.Sprint(random.IntN(8)), random.Int64N(50), random.Int32N(3)*(eviction.SystemClusterCritical/2))
+				p.Name = [...]string{"", "", "x", "y"}[random.IntN(4)]
+				p.GracePeriod = time.Duration(random.IntN(2)) * time.Second
+				return p
+			}
+			feeders.Go(func() {
+				for range 500 {
+					switch p, q := randomPod(), randomPod(); random.IntN(6) {
+					case 0:
+						a.Replace(maps.All(map[string]eviction.Pod{p.ID: p, q.ID: q}))
+					case 1:
+						a.Terminate(p.ID, 0)
+					case 2:
+						time.Sleep(time.Second)
+					default:
+						a.Update(p.ID, p)
+					}
+					assert.LessOrEqual(t, a.Ledger().Snapshot().Reserved[eviction.Memory], int64(100))
+				}
+			})
+		}
+		feeders.Wait()
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		for _, key := range a.Snapshot().Keys {
+			assert.False(t, key.InCall, "%+v", key)
+		}
+		require.NoError(t, a.Shutdown(t.Context()))
+		assert.Zero(t, a.Records())
+		assert.Zero(t, a.Ledger().Snapshot().Records)
+	})
+}
+
+func TestBadArguments(t *testing.T) {
+	node := new(evictiontest.Node)
+	_, err := admission.New(runner{}, describe, nil, admission.Config[string, spec]{})
+	require.ErrorContains(t, err, "a Node")
+	_, err = admission.New(runner{}, describe, node, admission.Config[string, spec]{RetryPeriod: -1})
+	require.ErrorContains(t, err, "admission: Config.RetryPeriod")
+
+	restarts := admission.Config[string, spec]{Eviction: eviction.Config{RestartCritical: true}}
+	_, err = admission.New(runner{}, describe, node, restarts)
+	require.ErrorContains(t, err, "Restarter")
+	_, err = admission.New(struct {
+		runner
+		eviction.Restarter
+	}{Restarter: node}, describe, node, restarts)
+	require.NoError(t, err)
+}
