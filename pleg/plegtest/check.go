@@ -10,6 +10,7 @@ import (
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/conf"
+	"github.com/podrig/podrig/internal/guard"
 	"github.com/podrig/podrig/pleg"
 )
 
@@ -110,7 +111,7 @@ type subject struct {
 func (c *checker) bounded(ctx context.Context, step func(context.Context) error) error {
 	ctx, cancel := alarm.WithTimeout(ctx, c.cfg.Clock, c.cfg.StepTimeout)
 	defer cancel()
-	return step(ctx)
+	return guard.CheckError(step(ctx))
 }
 
 // change returns the step that acts on one pod and waits for the consequences.
@@ -168,7 +169,7 @@ func (c *checker) cleanUp(ctx context.Context) (all error) {
 func (c *checker) eventually(ctx context.Context, look func() error) error {
 	var last error
 	for {
-		err := look()
+		err := guard.CheckError(look())
 		if errors.As(err, new(pendingError)) {
 			last = err
 		} else if err == nil || last == nil || ctx.Err() == nil {

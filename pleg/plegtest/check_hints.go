@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/podrig/podrig/internal/guard"
 	"github.com/podrig/podrig/pleg"
 )
 
@@ -15,7 +16,7 @@ type hintLog struct {
 	ended   chan struct{} // nil with no stream
 	err     error         // Watch's, once ended is closed
 
-	mu   sync.Mutex
+	mu   sync.Mutex // guards seen
 	seen map[pleg.PodID]bool
 }
 
@@ -26,10 +27,12 @@ func (h *hintLog) subscribe(ctx, watchCtx context.Context, rt pleg.Runtime) erro
 		return nil
 	}
 	ended := make(chan struct{})
-	h.arrived, h.ended, h.seen = make(chan struct{}, 1), ended, map[pleg.PodID]bool{}
+	h.ended = ended
+	h.arrived = make(chan struct{}, 1)
+	h.seen = map[pleg.PodID]bool{}
 	go func() {
 		defer close(ended)
-		h.err = watcher.Watch(watchCtx, h.record)
+		h.err = guard.Call(func() error { return watcher.Watch(watchCtx, h.record) })
 	}()
 	err := h.await(ctx, "")
 	if errors.Is(err, errors.ErrUnsupported) {

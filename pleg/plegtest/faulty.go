@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"math/rand/v2"
 	"sync"
 	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/conf"
+	"github.com/podrig/podrig/internal/fault"
 	"github.com/podrig/podrig/pleg"
 )
 
@@ -25,15 +25,16 @@ type FaultyRuntime struct {
 	runtime pleg.Runtime
 	cfg     FaultConfig
 
+	// mu guards the fields below.
 	mu     sync.Mutex
-	counts map[call]uint64
-	spell  *spell // nil while there are no faults
+	counts map[call]int
+	active *activeFaults // nil while there are no faults
 }
 
-// spell is the faults of one call of SetFaults.
-type spell struct {
+// activeFaults is the faults of one call of SetFaults.
+type activeFaults struct {
 	Faults
-	over chan struct{}
+	hang *fault.Hang // released by the next call
 }
 
 type call struct {
@@ -47,7 +48,7 @@ func NewFaultyRuntime(rt pleg.Runtime, cfg FaultConfig) (*FaultyRuntime, error) 
 		return nil, errors.New("plegtest: the runtime is nil")
 	}
 	cfg.Clock = conf.Clock(cfg.Clock)
-	f := &FaultyRuntime{runtime: rt, cfg: cfg, counts: map[call]uint64{}}
+	f := &FaultyRuntime{runtime: rt, cfg: cfg, counts: map[call]int{}}
 	if err := f.SetFaults(cfg.Faults); err != nil {
 		return nil, err
 	}
@@ -57,19 +58,19 @@ func NewFaultyRuntime(rt pleg.Runtime, cfg FaultConfig) (*FaultyRuntime, error) 
 // SetFaults replaces the faults for calls that begin from now on, and ends all
 // hangs. A call under way sits out its delay, and meets no other fault.
 func (f *FaultyRuntime) SetFaults(faults Faults) error {
-	var next *spell
+	var next *activeFaults
 	if faults != (Faults{}) {
 		if err := faults.complete(); err != nil {
 			return err
 		}
-		next = &spell{Faults: faults, over: make(chan struct{})}
+		next = &activeFaults{Faults: faults, hang: fault.NewHang()}
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.spell != nil {
-		close(f.spell.over)
+	if f.active != nil {
+		f.active.hang.Release()
 	}
-	f.spell = next
+	f.active = next
 	return nil
 }
 
@@ -95,26 +96,24 @@ func query[T any](ctx context.Context, f *FaultyRuntime, op Op, pod pleg.PodID, 
 // is for your own calls, such as starting a container. Half of the errors and
 // hangs come after fn has run, as when a reply is lost.
 func (f *FaultyRuntime) Do(ctx context.Context, op Op, pod pleg.PodID, fn func() error) error {
-	dice, faults := f.roll(op, pod)
-	if dice == nil {
+	rng, faults := f.draw(op, pod)
+	if rng == nil {
 		return fn()
 	}
-	latency := upTo(dice, faults.MaxLatency)
-	outbound := upTo(dice, latency)
-	fails, hangs, onReply := chance(dice, faults.ErrorRate), chance(dice, faults.HangRate), chance(dice, 0.5)
+	latency := upTo(rng, faults.MaxLatency)
+	outbound := upTo(rng, latency)
+	fails := chance(rng, faults.ErrorRate)
+	hangs := chance(rng, faults.HangRate)
+	onReply := chance(rng, 0.5)
 
 	travel := func(delay time.Duration, faulty bool) (err error) {
 		if delay > 0 {
 			err = alarm.Sleep(ctx, f.cfg.Clock, f.cfg.Clock.Now().Add(delay))
 		}
 		if err == nil && faulty && hangs {
-			select {
-			case <-ctx.Done():
-				err = ctx.Err()
-			case <-faults.over:
-			}
+			err = faults.hang.Wait(ctx)
 		}
-		if err == nil && faulty && fails && !closed(faults.over) {
+		if err == nil && faulty && fails && f.isActive(faults) {
 			err = ErrInjected
 		}
 		if err != nil {
@@ -131,32 +130,27 @@ func (f *FaultyRuntime) Do(ctx context.Context, op Op, pod pleg.PodID, fn func()
 	return travel(latency-outbound, onReply)
 }
 
-// roll returns the dice and the faults of one call, or nils if it is to have none.
-func (f *FaultyRuntime) roll(op Op, pod pleg.PodID) (*rand.Rand, *spell) {
+// draw returns the random numbers and the faults of one call, or nils if it is to have none.
+func (f *FaultyRuntime) draw(op Op, pod pleg.PodID) (*rand.Rand, *activeFaults) {
 	matches := f.cfg.Match == nil || f.cfg.Match(op, pod)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !matches || f.spell == nil {
+	if !matches || f.active == nil {
 		return nil, nil
 	}
 	key := call{op, pod}
 	f.counts[key]++
-	hash := fnv.New64a()
-	_, _ = fmt.Fprintf(hash, "%d %q %q", f.counts[key], op, pod)
-	return rand.New(rand.NewPCG(f.cfg.Seed, hash.Sum64())), f.spell
+	return fault.Rand(f.cfg.Seed, f.counts[key], string(op), string(pod)), f.active
 }
 
-func chance(dice *rand.Rand, rate float64) bool { return dice.Float64() < rate }
-
-func upTo(dice *rand.Rand, limit time.Duration) time.Duration {
-	return time.Duration(dice.Float64() * float64(limit))
+func (f *FaultyRuntime) isActive(faults *activeFaults) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.active == faults
 }
 
-func closed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
+func chance(rng *rand.Rand, rate float64) bool { return rng.Float64() < rate }
+
+func upTo(rng *rand.Rand, limit time.Duration) time.Duration {
+	return time.Duration(rng.Float64() * float64(limit))
 }

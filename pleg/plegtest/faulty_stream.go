@@ -31,21 +31,21 @@ func (f *FaultyRuntime) Watch(ctx context.Context, hint func(pleg.PodID)) error 
 		if ctx.Err() != nil {
 			return
 		}
-		dice, faults := f.roll(OpHint, pod)
-		if dice == nil {
+		rng, faults := f.draw(OpHint, pod)
+		if rng == nil {
 			hint(pod)
 			return
 		}
-		if chance(dice, faults.BrokenStreamRate) {
+		if chance(rng, faults.BrokenStreamRate) {
 			end(ErrInjected)
 			return
 		}
-		for range faults.copies(dice) {
-			if !chance(dice, faults.LateHintRate) {
+		for range faults.copies(rng) {
+			if !chance(rng, faults.LateHintRate) {
 				hint(pod)
 				continue
 			}
-			due := f.cfg.Clock.Now().Add(upTo(dice, faults.MaxHintDelay))
+			due := f.cfg.Clock.Now().Add(upTo(rng, faults.MaxHintDelay))
 			late.Go(func() {
 				if alarm.Sleep(ctx, f.cfg.Clock, due) == nil {
 					hint(pod)
@@ -60,11 +60,11 @@ func (f *FaultyRuntime) Watch(ctx context.Context, hint func(pleg.PodID)) error 
 }
 
 // copies returns how many times one hint is sent.
-func (f *Faults) copies(dice *rand.Rand) int {
+func (f *Faults) copies(rng *rand.Rand) int {
 	switch {
-	case chance(dice, f.LostHintRate):
+	case chance(rng, f.LostHintRate):
 		return 0
-	case chance(dice, f.DoubledHintRate):
+	case chance(rng, f.DoubledHintRate):
 		return 2
 	default:
 		return 1

@@ -9,6 +9,7 @@ import (
 	"github.com/benbjohnson/clock"
 
 	"github.com/podrig/podrig/internal/conf"
+	"github.com/podrig/podrig/internal/list"
 	"github.com/podrig/podrig/pleg"
 )
 
@@ -25,11 +26,12 @@ type Config struct {
 type Runtime struct {
 	clock clock.Clock
 
+	// mu guards the fields below.
 	mu       sync.Mutex
 	pods     map[pleg.PodID]pleg.PodStatus
 	owners   map[string]pleg.PodID // by sandbox or container ID
 	serials  map[pleg.PodID]int    // outlive their pods, so that no ID is used twice
-	streams  []*stream
+	streams  list.List[*stream]
 	calls    Calls
 	inspects map[pleg.PodID]int
 }

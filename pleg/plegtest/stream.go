@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/podrig/podrig/internal/list"
 	"github.com/podrig/podrig/pleg"
 )
 
@@ -13,6 +14,7 @@ type stream struct {
 	hint   func(pleg.PodID)
 	end    context.CancelCauseFunc
 	active sync.WaitGroup // calls of hint, which must not outlast Watch
+	place  list.Element[*stream]
 }
 
 // Watch implements [pleg.Watcher]. Any number of streams may be open.
@@ -23,11 +25,11 @@ func (r *Runtime) Watch(ctx context.Context, hint func(pleg.PodID)) error {
 
 	r.mu.Lock()
 	r.calls.Watch++
-	r.streams = append(r.streams, s)
+	r.streams.PushBack(&s.place, s)
 	r.mu.Unlock()
 	defer func() {
 		r.mu.Lock()
-		r.streams = slices.DeleteFunc(r.streams, func(other *stream) bool { return other == s })
+		s.place.Remove()
 		r.mu.Unlock()
 		s.active.Wait()
 	}()
@@ -40,7 +42,7 @@ func (r *Runtime) Watch(ctx context.Context, hint func(pleg.PodID)) error {
 // Hint sends a hint to every stream, though nothing has changed.
 func (r *Runtime) Hint(pod pleg.PodID) {
 	r.mu.Lock()
-	streams := slices.Clone(r.streams)
+	streams := slices.Collect(r.streams.All())
 	for _, s := range streams {
 		s.active.Add(1)
 	}
@@ -60,10 +62,10 @@ func (r *Runtime) Hint(pod pleg.PodID) {
 func (r *Runtime) BreakStreams() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	open := r.streams
-	r.streams = nil
-	for _, s := range open {
+	open := r.streams.Len()
+	for s := range r.streams.All() {
+		s.place.Remove()
 		s.end(ErrInjected)
 	}
-	return len(open)
+	return open
 }

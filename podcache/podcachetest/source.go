@@ -7,6 +7,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/podrig/podrig/internal/fault"
 	"github.com/podrig/podrig/podcache"
 )
 
@@ -15,6 +16,7 @@ import (
 type Source[K, V comparable] struct {
 	cache podcache.Reader[K, V]
 
+	// mu guards the fields below.
 	mu      sync.Mutex
 	keys    []K // every key ever set, oldest first
 	values  map[K]value[V]
@@ -31,7 +33,7 @@ type value[V comparable] struct {
 type script struct {
 	calls int
 	err   error
-	gate  chan struct{}
+	hang  *fault.Hang // nil if none was asked for
 }
 
 // NewSource returns an empty source, whose Changed compares with cache.
@@ -58,7 +60,7 @@ func (s *Source[K, V]) set(key K, v value[V]) {
 func (s *Source[K, V]) FailLoad(key K, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.load(key).err = err
+	s.scriptLocked(key).err = err
 }
 
 // FailChanged makes Changed return err from now on. Nil ends that.
@@ -72,21 +74,21 @@ func (s *Source[K, V]) FailChanged(err error) {
 func (s *Source[K, V]) HangLoad(key K) (release func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.load(key).hang()
+	return s.scriptLocked(key).startHang()
 }
 
 // HangChanged makes Changed block until release is called or its context ends.
 func (s *Source[K, V]) HangChanged() (release func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.changed.hang()
+	return s.changed.startHang()
 }
 
 // LoadCalls returns how many loads of key have begun.
 func (s *Source[K, V]) LoadCalls(key K) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.load(key).calls
+	return s.scriptLocked(key).calls
 }
 
 // ChangedCalls returns how many calls of Changed have begun.
@@ -122,8 +124,8 @@ func (s *Source[K, V]) Changed(ctx context.Context) ([]K, error) {
 // Load implements podcache.Source.
 func (s *Source[K, V]) Load(ctx context.Context, key K) (none V, err error) {
 	s.mu.Lock()
-	s.load(key).calls++
-	call, v := *s.load(key), s.values[key]
+	s.scriptLocked(key).calls++
+	call, v := *s.scriptLocked(key), s.values[key]
 	s.mu.Unlock()
 	if err := call.play(ctx); err != nil {
 		return none, err
@@ -134,27 +136,20 @@ func (s *Source[K, V]) Load(ctx context.Context, key K) (none V, err error) {
 	return v.v, nil
 }
 
-func (s *Source[K, V]) load(key K) *script {
+func (s *Source[K, V]) scriptLocked(key K) *script {
 	if s.loads[key] == nil {
 		s.loads[key] = new(script)
 	}
 	return s.loads[key]
 }
 
-func (s *script) hang() func() {
-	gate := make(chan struct{})
-	s.gate = gate
-	return sync.OnceFunc(func() { close(gate) })
+func (s *script) startHang() (release func()) {
+	s.hang = fault.NewHang()
+	return s.hang.Release
 }
 
 func (s script) play(ctx context.Context) error {
-	if s.gate != nil {
-		select {
-		case <-s.gate:
-		case <-ctx.Done():
-		}
-	}
-	if err := ctx.Err(); err != nil {
+	if err := s.hang.Wait(ctx); err != nil {
 		return err
 	}
 	return s.err
