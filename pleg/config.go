@@ -7,6 +7,7 @@ import (
 	"github.com/benbjohnson/clock"
 
 	"github.com/podrig/podrig/internal/conf"
+	"github.com/podrig/podrig/internal/guard"
 )
 
 // Config configures a Generator.
@@ -54,7 +55,7 @@ type Config struct {
 type Hooks struct {
 	// OnRelist follows each list, with the number of pods that it found changed.
 	OnRelist func(took time.Duration, changed int, err error)
-	// OnInspect follows each inspect.
+	// OnInspect follows each inspect. One that gave a [PartialError] counts as success.
 	OnInspect func(took time.Duration, err error)
 	// OnEvent follows each event, once however many subscribers there are.
 	OnEvent func(Event)
@@ -62,6 +63,16 @@ type Hooks struct {
 	OnOverflow func(into EventType)
 	// OnStream says that the Watcher's stream came up, or went down again.
 	OnStream func(up bool)
+}
+
+// callHook calls hook, if it is set, once for each argument.
+func callHook[T any](logger *slog.Logger, name string, hook func(T), args ...T) {
+	if hook == nil {
+		return
+	}
+	for _, arg := range args {
+		guard.Hook(logger, name, func() { hook(arg) })
+	}
 }
 
 func (cfg *Config) complete() error {
@@ -75,6 +86,7 @@ func (cfg *Config) complete() error {
 	check.Duration("InspectTimeout", &cfg.InspectTimeout, 30*time.Second)
 	check.Backoff(&cfg.InitialBackoff, &cfg.MaxBackoff, 100*time.Millisecond, 10*time.Second)
 	check.Int("Buffer", &cfg.Buffer, 4096)
-	cfg.Clock, cfg.Logger = conf.Clock(cfg.Clock), conf.Logger(cfg.Logger)
+	cfg.Clock = conf.Clock(cfg.Clock)
+	cfg.Logger = conf.Logger(cfg.Logger)
 	return check.Err()
 }

@@ -30,6 +30,15 @@
 // Any other difference gives one [PodChanged], unless it comes with one of these
 // or the subscriber has yet to read an earlier event of the pod.
 //
+// # Containers that cannot be read
+//
+// If Inspect returns a [PartialError], its status is stored as after a success, so
+// the events of the pod's other containers go on. The pod is then inspected at each
+// list until it can be read in full. A container with a StatusError has the state
+// that the runtime lists, and its other fields as last read, if it has not changed
+// state since. If it is listed as exited and its exit was never read, it is in
+// [StateUnknown], and its ContainerDied comes with the exit code or its removal.
+//
 // # Slow subscribers
 //
 // A subscriber blocks nothing and misses no pod. When it is Config.Buffer events

@@ -39,10 +39,8 @@ type Event struct {
 // diff returns the events that lead from one status to the next, ends first.
 // Sandboxes end after their containers, and start before them.
 func diff(id PodID, old, next PodStatus) []Event {
-	sandboxes, oldSandboxes := sandboxParts(id, next), sandboxParts(id, old)
-	containers, oldContainers := containerParts(id, next), containerParts(id, old)
-	sandboxEnds, sandboxStarts := transitions(oldSandboxes, sandboxes, SandboxStarted, SandboxDied, SandboxRemoved)
-	ends, starts := transitions(oldContainers, containers, ContainerStarted, ContainerDied, ContainerRemoved)
+	sandboxEnds, sandboxStarts := transitions(sandboxParts(id, old), sandboxParts(id, next), SandboxStarted, SandboxDied, SandboxRemoved)
+	ends, starts := transitions(containerParts(id, old), containerParts(id, next), ContainerStarted, ContainerDied, ContainerRemoved)
 	events := slices.Concat(ends, sandboxEnds, sandboxStarts, starts)
 	if len(events) == 0 && !sameStatus(old, next) {
 		return []Event{{Type: PodChanged, Pod: id}}

@@ -1,5 +1,19 @@
 package pleg
 
+// Internals
+//
+//	Runtime ◀── source ◀── podcache.Refresher ──▶ podcache.Cache
+//	   │                        ▲                      │ OnStore
+//	   └── hints ──▶ stream ────┘                      ▼
+//	                                     diff ──▶ broadcaster ──▶ a mailbox for each Subscription
+//
+// The refresher owns the goroutines that list and inspect, and an event is
+// published by the goroutine that inspected its pod. Run adds one for the stream.
+//
+// Generator.mu may be held while podcache takes its lock, and podcache calls back
+// with none held. broadcaster.mu is never held together with another. Hooks and
+// the Runtime are called with no lock.
+
 import (
 	"cmp"
 	"context"
@@ -9,10 +23,23 @@ import (
 	"iter"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/podrig/podrig/internal/guard"
 	"github.com/podrig/podrig/podcache"
 )
+
+var (
+	// ErrRunning is returned by a Run that overlaps another.
+	ErrRunning = errors.New("pleg: already running")
+	// ErrNotLoaded is podcache's: nothing is known of a pod yet.
+	ErrNotLoaded = podcache.ErrNotLoaded
+)
+
+// PanicError is a panic or a runtime.Goexit in a Runtime. Its field Value is what
+// was passed to panic, nil for Goexit, and Stack is the goroutine's stack.
+type PanicError = guard.PanicError
 
 // Reader is the part of a Generator that a pod worker needs.
 type Reader = podcache.Reader[PodID, PodStatus]
@@ -20,16 +47,17 @@ type Reader = podcache.Reader[PodID, PodStatus]
 // Generator follows a Runtime. It is safe for concurrent use.
 type Generator struct {
 	runtime   Runtime
-	cfg       Config // RelistPeriod is guarded by mu
+	cfg       Config
 	cache     *podcache.Cache[PodID, stored]
 	refresher *podcache.Refresher[PodID, stored]
+	events    broadcaster
+	running   atomic.Bool
 
-	mu          sync.Mutex
-	running     bool
-	subscribers []*Subscription
-	health      health
-	stream      StreamState
-	streamErr   error
+	// mu guards the fields below, and cfg.RelistPeriod.
+	mu        sync.Mutex
+	health    health
+	stream    StreamState
+	streamErr error
 }
 
 // New returns a generator that has not yet looked at rt.
@@ -49,7 +77,8 @@ func New(rt Runtime, cfg Config) (*Generator, error) {
 	if err != nil {
 		return nil, err
 	}
-	g.refresher, err = podcache.NewRefresher(g.cache, source{g, maphash.MakeSeed()}, podcache.RefreshConfig{
+	src := source{runtime: rt, cache: g.cache, logger: cfg.Logger, seed: maphash.MakeSeed(), onListed: g.listSucceeded}
+	g.refresher, err = podcache.NewRefresher(g.cache, src, podcache.RefreshConfig{
 		Period: cfg.RelistPeriod, Parallelism: cfg.Parallelism, SlowAfter: cfg.SlowAfter,
 		ChangedTimeout: cfg.ListTimeout, NoChangedTimeout: cfg.NoListTimeout,
 		LoadTimeout: cfg.InspectTimeout, NoLoadTimeout: cfg.NoInspectTimeout,
@@ -66,23 +95,15 @@ func New(rt Runtime, cfg Config) (*Generator, error) {
 // Run follows the runtime until ctx ends, and then returns nil. Statuses and
 // subscriptions outlast it, and it may be called again.
 func (g *Generator) Run(ctx context.Context) error {
-	g.mu.Lock()
-	if g.running {
-		g.mu.Unlock()
+	if !g.running.CompareAndSwap(false, true) {
 		return ErrRunning
 	}
-	g.running = true
-	g.mu.Unlock()
+	defer g.running.Store(false)
 
 	var watching sync.WaitGroup
+	defer watching.Wait()
 	ctx, cancel := context.WithCancel(ctx)
-	defer func() {
-		cancel()
-		watching.Wait()
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		g.running = false
-	}()
+	defer cancel()
 	if w, ok := g.runtime.(Watcher); ok {
 		watching.Go(func() { g.watch(ctx, w) })
 	}
@@ -123,20 +144,28 @@ func (g *Generator) SetRelistPeriod(d time.Duration) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.cfg.RelistPeriod = d
-	g.applyPeriod()
+	g.applyPeriodLocked()
 	return nil
 }
 
-func (g *Generator) period() time.Duration {
+func (g *Generator) periodLocked() time.Duration {
 	if g.stream == StreamUp {
 		return cmp.Or(g.cfg.WatchRelistPeriod, g.cfg.RelistPeriod)
 	}
 	return g.cfg.RelistPeriod
 }
 
-func (g *Generator) applyPeriod() {
-	g.health.period = max(g.health.period, g.period())
-	_ = g.refresher.SetPeriod(g.period()) // it is positive
+func (g *Generator) applyPeriodLocked() {
+	g.health.period = max(g.health.period, g.periodLocked())
+	_ = g.refresher.SetPeriod(g.periodLocked()) // it is positive
+}
+
+// publish runs after each write, in order for each pod.
+func (g *Generator) publish(change podcache.Change[PodID, stored]) {
+	events := diff(change.Key, change.Old.status, change.New.status)
+	overflows := g.events.publish(events)
+	callHook(g.cfg.Logger, "OnEvent", g.cfg.Hooks.OnEvent, events...)
+	callHook(g.cfg.Logger, "OnOverflow", g.cfg.Hooks.OnOverflow, overflows...)
 }
 
 // Get returns the pod's last good status, which has only its ID if the pod is confirmed

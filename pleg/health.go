@@ -1,10 +1,15 @@
 package pleg
 
 import (
+	"errors"
 	"fmt"
 	"time"
 )
 
+// ErrUnhealthy is in every error that Healthy returns.
+var ErrUnhealthy = errors.New("pleg: unhealthy")
+
+// health is what Healthy knows of the lists so far.
 type health struct {
 	since  time.Time     // the latest successful list, or New
 	listed bool          // there has been one
@@ -38,9 +43,11 @@ func (g *Generator) Healthy() error {
 func (g *Generator) listSucceeded() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.health = health{since: g.cfg.Clock.Now(), listed: true, period: g.period()}
+	g.health = health{since: g.cfg.Clock.Now(), listed: true, period: g.periodLocked()}
 }
 
+// relisted follows each list, and sees its timeouts and panics too. The refresher
+// guards it as a hook.
 func (g *Generator) relisted(took time.Duration, changed int, err error) {
 	if err != nil {
 		g.mu.Lock()

@@ -2,12 +2,13 @@ package pleg
 
 import "github.com/podrig/podrig/internal/table"
 
-// mailbox holds at most limit unread events, by saying less about each pod.
+// mailbox holds at most limit unread events, by saying less about each pod. Its
+// owner's lock guards it.
 type mailbox struct {
 	limit     int
 	events    []Event
-	unread    table.Map[PodID, int]
-	coalesced bool // until it is empty, each pod gets one PodChanged
+	unread    table.Map[PodID, int] // how many of the events are of each pod
+	coalesced bool                  // until it is empty, each pod gets one PodChanged
 }
 
 // put returns what the unread events were turned into to make room, if anything.
@@ -45,8 +46,9 @@ func (m *mailbox) take() (Event, bool) {
 		return Event{}, false
 	}
 	event := m.events[0]
-	if m.events = m.events[1:]; len(m.events) == 0 {
-		m.events, m.coalesced = nil, false
+	m.events = m.events[1:]
+	if len(m.events) == 0 {
+		*m = mailbox{limit: m.limit}
 	}
 	if unread, _ := m.unread.Get(event.Pod); unread > 1 {
 		m.unread.Set(event.Pod, unread-1)

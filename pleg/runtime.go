@@ -9,9 +9,22 @@ type Runtime interface {
 	// and in any order. It should be cheap: it runs every period.
 	List(ctx context.Context) ([]Pod, error)
 	// Inspect returns one pod in full. For a pod that the runtime does not
-	// have, it returns an empty status and no error.
+	// have, it returns an empty status and no error. If it can read only a part
+	// of the pod, it returns a [PartialError].
 	Inspect(ctx context.Context, id PodID) (PodStatus, error)
 }
+
+// PartialError is an error of Inspect that still says what could be read, so that
+// one broken container does not hide what happens to the others. It may be wrapped.
+type PartialError struct {
+	// Status has every instance of the pod. Each that could not be read has a
+	// StatusError, and the state that List shows.
+	Status PodStatus
+	Err    error
+}
+
+func (e *PartialError) Error() string { return e.Err.Error() }
+func (e *PartialError) Unwrap() error { return e.Err }
 
 // Watcher is a Runtime that can say when to look again. Hints only lower
 // latency: they may be lost, doubled or late.

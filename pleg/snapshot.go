@@ -26,7 +26,7 @@ type Snapshot struct {
 
 // Snapshot reports what the generator is waiting on.
 func (g *Generator) Snapshot() Snapshot {
-	snap := Snapshot{Cache: g.cache.Snapshot(), Refresher: g.refresher.Snapshot()}
+	snap := Snapshot{Cache: g.cache.Snapshot(), Refresher: g.refresher.Snapshot(), Unread: g.events.unread()}
 	for _, load := range snap.Refresher.Loads {
 		if load.State == podcache.LoadStuck {
 			snap.Stuck = append(snap.Stuck, PodID(load.Key))
@@ -41,18 +41,11 @@ func (g *Generator) Snapshot() Snapshot {
 		snap.LastRelist = g.health.since
 	}
 	snap.Stream = g.stream
-	streamErr, subscribers := g.streamErr, g.subscribers
+	streamErr := g.streamErr
 	g.mu.Unlock()
 
 	if streamErr != nil {
 		snap.StreamError = streamErr.Error()
-	}
-	for _, s := range subscribers {
-		s.mu.Lock()
-		if s.mailbox != nil {
-			snap.Unread = append(snap.Unread, len(s.mailbox.events))
-		}
-		s.mu.Unlock()
 	}
 	return snap
 }

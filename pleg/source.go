@@ -2,7 +2,9 @@ package pleg
 
 import (
 	"context"
+	"errors"
 	"hash/maphash"
+	"log/slog"
 	"slices"
 
 	"github.com/podrig/podrig/podcache"
@@ -10,14 +12,18 @@ import (
 
 // source shows the runtime to the refresher.
 type source struct {
-	*Generator
-	seed maphash.Seed
+	runtime  Runtime
+	cache    *podcache.Cache[PodID, stored] // only read here
+	logger   *slog.Logger
+	seed     maphash.Seed
+	onListed func()
 }
 
 // stored is a pod in the cache.
 type stored struct {
-	digest uint64 // of its summary
-	status PodStatus
+	digest  uint64 // of its summary
+	partial bool   // it came from a PartialError, so each list has it inspected again
+	status  PodStatus
 }
 
 func (s source) Changed(ctx context.Context) ([]PodID, error) {
@@ -25,7 +31,7 @@ func (s source) Changed(ctx context.Context) ([]PodID, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.listSucceeded()
+	s.onListed()
 
 	unmatched := make(map[uint64]*Pod, len(pods))
 	for i := range pods {
@@ -33,13 +39,14 @@ func (s source) Changed(ctx context.Context) ([]PodID, error) {
 	}
 	var changed []PodID
 	for id, held := range s.cache.All() {
-		if unmatched[held.digest] == nil {
+		if unmatched[held.digest] == nil || held.partial {
 			changed = append(changed, id)
 		}
 		delete(unmatched, held.digest)
 	}
 	for _, pod := range unmatched {
-		if empty := pod.Version == "" && len(pod.Sandboxes)+len(pod.Containers) == 0; pod.ID != "" && !empty {
+		empty := pod.Version == "" && len(pod.Sandboxes)+len(pod.Containers) == 0
+		if pod.ID != "" && !empty {
 			changed = append(changed, pod.ID)
 		}
 	}
@@ -66,25 +73,59 @@ func (s source) digest(pod *Pod) uint64 {
 
 func (s source) Load(ctx context.Context, id PodID) (stored, error) {
 	status, err := s.runtime.Inspect(ctx, id)
-	if err != nil {
+	var partial *PartialError
+	if errors.As(err, &partial) && !partial.Status.Empty() {
+		status = partial.Status
+	} else if err != nil {
 		return stored{}, err
 	}
 	if status.Empty() {
 		return stored{}, podcache.ErrNotFound
 	}
-	status.ID = id
-	for i := range status.Sandboxes {
-		status.Sandboxes[i].State = status.Sandboxes[i].State.known()
-	}
-	for i := range status.Containers {
-		status.Containers[i].State = status.Containers[i].State.known()
-	}
 	// Nothing else writes this pod while its load is in flight.
-	if old, err := s.cache.Get(id); err == nil && len(status.IPs) == 0 && !hasNewSandbox(old.status, status) {
-		status.IPs = old.status.IPs
+	old, _ := s.cache.Get(id)
+	if partial != nil && !old.partial {
+		s.logger.Warn("a pod could be inspected only in part", "pod", id, "error", err)
 	}
+	status.ID = id
+	status = complete(status, old.status)
 	summary := status.Summary()
-	return stored{s.digest(&summary), status}, nil
+	return stored{digest: s.digest(&summary), partial: partial != nil, status: status}, nil
+}
+
+// complete brings what Inspect returned in line with what a Generator promises,
+// taking from the old status what the runtime has left out.
+func complete(status, old PodStatus) PodStatus {
+	for i, sandbox := range status.Sandboxes {
+		status.Sandboxes[i].State = sandbox.State.known()
+	}
+	for i, c := range status.Containers {
+		c.State = c.State.known()
+		if c.StatusError != "" {
+			c = lastKnown(c, old)
+		}
+		status.Containers[i] = c
+	}
+	if len(status.IPs) == 0 && !hasNewSandbox(old, status) {
+		status.IPs = old.IPs
+	}
+	return status
+}
+
+// lastKnown returns what can be said of a container that could not be read.
+func lastKnown(c ContainerStatus, old PodStatus) ContainerStatus {
+	for _, before := range old.Containers {
+		if before.ID == c.ID && before.State == c.State {
+			before.StatusError = c.StatusError
+			return before
+		}
+	}
+	// The next inspect may find the exit code. An exit without it would have the
+	// agent take a container that succeeded for one that failed.
+	if c.State == StateExited {
+		c.State = StateUnknown
+	}
+	return c
 }
 
 func hasNewSandbox(old, status PodStatus) bool {

@@ -37,6 +37,9 @@ type SandboxStatus struct {
 	Attempt   int
 	State     State
 	CreatedAt time.Time
+	// StatusError says why the sandbox could not be read in full, if so. The
+	// pod's IPs may then be missing.
+	StatusError string
 }
 
 // ContainerStatus is one instance of a container. Its times are the runtime's,
@@ -58,6 +61,9 @@ type ContainerStatus struct {
 	ExitCodeUnknown bool
 	Reason          string
 	Message         string
+	// StatusError says why the instance could not be read in full, if so. It may
+	// well be running. See "Containers that cannot be read" in the package's comment.
+	StatusError string
 }
 
 // Empty reports whether the runtime has nothing of the pod.

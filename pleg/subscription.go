@@ -2,34 +2,68 @@ package pleg
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
-	"github.com/podrig/podrig/podcache"
+	"github.com/podrig/podrig/internal/list"
 )
+
+// ErrClosed is returned by Next once its subscription is closed.
+var ErrClosed = errors.New("pleg: subscription closed")
+
+// broadcaster hands each event to every subscription.
+type broadcaster struct {
+	// mu guards subscriptions, and the mailbox of each.
+	mu            sync.Mutex
+	subscriptions list.List[*Subscription] // the open ones, oldest first
+}
+
+// publish returns what each overflow of a mailbox turned its events into.
+func (b *broadcaster) publish(events []Event) (overflows []EventType) {
+	if len(events) == 0 {
+		return nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for s := range b.subscriptions.All() {
+		for _, event := range events {
+			if into := s.mailbox.put(event); into != "" {
+				overflows = append(overflows, into)
+			}
+		}
+		s.wakeReaderLocked()
+	}
+	return overflows
+}
+
+func (b *broadcaster) unread() (counts []int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for s := range b.subscriptions.All() {
+		counts = append(counts, len(s.mailbox.events))
+	}
+	return counts
+}
 
 // Subscription is one reader's queue of events. It is safe for concurrent use,
 // and hands out each event once.
 type Subscription struct {
-	generator *Generator
-	ready     chan struct{} // holds a token if the mailbox may have an event
-	closed    chan struct{}
+	ready chan struct{} // holds a token if the mailbox may have an event; Close closes it
 
-	mu      sync.Mutex
-	mailbox *mailbox // nil once closed
+	// mu is the broadcaster's, and guards the fields below.
+	mu      *sync.Mutex
+	place   list.Element[*Subscription] // queued until Close
+	mailbox mailbox
 }
 
 // Subscribe returns the events from now on. Call it before Run or All, so that
 // no change falls in between, and Close it when done.
 func (g *Generator) Subscribe() *Subscription {
-	s := &Subscription{
-		generator: g, mailbox: &mailbox{limit: g.cfg.Buffer},
-		ready: make(chan struct{}, 1), closed: make(chan struct{}),
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.subscribers = append(g.subscribers, s)
+	s := &Subscription{ready: make(chan struct{}, 1), mu: &g.events.mu, mailbox: mailbox{limit: g.cfg.Buffer}}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g.events.subscriptions.PushBack(&s.place, s)
 	return s
 }
 
@@ -45,7 +79,6 @@ func (s *Subscription) Next(ctx context.Context) (Event, error) {
 		}
 		select {
 		case <-s.ready:
-		case <-s.closed:
 		case <-ctx.Done():
 		}
 	}
@@ -69,75 +102,31 @@ func (s *Subscription) Follow(ctx context.Context, changed func(Event), resync f
 
 // Close drops the unread events and wakes every Next. It may be called again.
 func (s *Subscription) Close() {
-	g := s.generator
-	g.mu.Lock()
-	// Copied, because publish ranges over it without the lock.
-	g.subscribers = slices.DeleteFunc(slices.Clone(g.subscribers), func(o *Subscription) bool { return o == s })
-	g.mu.Unlock()
-
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.mailbox != nil {
-		s.mailbox = nil
-		close(s.closed)
+	if s.place.Queued() {
+		s.place.Remove()
+		s.mailbox = mailbox{}
+		close(s.ready)
 	}
 }
 
 func (s *Subscription) take() (event Event, ok bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.mailbox == nil {
+	if !s.place.Queued() {
 		return Event{}, false, ErrClosed
 	}
 	event, ok = s.mailbox.take()
-	s.signal()
+	s.wakeReaderLocked() // another reader may be waiting for the next one
 	return event, ok, nil
 }
 
-func (s *Subscription) put(events []Event) (overflows []EventType) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.mailbox == nil {
-		return nil
-	}
-	for _, event := range events {
-		if into := s.mailbox.put(event); into != "" {
-			overflows = append(overflows, into)
-		}
-	}
-	s.signal()
-	return overflows
-}
-
-func (s *Subscription) signal() {
+func (s *Subscription) wakeReaderLocked() {
 	if len(s.mailbox.events) > 0 {
 		select {
 		case s.ready <- struct{}{}:
 		default:
-		}
-	}
-}
-
-// publish runs after each write, in order for each pod.
-func (g *Generator) publish(change podcache.Change[PodID, stored]) {
-	events := diff(change.Key, change.Old.status, change.New.status)
-	g.mu.Lock()
-	subscribers := g.subscribers
-	g.mu.Unlock()
-	var overflows []EventType
-	for _, s := range subscribers {
-		overflows = append(overflows, s.put(events)...)
-	}
-
-	// Hooks come last, so that one that panics costs no subscriber an event.
-	if hook := g.cfg.Hooks.OnEvent; hook != nil {
-		for _, event := range events {
-			hook(event)
-		}
-	}
-	if hook := g.cfg.Hooks.OnOverflow; hook != nil {
-		for _, into := range overflows {
-			hook(into)
 		}
 	}
 }

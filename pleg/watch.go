@@ -53,7 +53,7 @@ func (g *Generator) watch(ctx context.Context, w Watcher) {
 	}
 }
 
-// stream is one call of Watch. The generator's lock guards it.
+// stream is one call of Watch. Generator.mu guards up and ended.
 type stream struct {
 	generator *Generator
 	up, ended bool
@@ -64,36 +64,33 @@ func (s *stream) hint(id PodID) {
 	g.mu.Lock()
 	first := !s.up && !s.ended
 	if first {
-		s.up, g.stream, g.streamErr = true, StreamUp, nil
-		g.applyPeriod()
+		s.up = true
+		g.setStreamLocked(StreamUp, nil)
 	}
 	g.mu.Unlock()
 
 	g.Refresh(id)
 	if first {
 		if id != "" { // the hint that says "subscribed" was lost
-			g.Refresh("")
+			g.RefreshAll()
 		}
-		g.reportStream(true)
+		callHook(g.cfg.Logger, "OnStream", g.cfg.Hooks.OnStream, true)
 	}
 }
 
 func (s *stream) end(state StreamState, err error) {
 	g := s.generator
 	g.mu.Lock()
-	s.ended, g.stream, g.streamErr = true, state, err
+	s.ended = true
 	wasUp := s.up
-	g.applyPeriod()
+	g.setStreamLocked(state, err)
 	g.mu.Unlock()
 	if wasUp {
-		g.reportStream(false)
+		callHook(g.cfg.Logger, "OnStream", g.cfg.Hooks.OnStream, false)
 	}
 }
 
-func (g *Generator) reportStream(up bool) {
-	if hook := g.cfg.Hooks.OnStream; hook != nil {
-		if err := guard.Call(func() error { hook(up); return nil }); err != nil {
-			g.cfg.Logger.Error("callback did not return", "error", err)
-		}
-	}
+func (g *Generator) setStreamLocked(state StreamState, err error) {
+	g.stream, g.streamErr = state, err
+	g.applyPeriodLocked()
 }
