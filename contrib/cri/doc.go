@@ -8,7 +8,8 @@
 // A pod's ID is the UID in its sandboxes' metadata, or failing that their
 // [PodUIDLabel], or the sandbox's own ID. A container belongs to its sandbox's
 // pod, and by that label if its sandbox is gone. Whatever vanishes while it is
-// being inspected is left out, with no error.
+// being inspected is left out, with no error. A container whose status call keeps
+// failing hides nothing of the others: see [Runtime.Inspect].
 //
 // Lists are streamed if the runtime can do that, and a stream that is cut short
 // is an error. One message may have up to 64 MiB, however the connection was made.

@@ -3,6 +3,7 @@ package cri
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -15,14 +16,17 @@ import (
 )
 
 // NativeStatus is the type of [pleg.PodStatus.Native] for a pod that is not
-// empty. Its slices match the PodStatus's, index for index.
+// empty. Its slices match the PodStatus's, index for index. For an instance with a
+// StatusError, they hold only what the runtime lists.
 type NativeStatus struct {
 	Sandboxes  []*runtimeapi.PodSandboxStatus
 	Containers []*runtimeapi.ContainerStatus
 }
 
 // Inspect implements [pleg.Runtime]. Sandboxes are sorted by attempt, and
-// containers by name and then attempt.
+// containers by name and then attempt. If the status of one cannot be read, though
+// the runtime still lists it, the error is a [pleg.PartialError]. Each status call
+// gets half of the time that ctx has left, so that one that hangs hides no other.
 func (r *Runtime) Inspect(ctx context.Context, id pleg.PodID) (pleg.PodStatus, error) {
 	sandboxes, err := r.sandboxesOf(ctx, id)
 	if err != nil {
@@ -35,29 +39,35 @@ func (r *Runtime) Inspect(ctx context.Context, id pleg.PodID) (pleg.PodStatus, e
 
 	pod := pleg.PodStatus{ID: id}
 	var native NativeStatus
+	var statusErrs []error
 	for _, s := range sandboxes {
-		full, err := r.sandboxStatus(ctx, s.GetId())
-		if err != nil {
+		full, err := r.sandboxStatus(ctx, s)
+		if full == nil && err != nil {
 			return pleg.PodStatus{}, err
 		}
 		if full != nil {
-			addSandbox(&pod, s, full)
+			addSandbox(&pod, s, full, err)
 			native.Sandboxes = append(native.Sandboxes, full)
+			statusErrs = append(statusErrs, err)
 		}
 	}
 	// containerd leaves the containers out of a sandbox's status.
 	for _, c := range containers {
-		full, err := r.containerStatus(ctx, c.GetId())
-		if err != nil {
+		full, err := r.containerStatus(ctx, c)
+		if full == nil && err != nil {
 			return pleg.PodStatus{}, err
 		}
 		if full != nil {
-			addContainer(&pod, c, full)
+			addContainer(&pod, c, full, err)
 			native.Containers = append(native.Containers, full)
+			statusErrs = append(statusErrs, err)
 		}
 	}
 	if !pod.Empty() {
 		pod.Native = native
+	}
+	if err := errors.Join(statusErrs...); err != nil {
+		return pleg.PodStatus{}, &pleg.PartialError{Status: pod, Err: err}
 	}
 	return pod, nil
 }
@@ -120,35 +130,65 @@ func (r *Runtime) labelsOf(id pleg.PodID) map[string]string {
 	return labels
 }
 
-// sandboxStatus returns nil for a sandbox that has vanished. A status call that
-// races with a removal can fail with any code, so the list has the last word.
-func (r *Runtime) sandboxStatus(ctx context.Context, id string) (*runtimeapi.PodSandboxStatus, error) {
-	reply, err := r.client.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: id}, large())
+// sandboxStatus returns nil and no error for a sandbox that has vanished. A status
+// call that races with a removal can fail with any code, so the list has the last
+// word. If that still has the sandbox, what it says comes with the call's error.
+func (r *Runtime) sandboxStatus(ctx context.Context, s *runtimeapi.PodSandbox) (*runtimeapi.PodSandboxStatus, error) {
+	callCtx, cancel := withHalfTheTime(ctx)
+	defer cancel()
+	reply, err := r.client.PodSandboxStatus(callCtx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: s.GetId()}, large())
 	if err == nil || status.Code(err) == codes.NotFound {
 		return reply.GetStatus(), nil
 	}
-	if left, listErr := r.sandboxes(ctx, &runtimeapi.PodSandboxFilter{Id: id}); listErr == nil && len(left) == 0 {
+	left, listErr := r.sandboxes(ctx, &runtimeapi.PodSandboxFilter{Id: s.GetId()})
+	err = failure(ctx, "status of sandbox "+s.GetId(), err)
+	switch {
+	case listErr != nil:
+		return nil, err
+	case len(left) == 0:
 		return nil, nil
 	}
-	return nil, failure(ctx, "status of sandbox "+id, err)
+	return &runtimeapi.PodSandboxStatus{
+		Id: s.GetId(), Metadata: s.GetMetadata(), State: s.GetState(), CreatedAt: s.GetCreatedAt(),
+		Labels: s.GetLabels(), Annotations: s.GetAnnotations(), RuntimeHandler: s.GetRuntimeHandler(),
+	}, err
 }
 
 // containerStatus is sandboxStatus for a container.
-func (r *Runtime) containerStatus(ctx context.Context, id string) (*runtimeapi.ContainerStatus, error) {
-	reply, err := r.client.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: id}, large())
+func (r *Runtime) containerStatus(ctx context.Context, c *runtimeapi.Container) (*runtimeapi.ContainerStatus, error) {
+	callCtx, cancel := withHalfTheTime(ctx)
+	defer cancel()
+	reply, err := r.client.ContainerStatus(callCtx, &runtimeapi.ContainerStatusRequest{ContainerId: c.GetId()}, large())
 	if err == nil || status.Code(err) == codes.NotFound {
 		return reply.GetStatus(), nil
 	}
-	if left, listErr := r.containers(ctx, &runtimeapi.ContainerFilter{Id: id}); listErr == nil && len(left) == 0 {
+	left, listErr := r.containers(ctx, &runtimeapi.ContainerFilter{Id: c.GetId()})
+	err = failure(ctx, "status of container "+c.GetId(), err)
+	switch {
+	case listErr != nil:
+		return nil, err
+	case len(left) == 0:
 		return nil, nil
 	}
-	return nil, failure(ctx, "status of container "+id, err)
+	return &runtimeapi.ContainerStatus{
+		Id: c.GetId(), Metadata: c.GetMetadata(), State: left[0].GetState(), CreatedAt: c.GetCreatedAt(),
+		Labels: c.GetLabels(), Annotations: c.GetAnnotations(), Image: c.GetImage(), ImageRef: c.GetImageRef(),
+	}, err
+}
+
+func withHalfTheTime(ctx context.Context) (context.Context, context.CancelFunc) {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, time.Until(deadline)/2)
 }
 
 // addSandbox adds the pod's latest sandbox so far.
-func addSandbox(pod *pleg.PodStatus, listed *runtimeapi.PodSandbox, full *runtimeapi.PodSandboxStatus) {
+func addSandbox(pod *pleg.PodStatus, listed *runtimeapi.PodSandbox, full *runtimeapi.PodSandboxStatus, statusErr error) {
 	metadata := listed.GetMetadata()
-	pod.Name, pod.Namespace, pod.IPs = metadata.GetName(), metadata.GetNamespace(), nil
+	pod.Name, pod.Namespace = metadata.GetName(), metadata.GetNamespace()
+	pod.IPs = nil
 	if network := full.GetNetwork(); network.GetIp() != "" {
 		pod.IPs = []string{network.GetIp()}
 		for _, ip := range network.GetAdditionalIps() {
@@ -159,28 +199,37 @@ func addSandbox(pod *pleg.PodStatus, listed *runtimeapi.PodSandbox, full *runtim
 		ID:      listed.GetId(),
 		Attempt: int(metadata.GetAttempt()),
 		// containerd's status has another source than its list, which List must agree with.
-		State:     sandboxState(listed.GetState()),
-		CreatedAt: instant(listed.GetCreatedAt()),
+		State:       sandboxState(listed.GetState()),
+		CreatedAt:   instant(listed.GetCreatedAt()),
+		StatusError: errorText(statusErr),
 	})
 }
 
-func addContainer(pod *pleg.PodStatus, listed *runtimeapi.Container, full *runtimeapi.ContainerStatus) {
+func addContainer(pod *pleg.PodStatus, listed *runtimeapi.Container, full *runtimeapi.ContainerStatus, statusErr error) {
 	pod.Name = cmp.Or(pod.Name, listed.GetLabels()["io.kubernetes.pod.name"])
 	pod.Namespace = cmp.Or(pod.Namespace, listed.GetLabels()["io.kubernetes.pod.namespace"])
 	pod.Containers = append(pod.Containers, pleg.ContainerStatus{
-		ID:         listed.GetId(),
-		Name:       listed.GetMetadata().GetName(),
-		SandboxID:  listed.GetPodSandboxId(),
-		Attempt:    int(listed.GetMetadata().GetAttempt()),
-		State:      containerState(full.GetState()),
-		Image:      full.GetImage().GetImage(),
-		CreatedAt:  instant(full.GetCreatedAt()),
-		StartedAt:  instant(full.GetStartedAt()),
-		FinishedAt: instant(full.GetFinishedAt()),
-		ExitCode:   int(full.GetExitCode()),
-		Reason:     full.GetReason(),
-		Message:    full.GetMessage(),
+		ID:          listed.GetId(),
+		Name:        listed.GetMetadata().GetName(),
+		SandboxID:   listed.GetPodSandboxId(),
+		Attempt:     int(listed.GetMetadata().GetAttempt()),
+		State:       containerState(full.GetState()),
+		Image:       full.GetImage().GetImage(),
+		CreatedAt:   instant(full.GetCreatedAt()),
+		StartedAt:   instant(full.GetStartedAt()),
+		FinishedAt:  instant(full.GetFinishedAt()),
+		ExitCode:    int(full.GetExitCode()),
+		Reason:      full.GetReason(),
+		Message:     full.GetMessage(),
+		StatusError: errorText(statusErr),
 	})
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
 }
 
 // instant converts CRI's nanoseconds, in which zero is "not yet".

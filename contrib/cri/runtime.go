@@ -58,7 +58,8 @@ func (r *Runtime) List(ctx context.Context) ([]pleg.Pod, error) {
 	index := make(map[pleg.PodID]int, len(sandboxes))
 	pod := func(id pleg.PodID) *pleg.Pod {
 		if _, ok := index[id]; !ok {
-			index[id], pods = len(pods), append(pods, pleg.Pod{ID: id})
+			index[id] = len(pods)
+			pods = append(pods, pleg.Pod{ID: id})
 		}
 		return &pods[index[id]]
 	}

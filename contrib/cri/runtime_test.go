@@ -195,3 +195,49 @@ func TestAHungStatusEndsWithTheContextsError(t *testing.T) {
 	require.ErrorIs(t, err, context.Canceled)
 	require.ErrorContains(t, err, "status of sandbox s1")
 }
+
+func TestABrokenInstanceHidesNoExitOfAnother(t *testing.T) {
+	fail := func(context.Context) error { return status.Error(codes.Internal, "shim is dead") }
+	hang := func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
+	for name, tc := range map[string]struct {
+		victim string
+		answer func(context.Context) error
+	}{
+		"a container's status fails": {"c1", fail},
+		"a container's status hangs": {"c1", hang},
+		"the sandbox's status fails": {"s1", fail},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := &server{beforeStatus: func(ctx context.Context, id string) error {
+				if id == tc.victim {
+					return tc.answer(ctx)
+				}
+				return nil
+			}}
+			s.addSandbox("s1", "a", 0, uid("a"))
+			s.addContainer("c1", "s1", running, uid("a"))
+			s.addContainer("c2", "s1", running, uid("a"))
+			g, err := pleg.New(s.start(t, cri.Config{}), pleg.Config{InspectTimeout: 4 * time.Second})
+			require.NoError(t, err)
+			require.NoError(t, g.Relist(t.Context()))
+
+			sub := g.Subscribe()
+			s.remove("c2")
+			s.addContainer("c2", "s1", exited, uid("a"))
+			require.NoError(t, g.Relist(t.Context()))
+			require.Equal(t, []int{1}, g.Snapshot().Unread)
+			event, err := sub.Next(t.Context())
+			require.NoError(t, err)
+			require.Equal(t, pleg.Event{Type: pleg.ContainerDied, Pod: "a", ID: "c2", Name: "app", Attempt: 2, ExitCode: 137}, event)
+
+			pod, err := g.Get("a")
+			require.NoError(t, err)
+			require.Equal(t, pleg.StateRunning, pod.Sandboxes[0].State)
+			require.Equal(t, pleg.StateRunning, pod.Containers[0].State)
+			require.Contains(t, pod.Sandboxes[0].StatusError+pod.Containers[0].StatusError, tc.victim)
+			require.Empty(t, pod.Containers[1].StatusError)
+			require.Equal(t, "c1", pod.Native.(cri.NativeStatus).Containers[0].GetId())
+		})
+	}
+}

@@ -14,9 +14,9 @@ import (
 	"github.com/podrig/podrig/pleg"
 )
 
-// settle is the time that a runtime gets to act on what it has been told, or
+// ackDelay is the time that a runtime gets to act on what it has been told, or
 // has announced, where CRI has no acknowledgement.
-const settle = 100 * time.Millisecond
+const ackDelay = 100 * time.Millisecond
 
 // Watch implements [pleg.Watcher]. CRI does not confirm a subscription, so the
 // first, empty hint comes with the first event, or when the stream has stayed
@@ -46,14 +46,16 @@ func (r *Runtime) follow(ctx context.Context, hint func(pleg.PodID)) (subscribed
 	}
 
 	events := make(chan *runtimeapi.ContainerEventResponse)
-	var streamErr error
+	var streamErr error // set before events is closed
 	go func() {
 		defer close(events)
-		for streamErr == nil {
-			var event *runtimeapi.ContainerEventResponse
-			if event, streamErr = stream.Recv(); streamErr == nil {
-				events <- event
+		for {
+			event, err := stream.Recv()
+			if err != nil {
+				streamErr = err
+				return
 			}
+			events <- event
 		}
 	}()
 	defer func() {
@@ -62,11 +64,11 @@ func (r *Runtime) follow(ctx context.Context, hint func(pleg.PodID)) (subscribed
 		}
 	}()
 
-	settled := time.NewTimer(settle)
-	defer settled.Stop()
+	lookAgain := time.NewTimer(ackDelay)
+	defer lookAgain.Stop()
 	for {
 		select {
-		case <-settled.C:
+		case <-lookAgain.C:
 			subscribed = true
 			hint("")
 		case event, open := <-events:
@@ -75,14 +77,14 @@ func (r *Runtime) follow(ctx context.Context, hint func(pleg.PodID)) (subscribed
 			}
 			if !subscribed {
 				subscribed = true
-				settled.Stop()
+				lookAgain.Stop()
 				hint("")
 			}
 			if id, ours := r.subject(event); ours {
 				hint(id)
 				// This event can come before the list changes, and no other follows.
 				if event.GetContainerEventType() == runtimeapi.ContainerEventType_CONTAINER_DELETED_EVENT {
-					settled.Reset(settle)
+					lookAgain.Reset(ackDelay)
 				}
 			}
 		}

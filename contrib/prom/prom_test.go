@@ -97,6 +97,7 @@ func fireEveryHook(t *testing.T, m *prom.Metrics) {
 	generator.OnEvent(pleg.Event{Type: pleg.ContainerDied})
 	generator.OnOverflow(pleg.Resync)
 	generator.OnStream(true)
+	m.RuntimeOperations()("version", time.Second, io.EOF)
 	m.Probes().OnCheck(probe.Startup, time.Second, nil)
 	q, err := workqueue.New(workqueue.Config[int]{Hooks: m.Workqueue("q")})
 	require.NoError(t, err)
