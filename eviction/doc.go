@@ -22,6 +22,19 @@
 // minimum reclaim is available. A signal that cannot be read causes no eviction and
 // restarts no grace period; its condition lasts out the transition period.
 //
+// # Memory stall
+//
+// A node that thrashes has memory "available" and gets no work done. The threshold
+// memory.stall>30%, which is off by default, is met when all its tasks waited for memory
+// for more than that share of the last 10 seconds. It sets MemoryPressure and ranks pods as
+// memory.available does, so the pod that is furthest over its request goes, whoever waited.
+//
+// The stall counts only while the node itself is short of memory, and without that of the
+// pods that hit their own limit: see [Stall]. After any eviction it counts from zero again.
+// Memory is then sampled once a second, and so are the pods while the node is short and
+// stalls for more than 1% of the time. If the Observer reports no stall, each sample of
+// memory has an error that says so and wraps [errors.ErrUnsupported]; the other signals work.
+//
 // # Sampling
 //
 // Each resource that has a threshold is sampled on its own, again within its headroom
@@ -29,6 +42,7 @@
 // which doubles with each failure up to that pace. Pods are listed and measured only when
 // a threshold calls for an eviction, and only for that resource. A decision that stopped
 // no pod is made again once each Config.SamplePeriod, or as soon as one could be stopped.
+// An Observer that is a [Watcher] can ask for a sample at any time.
 //
 // Memory goes first, then PIDs, then disk: before acting, each lets those ahead of it
 // finish what they are doing. Nothing waits for disk, so a disk source or reclaimer

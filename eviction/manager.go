@@ -9,11 +9,12 @@ package eviction
 //	worker ────┼─▶ monitor   is the Policy behind a lock; decide ranks the pods
 //	           └─▶ killer    stops one pod at a time
 //
-// A worker owns its sampler. The monitor and the killer are shared. The flags' syntax, in
-// syntax.go, only fills in Settings.
+// A worker owns its sampler, which for memory has a stallMeter. The monitor and the killer
+// are shared. The flags' syntax, in syntax.go, only fills in Settings.
 //
-// Goroutines: Run has one for each worker; Step has one for each sample, and then acts
-// in its own. Each call of user code has one more, so that it can be abandoned.
+// Goroutines: Run has one for each worker and for each call of Watch; Step has one for each
+// sample, and then acts in its own. Each call of user code has one more, so that it can be
+// abandoned.
 //
 // Locks: each part has its own, and holds it over no user code. The only two that nest
 // are the killer's and then a schedule's, when the end of an eviction asks for samples.
@@ -90,6 +91,7 @@ func (m *Manager) Run(ctx context.Context) error {
 	for i, w := range m.workers {
 		w.schedule.reset()
 		wg.Go(func() { w.run(ctx, m.workers[:i]) })
+		wg.Go(func() { w.watch(ctx) })
 	}
 	<-ctx.Done()
 	wg.Wait()

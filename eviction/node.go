@@ -21,8 +21,9 @@ type Observer interface {
 type Watcher interface {
 	// Watch calls wake whenever resource may have run short, until ctx ends.
 	// [Manager.Run] calls it once for each resource that has a threshold, and samples
-	// that resource on each wake. If Watch returns early, sampling goes on without it,
-	// and any error but [errors.ErrUnsupported] is logged.
+	// that resource at once on each wake, or after the sample under way. So a Watcher
+	// limits its own rate. If Watch returns early, sampling goes on without it, and any
+	// error but [errors.ErrUnsupported] is logged.
 	Watch(ctx context.Context, resource Resource, wake func()) error
 }
 
@@ -32,7 +33,7 @@ type Observation struct {
 	// Layout matters only to the signals of EphemeralStorage.
 	Layout Layout
 	// Stall is the node's, and comes with the signals of Memory. It is nil if the
-	// kernel does not report one. MemoryStall is worked out from it, and is not in Signals.
+	// kernel does not report one. A Manager works out MemoryStall from it.
 	Stall *Stall
 }
 
@@ -48,7 +49,7 @@ type Stall struct {
 	LimitHits int64
 }
 
-// Reading is the state of one signal, in bytes, inodes or PIDs.
+// Reading is the state of one signal, in bytes, inodes, PIDs or microseconds.
 type Reading struct {
 	Available int64 `json:"available"`
 	Capacity  int64 `json:"capacity"`

@@ -112,7 +112,7 @@ func (p *Policy) Snapshot() PolicySnapshot {
 func (p *Policy) sampleDelay(resource Resource, failed bool) time.Duration {
 	delay := p.cfg.SamplePeriod
 	for _, r := range p.rules[resource] {
-		safe := r.headroom() / float64(p.cfg.WorstGrowth[resource]) * float64(time.Second)
+		safe := r.safeSeconds(p.cfg.WorstGrowth[resource]) * float64(time.Second)
 		if (r.current || failed && !r.readAt.IsZero()) && safe < float64(delay) {
 			delay = time.Duration(safe)
 		}

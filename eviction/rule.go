@@ -24,7 +24,13 @@ type Breach struct {
 func (b Breach) String() string {
 	t := b.Threshold
 	format := quantity.Format
-	if !t.Signal.countsBytes() {
+	switch {
+	case t.Signal == MemoryStall:
+		format = func(available int64) string {
+			capacity := float64(max(b.Observed.Capacity, 1))
+			return fmt.Sprintf("%.4g%%", 100*(capacity-float64(available))/capacity)
+		}
+	case !t.Signal.countsBytes():
 		format = func(n int64) string { return fmt.Sprint(n) }
 	}
 	kind := "soft"
@@ -117,11 +123,21 @@ func (r *rule) observe(now time.Time, o Observation) {
 }
 
 // limit is the least that has to be available, at the capacity last read.
-func (r *rule) limit() int64 { return r.Value.Of(r.reading.Capacity) }
+func (r *rule) limit() int64 {
+	value := r.Value.Of(r.reading.Capacity)
+	if r.Signal == MemoryStall {
+		return r.reading.Capacity - value
+	}
+	return value
+}
 
 // target is the limit plus the minimum reclaim.
 func (r *rule) target() int64 {
-	return quantity.Add(r.limit(), r.MinimumReclaim.Of(r.reading.Capacity))
+	target := quantity.Add(r.limit(), r.MinimumReclaim.Of(r.reading.Capacity))
+	if r.Signal == MemoryStall {
+		return min(target, r.reading.Capacity) // there is no less than no stall
+	}
+	return target
 }
 
 func (r *rule) applies() bool {
@@ -139,17 +155,20 @@ func (r *rule) pressing() bool { return r.current && r.met }
 // readings: the clock alone cannot show that the pressure lasted.
 func (r *rule) due() bool { return r.pressing() && r.readAt.Sub(r.since) >= r.GracePeriod }
 
-// headroom is what may be used before the threshold is met, in the resource's unit.
-func (r *rule) headroom() float64 {
-	if r.met {
+// safeSeconds is how long the threshold cannot be met, if its resource is used up at
+// growth per second. A stall has no headroom to go by, and is read at a fixed pace.
+func (r *rule) safeSeconds(growth int64) float64 {
+	const smallestFile = 4 << 10
+	headroom := float64(r.reading.Available - r.limit())
+	switch {
+	case r.Signal == MemoryStall:
+		return stallPeriod.Seconds()
+	case r.met:
 		return 0
+	case r.Signal.countsInodes():
+		headroom *= smallestFile
 	}
-	room := float64(r.reading.Available - r.limit())
-	if r.Signal.countsInodes() {
-		const smallestFile = 4 << 10
-		return room * smallestFile
-	}
-	return room
+	return headroom / float64(growth)
 }
 
 // ThresholdSnapshot is the state of a threshold.

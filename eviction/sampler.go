@@ -2,13 +2,17 @@ package eviction
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"maps"
 	"time"
 
 	"github.com/podrig/podrig/internal/backoff"
+	"github.com/podrig/podrig/internal/guard"
 )
 
 // sampler reads one resource of the node and of its pods. It decides nothing. One
-// goroutine at a time uses it.
+// goroutine at a time uses it, but for watch.
 type sampler struct {
 	resource Resource
 	cfg      *Config
@@ -23,6 +27,8 @@ type sampler struct {
 
 	failures  int    // of samples, in a row
 	lastError string // of the latest sample, so that it is logged once
+
+	stall *stallMeter // nil unless MemoryStall has a threshold, and resource is Memory
 }
 
 // sample is the result of one call of Observe. It may have both signals and an error.
@@ -37,8 +43,12 @@ func newSampler(resource Resource, cfg *Config, observer Observer, evictor Evict
 	if resource == EphemeralStorage {
 		usageTimeout = cfg.DiskUsageTimeout
 	}
+	var stall *stallMeter
+	if resource == Memory && (!cfg.Settings.Hard[MemoryStall].off() || !cfg.Settings.Soft[MemoryStall].off()) {
+		stall = new(stallMeter)
+	}
 	return &sampler{
-		resource: resource, cfg: cfg, observer: observer, evictor: evictor, errs: errs,
+		resource: resource, cfg: cfg, observer: observer, evictor: evictor, errs: errs, stall: stall,
 		schedule: &schedule{cfg: cfg, changed: make(chan struct{}, 1), roundEnded: make(chan struct{})},
 		observe:  newCaller[Observation]("observe "+string(resource), cfg.Clock, cfg.SampleTimeout, cfg.SampleTimeout),
 		list:     newCaller[[]Pod]("list pods for "+string(resource), cfg.Clock, cfg.SampleTimeout, cfg.MinSamplePeriod),
@@ -54,6 +64,11 @@ func (s *sampler) sample(ctx context.Context) (sample, bool) {
 		return s.observer.Observe(ctx, s.resource)
 	})
 	ended := s.cfg.Clock.Now()
+	if s.stall != nil && o.Stall != nil {
+		o.Signals = s.withStall(ctx, began, o)
+	} else if s.stall != nil && err == nil {
+		err = errNoStall
+	}
 	s.errs.keep(err)
 	if err != nil && ctx.Err() != nil {
 		return sample{}, false
@@ -68,6 +83,37 @@ func (s *sampler) sample(ctx context.Context) (sample, bool) {
 	}
 	s.lastError = errorText(err)
 	return sample{Observation: o, err: err, began: began, ended: ended}, true
+}
+
+// withStall returns the signals of o, and MemoryStall.
+func (s *sampler) withStall(ctx context.Context, at time.Time, o Observation) map[Signal]Reading {
+	s.stall.observe(at, *o.Stall, func() map[string]Usage {
+		pods, _ := s.pods(ctx)
+		return s.usage(ctx, pods)
+	})
+	signals := map[Signal]Reading{} // a copy, since the Observer may keep its own
+	maps.Copy(signals, o.Signals)
+	signals[MemoryStall] = s.stall.reading()
+	return signals
+}
+
+// forgetStall makes the stall so far count for nothing.
+func (s *sampler) forgetStall() {
+	if s.stall != nil {
+		*s.stall = stallMeter{}
+	}
+}
+
+// watch lets the Observer ask for samples until ctx ends, if it can.
+func (s *sampler) watch(ctx context.Context) {
+	watcher, ok := s.observer.(Watcher)
+	if !ok {
+		return
+	}
+	err := guard.Call(func() error { return watcher.Watch(ctx, s.resource, s.schedule.wakeNow) })
+	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		s.errs.report(ctx, fmt.Errorf("eviction: watch %s: %w", s.resource, err))
+	}
 }
 
 // nextSample is when to follow last, if its readings are safe for that long. A failure

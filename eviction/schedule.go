@@ -46,7 +46,16 @@ func (s *schedule) reset() {
 	})
 }
 
+// wake asks for a round, no sooner than MinSamplePeriod after the last that was asked for.
 func (s *schedule) wake() { s.update(func() { s.woken = true }) }
+
+// wakeNow asks for a round with no such wait.
+func (s *schedule) wakeNow() {
+	s.update(func() {
+		s.woken = true
+		s.wakeAfter = time.Time{}
+	})
+}
 
 // serveWakes comes at the last moment before Observe, so that one reading serves as
 // much of a burst as it can.

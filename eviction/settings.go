@@ -41,7 +41,7 @@ type Settings struct {
 }
 
 // Thresholds are threshold values by signal. As a [flag.Value] they take
-// "memory.available<1Gi,nodefs.available<10%", where 0% and 100% mean off.
+// "memory.available<1Gi,nodefs.available<10%,memory.stall>30%", where 0% and 100% mean off.
 type Thresholds map[Signal]Amount
 
 // GracePeriods are grace periods by signal. As a [flag.Value] they take
@@ -81,10 +81,15 @@ func (a Amount) String() string {
 
 func (a Amount) off() bool { return a == Amount{} || a.Percent == 100 }
 
-var errPercent = errors.New("want a percentage from 0% to 100%")
+var (
+	errPercent      = errors.New("want a percentage from 0% to 100%")
+	errStallPercent = errors.New("want a percentage of the time, such as 30%")
+)
 
-func (a Amount) check() error {
+func (a Amount) check(signal Signal) error {
 	switch {
+	case signal == MemoryStall && a.Quantity != 0:
+		return errStallPercent
 	case a.Quantity != 0 && a.Percent != 0:
 		return errors.New("want a quantity or a percentage, not both")
 	case a.Quantity < 0:
@@ -98,13 +103,13 @@ func (a Amount) check() error {
 // Threshold is one rule that Settings make.
 type Threshold struct {
 	Signal         Signal        `json:"signal"`
-	Value          Amount        `json:"value"`                 // met when less than this is available
+	Value          Amount        `json:"value"`                 // met when less is available, or for MemoryStall when it is exceeded
 	GracePeriod    time.Duration `json:"gracePeriod,omitempty"` // zero for a hard threshold
 	MinimumReclaim Amount        `json:"minimumReclaim,omitzero"`
 }
 
 // String returns the threshold as the flags take it: memory.available<100Mi.
-func (t Threshold) String() string { return fmt.Sprintf("%s<%s", t.Signal, t.Value) }
+func (t Threshold) String() string { return string(t.Signal) + t.Signal.operator() + t.Value.String() }
 
 func (t Threshold) hard() bool { return t.GracePeriod == 0 }
 
@@ -148,7 +153,7 @@ func (s Settings) check() error {
 	checkEach(c, "Hard", s.Hard, Amount.check)
 	checkEach(c, "Soft", s.Soft, Amount.check)
 	checkEach(c, "MinimumReclaim", s.MinimumReclaim, Amount.check)
-	checkEach(c, "SoftGracePeriod", s.SoftGracePeriod, checkGracePeriod)
+	checkEach(c, "SoftGracePeriod", s.SoftGracePeriod, func(d time.Duration, _ Signal) error { return checkGracePeriod(d) })
 	for _, signal := range signals {
 		if _, ok := s.SoftGracePeriod[signal]; !ok && !s.Soft[signal].off() {
 			c.Fail("SoftGracePeriod", fmt.Sprintf("lacks %s, which has a soft threshold: want one such as %[1]s=1m30s", signal))
@@ -158,11 +163,11 @@ func (s Settings) check() error {
 	return c.Err()
 }
 
-func checkEach[V any](c *conf.Checker, field string, values map[Signal]V, check func(V) error) {
+func checkEach[V any](c *conf.Checker, field string, values map[Signal]V, check func(V, Signal) error) {
 	for _, signal := range slices.Sorted(maps.Keys(values)) {
 		if err := signal.check(); err != nil {
 			c.Fail(field, "has an "+err.Error())
-		} else if err := check(values[signal]); err != nil {
+		} else if err := check(values[signal], signal); err != nil {
 			c.Fail(field, fmt.Sprintf("has the bad value %v for %s: %v", values[signal], signal, err))
 		}
 	}

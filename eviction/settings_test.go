@@ -104,6 +104,12 @@ func TestBadValuesAreNamed(t *testing.T) {
 		"nodefs.available<NaN%":  `"NaN%" for nodefs.available: want a percentage`,
 		"memory.available<0":     `"0" for memory.available: want more than zero, or 0%`,
 		"memory.available<-1Gi":  `"-1Gi" for memory.available: want a quantity that is not negative`,
+		"memory.stall<30%":       `the operator ">" and a value, such as memory.stall>30%; this comparison is the wrong way round`,
+		"nodefs.available>10%":   `this comparison is the wrong way round`,
+		"memory.stal>30%":        `unknown signal "memory.stal"`,
+		"memory.stall=30%":       `want a signal, the operator ">" and a value`,
+		"memory.stall>30":        `"30" for memory.stall: want a percentage of the time`,
+		"memory.stall>130%":      `"130%" for memory.stall: want a percentage from 0% to 100%`,
 		"memory.available<":      `"" for memory.available: want`,
 	} {
 		kept := eviction.Thresholds{eviction.PIDAvailable: {Quantity: 5}}
@@ -129,6 +135,7 @@ func TestBadConfigsAreNamed(t *testing.T) {
 	for want, cfg := range map[string]eviction.Config{
 		"Settings.SoftGracePeriod lacks memory.available": {Settings: eviction.Settings{Soft: softMemory().Soft}},
 		`Settings.Hard has an unknown signal "x"`:         {Settings: eviction.Settings{Hard: eviction.Thresholds{"x": {Quantity: 1}}}},
+		"1Ki for memory.stall: want a percentage":         {Settings: eviction.Settings{Hard: eviction.Thresholds{eviction.MemoryStall: {Quantity: 1024}}}},
 		"not both":                           {Settings: eviction.Settings{Hard: eviction.Thresholds{eviction.PIDAvailable: {Quantity: 1, Percent: 1}}}},
 		"Settings.PressureTransitionPeriod":  {Settings: eviction.Settings{PressureTransitionPeriod: -1}},
 		"Config.EvictTimeout":                {EvictTimeout: -1},
@@ -147,7 +154,10 @@ func TestBadConfigsAreNamed(t *testing.T) {
 }
 
 func FuzzThresholds(f *testing.F) {
-	for _, seed := range []string{"memory.available<1.5Gi, nodefs.available<10%,", "pid.available<1e3", "imagefs.inodesFree<-0%", "a<b", ""} {
+	for _, seed := range []string{
+		"memory.available<1.5Gi, nodefs.available<10%,", "pid.available<1e3", "imagefs.inodesFree<-0%", "a<b", "",
+		"memory.available<100Mi,memory.stall>30%", "memory.stall<30%", "memory.stall > 1e1%", "memory.stall>30",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, list string) {

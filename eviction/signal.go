@@ -21,8 +21,10 @@ const (
 	PIDAvailable               Signal = "pid.available"
 )
 
-// MemoryStall is the share of time for which the node waited for memory that it was
-// short of. Unlike the others, its threshold is met above its value: memory.stall>30%.
+// MemoryStall is the share of the last 10 seconds for which the node waited for memory
+// that it was short of. Its threshold is a percentage, and is met above its value:
+// memory.stall>30%. Its [Reading] is in microseconds, and has as Available the time
+// without a stall. A [Manager] works it out from [Stall]; a [Policy] needs it in Signals.
 const MemoryStall Signal = "memory.stall"
 
 // Both lists are in the order in which they are acted on. Disk is last because it
@@ -30,7 +32,7 @@ const MemoryStall Signal = "memory.stall"
 var (
 	pressured = [...]Resource{Memory, PIDs, EphemeralStorage}
 	signals   = [...]Signal{
-		MemoryAvailable, AllocatableMemoryAvailable, PIDAvailable,
+		MemoryAvailable, AllocatableMemoryAvailable, MemoryStall, PIDAvailable,
 		NodeFSAvailable, NodeFSInodesFree, ImageFSAvailable, ImageFSInodesFree, ContainerFSAvailable, ContainerFSInodesFree,
 	}
 )
@@ -38,7 +40,7 @@ var (
 // Resource returns Memory, EphemeralStorage or PIDs, or "" for an unknown signal.
 func (s Signal) Resource() Resource {
 	switch s {
-	case MemoryAvailable, AllocatableMemoryAvailable:
+	case MemoryAvailable, AllocatableMemoryAvailable, MemoryStall:
 		return Memory
 	case NodeFSAvailable, NodeFSInodesFree, ImageFSAvailable, ImageFSInodesFree, ContainerFSAvailable, ContainerFSInodesFree:
 		return EphemeralStorage
@@ -52,12 +54,20 @@ func (s Signal) countsInodes() bool {
 	return s == NodeFSInodesFree || s == ImageFSInodesFree || s == ContainerFSInodesFree
 }
 
-// countsBytes reports whether s counts what a pod can request.
+// countsBytes reports whether s ranks pods by what they can request.
 func (s Signal) countsBytes() bool { return s != PIDAvailable && !s.countsInodes() }
 
 func (s Signal) onImageFS() bool { return s == ImageFSAvailable || s == ImageFSInodesFree }
 
 func (s Signal) onNodeFS() bool { return s == NodeFSAvailable || s == NodeFSInodesFree }
+
+// operator is the comparison in a threshold of s.
+func (s Signal) operator() string {
+	if s == MemoryStall {
+		return ">"
+	}
+	return "<"
+}
 
 func (s Signal) check() error {
 	if !slices.Contains(signals[:], s) {

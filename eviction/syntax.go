@@ -27,40 +27,76 @@ func ParseQuantity(s string) (int64, error) {
 
 // Set adds the items of a list, and replaces those of the same signal. After an
 // error nothing has changed.
-func (t *Thresholds) Set(list string) error {
-	return setList(t, list, "<", "memory.available<100Mi", parseThreshold)
-}
+func (t *Thresholds) Set(list string) error { return setList(t, list, cutThreshold, parseThreshold) }
 
 // Set is like [Thresholds.Set].
 func (g *GracePeriods) Set(list string) error {
-	return setList(g, list, "=", "memory.available=1m30s", parseGracePeriod)
+	return setList(g, list, cutAssignment("memory.available=1m30s"), parseSoftGracePeriod)
 }
 
 // Set is like [Thresholds.Set].
 func (m *MinimumReclaims) Set(list string) error {
-	return setList(m, list, "=", "imagefs.available=2Gi", parseAmount)
+	return setList(m, list, cutAssignment("imagefs.available=2Gi"), parseAmount)
 }
 
-func (t Thresholds) String() string      { return formatList(t, "<") }
-func (g GracePeriods) String() string    { return formatList(g, "=") }
-func (m MinimumReclaims) String() string { return formatList(m, "=") }
+func (t Thresholds) String() string      { return formatList(t, Signal.operator) }
+func (g GracePeriods) String() string    { return formatList(g, equals) }
+func (m MinimumReclaims) String() string { return formatList(m, equals) }
 
-func parseAmount(s string) (a Amount, err error) {
+func equals(Signal) string { return "=" }
+
+// cutFunc splits an item of a list into the name of its signal and its value.
+type cutFunc func(item string) (name, value string, err error)
+
+const wantItem = "want a signal, the operator %q and a value, such as %s"
+
+func cutAssignment(example string) cutFunc {
+	return func(item string) (name, value string, err error) {
+		name, value, ok := strings.Cut(item, "=")
+		if !ok {
+			err = fmt.Errorf(wantItem, "=", example)
+		}
+		return name, value, err
+	}
+}
+
+func cutThreshold(item string) (name, value string, err error) {
+	operator, reversed, example := "<", ">", "memory.available<100Mi"
+	if strings.HasPrefix(item, string(MemoryStall)) {
+		operator, reversed, example = ">", "<", "memory.stall>30%"
+	}
+	name, value, ok := strings.Cut(item, operator)
+	if ok {
+		return name, value, nil
+	}
+	if name, _, ok = strings.Cut(item, reversed); !ok {
+		return "", "", fmt.Errorf(wantItem, operator, example)
+	}
+	if err := Signal(strings.TrimSpace(name)).check(); err != nil {
+		return "", "", err // a misspelt signal has no right way round
+	}
+	return "", "", fmt.Errorf(wantItem+"; this comparison is the wrong way round", operator, example)
+}
+
+func parseAmount(signal Signal, s string) (a Amount, err error) {
 	if number, ok := strings.CutSuffix(s, "%"); ok {
 		if a.Percent, err = strconv.ParseFloat(number, 64); err != nil {
 			return Amount{}, errPercent
 		}
-		return a, a.check()
+		return a, a.check(signal)
+	}
+	if signal == MemoryStall {
+		return Amount{}, errStallPercent
 	}
 	a.Quantity, err = quantity.Parse(s)
 	if errors.Is(err, quantity.ErrSyntax) {
 		return Amount{}, fmt.Errorf("%w, or a percentage, such as 10%%", err)
 	}
-	return a, cmp.Or(err, a.check())
+	return a, cmp.Or(err, a.check(signal))
 }
 
-func parseThreshold(s string) (Amount, error) {
-	a, err := parseAmount(s)
+func parseThreshold(signal Signal, s string) (Amount, error) {
+	a, err := parseAmount(signal, s)
 	switch {
 	case err != nil:
 		return Amount{}, err
@@ -72,6 +108,8 @@ func parseThreshold(s string) (Amount, error) {
 	return a, nil
 }
 
+func parseSoftGracePeriod(_ Signal, s string) (time.Duration, error) { return parseGracePeriod(s) }
+
 func parseGracePeriod(s string) (time.Duration, error) {
 	d, err := time.ParseDuration(s)
 	if err != nil {
@@ -80,15 +118,15 @@ func parseGracePeriod(s string) (time.Duration, error) {
 	return d, checkGracePeriod(d)
 }
 
-func setList[M ~map[Signal]V, V any](into *M, list, operator, example string, parse func(string) (V, error)) error {
+func setList[M ~map[Signal]V, V any](into *M, list string, cut cutFunc, parse func(Signal, string) (V, error)) error {
 	items := map[string]string{}
 	for item := range strings.SplitSeq(list, ",") {
 		if item = strings.TrimSpace(item); item == "" {
 			continue
 		}
-		name, value, ok := strings.Cut(item, operator)
-		if !ok {
-			return fmt.Errorf("eviction: bad item %q: want a signal, the operator %q and a value, such as %s", item, operator, example)
+		name, value, err := cut(item)
+		if err != nil {
+			return fmt.Errorf("eviction: bad item %q: %w", item, err)
 		}
 		items[strings.TrimSpace(name)] = value
 	}
@@ -104,7 +142,7 @@ func setList[M ~map[Signal]V, V any](into *M, list, operator, example string, pa
 	return nil
 }
 
-func parseMap[V any](items map[string]string, parse func(string) (V, error)) (map[Signal]V, error) {
+func parseMap[V any](items map[string]string, parse func(Signal, string) (V, error)) (map[Signal]V, error) {
 	if len(items) == 0 {
 		return nil, nil
 	}
@@ -114,7 +152,7 @@ func parseMap[V any](items map[string]string, parse func(string) (V, error)) (ma
 		if err := signal.check(); err != nil {
 			return nil, err
 		}
-		value, err := parse(text)
+		value, err := parse(signal, text)
 		if err != nil {
 			return nil, fmt.Errorf("bad value %q for %s: %w", text, signal, err)
 		}
@@ -123,10 +161,10 @@ func parseMap[V any](items map[string]string, parse func(string) (V, error)) (ma
 	return parsed, nil
 }
 
-func formatList[V fmt.Stringer](values map[Signal]V, operator string) string {
+func formatList[V fmt.Stringer](values map[Signal]V, operator func(Signal) string) string {
 	var items []string
 	for _, signal := range slices.Sorted(maps.Keys(values)) {
-		items = append(items, string(signal)+operator+values[signal].String())
+		items = append(items, string(signal)+operator(signal)+values[signal].String())
 	}
 	return strings.Join(items, ",")
 }
@@ -137,7 +175,7 @@ func formatList[V fmt.Stringer](values map[Signal]V, operator string) string {
 // one of its own, --eviction-no-defaults. Flags override what s holds, signal by signal.
 func (s *Settings) AddFlags(fs *flag.FlagSet) {
 	fs.Var(&s.Hard, "eviction-hard",
-		"`thresholds` that evict at once, such as memory.available<1Gi,nodefs.available<10%; other signals keep their defaults")
+		"`thresholds` that evict at once, such as memory.available<1Gi,nodefs.available<10%,memory.stall>30%; other signals keep their defaults")
 	fs.BoolVar(&s.NoDefaults, "eviction-no-defaults", s.NoDefaults,
 		"drop the default hard thresholds")
 	fs.Var(&s.Soft, "eviction-soft",
@@ -202,7 +240,7 @@ func (k KubeletConfig) Settings() (Settings, error) {
 	note("evictionHard", err)
 	s.Soft, err = parseMap(k.Soft, parseThreshold)
 	note("evictionSoft", err)
-	s.SoftGracePeriod, err = parseMap(k.SoftGracePeriod, parseGracePeriod)
+	s.SoftGracePeriod, err = parseMap(k.SoftGracePeriod, parseSoftGracePeriod)
 	note("evictionSoftGracePeriod", err)
 	s.MinimumReclaim, err = parseMap(k.MinimumReclaim, parseAmount)
 	note("evictionMinimumReclaim", err)

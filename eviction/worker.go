@@ -66,9 +66,12 @@ func (w *worker) run(ctx context.Context, ahead []*worker) {
 
 // check takes a sample, has the Policy assess it, and leaves the result in w.latest.
 func (w *worker) check(ctx context.Context, e epoch) {
+	if e.evictions != w.latest.epoch.evictions {
+		w.forgetStall() // or the stall that cost one pod would cost the next
+	}
 	s, ok := w.sample(ctx)
 	if !ok {
-		w.latest = finding{}
+		w.latest = finding{epoch: e}
 		return
 	}
 	a := w.monitor.observe(w.resource, s)

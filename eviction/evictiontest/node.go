@@ -2,9 +2,9 @@
 // eviction.
 //
 // A [Node] is an Observer, an Evictor and a Restarter. What it has available is its
-// capacity less what its pods use, so an eviction relieves the pressure. It starts no
-// goroutine and waits only on its Clock, so it works under testing/synctest and with
-// a clock.Mock.
+// capacity less what its pods use, so an eviction relieves the pressure, and ends a
+// stall for want of memory. It starts no goroutine and waits only on its Clock, so it
+// works under testing/synctest and with a clock.Mock.
 package evictiontest
 
 import (
@@ -14,6 +14,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/benbjohnson/clock"
 
@@ -26,6 +27,7 @@ import (
 type Node struct {
 	Clock  clock.Clock // nil: the real one
 	Layout eviction.Layout
+	PSI    bool // report the counters of memory stall; see [Node.SetThrashing]
 
 	mu        sync.Mutex                           // guards the fields below, and those of each pod
 	signals   map[eviction.Signal]eviction.Reading // as they would be with no pods
@@ -34,6 +36,8 @@ type Node struct {
 	calls     map[Op]int
 	evictions []eviction.Eviction
 	restarts  []eviction.Eviction
+	stall     eviction.Stall
+	countedAt time.Time // the stall counters are as of then
 }
 
 var (
@@ -46,12 +50,13 @@ type running struct {
 	pod      eviction.Pod
 	usage    eviction.Usage
 	stubborn bool
+	thrasher thrasher
 	stopped  chan struct{} // closed when its containers have gone
 }
 
 // SetCapacity gives the node a signal, all of which is free but for what pods use.
 func (n *Node) SetCapacity(signal eviction.Signal, capacity int64) {
-	n.mu.Lock()
+	n.lock()
 	defer n.mu.Unlock()
 	set(&n.signals, signal, eviction.Reading{Available: capacity, Capacity: capacity})
 }
@@ -60,7 +65,7 @@ func (n *Node) SetCapacity(signal eviction.Signal, capacity int64) {
 // took the rest. Later changes to the pods move it from there. Call SetCapacity first
 // if a threshold is a percentage.
 func (n *Node) SetAvailable(signal eviction.Signal, available int64) {
-	n.mu.Lock()
+	n.lock()
 	defer n.mu.Unlock()
 	empty := available + min(n.usedLocked(signal), math.MaxInt64-max(available, 0))
 	set(&n.signals, signal, eviction.Reading{Available: empty, Capacity: max(n.signals[signal].Capacity, empty)})
@@ -68,7 +73,7 @@ func (n *Node) SetAvailable(signal eviction.Signal, available int64) {
 
 // SetPod starts a pod, or changes it and its usage.
 func (n *Node) SetPod(pod eviction.Pod, usage eviction.Usage) {
-	n.mu.Lock()
+	n.lock()
 	defer n.mu.Unlock()
 	if n.pods[pod.ID] == nil {
 		set(&n.pods, pod.ID, &running{stopped: make(chan struct{})})
@@ -78,7 +83,7 @@ func (n *Node) SetPod(pod eviction.Pod, usage eviction.Usage) {
 
 // SetUsage changes what a pod uses, and reports whether the pod is there.
 func (n *Node) SetUsage(id string, usage eviction.Usage) bool {
-	n.mu.Lock()
+	n.lock()
 	defer n.mu.Unlock()
 	r := n.pods[id]
 	if r != nil {
@@ -98,7 +103,7 @@ func (n *Node) IgnoreSIGTERM(id string) {
 
 // RemovePod ends a pod, as if it had exited.
 func (n *Node) RemovePod(id string) {
-	n.mu.Lock()
+	n.lock()
 	defer n.mu.Unlock()
 	if r := n.pods[id]; r != nil {
 		close(r.stopped)
@@ -118,15 +123,25 @@ func (n *Node) Observe(ctx context.Context, resource eviction.Resource) (evictio
 	if err := n.enter(ctx, OpObserve(resource)); err != nil {
 		return eviction.Observation{}, err
 	}
-	n.mu.Lock()
+	n.lock()
 	defer n.mu.Unlock()
 	o := eviction.Observation{Signals: map[eviction.Signal]eviction.Reading{}, Layout: n.Layout}
-	for signal, r := range n.signals {
+	for signal := range n.signals {
 		if signal.Resource() == resource {
-			o.Signals[signal] = eviction.Reading{Available: max(r.Available-n.usedLocked(signal), 0), Capacity: r.Capacity}
+			o.Signals[signal] = n.readingLocked(signal)
 		}
 	}
+	if n.PSI && resource == eviction.Memory {
+		stall := n.stall
+		o.Stall = &stall
+	}
 	return o, nil
+}
+
+func (n *Node) readingLocked(signal eviction.Signal) eviction.Reading {
+	r := n.signals[signal]
+	r.Available -= min(n.usedLocked(signal), r.Available)
+	return r
 }
 
 // Pods lists the pods by ID.
@@ -149,12 +164,16 @@ func (n *Node) Usage(ctx context.Context, resource eviction.Resource, pods []evi
 	if err := n.enter(ctx, OpMeasure(resource)); err != nil {
 		return nil, err
 	}
-	n.mu.Lock()
+	n.lock()
 	defer n.mu.Unlock()
 	usage := make(map[string]eviction.Usage, len(pods))
 	for _, pod := range pods {
 		if r := n.pods[pod.ID]; r != nil {
-			usage[pod.ID] = r.usage
+			u := r.usage
+			if n.PSI {
+				u.Stall = r.thrasher.counters
+			}
+			usage[pod.ID] = u
 		}
 	}
 	return usage, nil
