@@ -38,6 +38,7 @@ type Config struct {
 }
 
 // Hooks report to metrics. Each is optional, and receives an operation's name.
+// A hook's panic is logged, and changes no result.
 type Hooks struct {
 	// OnStart is called before an operation runs or TryLock returns a lock.
 	// Only Do waits.

@@ -4,13 +4,16 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
+	"github.com/podrig/podrig/internal/list"
 )
 
 // Do waits until op may run, runs it once in the caller's goroutine, and
-// returns its result. It sits out a backoff without holding a place in line,
-// and joins the end of the line afterwards.
+// returns its result. It waits for a backoff without holding a place in line,
+// and joins the end of the line afterwards. Calls that waited for the same
+// backoff join one by one, each when the one before it has ended.
 //
 // If ctx ends first, op does not run, even if its turn came at that moment. The
 // error then wraps the context's, and says what was in the way.
@@ -19,8 +22,8 @@ func (e *Executor) Do(ctx context.Context, op Operation) error {
 		return err
 	}
 	arrived := e.cfg.Clock.Now()
-	c, err := e.acquire(ctx, op)
-	if err != nil {
+	c := &claim{operationID: operationID{op.Key, op.Name}}
+	if err := e.acquire(ctx, c); err != nil {
 		return err
 	}
 	if e.cfg.OperationTimeout > 0 {
@@ -31,72 +34,92 @@ func (e *Executor) Do(ctx context.Context, op Operation) error {
 	return e.run(ctx, c, op.Func, c.since.Sub(arrived), nil)
 }
 
-// acquire returns a running claim for op.
-func (e *Executor) acquire(ctx context.Context, op Operation) (*claim, error) {
+// acquire returns nil once c is running.
+func (e *Executor) acquire(ctx context.Context, c *claim) error {
 	e.mu.Lock()
-	for {
-		c := &claim{key: op.Key, name: op.Name}
-		now := e.cfg.Clock.Now()
-		f := e.failures.active(c, now)
-		if ctx.Err() != nil {
-			var obstacle error
-			if f != nil {
-				obstacle = f.refusal()
-			}
-			e.mu.Unlock()
-			return nil, gaveUp(ctx, c, obstacle)
-		}
-		if f != nil {
-			e.sitOut(ctx, f)
-			continue
-		}
-
-		e.sched.enqueue(c, now)
-		if !c.running {
-			e.mu.Unlock()
-			select {
-			case <-c.turn:
-			case <-ctx.Done():
-			}
-			e.mu.Lock()
-			now = e.cfg.Clock.Now()
-		}
-		switch {
-		case c.dropped: // an operation ahead of it failed
-		case ctx.Err() == nil:
-			e.failures.pin(c, now)
-			e.mu.Unlock()
-			return c, nil
-		default:
-			var obstacle error
-			if !c.running {
-				obstacle = e.sched.obstacle(c)
-			}
-			e.remove(c)
-			e.mu.Unlock()
-			return nil, gaveUp(ctx, c, obstacle)
-		}
+	now := e.cfg.Clock.Now()
+	if e.failures.active(c.operationID, now) != nil {
+		e.backOffLocked(c, now)
+	} else {
+		e.sched.add(c, now)
 	}
-}
-
-// sitOut lets go of e.mu until f's backoff or ctx ends, or f is cleared.
-func (e *Executor) sitOut(ctx context.Context, f *failure) {
-	due := make(chan struct{})
-	defer alarm.At(e.cfg.Clock, f.until, func() { close(due) }).Stop()
+	if c.state != running {
+		c.started = make(chan struct{})
+		e.mu.Unlock()
+		select {
+		case <-c.started:
+		case <-ctx.Done():
+		}
+		e.mu.Lock()
+		now = e.cfg.Clock.Now()
+	}
+	if ctx.Err() == nil {
+		e.failures.pin(c.operationID, now)
+		e.mu.Unlock()
+		return nil
+	}
+	obstacle := e.obstacleLocked(c, now)
+	e.removeLocked(c, now)
 	e.mu.Unlock()
-	defer e.mu.Lock()
-	select {
-	case <-due:
-	case <-f.cleared:
-	case <-ctx.Done():
-	}
-}
 
-// gaveUp quotes the obstacle and does not wrap it: ErrBusy and ErrBackoff are
-// for calls that never wait.
-func gaveUp(ctx context.Context, c *claim, obstacle error) error {
 	if obstacle == nil {
 		return fmt.Errorf("opexec: %w before %s began", ctx.Err(), describe(c.key, c.name))
 	}
+	// The obstacle is quoted and not wrapped: ErrBusy and ErrBackoff are for calls that never wait.
 	return fmt.Errorf("opexec: %w while %s", ctx.Err(), strings.TrimPrefix(obstacle.Error(), "opexec: "))
+}
+
+// obstacleLocked says what a call of Do is waiting for, if anything.
+func (e *Executor) obstacleLocked(c *claim, now time.Time) error {
+	if c.state == running {
+		return nil
+	}
+	if f := e.failures.active(c.operationID, now); f != nil && c.state == backingOff {
+		return f.refusal()
+	}
+	return e.sched.obstacle(c)
+}
+
+// retryQueue holds the calls of Do that met the backoff of one key and name.
+// If they all rejoined the line at once, each failure would send them all back.
+//
+// While it has calls, either its timer is armed or a claim with that key and
+// name is in the scheduler, whose end lets the next one go.
+type retryQueue struct {
+	calls list.List[*claim]
+	timer alarm.Slot
+}
+
+// backOffLocked makes c, which is not in the scheduler, wait for its backoff.
+func (e *Executor) backOffLocked(c *claim, now time.Time) {
+	c.state = backingOff
+	getOrMake(&e.retries, c.operationID).calls.PushBack(&c.place, c)
+	e.retryNextLocked(c.operationID, now)
+}
+
+// retryNextLocked puts the first call of id's retryQueue in line, now or when
+// the backoff ends.
+func (e *Executor) retryNextLocked(id operationID, now time.Time) {
+	q, ok := e.retries.Get(id)
+	if !ok {
+		return
+	}
+	if next := q.calls.Front(); next != nil {
+		if f := e.failures.active(id, now); f != nil {
+			q.timer.Set(e.cfg.Clock, f.until, func() { e.retryNext(id) })
+			return
+		}
+		next.Remove()
+		e.sched.add(next.Value, now)
+	}
+	q.timer.Stop()
+	if q.calls.Len() == 0 {
+		e.retries.Delete(id)
+	}
+}
+
+func (e *Executor) retryNext(id operationID) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.retryNextLocked(id, e.cfg.Clock.Now())
 }

@@ -5,7 +5,8 @@
 // is empty, and their pods are equal or one is empty. Operations with
 // conflicting keys never overlap, whatever their names. The cost of an
 // operation does not grow with the number in flight that it does not conflict
-// with, nor with the length of the line on its own key.
+// with, nor with the length of the line on its own key. Neither does the cost of
+// failing or of giving up.
 //
 // There are three ways to take a key:
 //
@@ -20,7 +21,7 @@
 // Conflicting calls of Do run in their order of arrival. Nothing overtakes a
 // waiting Do that it conflicts with, not even Start or TryLock, so a stream of
 // per-node operations cannot starve a volume-wide one. A Do whose key is free
-// then queues for a place under the Config's limits, if there are any. The
+// then queues for a slot under the Config's limits, if there are any. The
 // number of waiting calls is not limited.
 //
 // Locks are not reentrant: an operation that calls Do with a conflicting key

@@ -9,7 +9,19 @@ import (
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/backoff"
 	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/internal/table"
 )
+
+// Internals
+//
+// Each call of Start, Do or TryLock is a claim. The scheduler orders the claims,
+// with the index to tell it which conflict, and failures keeps the backoffs.
+// These are plain data that know nothing of the Executor, which puts them under
+// one mutex, supplies the time and calls the user's code with no lock held.
+//
+// Start's operation has a goroutine of its own, and Do's uses the caller's.
+// Timers only expire failures and end backoffs. Whoever removes a claim also
+// starts those that it held up, so a waiting Do wakes once, already running.
 
 // Runner is the part of [Executor] that code which waits for its operations needs.
 type Runner interface {
@@ -26,12 +38,12 @@ type Locker interface {
 type Executor struct {
 	cfg Config
 
-	mu       sync.Mutex
+	mu       sync.Mutex // guards the fields below, and every claim until it runs
 	sched    scheduler
 	failures failures
-	sweep    alarm.Slot // for the next expiry among failures
-	idle     sync.Cond  // for Wait; a channel would be made anew for each lull
-	lulls    uint64     // how often the last running operation has ended
+	retries  table.Map[operationID, *retryQueue]
+	expiry   alarm.Slot    // for the next expiry among failures
+	idle     chan struct{} // made by Wait, and closed when nothing is running
 }
 
 // New returns an idle Executor.
@@ -39,19 +51,15 @@ func New(cfg Config) (*Executor, error) {
 	if err := cfg.complete(); err != nil {
 		return nil, err
 	}
-	e := &Executor{cfg: cfg}
-	e.idle.L = &e.mu
-	e.failures = failures{
-		policy:  backoff.Policy{Initial: cfg.InitialBackoff, Max: cfg.MaxBackoff, NoJitter: cfg.NoJitter},
-		keepFor: cfg.FailureExpiry,
-		epoch:   cfg.Clock.Now(),
-	}
-	e.sched = scheduler{
-		maxRunning: cfg.MaxRunning,
-		maxPerNode: cfg.MaxRunningPerNode,
-		backingOff: func(c *claim, now time.Time) bool { return e.failures.active(c, now) != nil },
-	}
-	return e, nil
+	return &Executor{
+		cfg:   cfg,
+		sched: scheduler{maxRunning: cfg.MaxRunning, maxPerNode: cfg.MaxRunningPerNode},
+		failures: failures{
+			policy:  backoff.Policy{Initial: cfg.InitialBackoff, Max: cfg.MaxBackoff, NoJitter: cfg.NoJitter},
+			keepFor: cfg.FailureExpiry,
+			epoch:   cfg.Clock.Now(),
+		},
+	}, nil
 }
 
 // Start runs op in a new goroutine. It never waits: it refuses with an error
@@ -62,17 +70,41 @@ func (e *Executor) Start(ctx context.Context, op Operation) (*Handle, error) {
 	if err := op.check(); err != nil {
 		return nil, err
 	}
-	h := &Handle{claim: claim{key: op.Key, name: op.Name}, parent: ctx}
-	if err := e.tryAdmit(&h.claim, true); err != nil {
+	h := &Handle{claim: claim{operationID: operationID{op.Key, op.Name}}}
+	if err := e.tryAcquire(&h.claim, true); err != nil {
 		return nil, err
 	}
-	if e.cfg.OperationTimeout > 0 {
-		h.ctx, h.cancel = alarm.WithTimeout(context.WithoutCancel(ctx), e.cfg.Clock, e.cfg.OperationTimeout)
-	}
+	h.done = make(chan struct{})
+	runCtx, cancel := alarm.WithLimit(context.WithoutCancel(ctx), e.cfg.Clock, e.cfg.OperationTimeout)
+	h.cancel = cancel
 	f := op.Func
-	go func() { _ = e.run((*handleContext)(h), &h.claim, f, 0, h) }()
+	go func() { _ = e.run(runCtx, &h.claim, f, 0, h) }()
 	return h, nil
 }
+
+// Handle follows an operation begun by [Executor.Start].
+type Handle struct {
+	claim  claim
+	cancel context.CancelFunc
+	done   chan struct{}
+	err    error // set before done is closed
+}
+
+// Done is closed once the operation has returned and its lock is released.
+func (h *Handle) Done() <-chan struct{} { return h.done }
+
+// Err is the operation's result, or nil until Done is closed.
+func (h *Handle) Err() error {
+	select {
+	case <-h.done:
+		return h.err
+	default:
+		return nil
+	}
+}
+
+// Cancel ends the operation's context. It does not wait.
+func (h *Handle) Cancel() { h.cancel() }
 
 // TryLock locks key for work that the caller does itself, or refuses with an
 // error that matches [ErrBusy]. It neither heeds nor starts a backoff. The lock
@@ -81,101 +113,94 @@ func (e *Executor) TryLock(key Key, name string) (unlock func(), err error) {
 	if key.Volume == "" {
 		return nil, errNoVolume
 	}
-	c := &claim{key: key, name: name}
-	if err := e.tryAdmit(c, false); err != nil {
+	c := &claim{operationID: operationID{key, name}}
+	if err := e.tryAcquire(c, false); err != nil {
 		return nil, err
 	}
+	e.reportStart(c, 0)
 	var once sync.Once
-	release := func() {
+	return func() {
 		once.Do(func() {
-			defer e.release(c, inline, nil, nil)
 			e.reportFinish(c, nil)
+			e.release(c, unlocked, nil, nil)
 		})
-	}
-	if hook := e.cfg.Hooks.OnStart; hook != nil {
-		guard.Run(func() error { hook(name, 0); return nil }, func(panicked error) {
-			if err = panicked; err != nil {
-				release()
-			}
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return release, nil
+	}, nil
 }
 
-func (e *Executor) tryAdmit(c *claim, heedBackoff bool) error {
+// tryAcquire makes c run, or says what is in its way.
+func (e *Executor) tryAcquire(c *claim, heedBackoff bool) error {
 	e.mu.Lock()
-	now := e.cfg.Clock.Now()
-	err := e.sched.obstacle(c)
-	if err == nil && heedBackoff {
-		if f := e.failures.active(c, now); f != nil {
-			err = f.refusal()
-		} else {
-			e.failures.pin(c, now)
-		}
-	}
-	if err == nil {
-		e.sched.admit(c, now)
-	}
+	err := e.tryAcquireLocked(c, heedBackoff)
 	e.mu.Unlock()
 	if hook := e.cfg.Hooks.OnRefuse; hook != nil && err != nil {
-		hook(c.name, err)
+		guard.Hook(e.cfg.Logger, "OnRefuse", func() { hook(c.name, err) })
 	}
 	return err
 }
 
-// Forget clears the backoff of key and name, and wakes any Do that is sitting
-// it out. It does not touch an operation that is running.
+func (e *Executor) tryAcquireLocked(c *claim, heedBackoff bool) error {
+	if err := e.sched.obstacle(c); err != nil {
+		return err
+	}
+	now := e.cfg.Clock.Now()
+	if heedBackoff {
+		if f := e.failures.active(c.operationID, now); f != nil {
+			return f.refusal()
+		}
+		e.failures.pin(c.operationID, now)
+	}
+	e.sched.add(c, now)
+	return nil
+}
+
+// Forget clears the backoff of key and name, so that any Do that is waiting for
+// it goes on. It does not touch an operation that is running.
 func (e *Executor) Forget(key Key, name string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.failures.clear(failureID{key, name})
-	e.expireFailures(e.cfg.Clock.Now())
+	id := operationID{key, name}
+	now := e.cfg.Clock.Now()
+	e.failures.clear(id)
+	e.expireFailuresLocked(now)
+	e.retryNextLocked(id, now)
 }
 
 // Wait returns nil as soon as no operation is running, whether or not any
-// failed. It neither stops new ones nor waits for a Do that is sitting out a
-// backoff. Any number of goroutines may wait.
+// failed. It neither stops new ones nor waits for a Do that is backing off.
+// Any number of goroutines may wait.
 func (e *Executor) Wait(ctx context.Context) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.sched.running == 0 {
+	if e.sched.running.Len() == 0 {
 		return nil
 	}
-	if ctx.Done() != nil { // AfterFunc allocates even for a context that cannot end
-		defer context.AfterFunc(ctx, func() {
-			e.mu.Lock()
-			defer e.mu.Unlock()
-			e.idle.Broadcast()
-		})()
+	if e.idle == nil {
+		e.idle = make(chan struct{})
 	}
-	for lulls := e.lulls; ctx.Err() == nil; {
-		if e.idle.Wait(); e.lulls != lulls {
-			return nil
-		}
+	idle := e.idle
+	e.mu.Unlock()
+	select {
+	case <-idle:
+	case <-ctx.Done():
 	}
-	var oldest *claim
-	for c := range e.sched.index.all() {
-		if c.running && (oldest == nil || c.seq < oldest.seq) {
-			oldest = c
-		}
+	e.mu.Lock()
+	if e.idle != idle { // it was closed, which wins a tie with ctx
+		return nil
 	}
-	return fmt.Errorf("opexec: %w with %d in flight; the oldest, %v", ctx.Err(), e.sched.running, oldest.status())
+	oldest := e.sched.running.Front().Value
+	return fmt.Errorf("opexec: %w with %d in flight; the oldest, %v", ctx.Err(), e.sched.running.Len(), oldest.status())
 }
 
-// expireFailures drops the records that are due, and arms a timer for the rest.
-// The caller holds e.mu.
-func (e *Executor) expireFailures(now time.Time) {
+// expireFailuresLocked drops the records that are due, and arms a timer for the rest.
+func (e *Executor) expireFailuresLocked(now time.Time) {
 	next, ok := e.failures.expire(now)
 	if !ok {
-		e.sweep.Stop()
+		e.expiry.Stop()
 		return
 	}
-	e.sweep.SetEarlier(e.cfg.Clock, next, func() {
+	e.expiry.SetEarlier(e.cfg.Clock, next, func() {
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		e.expireFailures(e.cfg.Clock.Now())
+		e.expireFailuresLocked(e.cfg.Clock.Now())
 	})
 }

@@ -5,7 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
+	"log/slog"
 	"runtime"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -144,13 +147,38 @@ func TestPanicAndGoexitRelease(t *testing.T) {
 	})
 }
 
-func TestPanickingHookReleases(t *testing.T) {
-	hooks := opexec.Hooks{OnStart: func(string, time.Duration) { panic("hook") }}
-	bubble(t, opexec.Config{Hooks: hooks}, func(t *testing.T, e *opexec.Executor) {
-		_, err := e.TryLock(whole, "x")
-		require.ErrorContains(t, err, "hook")
-		require.ErrorContains(t, e.Do(t.Context(), taking(whole, 0, nil)), "hook")
-		require.Empty(t, e.Snapshot().Running)
+func TestFailingHooksChangeNothing(t *testing.T) {
+	for _, fail := range []func(){func() { panic("hook") }, runtime.Goexit} {
+		var log strings.Builder
+		cfg := opexec.Config{Logger: slog.New(slog.NewTextHandler(&log, nil)), Hooks: opexec.Hooks{
+			OnStart:  func(string, time.Duration) { fail() },
+			OnFinish: func(string, time.Duration, error) { fail() },
+			OnRefuse: func(string, error) { fail() },
+		}}
+		bubble(t, cfg, func(t *testing.T, e *opexec.Executor) {
+			unlock, err := e.TryLock(whole, "x")
+			require.NoError(t, err)
+			_, err = e.TryLock(whole, "x")
+			require.ErrorIs(t, err, opexec.ErrBusy)
+			unlock()
+			h := start(t, e, taking(whole, time.Second, nil))
+			require.NoError(t, e.Do(t.Context(), taking(whole, 0, nil)))
+			require.NoError(t, h.Err())
+			require.Zero(t, e.Snapshot())
+		})
+		for hook, want := range map[string]int{"OnStart": 3, "OnFinish": 3, "OnRefuse": 1} {
+			require.Equal(t, want, strings.Count(log.String(), "hook="+hook))
+		}
+	}
+}
+
+func TestNilPointerAsErrorFailsOneOperation(t *testing.T) {
+	bubble(t, opexec.Config{}, func(t *testing.T, e *opexec.Executor) {
+		h := start(t, e, taking(whole, time.Second, (*fs.PathError)(nil)))
+		<-h.Done()
+		require.ErrorAs(t, h.Err(), new(*opexec.PanicError))
+		require.Contains(t, e.Snapshot().Backoffs[0].Error, "nil pointer")
+		require.NoError(t, e.Do(t.Context(), taking(whole, 0, nil)))
 	})
 }
 

@@ -9,19 +9,13 @@ import (
 	"github.com/podrig/podrig/internal/table"
 )
 
-type failureID struct {
-	key  Key
-	name string
-}
-
 // failure is the backoff record of one key and name.
 type failure struct {
-	id      failureID
-	count   int
-	last    error
-	until   time.Time
-	cleared chan struct{}       // closed when the record goes
-	expiry  heap.Item[*failure] // not queued while a retry runs
+	id     operationID
+	count  int
+	last   error
+	until  time.Time
+	expiry heap.Item[*failure] // not queued while a retry runs
 }
 
 func (f *failure) refusal() *BackoffError {
@@ -34,50 +28,50 @@ type failures struct {
 	keepFor time.Duration // zero: for ever
 	epoch   time.Time     // expiries count from here
 
-	records  table.Map[failureID, *failure]
+	records  table.Map[operationID, *failure]
 	expiries heap.Heap[*failure]
 }
 
-// active returns the record that holds c back at now, or nil.
-func (fs *failures) active(c *claim, now time.Time) *failure {
+// active returns the record that holds id back at now, or nil.
+func (fs *failures) active(id operationID, now time.Time) *failure {
 	if fs.records.Len() == 0 {
 		return nil
 	}
-	if f, ok := fs.records.Get(failureID{c.key, c.name}); ok && now.Before(f.until) {
+	if f, ok := fs.records.Get(id); ok && now.Before(f.until) {
 		return f
 	}
 	return nil
 }
 
-// pin stops c's record from expiring while c runs, or a slow operation would
+// pin stops id's record from expiring while it runs, or a slow operation would
 // never get past its first backoff.
-func (fs *failures) pin(c *claim, now time.Time) {
+func (fs *failures) pin(id operationID, now time.Time) {
 	if fs.records.Len() == 0 {
 		return
 	}
 	fs.expire(now)
-	if f, ok := fs.records.Get(failureID{c.key, c.name}); ok {
+	if f, ok := fs.records.Get(id); ok {
 		fs.expiries.Remove(&f.expiry)
 	}
 }
 
 // unpin undoes pin, for a run that says nothing about the operation's health.
-func (fs *failures) unpin(c *claim) {
-	if f, ok := fs.records.Get(failureID{c.key, c.name}); ok {
+func (fs *failures) unpin(id operationID) {
+	if f, ok := fs.records.Get(id); ok {
 		fs.schedule(f)
 	}
 }
 
-func (fs *failures) record(c *claim, err error, now time.Time) {
-	id := failureID{c.key, c.name}
+func (fs *failures) record(id operationID, err error, now time.Time) {
 	f, ok := fs.records.Get(id)
 	if !ok {
-		f = &failure{id: id, cleared: make(chan struct{})}
+		f = &failure{id: id}
 		f.expiry.Value = f
 		fs.records.Set(id, f)
 	}
 	f.count++
-	f.last, f.until = err, now.Add(fs.policy.Delay(f.count))
+	f.last = err
+	f.until = now.Add(fs.policy.Delay(f.count))
 	fs.schedule(f)
 }
 
@@ -89,11 +83,10 @@ func (fs *failures) schedule(f *failure) {
 	fs.expiries.Set(&f.expiry, int64(at))
 }
 
-func (fs *failures) clear(id failureID) {
+func (fs *failures) clear(id operationID) {
 	if f, ok := fs.records.Get(id); ok {
 		fs.records.Delete(id)
 		fs.expiries.Remove(&f.expiry)
-		close(f.cleared)
 	}
 }
 
@@ -101,7 +94,8 @@ func (fs *failures) clear(id failureID) {
 func (fs *failures) expire(now time.Time) (next time.Time, ok bool) {
 	for fs.expiries.Len() > 0 {
 		item, at := fs.expiries.Min()
-		if next = fs.epoch.Add(time.Duration(at)); next.After(now) {
+		next = fs.epoch.Add(time.Duration(at))
+		if next.After(now) {
 			return next, true
 		}
 		fs.clear(item.Value.id)

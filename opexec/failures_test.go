@@ -4,7 +4,9 @@ import (
 	"context"
 	"math"
 	"runtime"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 	"weak"
 
@@ -55,6 +57,35 @@ func TestBackoffIsPerKeyAndName(t *testing.T) {
 		time.AfterFunc(time.Second, func() { e.Forget(onN1, "attach") })
 		require.NoError(t, e.Do(t.Context(), taking(onN1, 0, nil)))
 		require.Equal(t, time.Second, time.Since(began))
+	})
+}
+
+func TestCallersOfAFailingOperationRetryInOrder(t *testing.T) {
+	cfg := opexec.Config{InitialBackoff: time.Minute, MaxBackoff: time.Minute, NoJitter: true}
+	bubble(t, cfg, func(t *testing.T, e *opexec.Executor) {
+		began := time.Now()
+		impatient, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+		defer cancel()
+		results := []error{errBoom, nil, errBoom, nil, nil, errBoom, nil}
+		ended := make([]int, len(results))
+		var callers sync.WaitGroup
+		for i, result := range results {
+			ctx := t.Context()
+			if i == 1 {
+				ctx = impatient
+			}
+			callers.Go(func() {
+				_ = e.Do(ctx, taking(onN1, time.Second, result))
+				ended[i] = int(time.Since(began).Seconds())
+			})
+			synctest.Wait()
+		}
+		time.Sleep(2 * time.Second)
+		require.Equal(t, began.Add(61*time.Second), e.BackoffUntil(onN1, "attach"))
+		require.Zero(t, e.BackoffUntil(onN1, "detach"))
+		callers.Wait()
+		require.Equal(t, []int{1, 30, 62, 123, 124, 125, 186}, ended)
+		require.Zero(t, e.Snapshot())
 	})
 }
 

@@ -3,31 +3,27 @@ package opexec
 import (
 	"iter"
 
+	"github.com/podrig/podrig/internal/list"
 	"github.com/podrig/podrig/internal/table"
 )
 
-// index finds the claims that conflict with a key, in constant time.
+// index knows which claims conflict. Each method takes amortized constant time
+// for each claim that it returns or is given.
 //
-// A volume's claims are each filed in two groups, the volume's and their node's,
-// and within a group by pod. Those that conflict with a key are then exactly the
-// members of at most four queues, each in order of arrival.
+// A claim is filed in two groups, its volume's and its node's, and within a group
+// by pod. The claims that conflict with a key are then exactly the members of at
+// most four queues.
+//
+// A claim that has to wait puts a marker at the back of each of those queues. A
+// marker reaches the front when all that came before it has left, in any order,
+// and a claim has its key when its last marker has. So a claim that leaves never
+// has to look at those that still wait for another.
 type index struct {
 	volumes table.Map[string, volume]
-	// lone is a claim that has had the index to itself, and is not in volumes.
-	// Most executors are idle most of the time, and then hash nothing.
-	lone *claim
 }
 
-// len counts the volumes that have a claim.
-func (x *index) len() int {
-	if x.lone != nil {
-		return 1
-	}
-	return x.volumes.Len()
-}
-
-// volume has one of its fields set. Most never see a second claim at once, and
-// so never pay for the groups.
+// volume has one of its fields set. Most volumes never have a second claim at
+// once, and so never pay for the groups.
 type volume struct {
 	only   *claim
 	groups *groups
@@ -44,56 +40,68 @@ type group struct {
 	byPod  table.Map[string, *queue]
 }
 
-// filing is a claim's places in its volume's groups.
+// queue is in order of arrival. Its front is never a marker.
+type queue = list.List[entry]
+
+type entry struct {
+	claim  *claim
+	marker bool // the claim is no member, but waits for the members ahead
+}
+
+// filing is a claim's entries in its volume's groups.
 type filing struct {
 	groups           *groups
 	node             *group
-	inVolume, inNode place
+	inVolume, inNode membership
+	markers          []*list.Element[entry]
+	blockers         int // the markers that have yet to reach the front
 }
 
-// place is a claim's links in one group.
-type place struct{ anyPod, pod link }
+// membership is a claim's entries in one group.
+type membership struct{ anyPod, pod list.Element[entry] }
 
-func overlap(a, b string) bool { return a == b || a == "" || b == "" }
-
-func (x *index) add(c *claim) {
-	if x.len() == 0 {
-		x.lone = c
-		return
-	}
-	if x.lone != nil {
-		x.volumes.Set(x.lone.key.Volume, volume{only: x.lone})
-		x.lone = nil
-	}
+// add files c, and reports whether it has to wait for its key.
+func (x *index) add(c *claim) (blocked bool) {
 	v, ok := x.volumes.Get(c.key.Volume)
 	if !ok {
 		x.volumes.Set(c.key.Volume, volume{only: c})
-		return
+		return false
 	}
 	if first := v.only; first != nil {
 		v = volume{groups: new(groups)}
 		x.volumes.Set(c.key.Volume, v)
-		v.groups.file(first)
+		v.groups.add(first)
 	}
-	v.groups.file(c)
+	v.groups.add(c)
+	return c.filing.blockers > 0
 }
 
-func (gs *groups) file(c *claim) {
-	c.filed = &filing{groups: gs, node: getOrMake(&gs.byNode, c.key.Node)}
-	gs.anyNode.file(c, &c.filed.inVolume)
-	c.filed.node.file(c, &c.filed.inNode)
-}
-
-func (g *group) file(c *claim, p *place) {
-	g.anyPod.push(&p.anyPod, c)
-	if c.key.Pod == "" {
-		g.noPod.push(&p.pod, c)
-	} else {
-		getOrMake(&g.byPod, c.key.Pod).push(&p.pod, c)
+func (gs *groups) add(c *claim) {
+	f := &filing{groups: gs}
+	c.filing = f
+	for _, q := range gs.conflicting(c.key) {
+		if q != nil && q.Len() > 0 {
+			marker := new(list.Element[entry])
+			q.PushBack(marker, entry{claim: c, marker: true})
+			f.markers = append(f.markers, marker)
+			f.blockers++
+		}
 	}
+	f.node = getOrMake(&gs.byNode, c.key.Node)
+	gs.anyNode.add(c, &f.inVolume)
+	f.node.add(c, &f.inNode)
 }
 
-func getOrMake[T any](m *table.Map[string, *T], key string) *T {
+func (g *group) add(c *claim, m *membership) {
+	samePod := &g.noPod
+	if c.key.Pod != "" {
+		samePod = getOrMake(&g.byPod, c.key.Pod)
+	}
+	g.anyPod.PushBack(&m.anyPod, entry{claim: c})
+	samePod.PushBack(&m.pod, entry{claim: c})
+}
+
+func getOrMake[K comparable, T any](m *table.Map[K, *T], key K) *T {
 	v, ok := m.Get(key)
 	if !ok {
 		v = new(T)
@@ -102,108 +110,109 @@ func getOrMake[T any](m *table.Map[string, *T], key string) *T {
 	return v
 }
 
-func (x *index) remove(c *claim) {
-	if c == x.lone {
-		x.lone = nil
-	} else if c.filed == nil || c.filed.leave(&c.key) {
-		x.forget(c.key.Volume)
+// remove takes c out, and returns the claims that have their key as a result.
+func (x *index) remove(c *claim) (unblocked []*claim) {
+	f := c.filing
+	if f == nil {
+		x.volumes.Delete(c.key.Volume)
+		return nil
 	}
+	c.filing = nil
+	for _, marker := range f.markers {
+		marker.Remove()
+	}
+	unblocked = f.node.remove(c.key.Pod, &f.inNode, unblocked)
+	unblocked = f.groups.anyNode.remove(c.key.Pod, &f.inVolume, unblocked)
+	if f.node.anyPod.Len() == 0 {
+		f.groups.byNode.Delete(c.key.Node)
+	}
+	if f.groups.anyNode.anyPod.Len() == 0 {
+		x.volumes.Delete(c.key.Volume)
+	}
+	return unblocked
 }
 
-// forget is kept out of remove's stack frame; see Executor.run.
-//
-//go:noinline
-func (x *index) forget(volume string) { x.volumes.Delete(volume) }
-
-// leave reports whether the claim was its volume's last.
-func (f *filing) leave(k *Key) (last bool) {
-	if f.node.leave(k.Pod, &f.inNode) {
-		f.groups.byNode.Delete(k.Node)
+func (g *group) remove(pod string, m *membership, unblocked []*claim) []*claim {
+	samePod := &g.noPod
+	if pod != "" {
+		samePod, _ = g.byPod.Get(pod)
 	}
-	return f.groups.anyNode.leave(k.Pod, &f.inVolume)
-}
-
-// leave reports whether the claim was the group's last.
-func (g *group) leave(pod string, p *place) (last bool) {
-	samePod := p.pod.queue
-	p.anyPod.leave()
-	p.pod.leave()
-	if pod != "" && samePod.head == nil {
+	m.anyPod.Remove()
+	m.pod.Remove()
+	unblocked = popMarkers(&g.anyPod, unblocked)
+	unblocked = popMarkers(samePod, unblocked)
+	if pod != "" && samePod.Len() == 0 {
 		g.byPod.Delete(pod)
 	}
-	return g.anyPod.head == nil
+	return unblocked
 }
 
-// conflicts returns the oldest and the newest claim that conflict with k, or nils.
+// popMarkers takes the markers off the front of q, and appends each claim whose
+// last one that was.
+func popMarkers(q *queue, unblocked []*claim) []*claim {
+	for front := q.Front(); front != nil && front.Value.marker; front = q.Front() {
+		front.Remove()
+		c := front.Value.claim
+		c.filing.blockers--
+		if c.filing.blockers == 0 {
+			unblocked = append(unblocked, c)
+		}
+	}
+	return unblocked
+}
+
+// conflicting returns the queues whose members conflict with k; the rest are nil.
 // An empty field conflicts with any value; another, with itself and the empty one.
-func (x *index) conflicts(k Key) (oldest, newest *claim) {
-	v, ok := x.volumes.Get(k.Volume)
-	if x.lone != nil {
-		v, ok = volume{only: x.lone}, x.lone.key.Volume == k.Volume
+func (gs *groups) conflicting(k Key) (queues [4]*queue) {
+	if k.Node == "" {
+		queues[0], queues[1] = gs.anyNode.conflicting(k.Pod)
+		return queues
 	}
-	if !ok {
-		return nil, nil
+	if g, ok := gs.byNode.Get(""); ok {
+		queues[0], queues[1] = g.conflicting(k.Pod)
 	}
-	var found span
-	switch c := v.only; {
-	case c != nil:
-		if overlap(c.key.Node, k.Node) && overlap(c.key.Pod, k.Pod) {
-			return c, c
-		}
-	case k.Node == "":
-		found.addGroup(&v.groups.anyNode, k.Pod)
-	default:
-		for _, node := range [...]string{"", k.Node} {
-			if g, ok := v.groups.byNode.Get(node); ok {
-				found.addGroup(g, k.Pod)
-			}
-		}
+	if g, ok := gs.byNode.Get(k.Node); ok {
+		queues[2], queues[3] = g.conflicting(k.Pod)
 	}
-	return found.oldest, found.newest
+	return queues
 }
 
-// span is the ends of some queues, taken together.
-type span struct{ oldest, newest *claim }
-
-func (s *span) addGroup(g *group, pod string) {
+func (g *group) conflicting(pod string) (*queue, *queue) {
 	if pod == "" {
-		s.add(&g.anyPod)
-		return
+		return &g.anyPod, nil
 	}
-	s.add(&g.noPod)
-	if q, ok := g.byPod.Get(pod); ok {
-		s.add(q)
-	}
+	samePod, _ := g.byPod.Get(pod)
+	return &g.noPod, samePod
 }
 
-func (s *span) add(q *queue) {
-	if q.head == nil {
-		return
+// oldestConflict returns the oldest claim that conflicts with k, or nil.
+func (x *index) oldestConflict(k Key) (oldest *claim) {
+	v, ok := x.volumes.Get(k.Volume)
+	if !ok {
+		return nil
 	}
-	if s.oldest == nil || q.head.claim.seq < s.oldest.seq {
-		s.oldest = q.head.claim
+	if c := v.only; c != nil {
+		if overlap(c.key.Node, k.Node) && overlap(c.key.Pod, k.Pod) {
+			return c
+		}
+		return nil
 	}
-	if s.newest == nil || q.tail.claim.seq > s.newest.seq {
-		s.newest = q.tail.claim
+	for _, q := range v.groups.conflicting(k) {
+		if q == nil || q.Len() == 0 {
+			continue
+		}
+		if c := q.Front().Value.claim; oldest == nil || c.seq < oldest.seq {
+			oldest = c
+		}
 	}
+	return oldest
 }
 
-// previousOnKey returns the claim with the same key that came just before c, or
-// nil. Its volume must have another claim.
-func (c *claim) previousOnKey() *claim {
-	if l := c.filed.inNode.pod.prev; l != nil {
-		return l.claim
-	}
-	return nil
-}
+func overlap(a, b string) bool { return a == b || a == "" || b == "" }
 
 // all yields every claim, in no order.
 func (x *index) all() iter.Seq[*claim] {
 	return func(yield func(*claim) bool) {
-		if x.lone != nil {
-			yield(x.lone)
-			return
-		}
 		for _, v := range x.volumes.All() {
 			if v.only != nil {
 				if !yield(v.only) {
@@ -211,8 +220,8 @@ func (x *index) all() iter.Seq[*claim] {
 				}
 				continue
 			}
-			for l := v.groups.anyNode.anyPod.head; l != nil; l = l.next {
-				if !yield(l.claim) {
+			for e := range v.groups.anyNode.anyPod.All() {
+				if !e.marker && !yield(e.claim) {
 					return
 				}
 			}

@@ -1,33 +1,47 @@
 package opexec
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 )
 
-// A release looks at each of its followers, so a pile of them on one claim would
-// be walked again at every release.
+func enqueue(s *scheduler, key Key) *claim {
+	c := &claim{operationID: operationID{key: key}}
+	s.add(c, time.Time{})
+	return c
+}
+
 func TestLineStaysAChainWhenWaitersLeave(t *testing.T) {
-	s := scheduler{backingOff: func(*claim, time.Time) bool { return false }}
-	leave := func(c *claim) {
-		if s.remove(c) {
-			s.handOn(c, time.Time{})
-		}
-	}
+	var s scheduler
 	line := make([]*claim, 100)
 	for i := range line {
-		line[i] = &claim{key: Key{Volume: "v"}}
-		s.enqueue(line[i], time.Time{})
+		line[i] = enqueue(&s, Key{Volume: "v"})
 	}
 	for i := 1; i < len(line); i += 2 {
-		leave(line[i])
+		require.Empty(t, s.remove(line[i], time.Time{}))
 	}
-	for i := 0; i < len(line); i += 2 {
-		c := line[i]
-		require.True(t, c.running)
-		require.True(t, c.followers.head == c.followers.tail, "claim %d has several followers", i)
-		leave(c)
+	for i := 0; i+2 < len(line); i += 2 {
+		require.Equal(t, running, line[i].state)
+		unblocked := s.remove(line[i], time.Time{})
+		require.Len(t, unblocked, 1)
+		require.Same(t, line[i+2], unblocked[0])
+		s.requestSlots(unblocked[0], time.Time{})
 	}
+}
+
+func TestOnlyTheLastBlockerUnblocksInOrderOfArrival(t *testing.T) {
+	var s scheduler
+	first, second := enqueue(&s, Key{Volume: "v"}), enqueue(&s, Key{Volume: "v"})
+	for i := range 10 {
+		enqueue(&s, Key{Volume: "v", Node: fmt.Sprint(i), Pod: []string{"", "p"}[i%2]})
+	}
+	require.Empty(t, s.remove(second, time.Time{}))
+	var nodes string
+	for _, c := range s.remove(first, time.Time{}) {
+		nodes += c.key.Node
+	}
+	require.Equal(t, "0123456789", nodes)
 }

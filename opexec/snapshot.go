@@ -25,7 +25,7 @@ func (s Status) String() string {
 }
 
 func (c *claim) status() Status {
-	return Status{Key: c.key, Name: c.name, Running: c.running, Since: c.since}
+	return Status{Key: c.key, Name: c.name, Running: c.state == running, Since: c.since}
 }
 
 // BackoffSnapshot describes the remembered failures of one key and name.
@@ -51,45 +51,56 @@ type Snapshot struct {
 func (e *Executor) Pending(key Key) (Status, bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if oldest, _ := e.sched.index.conflicts(key); oldest != nil {
+	if oldest := e.sched.index.oldestConflict(key); oldest != nil {
 		return oldest.status(), true
 	}
 	return Status{}, false
 }
 
-// Snapshot lists the pending operations and the backoffs. A Do that is sitting
-// out a backoff shows only as that backoff.
+// BackoffUntil returns when the backoff of key and name ends, or the zero time
+// if there is none now.
+func (e *Executor) BackoffUntil(key Key, name string) time.Time {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if f := e.failures.active(operationID{key, name}, e.cfg.Clock.Now()); f != nil {
+		return f.until
+	}
+	return time.Time{}
+}
+
+// Snapshot lists the pending operations and the backoffs. A Do that is backing
+// off shows only as that backoff.
 func (e *Executor) Snapshot() Snapshot {
 	type arrival struct {
 		seq    uint64
 		status Status
 	}
 	var (
-		s       Snapshot
-		waiting []arrival
-		errs    []error
+		s      Snapshot
+		inLine []arrival
+		errs   []error
 	)
 	e.mu.Lock()
-	e.expireFailures(e.cfg.Clock.Now())
+	e.expireFailuresLocked(e.cfg.Clock.Now())
 	for c := range e.sched.index.all() {
-		if c.running {
+		if c.state == running {
 			s.Running = append(s.Running, c.status())
 		} else {
-			waiting = append(waiting, arrival{c.seq, c.status()})
+			inLine = append(inLine, arrival{c.seq, c.status()})
 		}
 	}
 	for id, f := range e.failures.records.All() {
 		s.Backoffs = append(s.Backoffs, BackoffSnapshot{Key: id.key, Name: id.name, Until: f.until, Failures: f.count})
 		errs = append(errs, f.last)
 	}
-	s.Records = e.sched.index.len() + e.sched.nodes.Len() + e.failures.records.Len()
+	s.Records = e.sched.index.volumes.Len() + e.sched.nodes.Len() + e.failures.records.Len()
 	e.mu.Unlock()
 
 	for i, err := range errs {
 		s.Backoffs[i].Error = err.Error() // user code, so not under the lock
 	}
-	slices.SortFunc(waiting, func(a, b arrival) int { return cmp.Compare(a.seq, b.seq) })
-	for _, w := range waiting {
+	slices.SortFunc(inLine, func(a, b arrival) int { return cmp.Compare(a.seq, b.seq) })
+	for _, w := range inLine {
 		s.Waiting = append(s.Waiting, w.status)
 	}
 	slices.SortFunc(s.Running, func(a, b Status) int { return compareKeys(a.Key, b.Key) })

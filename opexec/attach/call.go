@@ -17,26 +17,29 @@ const (
 	noEffect
 )
 
-// call runs f, which calls the driver, under the timeout. It calls settle
+func outcomeOf(err error) outcome {
+	var panicked *PanicError
+	switch {
+	case err == nil:
+		return succeeded
+	case errors.Is(err, ErrFinal) && !errors.As(err, &panicked): // a panic's value proves nothing
+		return noEffect
+	}
+	return unknown
+}
+
+// call runs f, which calls the driver, under the timeout. It calls record
 // however f ends.
-func (a *Attacher[D]) call(ctx context.Context, name string, f func(context.Context) error, settle func(outcome)) (result error) {
+func (a *Attacher[D]) call(ctx context.Context, name string, f func(context.Context) error, record func(outcome)) (result error) {
 	ctx, cancel := alarm.WithLimit(ctx, a.cfg.Clock, a.cfg.CallTimeout)
 	defer cancel()
 	began := a.cfg.Clock.Now()
-	o := unknown // stands after a panic, whatever its value
-	guard.Run(func() error {
-		err := f(ctx)
-		if err == nil {
-			o = succeeded
-		} else if errors.Is(err, ErrFinal) {
-			o = noEffect
-		}
-		return err
-	}, func(err error) {
+	guard.Run(func() error { return f(ctx) }, func(err error) {
 		result = err
-		settle(o)
+		record(outcomeOf(err))
 		if hook := a.cfg.Hooks.OnCall; hook != nil {
-			hook(name, a.cfg.Clock.Since(began), err)
+			took := a.cfg.Clock.Since(began)
+			guard.Hook(a.cfg.Logger, "OnCall", func() { hook(name, took, err) })
 		}
 	})
 	return result

@@ -28,7 +28,8 @@ type Config struct {
 	Hooks  Hooks
 }
 
-// Hooks report to metrics. Each is optional.
+// Hooks report to metrics. Each is optional. A hook's panic is logged, and
+// changes no result.
 type Hooks struct {
 	// OnCall is called after each call of the driver. The name is "attach",
 	// "detach" or "list".

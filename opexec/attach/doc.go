@@ -6,22 +6,23 @@
 // Exclusivity comes from its table of holders. It enters the intent to attach in
 // the same step that looks for others, so of two racing requests one reaches
 // the driver and the other gets a [*ConflictError]. A refused request does not
-// wait for the holder to leave; try it again later.
+// wait for the holder to leave; try it again later, or leave that to
+// [github.com/podrig/podrig/opexec/reconcile].
 //
 // Holders of one volume are accepted together only if every one has a shared
 // [Mode]. One attachment cannot change its mode either, except between the
 // shared ones.
 //
-// A call that is sitting out a backoff, or whose shared call was given up, can be
+// A call that is backing off, or whose shared call was given up, can be
 // overtaken: a failing attach never delays a detach. It then never undoes the
 // call that overtook it, and ends with [ErrSuperseded] when its turn comes.
 //
-// # Doubt
+// # Uncertainty
 //
 // A call that fails, times out, is cancelled or panics may still have taken
 // effect, so it leaves the attachment [StateUncertain]. That counts as held until an
 // attach or a detach succeeds. An error marked with [Final] puts back the state
-// from before that one call, and so never clears an earlier doubt. No timer
+// from before that one call, and so never clears an earlier uncertainty. No timer
 // ends a hold; only [Attacher.ForceDetach] overrides the driver.
 //
 // # Restarts

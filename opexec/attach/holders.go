@@ -41,6 +41,7 @@ type hold struct {
 	state    State
 	mode     Mode
 	metadata Metadata // never changed in place
+	unlisted int      // listings in a row that left the volume out; counts in StateAttached
 
 	call     State // StateAttaching, StateDetaching or empty
 	callMode Mode
@@ -52,8 +53,8 @@ func (h hold) exclusive() bool { return h.mode.exclusive() || h.callMode.exclusi
 // done reports whether an attach in mode has nothing to do.
 func (h hold) done(mode Mode) bool { return h.call == "" && h.state == StateAttached && h.mode == mode }
 
-// doubted is h once an attach in mode may have happened.
-func (h hold) doubted(mode Mode) hold {
+// uncertain is h once an attach in mode may have happened.
+func (h hold) uncertain(mode Mode) hold {
 	if !h.mode.exclusive() {
 		h.mode = cmp.Or(mode, h.mode)
 	}

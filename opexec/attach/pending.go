@@ -3,56 +3,43 @@ package attach
 import (
 	"context"
 	"fmt"
+
+	"github.com/podrig/podrig/internal/guard"
 )
 
 // pending is the calls of Attach and Detach in progress on one attachment.
 type pending struct {
 	callers  map[*caller]struct{}
-	detaches int     // among callers
-	flight   *flight // the attach that a new one may share
-	forced   bool    // ForceDetach overrode them all; later calls get a new pending
+	detaches int           // among callers
+	open     *sharedAttach // the attach that a new request may join
+	forced   bool          // ForceDetach overrode them all; later calls get a new pending
 
-	// Calls of one kind that arrive in a row share a round. One that sits out a
-	// backoff has no place in the executor's line, so rounds tell who came first.
-	round                    int
-	kind                     State // of that round
-	attachRound, detachRound int   // the latest in which a call has gone ahead
+	// The generation counts the changes between attaching and detaching. A call that
+	// is backing off has no place in the executor's line, so generations tell who
+	// came first.
+	generation             int
+	kind                   State // of the calls in that generation
+	lastAttach, lastDetach int   // the latest generation in which such a call went ahead
 }
 
 // caller is one call of Attach or Detach.
 type caller struct {
-	id      id
-	kind    State // StateAttaching or StateDetaching
-	round   int
-	pending *pending
-	cancel  context.CancelFunc
+	id         id
+	kind       State // StateAttaching or StateDetaching
+	generation int
+	pending    *pending
+	cancel     context.CancelFunc
 }
 
-// flight is one attach, shared by the concurrent requests for it.
-type flight struct {
-	mode    Mode
-	refresh bool // guarded by Attacher.mu
-
-	landed    chan struct{} // closed once the fields below are set
-	metadata  Metadata
-	err       error
-	abandoned bool // its leader gave up, which is no answer for the others
-}
-
-func answered(metadata Metadata, err error) *flight {
-	f := &flight{landed: make(chan struct{}), metadata: metadata, err: err}
-	close(f.landed)
-	return f
-}
-
-func (p *pending) closeBoarding(f *flight) {
-	if p.flight == f {
-		p.flight = nil
+// closeLocked lets no more requests join shared.
+func (p *pending) closeLocked(shared *sharedAttach) {
+	if p.open == shared {
+		p.open = nil
 	}
 }
 
-// arrive registers a call, and returns a context that ForceDetach can end.
-func (a *Attacher[D]) arrive(ctx context.Context, i id, kind State) (context.Context, *caller) {
+// register enters a call, and returns a context that ForceDetach can end.
+func (a *Attacher[D]) register(ctx context.Context, i id, kind State) (context.Context, *caller) {
 	ctx, cancel := context.WithCancel(ctx)
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -62,10 +49,11 @@ func (a *Attacher[D]) arrive(ctx context.Context, i id, kind State) (context.Con
 		a.pending.Set(i, p)
 	}
 	if p.kind != kind {
-		p.round, p.kind = p.round+1, kind
-		p.flight = nil // an attach that comes after a detach must also run after it
+		p.generation++
+		p.kind = kind
+		p.open = nil // an attach that comes after a detach must also run after it
 	}
-	c := &caller{id: i, kind: kind, round: p.round, pending: p, cancel: cancel}
+	c := &caller{id: i, kind: kind, generation: p.generation, pending: p, cancel: cancel}
 	p.callers[c] = struct{}{}
 	if kind == StateDetaching {
 		p.detaches++
@@ -73,7 +61,7 @@ func (a *Attacher[D]) arrive(ctx context.Context, i id, kind State) (context.Con
 	return ctx, c
 }
 
-func (a *Attacher[D]) leave(c *caller) {
+func (a *Attacher[D]) unregister(c *caller) {
 	c.cancel()
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -87,20 +75,20 @@ func (a *Attacher[D]) leave(c *caller) {
 	}
 }
 
-// overridden says why c, whose turn has come, must not go ahead. The caller holds a.mu.
-func (c *caller) overridden() error {
+// overriddenLocked says why c, whose turn has come, must not go ahead.
+func (c *caller) overriddenLocked() error {
 	p := c.pending
 	switch {
 	case p.forced:
 		return ErrForced
-	case c.kind == StateAttaching && p.detachRound > c.round, c.kind == StateDetaching && p.attachRound > c.round:
+	case c.kind == StateAttaching && p.lastDetach > c.generation, c.kind == StateDetaching && p.lastAttach > c.generation:
 		return fmt.Errorf("%w: %v", ErrSuperseded, c.id)
 	}
 	return nil
 }
 
-// explain returns err, unless ForceDetach has overridden c.
-func (a *Attacher[D]) explain(c *caller, err error) error {
+// forcedOr returns err, unless ForceDetach has overridden c.
+func (a *Attacher[D]) forcedOr(c *caller, err error) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if c.pending.forced {
@@ -122,7 +110,7 @@ func (a *Attacher[D]) ForceDetach(volume, node string) bool {
 	i := id{volume, node}
 	a.mu.Lock()
 	held := a.holders.get(i).held()
-	a.write(i, hold{})
+	a.writeLocked(i, hold{})
 	if p, ok := a.pending.Get(i); ok {
 		a.pending.Delete(i)
 		p.forced = true
@@ -137,7 +125,7 @@ func (a *Attacher[D]) ForceDetach(volume, node string) bool {
 	if held {
 		a.cfg.Logger.Warn("detached by force", "volume", volume, "node", node)
 		if hook := a.cfg.Hooks.OnForceDetach; hook != nil {
-			hook()
+			guard.Hook(a.cfg.Logger, "OnForceDetach", hook)
 		}
 	}
 	return held

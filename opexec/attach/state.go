@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/podrig/podrig/opexec"
 )
@@ -26,7 +27,7 @@ func (a *Attacher[D]) Restore(attachments ...Attachment) error {
 	defer a.mu.Unlock()
 	for _, at := range attachments {
 		i := id{at.Volume, at.Node}
-		a.write(i, a.holders.get(i).restored(at))
+		a.writeLocked(i, a.holders.get(i).restored(at))
 	}
 	return nil
 }
@@ -50,9 +51,11 @@ func (h hold) restored(at Attachment) hold {
 			h.state = StateForeign
 		}
 	case at.State == StateAttached && (h.state == "" || h.state == StateForeign):
-		h.state, h.mode, h.metadata = StateAttached, at.Mode, maps.Clone(at.Metadata)
+		h.state = StateAttached
+		h.mode = at.Mode
+		h.metadata = maps.Clone(at.Metadata)
 	case at.State != h.state || at.Mode != h.mode || h.state == "":
-		h = h.doubted(at.Mode)
+		h = h.uncertain(at.Mode)
 	}
 	return h
 }
@@ -66,6 +69,13 @@ func (a *Attacher[D]) Get(volume, node string) (Attachment, bool) {
 		return h.describe(i), true
 	}
 	return Attachment{}, false
+}
+
+// BackoffUntil returns when an attach and a detach of volume on node may be tried
+// again. A zero time means at once.
+func (a *Attacher[D]) BackoffUntil(volume, node string) (attach, detach time.Time) {
+	key := id{volume, node}.key()
+	return a.cfg.Executor.BackoffUntil(key, attachName), a.cfg.Executor.BackoffUntil(key, detachName)
 }
 
 // Holders returns the attachments of one volume or, if that is empty, of all,

@@ -6,18 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/podrig/podrig/internal/guard"
 )
 
 // MismatchKind is a way in which the table and a listing differ.
 type MismatchKind string
 
 const (
-	// MismatchMissing is an attached volume that is listed without that node. It
-	// becomes uncertain, since listings lag: it stays held, and the next Attach
-	// calls the driver.
+	// MismatchMissing is an attached volume that is listed without that node, or
+	// that two listings in a row leave out. It becomes uncertain, since listings
+	// lag: it stays held, and the next Attach calls the driver.
 	MismatchMissing MismatchKind = "missing"
 	// MismatchUnlisted is an attached or foreign volume that the listing leaves out.
-	// Nothing changes, since a paged listing can skip a volume. If the volume was
+	// Its state stays, since a paged listing can skip a volume. If the volume was
 	// deleted, call Detach or ForceDetach.
 	MismatchUnlisted MismatchKind = "unlisted"
 	// MismatchUnexpected is a listed attachment that was neither made nor restored here.
@@ -25,6 +27,10 @@ const (
 	// or it is attached or detached.
 	MismatchUnexpected MismatchKind = "unexpected"
 )
+
+// unlistedLimit is how many listings in a row must leave out an attached volume
+// before it counts as missing. Some plugins list only the volumes that are attached.
+const unlistedLimit = 2
 
 // Mismatch is one difference between the table and a listing.
 type Mismatch struct {
@@ -67,7 +73,7 @@ func (a *Attacher[D]) Verify(ctx context.Context, volume string) ([]Mismatch, er
 		defer a.mu.Unlock()
 		delete(a.listings, l)
 		if o == succeeded {
-			mismatches = a.apply(l, volume, found)
+			mismatches = a.applyLocked(l, volume, found)
 		}
 	})
 	if err != nil {
@@ -78,14 +84,14 @@ func (a *Attacher[D]) Verify(ctx context.Context, volume string) ([]Mismatch, er
 	})
 	if hook := a.cfg.Hooks.OnMismatch; hook != nil {
 		for _, m := range mismatches {
-			hook(m.Kind)
+			guard.Hook(a.cfg.Logger, "OnMismatch", func() { hook(m.Kind) })
 		}
 	}
 	return mismatches, nil
 }
 
-// apply brings a finished listing into the table. The caller holds a.mu.
-func (a *Attacher[D]) apply(l *listing, volume string, found Listing) (mismatches []Mismatch) {
+// applyLocked brings a finished listing into the table.
+func (a *Attacher[D]) applyLocked(l *listing, volume string, found Listing) (mismatches []Mismatch) {
 	listed := make(map[id]bool) // false: only in the table
 	for _, at := range a.holders.list(volume) {
 		listed[id{at.Volume, at.Node}] = false
@@ -103,23 +109,39 @@ func (a *Attacher[D]) apply(l *listing, volume string, found Listing) (mismatche
 			continue
 		}
 		_, volumeSeen := found[i.volume]
-		var kind MismatchKind
-		switch {
-		case isListed && (h.state == "" || h.state == StateForeign):
-			kind = MismatchUnexpected
-			a.write(i, hold{state: StateForeign})
-		case isListed:
-		case h.state == StateForeign && volumeSeen:
-			a.write(i, hold{})
-		case h.state == StateAttached && volumeSeen:
-			kind = MismatchMissing
-			a.write(i, h.doubted(h.mode))
-		case h.state == StateAttached || h.state == StateForeign:
-			kind = MismatchUnlisted
+		next, kind := h.compared(isListed, volumeSeen)
+		if next.state != h.state || next.unlisted != h.unlisted {
+			a.writeLocked(i, next)
 		}
 		if kind != "" {
 			mismatches = append(mismatches, Mismatch{Volume: i.volume, Node: i.node, Kind: kind})
 		}
 	}
 	return mismatches
+}
+
+// compared returns what h becomes after a listing, and the mismatch if there is one.
+func (h hold) compared(listed, volumeSeen bool) (hold, MismatchKind) {
+	switch h.state {
+	case StateAttached:
+		if listed {
+			h.unlisted = 0
+			return h, ""
+		}
+		h.unlisted++
+		if volumeSeen || h.unlisted >= unlistedLimit {
+			return h.uncertain(h.mode), MismatchMissing
+		}
+		return h, MismatchUnlisted
+	case "", StateForeign:
+		if listed {
+			return hold{state: StateForeign}, MismatchUnexpected
+		}
+		if volumeSeen {
+			return hold{}, ""
+		}
+		return h, MismatchUnlisted
+	default:
+		return h, ""
+	}
 }

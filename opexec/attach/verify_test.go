@@ -1,7 +1,11 @@
 package attach_test
 
 import (
+	"context"
 	"fmt"
+	"io/fs"
+	"maps"
+	"runtime"
 	"testing"
 	"time"
 
@@ -69,6 +73,42 @@ func TestListingThatSkipsAVolumeKeepsItsForeignHolder(t *testing.T) {
 	})
 }
 
+// attachedOnly lists only the volumes that are attached somewhere.
+type attachedOnly struct{ *fake }
+
+func (d attachedOnly) ListAttachments(ctx context.Context, volume string) (attach.Listing, error) {
+	listing, err := d.fake.ListAttachments(ctx, volume)
+	maps.DeleteFunc(listing, func(_ string, nodes []string) bool { return len(nodes) == 0 })
+	return listing, err
+}
+
+func TestVolumeThatListingsKeepLeavingOutBecomesUncertain(t *testing.T) {
+	bubble(t, attach.Config{}, func(t *testing.T, _ *attacher, d *fake) {
+		a, err := attach.New(attachedOnly{d}, attach.Config{})
+		require.NoError(t, err)
+		verify := func() string {
+			mismatches, _ := a.Verify(t.Context(), "")
+			return fmt.Sprint(mismatches, " ", state(a, "n1"))
+		}
+		require.NoError(t, try(t.Context(), a, exclusive("n1")))
+
+		d.Remove("v", "n1")
+		require.Equal(t, "[{v n1 unlisted}] attached", verify())
+		d.Put("v", "n1", attach.ReadWriteOnce)
+		require.Equal(t, "[] attached", verify())
+		d.Remove("v", "n1")
+		require.Equal(t, "[{v n1 unlisted}] attached", verify(), "a listing that has the volume restarts the count")
+		require.NoError(t, d.SetFaults(attachtest.Faults{LostReplyRate: 1}))
+		require.Equal(t, "[] attached", verify(), "a failed listing does not count")
+		require.NoError(t, d.SetFaults(attachtest.Faults{}))
+		require.Equal(t, "[{v n1 missing}] uncertain", verify())
+
+		require.ErrorIs(t, try(t.Context(), a, exclusive("n2")), attach.ErrConflict)
+		require.NoError(t, try(t.Context(), a, exclusive("n1")))
+		require.Equal(t, []string{"n1"}, d.Nodes("v"))
+	})
+}
+
 func TestVerifyKeepsWhatFinishedMeanwhile(t *testing.T) {
 	bubble(t, attach.Config{}, func(t *testing.T, a *attacher, _ *fake) {
 		require.NoError(t, try(t.Context(), a, exclusive("n1")))
@@ -97,4 +137,33 @@ func TestHooks(t *testing.T) {
 		require.NoError(t, err)
 	})
 	require.Equal(t, []string{"attach 18s", "ReadWriteOnce", "forced", "list 18s", "unexpected"}, got)
+}
+
+func TestFailingHooksChangeNothing(t *testing.T) {
+	for _, fail := range []func(){func() { panic("hook") }, runtime.Goexit} {
+		bubble(t, attach.Config{Hooks: attach.Hooks{
+			OnCall:        func(string, time.Duration, error) { fail() },
+			OnConflict:    func(attach.Mode) { fail() },
+			OnMismatch:    func(attach.MismatchKind) { fail() },
+			OnForceDetach: fail,
+		}}, func(t *testing.T, a *attacher, _ *fake) {
+			require.NoError(t, try(t.Context(), a, exclusive("n1")))
+			require.ErrorIs(t, try(t.Context(), a, exclusive("n2")), attach.ErrConflict)
+			require.True(t, a.ForceDetach("v", "n1"))
+			mismatches, err := a.Verify(t.Context(), "")
+			require.NoError(t, err)
+			require.Len(t, mismatches, 1)
+		})
+	}
+}
+
+func TestNilPointerAsErrorFailsOneCall(t *testing.T) {
+	var broken error = (*fs.PathError)(nil)
+	for _, result := range []error{broken, attach.Final(broken)} {
+		a, err := attach.New(funcs(func(context.Context) error { return result }), attach.Config{})
+		require.NoError(t, err)
+		require.ErrorAs(t, try(t.Context(), a, exclusive("n1")), new(*attach.PanicError))
+		require.ErrorAs(t, a.Detach(t.Context(), exclusive("n1")), new(*attach.PanicError))
+		require.Equal(t, attach.StateUncertain, state(a, "n1"))
+	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/conf"
+	"github.com/podrig/podrig/internal/fault"
 	"github.com/podrig/podrig/opexec/attach"
 )
 
@@ -39,10 +40,11 @@ type Calls struct{ Attach, Detach, List int }
 type Driver[D any] struct {
 	cfg Config
 
-	mu         sync.Mutex
+	mu         sync.Mutex // guards the fields below
 	faults     Faults
-	replaced   chan struct{}                     // closed when faults is
+	hang       *fault.Hang                       // released when faults is replaced
 	volumes    map[string]map[string]attach.Mode // by volume and node
+	exclusive  map[string]map[string]attach.Mode // those of volumes whose mode is not shared
 	running    map[place]int
 	history    map[call]int
 	calls      Calls
@@ -66,12 +68,13 @@ func NewDriver[D any](cfg Config) (*Driver[D], error) {
 	}
 	cfg.Clock = conf.Clock(cfg.Clock)
 	return &Driver[D]{
-		cfg:      cfg,
-		faults:   cfg.Faults,
-		replaced: make(chan struct{}),
-		volumes:  make(map[string]map[string]attach.Mode),
-		running:  make(map[place]int),
-		history:  make(map[call]int),
+		cfg:       cfg,
+		faults:    cfg.Faults,
+		hang:      fault.NewHang(),
+		exclusive: make(map[string]map[string]attach.Mode),
+		volumes:   make(map[string]map[string]attach.Mode),
+		running:   make(map[place]int),
+		history:   make(map[call]int),
 	}, nil
 }
 
@@ -80,33 +83,33 @@ func (d *Driver[D]) Attach(ctx context.Context, req attach.Request[D]) (attach.M
 	p := place{req.Volume, req.Node}
 	d.mu.Lock()
 	d.calls.Attach++
-	f, wait := d.begin(ctx, call{"Attach", p})
-	for _, node := range slices.Sorted(maps.Keys(d.clashes(p, req.Mode))) {
-		d.violate(ErrDoubleAttach, "volume %q was attached to node %q as %s while on node %q as %s",
+	f, wait := d.beginLocked(ctx, call{"Attach", p})
+	for _, node := range d.conflictsLocked(p, req.Mode) {
+		d.violateLocked(ErrDoubleAttach, "volume %q was attached to node %q as %s while on node %q as %s",
 			p.volume, p.node, req.Mode, node, d.volumes[p.volume][node])
 	}
 	if f != refuse && f != loseRequest {
-		d.put(p, req.Mode)
+		d.putLocked(p, req.Mode)
 	}
 	d.mu.Unlock()
 
 	err := wait()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if err := d.end(p, f, err); err != nil {
+	err = d.endLocked(p, f, err)
+	if err != nil {
 		return nil, err
 	}
 	return attach.Metadata{"device": "/dev/" + req.Volume}, nil
 }
 
-func (d *Driver[D]) clashes(p place, mode attach.Mode) map[string]attach.Mode {
-	found := make(map[string]attach.Mode)
-	for node, other := range d.volumes[p.volume] {
-		if node != p.node && (!mode.Shared() || !other.Shared()) {
-			found[node] = other
-		}
+// conflictsLocked returns the other nodes that should keep p from being attached in mode.
+func (d *Driver[D]) conflictsLocked(p place, mode attach.Mode) []string {
+	holders := d.volumes[p.volume]
+	if mode.Shared() {
+		holders = d.exclusive[p.volume]
 	}
-	return found
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(holders)), func(node string) bool { return node == p.node })
 }
 
 // Detach succeeds for a volume that is not attached.
@@ -114,16 +117,16 @@ func (d *Driver[D]) Detach(ctx context.Context, req attach.Request[D]) error {
 	p := place{req.Volume, req.Node}
 	d.mu.Lock()
 	d.calls.Detach++
-	f, wait := d.begin(ctx, call{"Detach", p})
+	f, wait := d.beginLocked(ctx, call{"Detach", p})
 	d.mu.Unlock()
 
 	err := wait()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if err == nil && (f == none || f == loseReply) {
-		delete(d.volumes[p.volume], p.node)
+		d.removeLocked(p)
 	}
-	return d.end(p, f, err)
+	return d.endLocked(p, f, err)
 }
 
 // ListAttachments answers with what was attached as the call began. It knows every volume
@@ -132,7 +135,7 @@ func (d *Driver[D]) ListAttachments(ctx context.Context, volume string) (attach.
 	p := place{volume: volume}
 	d.mu.Lock()
 	d.calls.List++
-	f, wait := d.begin(ctx, call{"List", p})
+	f, wait := d.beginLocked(ctx, call{"List", p})
 	listing := make(attach.Listing)
 	for name, nodes := range d.volumes {
 		if volume == "" || volume == name {
@@ -144,7 +147,8 @@ func (d *Driver[D]) ListAttachments(ctx context.Context, volume string) (attach.
 	err := wait()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if err = d.end(p, f, err); err != nil {
+	err = d.endLocked(p, f, err)
+	if err != nil {
 		for name, nodes := range listing {
 			listing[name] = nodes[:len(nodes)/2]
 		}
@@ -152,26 +156,26 @@ func (d *Driver[D]) ListAttachments(ctx context.Context, volume string) (attach.
 	return listing, err
 }
 
-// begin draws a call's fault, and returns a func that takes the call's time.
+// beginLocked draws a call's fault, and returns a func that takes the call's time.
 // The deadline is fixed here, so a test that has seen the call can advance a mock.
-func (d *Driver[D]) begin(ctx context.Context, c call) (f fault, wait func() error) {
-	if d.running[c.place]++; d.running[c.place] > 1 && c.method != "List" {
-		d.violate(ErrOverlap, "%s of volume %q on node %q overlapped another call", c.method, c.volume, c.node)
+func (d *Driver[D]) beginLocked(ctx context.Context, c call) (f faultKind, wait func() error) {
+	d.running[c.place]++
+	if d.running[c.place] > 1 && c.method != "List" {
+		d.violateLocked(ErrOverlap, "%s of volume %q on node %q overlapped another call", c.method, c.volume, c.node)
 	}
 	d.history[c]++
 	f = d.faults.draw(d.cfg.Seed, c, d.history[c])
-	due, replaced := d.cfg.Clock.Now().Add(d.cfg.Latency), d.replaced
+	due := d.cfg.Clock.Now().Add(d.cfg.Latency)
+	untilReplaced := d.hang
 	return f, func() error {
 		if f == hang {
-			select {
-			case <-ctx.Done():
-				return fmt.Errorf("%w: hung until %w", ErrInjected, ctx.Err())
-			case <-replaced:
-				return nil
+			if err := untilReplaced.Wait(ctx); err != nil {
+				return fmt.Errorf("%w: hung until %w", ErrInjected, err)
 			}
+			return nil
 		}
 		err := alarm.Sleep(ctx, d.cfg.Clock, due)
-		// Settle a tie with the context's deadline, or the scheduler would.
+		// Decide a tie with the context's deadline, or the scheduler would.
 		if deadline, ok := ctx.Deadline(); ok && alarm.IsReal(d.cfg.Clock) && !deadline.After(due) {
 			<-ctx.Done()
 			return ctx.Err()
@@ -180,8 +184,9 @@ func (d *Driver[D]) begin(ctx context.Context, c call) (f fault, wait func() err
 	}
 }
 
-func (d *Driver[D]) end(p place, f fault, interrupted error) error {
-	if d.running[p]--; d.running[p] == 0 {
+func (d *Driver[D]) endLocked(p place, f faultKind, interrupted error) error {
+	d.running[p]--
+	if d.running[p] == 0 {
 		delete(d.running, p)
 	}
 	switch {
@@ -195,14 +200,26 @@ func (d *Driver[D]) end(p place, f fault, interrupted error) error {
 	return nil
 }
 
-func (d *Driver[D]) put(p place, mode attach.Mode) {
+func (d *Driver[D]) putLocked(p place, mode attach.Mode) {
 	if d.volumes[p.volume] == nil {
 		d.volumes[p.volume] = make(map[string]attach.Mode)
 	}
 	d.volumes[p.volume][p.node] = mode
+	delete(d.exclusive[p.volume], p.node)
+	if !mode.Shared() {
+		if d.exclusive[p.volume] == nil {
+			d.exclusive[p.volume] = make(map[string]attach.Mode)
+		}
+		d.exclusive[p.volume][p.node] = mode
+	}
 }
 
-func (d *Driver[D]) violate(kind error, format string, args ...any) {
+func (d *Driver[D]) removeLocked(p place) {
+	delete(d.volumes[p.volume], p.node)
+	delete(d.exclusive[p.volume], p.node)
+}
+
+func (d *Driver[D]) violateLocked(kind error, format string, args ...any) {
 	d.violations = append(d.violations, fmt.Errorf("%w: %s", kind, fmt.Sprintf(format, args...)))
 }
 
@@ -210,7 +227,7 @@ func (d *Driver[D]) violate(kind error, format string, args ...any) {
 func (d *Driver[D]) Put(volume, node string, mode attach.Mode) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.put(place{volume, node}, mode)
+	d.putLocked(place{volume, node}, mode)
 }
 
 // Remove detaches a volume behind the caller's back, as powering its node off
@@ -218,7 +235,7 @@ func (d *Driver[D]) Put(volume, node string, mode attach.Mode) {
 func (d *Driver[D]) Remove(volume, node string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	delete(d.volumes[volume], node)
+	d.removeLocked(place{volume, node})
 }
 
 // SetFaults replaces the faults for calls that begin from now on, and ends all hangs.
@@ -230,8 +247,9 @@ func (d *Driver[D]) SetFaults(f Faults) error {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	close(d.replaced)
-	d.faults, d.replaced = f, make(chan struct{})
+	d.hang.Release()
+	d.hang = fault.NewHang()
+	d.faults = f
 	return nil
 }
 

@@ -1,12 +1,11 @@
 package attachtest
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 
 	"github.com/podrig/podrig/internal/conf"
+	"github.com/podrig/podrig/internal/fault"
 )
 
 // ErrInjected is in every failure that comes from [Faults].
@@ -28,17 +27,17 @@ type Faults struct {
 	HangRate float64
 }
 
-type fault int
+type faultKind int
 
 const (
-	refuse fault = iota
+	refuse faultKind = iota
 	loseRequest
 	loseReply
 	hang
 	none
 )
 
-// chances is indexed by fault.
+// chances is indexed by faultKind.
 func (f Faults) chances() [none]float64 {
 	return [...]float64{refuse: f.RefusalRate, loseRequest: f.LostRequestRate, loseReply: f.LostReplyRate, hang: f.HangRate}
 }
@@ -56,12 +55,12 @@ func (f Faults) check(check *conf.Checker) {
 }
 
 // draw picks the fault for the nth call of its kind.
-func (f Faults) draw(seed uint64, c call, n int) fault {
-	key := sha256.Sum256(fmt.Appendf(nil, "%d %q %q %q %d", seed, c.method, c.volume, c.node, n))
-	roll := rand.New(rand.NewChaCha8(key)).Float64()
+func (f Faults) draw(seed uint64, c call, n int) faultKind {
+	roll := fault.Rand(seed, n, c.method, c.volume, c.node).Float64()
 	for kind, chance := range f.chances() {
-		if roll -= chance; roll < 0 {
-			return fault(kind)
+		roll -= chance
+		if roll < 0 {
+			return faultKind(kind)
 		}
 	}
 	return none
