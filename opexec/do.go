@@ -59,7 +59,7 @@ func (e *Executor) acquire(ctx context.Context, c *claim) error {
 		return nil
 	}
 	obstacle := e.obstacleLocked(c, now)
-	e.removeLocked(c, now)
+	e.removeLocked(c)
 	e.mu.Unlock()
 
 	if obstacle == nil {

@@ -70,41 +70,17 @@ func (e *Executor) Start(ctx context.Context, op Operation) (*Handle, error) {
 	if err := op.check(); err != nil {
 		return nil, err
 	}
-	h := &Handle{claim: claim{operationID: operationID{op.Key, op.Name}}}
+	h := &Handle{claim: claim{operationID: operationID{op.Key, op.Name}}, parent: ctx}
 	if err := e.tryAcquire(&h.claim, true); err != nil {
 		return nil, err
 	}
-	h.done = make(chan struct{})
-	runCtx, cancel := alarm.WithLimit(context.WithoutCancel(ctx), e.cfg.Clock, e.cfg.OperationTimeout)
-	h.cancel = cancel
+	if e.cfg.OperationTimeout > 0 {
+		h.ctx, h.cancel = alarm.WithTimeout(context.WithoutCancel(ctx), e.cfg.Clock, e.cfg.OperationTimeout)
+	}
 	f := op.Func
-	go func() { _ = e.run(runCtx, &h.claim, f, 0, h) }()
+	go func() { _ = e.run((*handleContext)(h), &h.claim, f, 0, h) }()
 	return h, nil
 }
-
-// Handle follows an operation begun by [Executor.Start].
-type Handle struct {
-	claim  claim
-	cancel context.CancelFunc
-	done   chan struct{}
-	err    error // set before done is closed
-}
-
-// Done is closed once the operation has returned and its lock is released.
-func (h *Handle) Done() <-chan struct{} { return h.done }
-
-// Err is the operation's result, or nil until Done is closed.
-func (h *Handle) Err() error {
-	select {
-	case <-h.done:
-		return h.err
-	default:
-		return nil
-	}
-}
-
-// Cancel ends the operation's context. It does not wait.
-func (h *Handle) Cancel() { h.cancel() }
 
 // TryLock locks key for work that the caller does itself, or refuses with an
 // error that matches [ErrBusy]. It neither heeds nor starts a backoff. The lock

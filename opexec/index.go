@@ -1,14 +1,16 @@
 package opexec
 
 import (
+	"cmp"
 	"iter"
+	"slices"
 
 	"github.com/podrig/podrig/internal/list"
 	"github.com/podrig/podrig/internal/table"
 )
 
-// index knows which claims conflict. Each method takes amortized constant time
-// for each claim that it returns or is given.
+// index knows which claims conflict. Adding, removing and looking up take
+// amortized constant time.
 //
 // A claim is filed in two groups, its volume's and its node's, and within a group
 // by pod. The claims that conflict with a key are then exactly the members of at
@@ -19,7 +21,8 @@ import (
 // and a claim has its key when its last marker has. So a claim that leaves never
 // has to look at those that still wait for another.
 type index struct {
-	volumes table.Map[string, volume]
+	volumes   table.Map[string, volume]
+	unblocked []*claim // have got their key since the last takeUnblocked
 }
 
 // volume has one of its fields set. Most volumes never have a second claim at
@@ -110,55 +113,60 @@ func getOrMake[K comparable, T any](m *table.Map[K, *T], key K) *T {
 	return v
 }
 
-// remove takes c out, and returns the claims that have their key as a result.
-func (x *index) remove(c *claim) (unblocked []*claim) {
+// remove takes c out, which may unblock others.
+func (x *index) remove(c *claim) {
 	f := c.filing
 	if f == nil {
 		x.volumes.Delete(c.key.Volume)
-		return nil
+		return
 	}
 	c.filing = nil
 	for _, marker := range f.markers {
 		marker.Remove()
 	}
-	unblocked = f.node.remove(c.key.Pod, &f.inNode, unblocked)
-	unblocked = f.groups.anyNode.remove(c.key.Pod, &f.inVolume, unblocked)
+	x.leaveGroup(f.node, c, &f.inNode)
+	x.leaveGroup(&f.groups.anyNode, c, &f.inVolume)
 	if f.node.anyPod.Len() == 0 {
 		f.groups.byNode.Delete(c.key.Node)
 	}
 	if f.groups.anyNode.anyPod.Len() == 0 {
 		x.volumes.Delete(c.key.Volume)
 	}
-	return unblocked
 }
 
-func (g *group) remove(pod string, m *membership, unblocked []*claim) []*claim {
+func (x *index) leaveGroup(g *group, c *claim, m *membership) {
+	pod := c.key.Pod
 	samePod := &g.noPod
 	if pod != "" {
 		samePod, _ = g.byPod.Get(pod)
 	}
 	m.anyPod.Remove()
 	m.pod.Remove()
-	unblocked = popMarkers(&g.anyPod, unblocked)
-	unblocked = popMarkers(samePod, unblocked)
+	x.popMarkers(&g.anyPod)
+	x.popMarkers(samePod)
 	if pod != "" && samePod.Len() == 0 {
 		g.byPod.Delete(pod)
 	}
-	return unblocked
 }
 
-// popMarkers takes the markers off the front of q, and appends each claim whose
-// last one that was.
-func popMarkers(q *queue, unblocked []*claim) []*claim {
+// popMarkers takes the markers off the front of q.
+func (x *index) popMarkers(q *queue) {
 	for front := q.Front(); front != nil && front.Value.marker; front = q.Front() {
 		front.Remove()
 		c := front.Value.claim
 		c.filing.blockers--
 		if c.filing.blockers == 0 {
-			unblocked = append(unblocked, c)
+			x.unblocked = append(x.unblocked, c)
 		}
 	}
-	return unblocked
+}
+
+// takeUnblocked returns the claims that removals have given their key, oldest first.
+func (x *index) takeUnblocked() []*claim {
+	claims := x.unblocked
+	x.unblocked = nil
+	slices.SortFunc(claims, func(a, b *claim) int { return cmp.Compare(a.seq, b.seq) })
+	return claims
 }
 
 // conflicting returns the queues whose members conflict with k; the rest are nil.

@@ -21,8 +21,9 @@ const (
 // run calls f for a claim that is running, and releases the claim however f
 // ends. Only Start has a handle.
 //
-// The release is deferred, and not done inside guard.Run, to keep the stack
-// shallow: growing a new goroutine's stack would cost more than all the rest.
+// Growing a new goroutine's stack doubles the cost of a trivial operation. So the
+// release is not done inside guard.Run, and the calls from there down to the
+// index have small frames. BenchmarkRunBusy in internal/lab shows when they do not.
 func (e *Executor) run(ctx context.Context, c *claim, f func(context.Context) error, waited time.Duration, h *Handle) (result error) {
 	how := failed
 	defer func() { e.release(c, how, result, h) }()
@@ -72,22 +73,22 @@ func (e *Executor) reportFinish(c *claim, err error) {
 // or Wait return also sees the key free and the backoff in place.
 func (e *Executor) release(c *claim, how outcome, err error, h *Handle) {
 	if h != nil {
-		h.cancel()
+		h.Cancel()
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	now := e.cfg.Clock.Now()
 	if how == failed || e.failures.records.Len() > 0 {
-		e.updateBackoffLocked(c.operationID, how, err, now)
+		e.updateBackoffLocked(c, how, err)
 	}
 	if h != nil {
-		h.err = err
-		close(h.done)
+		h.finish(err)
 	}
-	e.removeLocked(c, now)
+	e.removeLocked(c)
 }
 
-func (e *Executor) updateBackoffLocked(id operationID, how outcome, err error, now time.Time) {
+func (e *Executor) updateBackoffLocked(c *claim, how outcome, err error) {
+	id := c.operationID
+	now := e.cfg.Clock.Now()
 	switch how {
 	case succeeded:
 		e.failures.clear(id)
@@ -100,32 +101,34 @@ func (e *Executor) updateBackoffLocked(id operationID, how outcome, err error, n
 	e.expireFailuresLocked(now)
 }
 
-// removeLocked takes out a claim in any state, and lets those go on that waited for it.
-func (e *Executor) removeLocked(c *claim, now time.Time) {
-	if c.state == backingOff {
-		c.place.Remove()
-	} else if unblocked := e.sched.remove(c, now); unblocked != nil {
-		e.resumeLocked(unblocked, now)
+// removeLocked takes out a claim in any state.
+func (e *Executor) removeLocked(c *claim) {
+	if c.state != backingOff {
+		e.sched.index.remove(c)
+	}
+	e.resumeOthersLocked(c)
+}
+
+// resumeOthersLocked lets those go on that waited for the claim that was removed.
+func (e *Executor) resumeOthersLocked(removed *claim) {
+	now := e.cfg.Clock.Now()
+	e.sched.releaseSlots(removed, now)
+	for len(e.sched.index.unblocked) > 0 {
+		for _, c := range e.sched.index.takeUnblocked() {
+			if e.failures.active(c.operationID, now) == nil {
+				e.sched.requestSlots(c, now)
+				continue
+			}
+			// Its operation failed while it waited, so it leaves the line.
+			e.sched.index.remove(c)
+			e.backOffLocked(c, now)
+		}
 	}
 	if e.retries.Len() > 0 {
-		e.retryNextLocked(c.operationID, now)
+		e.retryNextLocked(removed.operationID, now)
 	}
 	if e.idle != nil && e.sched.running.Len() == 0 {
 		close(e.idle)
 		e.idle = nil
-	}
-}
-
-// resumeLocked lets claims that have got their key run. One whose operation
-// failed while it waited leaves the line instead, which may unblock more.
-func (e *Executor) resumeLocked(unblocked []*claim, now time.Time) {
-	for i := 0; i < len(unblocked); i++ {
-		c := unblocked[i]
-		if e.failures.active(c.operationID, now) == nil {
-			e.sched.requestSlots(c, now)
-			continue
-		}
-		unblocked = append(unblocked, e.sched.remove(c, now)...)
-		e.backOffLocked(c, now)
 	}
 }

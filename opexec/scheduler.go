@@ -1,8 +1,6 @@
 package opexec
 
 import (
-	"cmp"
-	"slices"
 	"time"
 
 	"github.com/podrig/podrig/internal/list"
@@ -113,16 +111,14 @@ func (s *scheduler) requestOverallSlot(c *claim, now time.Time) {
 	}
 }
 
-// remove takes out a running or waiting claim, and passes its slots on. It
-// returns the claims that have their key as a result, oldest first. The caller
-// gives each to requestSlots or to remove.
-func (s *scheduler) remove(c *claim, now time.Time) (unblocked []*claim) {
+// releaseSlots takes c out of the list that it is in, and gives any slots that it
+// has to the next in line.
+func (s *scheduler) releaseSlots(c *claim, now time.Time) {
 	c.place.Remove()
 	if next := s.waiting.Front(); next != nil && !s.full() {
 		s.requestOverallSlot(next.Value, now)
 	}
 	if n := c.node; n != nil {
-		c.node = nil
 		n.taken--
 		if next := n.waiting.Front(); next != nil {
 			s.requestSlots(next.Value, now)
@@ -130,11 +126,4 @@ func (s *scheduler) remove(c *claim, now time.Time) (unblocked []*claim) {
 			s.nodes.Delete(c.key.Node)
 		}
 	}
-	unblocked = s.index.remove(c)
-	if len(unblocked) > 1 {
-		slices.SortFunc(unblocked, byArrival)
-	}
-	return unblocked
 }
-
-func byArrival(a, b *claim) int { return cmp.Compare(a.seq, b.seq) }

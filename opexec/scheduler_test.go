@@ -14,6 +14,12 @@ func enqueue(s *scheduler, key Key) *claim {
 	return c
 }
 
+func remove(s *scheduler, c *claim) (unblocked []*claim) {
+	s.index.remove(c)
+	s.releaseSlots(c, time.Time{})
+	return s.index.takeUnblocked()
+}
+
 func TestLineStaysAChainWhenWaitersLeave(t *testing.T) {
 	var s scheduler
 	line := make([]*claim, 100)
@@ -21,11 +27,11 @@ func TestLineStaysAChainWhenWaitersLeave(t *testing.T) {
 		line[i] = enqueue(&s, Key{Volume: "v"})
 	}
 	for i := 1; i < len(line); i += 2 {
-		require.Empty(t, s.remove(line[i], time.Time{}))
+		require.Empty(t, remove(&s, line[i]))
 	}
 	for i := 0; i+2 < len(line); i += 2 {
 		require.Equal(t, running, line[i].state)
-		unblocked := s.remove(line[i], time.Time{})
+		unblocked := remove(&s, line[i])
 		require.Len(t, unblocked, 1)
 		require.Same(t, line[i+2], unblocked[0])
 		s.requestSlots(unblocked[0], time.Time{})
@@ -38,9 +44,9 @@ func TestOnlyTheLastBlockerUnblocksInOrderOfArrival(t *testing.T) {
 	for i := range 10 {
 		enqueue(&s, Key{Volume: "v", Node: fmt.Sprint(i), Pod: []string{"", "p"}[i%2]})
 	}
-	require.Empty(t, s.remove(second, time.Time{}))
+	require.Empty(t, remove(&s, second))
 	var nodes string
-	for _, c := range s.remove(first, time.Time{}) {
+	for _, c := range remove(&s, first) {
 		nodes += c.key.Node
 	}
 	require.Equal(t, "0123456789", nodes)

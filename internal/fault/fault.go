@@ -13,7 +13,12 @@ import (
 // a method and a key. Each call has numbers of its own, so that a seed gives the
 // same faults in whatever order the goroutines run.
 func Rand(seed uint64, n int, names ...string) *rand.Rand {
-	key := sha256.Sum256(fmt.Appendf(nil, "%d %q %d", seed, names, n))
+	// Users' tests depend on what a seed gives, so this text must not change.
+	text := fmt.Appendf(nil, "%d", seed)
+	for _, name := range names {
+		text = fmt.Appendf(text, " %q", name)
+	}
+	key := sha256.Sum256(fmt.Appendf(text, " %d", n))
 	return rand.New(rand.NewChaCha8(key))
 }
 
