@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -67,6 +68,14 @@ type steadyRuntime struct {
 	inspects atomic.Int64
 }
 
+func newSteadyRuntime(pods int) *steadyRuntime {
+	rt := new(steadyRuntime)
+	for _, id := range uids(pods) {
+		rt.pods = append(rt.pods, podStatus(pleg.PodID(id)).Summary())
+	}
+	return rt
+}
+
 func podStatus(id pleg.PodID) pleg.PodStatus {
 	return pleg.PodStatus{
 		ID:        id,
@@ -90,10 +99,7 @@ func (r *steadyRuntime) Inspect(_ context.Context, id pleg.PodID) (pleg.PodStatu
 func BenchmarkUnchangedRelist(b *testing.B) {
 	for _, n := range sizes {
 		b.Run(fmt.Sprintf("pods=%d/impl=podrig", n), func(b *testing.B) {
-			rt := new(steadyRuntime)
-			for _, id := range uids(n) {
-				rt.pods = append(rt.pods, podStatus(pleg.PodID(id)).Summary())
-			}
+			rt := newSteadyRuntime(n)
 			g, size := bytesEach(n, func() *pleg.Generator {
 				g, err := pleg.New(rt, pleg.Config{})
 				require.NoError(b, err)
@@ -108,6 +114,64 @@ func BenchmarkUnchangedRelist(b *testing.B) {
 			require.Zero(b, rt.inspects.Load(), "inspects")
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N)/float64(n), "ns/pod")
 			b.ReportMetric(size, "B/pod")
+		})
+	}
+}
+
+// BenchmarkCloseSubscription closes the oldest of n subscriptions, and opens another.
+func BenchmarkCloseSubscription(b *testing.B) {
+	for _, n := range sizes {
+		b.Run(fmt.Sprintf("subscriptions=%d/impl=podrig", n), func(b *testing.B) {
+			g, err := pleg.New(new(steadyRuntime), pleg.Config{})
+			require.NoError(b, err)
+			open := make([]*pleg.Subscription, n)
+			for i := range open {
+				open[i] = g.Subscribe()
+			}
+			for i := 0; b.Loop(); i++ {
+				open[i%n].Close()
+				open[i%n] = g.Subscribe()
+			}
+		})
+	}
+}
+
+// BenchmarkCancelWaiters is linear if ns/waiter is level. All wait on one key.
+func BenchmarkCancelWaiters(b *testing.B) {
+	for _, n := range sizes {
+		b.Run(fmt.Sprintf("waiters=%d/impl=podrig", n), func(b *testing.B) {
+			c, future := filled(b, nil), time.Now().Add(time.Hour)
+			for b.Loop() {
+				b.StopTimer()
+				ctx, cancel := context.WithCancel(b.Context())
+				var waiters sync.WaitGroup
+				for range n {
+					waiters.Go(func() { _, _ = c.GetNewerThan(ctx, "pod", future) })
+				}
+				require.Eventually(b, func() bool {
+					waits := c.Snapshot().Waits
+					return len(waits) == 1 && waits[0].Waiters == n
+				}, time.Minute, time.Millisecond)
+				b.StartTimer()
+				cancel()
+				waiters.Wait()
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N)/float64(n), "ns/waiter")
+		})
+	}
+}
+
+// BenchmarkFirstRelist is linear if ns/pod is level. Every pod is queued, inspected and published.
+func BenchmarkFirstRelist(b *testing.B) {
+	for _, n := range sizes {
+		b.Run(fmt.Sprintf("pods=%d/impl=podrig", n), func(b *testing.B) {
+			rt := newSteadyRuntime(n)
+			for b.Loop() {
+				g, err := pleg.New(rt, pleg.Config{})
+				require.NoError(b, err)
+				require.NoError(b, g.Relist(b.Context()))
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N)/float64(n), "ns/pod")
 		})
 	}
 }
