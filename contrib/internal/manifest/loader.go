@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
@@ -41,6 +42,9 @@ type Problem struct {
 // Loader reads folders, and remembers the last good pod of each file. It is not
 // safe for concurrent use.
 type Loader struct {
+	// Logger, if set, is warned when Watch has to poll.
+	Logger *slog.Logger
+
 	folders []Folder
 	check   func(*v1.Pod) error
 	files   map[string]*file

@@ -82,6 +82,10 @@ func TestTwoFilesThatNameOnePod(t *testing.T) {
 
 func TestWatchFollowsTheFolder(t *testing.T) {
 	l, dir, _ := newLoader(t)
+	requireWatchFollows(t, l, dir)
+}
+
+func requireWatchFollows(t *testing.T, l *manifest.Loader, dir string) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	var seen []string
