@@ -61,10 +61,13 @@ func adopt(want identity) (*group, error) {
 	return &group{pid: want.PID, pidfd: pidfd}, nil
 }
 
-// unlessGone drops the errors for a PID that no process has, or that only a thread has.
+// unlessGone drops the errors for a PID that is free, or is now that of a thread or of
+// another user's hidden process.
 func unlessGone(err error) error {
-	if errors.Is(err, syscall.ESRCH) || errors.Is(err, syscall.EINVAL) || errors.Is(err, fs.ErrNotExist) {
-		return nil
+	for _, gone := range []error{syscall.ESRCH, syscall.EINVAL, fs.ErrNotExist, fs.ErrPermission} {
+		if errors.Is(err, gone) {
+			return nil
+		}
 	}
 	return err
 }
@@ -180,6 +183,9 @@ func (r *Runtime) restoreInstance(rec record) (err error) {
 	}
 	r.add(in)
 	if in.group == nil {
+		if rec.Status.State == pleg.StateRunning {
+			r.watchLog(in.logFile).close() // rotates what it wrote with no agent
+		}
 		close(in.exited)
 		return nil
 	}

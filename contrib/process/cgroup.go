@@ -22,6 +22,11 @@ const (
 	cgroupRoot cgroup = "/sys/fs/cgroup"
 )
 
+// Cgroup returns the cgroup that holds the pods' cgroups, as a path from the top of
+// /sys/fs/cgroup, or "" if they have none. It suits hoststats.Config.PodsCgroup where the
+// kernel counts the pods' memory.
+func (r *Runtime) Cgroup() string { return r.cgroup.path() }
+
 // openCgroup returns the cgroup of that name for the pods, or noCgroup.
 func openCgroup(cfg Config, name string) (cgroup, error) {
 	if cfg.NoCgroup {
@@ -100,6 +105,8 @@ func (c cgroup) children() (children []cgroup) {
 	return children
 }
 
+func (c cgroup) path() string { return strings.TrimPrefix(string(c), string(cgroupRoot)) }
+
 func (c cgroup) file(name string) string { return filepath.Join(string(c), name) }
 
 func (c cgroup) write(name, value string) error {
@@ -146,21 +153,4 @@ func (c cgroup) removeTree() error {
 		_ = child.removeTree() // one that stays keeps c busy
 	}
 	return os.Remove(string(c))
-}
-
-// number returns the value of a file that holds one, or, given a key, of its line.
-func (c cgroup) number(name, key string) (int64, error) {
-	if c == noCgroup {
-		return 0, fs.ErrNotExist
-	}
-	data, err := os.ReadFile(c.file(name))
-	if err != nil {
-		return 0, err
-	}
-	for line := range strings.Lines(string(data)) {
-		if value, ok := strings.CutPrefix(line, key); ok {
-			return strconv.ParseInt(strings.TrimSpace(value), 10, 64)
-		}
-	}
-	return 0, fmt.Errorf("%s has no %q", c.file(name), key)
 }

@@ -5,9 +5,9 @@
 // # Containers
 //
 // A container is a session of its own, with the agent's user, and with PATH and its
-// own variables for an environment. When its command exits, all that it started is
-// killed. On Linux that includes a daemon that left the process group: it is found
-// by its cgroup or, with no cgroup, by the variable PODRIG_CONTAINER.
+// own variables for an environment; /bin/sh adds PWD. When its command exits, all that
+// it started is killed. On Linux that includes a daemon that left the process group: it
+// is found by its cgroup or, with no cgroup, by the variable PODRIG_CONTAINER.
 //
 // A pod has no sandbox. It exists from its first [Runtime.Start] until its last
 // instance is removed. An exited instance stays until then, since package restart

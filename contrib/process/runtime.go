@@ -193,7 +193,9 @@ func (r *Runtime) shutDown() error {
 	if r.janitor != nil {
 		r.janitor.close()
 	}
-	if !r.cfg.Adopt || len(r.all()) == 0 {
+	if r.cfg.Adopt {
+		_ = os.Remove(string(r.cgroup)) // it stays while it has pods
+	} else {
 		errs = append(errs, r.cgroup.destroy(context.Background()))
 	}
 	if r.lock != nil {

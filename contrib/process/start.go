@@ -65,6 +65,8 @@ func (r *Runtime) newInstance(pod pleg.PodID, c Container) (*instance, error) {
 		return nil, errors.New("the pod's ID is required")
 	case c.Name == "":
 		return nil, errors.New("Container.Name is required")
+	case max(len(fileName(string(pod))), len(fileName(c.Name))) > maxFileName:
+		return nil, fmt.Errorf("the pod's ID or Container.Name is over %d bytes once it is escaped as in a URL", maxFileName)
 	case len(c.Command) == 0:
 		return nil, errors.New("Container.Command is required")
 	}
@@ -149,6 +151,9 @@ func (r *Runtime) podLogs(id pleg.PodID) string {
 func (r *Runtime) podCgroup(id pleg.PodID) cgroup {
 	return r.cgroup.child("pod-" + fileName(string(id)))
 }
+
+// maxFileName leaves room for a prefix within the 255 bytes that filesystems allow.
+const maxFileName = 250
 
 // fileName turns any text into one element of a path, and no two texts into the same.
 func fileName(text string) string {

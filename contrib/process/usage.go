@@ -13,16 +13,17 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/eviction/hoststats"
 	"github.com/podrig/podrig/pleg"
 )
 
 // Usage measures pods for eviction. It is the method of an [eviction.Evictor] whose pods
-// have their [pleg.PodID] for an ID. A pod with nothing running uses no memory; leaving
-// it out would rank it first.
+// have their [pleg.PodID] for an ID. Every pod is in the result, even one with nothing
+// running, since leaving it out would rank it first.
 //
-// Memory is the working set of the pod's cgroup. Where no cgroup counts it, it is the
-// sum of the processes' proportional set sizes, so a page that they share counts once.
-// Local is the logs. Memory and Processes need Linux.
+// Memory is the working set of the pod's cgroup, and comes with its Stall. Where no cgroup
+// counts it, it is the sum of the processes' proportional set sizes, so a page that they
+// share counts once. Local is the logs. Memory and Processes need Linux.
 func (r *Runtime) Usage(ctx context.Context, resource eviction.Resource, pods []eviction.Pod) (map[string]eviction.Usage, error) {
 	usage := make(map[string]eviction.Usage, len(pods))
 	var uncounted []*instance
@@ -35,7 +36,7 @@ func (r *Runtime) Usage(ctx context.Context, resource eviction.Resource, pods []
 			usage[pod.ID] = eviction.Usage{Local: logUsage(r.inPod(id))}
 			continue
 		}
-		counted, err := r.podCgroup(id).usage()
+		counted, err := r.cgroupUsage(ctx, id, resource)
 		usage[pod.ID] = counted
 		if err != nil {
 			uncounted = append(uncounted, r.inPod(id)...)
@@ -59,14 +60,15 @@ func logUsage(instances []*instance) (usage eviction.DiskUsage) {
 	return usage
 }
 
-func (c cgroup) usage() (eviction.Usage, error) {
-	memory, memoryErr := c.number("memory.current", "")
-	inactive, inactiveErr := c.number("memory.stat", "inactive_file ")
-	tasks, tasksErr := c.number("pids.current", "")
-	if err := errors.Join(memoryErr, inactiveErr, tasksErr); err != nil {
+func (r *Runtime) cgroupUsage(ctx context.Context, id pleg.PodID, resource eviction.Resource) (eviction.Usage, error) {
+	if r.cgroup == noCgroup {
+		return eviction.Usage{}, errors.ErrUnsupported
+	}
+	stats, err := hoststats.New(hoststats.Config{})
+	if err != nil {
 		return eviction.Usage{}, err
 	}
-	return eviction.Usage{Memory: max(memory-inactive, 0), Processes: tasks}, nil
+	return stats.Usage(ctx, r.podCgroup(id).path(), resource)
 }
 
 // addProcessUsage adds what the instances' processes use, in one pass over /proc.

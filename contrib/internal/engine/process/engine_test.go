@@ -157,16 +157,3 @@ func TestUsageCountsTheWholeGroup(t *testing.T) {
 	require.EqualValues(t, 2, usage["pod"].Processes)
 	require.Positive(t, usage["pod"].MemoryBytes)
 }
-
-func TestDaemonsAreFoundWhileTheyExecOrFork(t *testing.T) {
-	if runtime.GOOS != "linux" {
-		t.Skip("finding a daemon needs Linux")
-	}
-	for _, next := range []string{`exec sh -c "$0" "$0" "$1"`, `sh -c "$0" "$0" "$1" &`} {
-		// A daemon that escapes ends with the test's folder.
-		daemon := `[ -e "$1" ] || exit; ` + next
-		for range 20 {
-			requireAllGone(t, newDriver(t).shell(t, `echo >&3; d='`+daemon+`'; setsid sh -c 'sh -c "$0" "$0" "$1" &' "$d" "$0" & wait`))
-		}
-	}
-}

@@ -1,0 +1,88 @@
+//go:build unix
+
+package process_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrig/podrig/contrib/process"
+	"github.com/podrig/podrig/eviction"
+)
+
+// parts returns the contents of an instance's log files, oldest first.
+func (f fixture) parts(id string) (parts []string) {
+	for path := f.LogFile(id); ; path = fmt.Sprint(f.LogFile(id), ".", len(parts)) {
+		data, err := os.ReadFile(path)
+		if err != nil {
+			slices.Reverse(parts)
+			return parts
+		}
+		parts = append(parts, string(data))
+	}
+}
+
+func numbers(last int) string {
+	var text strings.Builder
+	for i := range last {
+		fmt.Fprintln(&text, i+1)
+	}
+	return text.String()
+}
+
+func TestLogKeepsItsNewestParts(t *testing.T) {
+	bothWays(t, func(t *testing.T, cfg process.Config) {
+		for _, size := range []int{100, 10_000} {
+			cfg.MaxLogBytes, cfg.MaxLogFiles = size, 3
+			f := open(t, cfg)
+			c := shell("seq 20000")
+			c.LogDir = t.TempDir()
+			id := f.start("pod", c)
+			f.awaitExit("pod")
+
+			parts := f.parts(id)
+			require.Len(t, parts, 3)
+			for _, part := range parts {
+				require.LessOrEqual(t, len(part), 2*size)
+			}
+			kept := strings.Join(parts, "")
+			require.Greater(t, len(kept), size)
+			require.True(t, strings.HasSuffix(numbers(20000), kept), "the parts are the end of the output")
+			require.EqualValues(t, 3, f.usage(eviction.EphemeralStorage, "pod").Local.Inodes)
+
+			require.NoError(t, f.Remove(t.Context(), id))
+			left, err := os.ReadDir(c.LogDir)
+			require.NoError(t, err)
+			require.Empty(t, left)
+		}
+	})
+}
+
+func TestRotationUnderAWriterLosesNothing(t *testing.T) {
+	bothWays(t, func(t *testing.T, cfg process.Config) {
+		cfg.MaxLogBytes, cfg.MaxLogFiles = 256<<10, 1000
+		f := open(t, cfg)
+		if cfg.Adopt && !process.CanCutFront(t, f.dir) {
+			t.Skip("this filesystem cannot cut a file in one step")
+		}
+		// It writes until it has seen a rotation.
+		logs := filepath.Join(f.dir, "logs", "pod", "main")
+		id := f.start("pod", shell(`i=0; more=5000
+			while [ $more -gt 0 ]; do echo $((i += 1)); [ -e "$1/0.log.1" ] && more=$((more - 1)); done`, logs))
+		f.awaitExit("pod")
+		all := strings.Join(f.parts(id), "")
+		require.Greater(t, len(all), cfg.MaxLogBytes)
+		require.True(t, all == numbers(strings.Count(all, "\n")), "no line is lost or doubled")
+	})
+}
+
+func TestWritingToDevStderrKeepsTheLog(t *testing.T) {
+	f := open(t, process.Config{})
+	f.awaitLog(f.start("pod", shell("echo one; echo two >/dev/stderr")), "one\ntwo\n")
+}
