@@ -75,7 +75,7 @@ func decide(cfg *Config, b Breach, pods []Pod, usage map[string]Usage, h history
 		return pod.ID == target.ID && cfg.Criticality.exemption(&pod) == target.Exemption
 	})]
 	d.Eviction = Eviction{
-		Pod: pod, Signal: signal, GracePeriod: gracePeriod(cfg, b.Threshold, pod), Reason: reason,
+		Pod: pod, Signal: signal, GracePeriod: gracePeriod(cfg, b.Threshold, pod), Reason: reason, Breach: b,
 		Message: fmt.Sprintf("The node was low on %s: %s. The pod %s.", signal.Resource(), b, target.use(signal)),
 	}
 	return d

@@ -5,8 +5,8 @@
 // A [Manager] reads the node through an [Observer], acts through an [Evictor], and is
 // an [Admitter]. A [Policy] makes the same decisions with no clock and no goroutine.
 // [Settings] hold the thresholds, and take the kubelet's flags and configuration. The
-// subpackage hoststats observes a Linux host, capacity admits by requests, and
-// evictiontest is a node for tests.
+// subpackage hoststats observes a Linux host, capacity admits by requests, storagelimit
+// enforces pods' own limits on disk, and evictiontest is a node for tests.
 //
 // # Critical pods
 //
@@ -69,8 +69,8 @@
 // Usage that grows faster than Config.WorstGrowth, or by more than the threshold while a
 // victim stops, can still reach the kernel's OOM killer; [Criticality.OOMScoreAdj] steers
 // that away from critical pods. A call of Evict that neither returns nor fails holds up
-// other evictions until Config.EvictTimeout, so return an error when a kill fails. A pod's
-// own limits are not enforced.
+// other evictions until Config.EvictTimeout, so return an error when a kill fails. A Manager
+// does not enforce a pod's own limits.
 //
 // Under Run, samples and hooks for different resources come in no fixed order, so a disk
 // sample may or may not see what an eviction in the same instant frees. Likewise the

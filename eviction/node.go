@@ -112,4 +112,6 @@ type Eviction struct {
 	GracePeriod time.Duration `json:"gracePeriod"`
 	Reason      string        `json:"reason"`  // one word for the pod's status, such as "Evicted"
 	Message     string        `json:"message"` // a sentence for the pod's status
+	// Breach is the evidence, if a threshold called for the eviction.
+	Breach Breach `json:"breach,omitzero"`
 }

@@ -28,6 +28,15 @@ type Pod struct {
 	Tolerations []Toleration `json:"tolerations,omitempty"`
 	// GracePeriod is the time that the pod asks for between SIGTERM and SIGKILL.
 	GracePeriod time.Duration `json:"gracePeriod,omitempty"`
+	// StorageLimits are enforced by the subpackage storagelimit. Zero means no limit.
+	StorageLimits Storage `json:"storageLimits,omitzero"`
+}
+
+// Storage is a pod's local storage in bytes: its limits, or what it uses.
+type Storage struct {
+	Total      int64            `json:"total,omitempty"`      // all its writable layers, logs and local volumes
+	Containers map[string]int64 `json:"containers,omitempty"` // each one's writable layer and logs, by name
+	Volumes    map[string]int64 `json:"volumes,omitempty"`    // each emptyDir, by name
 }
 
 // Source says where an agent found a pod. The zero value counts as SourceAPI.

@@ -89,6 +89,57 @@ func TestEvictionPodQOSAndRequests(t *testing.T) {
 	}
 }
 
+func TestEvictionPodStorageLimits(t *testing.T) {
+	type named = map[string]int64
+	for spec, want := range map[string]eviction.Storage{
+		"containers: [{name: a, resources: {limits: {ephemeral-storage: 0}}}], overhead: {ephemeral-storage: 5}": {},
+		`volumes: [{name: a, emptyDir: {sizeLimit: 1Ki}}, {name: b, emptyDir: {}}, {name: c, emptyDir: {sizeLimit: 0}},
+		  {name: d, emptyDir: {sizeLimit: 1e99}}, {name: e, hostPath: {path: /}}]`: {Volumes: named{"a": 1024, "d": math.MaxInt64}},
+		`initContainers: [{name: side, restartPolicy: Always, resources: {limits: {ephemeral-storage: 20}}},
+		  {name: init, resources: {limits: {ephemeral-storage: 40}}}], overhead: {ephemeral-storage: 5},
+		  containers: [{name: app, resources: {limits: {ephemeral-storage: 10}}}, {name: free}]`: {Total: 65, Containers: named{"side": 20, "app": 10}},
+	} {
+		assert.Equal(t, want, convertManifest(t, "spec: {"+spec+"}").StorageLimits, spec)
+	}
+}
+
+func TestStorageLimitMatchesComponentHelpers(t *testing.T) {
+	for seed := range uint64(500) {
+		pod := randomPod(rand.New(rand.NewPCG(seed, 1)))
+		for _, list := range [][]v1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+			for i := range list {
+				list[i].Resources.Limits = list[i].Resources.Requests
+			}
+		}
+		want := helpers.PodLimits(pod.DeepCopy(), helpers.PodResourcesOptions{})
+		require.Equal(t, want.StorageEphemeral().Value(), kube.EvictionPod(pod, eviction.SourceAPI).StorageLimits.Total, "seed %d", seed)
+	}
+}
+
+func TestOOMScoreAdj(t *testing.T) {
+	const containers = `
+  initContainers:
+  - {name: init, resources: {requests: {memory: 10}}}
+  - {name: side, restartPolicy: Always, resources: {requests: {memory: 20}}}
+  containers:
+  - {name: small, resources: {limits: {memory: 100}}}
+  - {name: large, resources: {requests: {memory: 300}}}`
+	for spec, want := range map[string][]int{
+		containers: {990, 900, 900, 700},
+		containers + "\n  resources: {requests: {memory: 620}}":     {940, 850, 850, 650},
+		containers + "\n  priorityClassName: system-node-critical":  {-997, -997, -997, -997},
+		"\n  initContainers: [{name: side, restartPolicy: Always}]": {1000},
+	} {
+		pod, err := kube.DecodePod([]byte("apiVersion: v1\nkind: Pod\nspec:" + spec))
+		require.NoError(t, err)
+		var got []int
+		for _, c := range append(pod.Spec.InitContainers, pod.Spec.Containers...) {
+			got = append(got, kube.OOMScoreAdj(pod, &c, eviction.SourceAPI, eviction.Criticality{}, 1000))
+		}
+		assert.Equal(t, want, got, spec)
+	}
+}
+
 func TestEvictionResourcesCapsHugeExponents(t *testing.T) {
 	got := kube.EvictionResources(v1.ResourceList{"memory": resource.MustParse("1e999999999"), "pods": resource.MustParse("110")})
 	assert.Equal(t, eviction.Resources{"memory": math.MaxInt64, "pods": 110}, got)

@@ -22,14 +22,20 @@ func EvictionResources(list v1.ResourceList) eviction.Resources {
 		if name == v1.ResourceCPU {
 			scale = resource.Milli
 		}
-		if q = bounded(q); q.Cmp(*resource.NewScaledQuantity(math.MaxInt64, scale)) >= 0 {
-			out[eviction.Resource(name)] = math.MaxInt64
-		} else {
-			out[eviction.Resource(name)] = q.ScaledValue(scale)
-		}
+		out[eviction.Resource(name)] = scaled(q, scale)
 	}
 	return out
 }
+
+func scaled(q resource.Quantity, scale resource.Scale) int64 {
+	q = bounded(q)
+	if q.Cmp(*resource.NewScaledQuantity(math.MaxInt64, scale)) >= 0 {
+		return math.MaxInt64
+	}
+	return q.ScaledValue(scale)
+}
+
+func wholeUnits(q resource.Quantity) int64 { return scaled(q, 0) }
 
 // bounded returns a copy of q that is cheap to compute with. Comparing or adding
 // 1e999999999 would write out all its digits.
@@ -49,7 +55,7 @@ func peakOf(spec *v1.PodSpec, amounts func(*v1.Container) v1.ResourceList) v1.Re
 	running, peak := v1.ResourceList{}, v1.ResourceList{}
 	for i := range spec.InitContainers {
 		c := &spec.InitContainers[i]
-		if c.RestartPolicy != nil && *c.RestartPolicy == v1.ContainerRestartPolicyAlways {
+		if restartsAlways(c) {
 			addTo(running, amounts(c))
 			continue
 		}
@@ -92,7 +98,7 @@ func podRequests(spec *v1.PodSpec) v1.ResourceList {
 // podLimits returns the CPU and memory limits of a pod with pod-level resources. One
 // that is missing comes from the containers, if each of them has it.
 func podLimits(spec *v1.PodSpec, requests v1.ResourceList) v1.ResourceList {
-	limits := peakOf(spec, func(c *v1.Container) v1.ResourceList { return c.Resources.Limits })
+	limits := peakOf(spec, containerLimits)
 	for _, name := range qosResources {
 		raise(limits, name, requests[name])
 		for c := range allContainers(spec) {
@@ -123,6 +129,13 @@ func containerRequests(c *v1.Container) v1.ResourceList {
 	maps.Copy(requests, c.Resources.Limits)
 	maps.Copy(requests, c.Resources.Requests)
 	return requests
+}
+
+func containerLimits(c *v1.Container) v1.ResourceList { return c.Resources.Limits }
+
+// restartsAlways reports whether c, if it is an init container, is a sidecar.
+func restartsAlways(c *v1.Container) bool {
+	return c.RestartPolicy != nil && *c.RestartPolicy == v1.ContainerRestartPolicyAlways
 }
 
 func addTo(sum, list v1.ResourceList) {

@@ -12,8 +12,9 @@ type Op string
 
 // The calls that take no resource.
 const (
-	OpListPods Op = "list pods" // Pods
-	OpStop     Op = "stop"      // Evict and Restart
+	OpListPods       Op = "list pods"       // Pods
+	OpStop           Op = "stop"            // Evict and Restart
+	OpMeasureStorage Op = "measure storage" // StorageUsage
 )
 
 // OpObserve is a call of [Node.Observe] for resource.

@@ -1,10 +1,10 @@
 // Package evictiontest is a scriptable node for tests of code that uses package
 // eviction.
 //
-// A [Node] is an Observer, an Evictor and a Restarter. What it has available is its
-// capacity less what its pods use, so an eviction relieves the pressure, and ends a
-// stall for want of memory. It starts no goroutine and waits only on its Clock, so it
-// works under testing/synctest and with a clock.Mock.
+// A [Node] is an Observer, an Evictor, a Restarter and a storagelimit.Node. What it has
+// available is its capacity less what its pods use, so an eviction relieves the pressure,
+// and ends a stall for want of memory. It starts no goroutine and waits only on its Clock,
+// so it works under testing/synctest and with a clock.Mock.
 package evictiontest
 
 import (
@@ -49,6 +49,7 @@ var (
 type running struct {
 	pod      eviction.Pod
 	usage    eviction.Usage
+	storage  eviction.Storage
 	stubborn bool
 	thrasher thrasher
 	stopped  chan struct{} // closed when its containers have gone
@@ -88,6 +89,18 @@ func (n *Node) SetUsage(id string, usage eviction.Usage) bool {
 	r := n.pods[id]
 	if r != nil {
 		r.usage = usage
+	}
+	return r != nil
+}
+
+// SetStorage sets what StorageUsage returns for a pod, and reports whether the pod is there.
+// The node's signals go by the pod's Usage alone.
+func (n *Node) SetStorage(id string, used eviction.Storage) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	r := n.pods[id]
+	if r != nil {
+		r.storage = used
 	}
 	return r != nil
 }
@@ -177,6 +190,22 @@ func (n *Node) Usage(ctx context.Context, resource eviction.Resource, pods []evi
 		}
 	}
 	return usage, nil
+}
+
+// StorageUsage returns what SetStorage set, for those of pods that are still there.
+func (n *Node) StorageUsage(ctx context.Context, pods []eviction.Pod) (map[string]eviction.Storage, error) {
+	if err := n.enter(ctx, OpMeasureStorage); err != nil {
+		return nil, err
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	used := make(map[string]eviction.Storage, len(pods))
+	for _, pod := range pods {
+		if r := n.pods[pod.ID]; r != nil {
+			used[pod.ID] = r.storage
+		}
+	}
+	return used, nil
 }
 
 func (n *Node) usedLocked(signal eviction.Signal) (sum int64) {
