@@ -108,10 +108,10 @@ func (a *Attacher[D]) lead(ctx context.Context, c *caller, shared *sharedAttach,
 	var metadata Metadata
 	refused := false
 	err := a.do(ctx, c, attachName, func(ctx context.Context) error {
-		known, needed, err := a.beginAttach(c, shared)
+		known, needed, err := a.beginAttach(ctx, c, shared)
 		switch {
 		case err != nil:
-			refused = true
+			refused = ctx.Err() == nil
 			c.cancel() // so that the executor starts no backoff
 		case needed:
 			metadata, err = a.callAttach(ctx, c, req)
@@ -138,10 +138,10 @@ func (a *Attacher[D]) lead(ctx context.Context, c *caller, shared *sharedAttach,
 }
 
 // beginAttach is the one step that looks for other holders and enters the intent.
-func (a *Attacher[D]) beginAttach(c *caller, shared *sharedAttach) (known Metadata, needed bool, err error) {
+func (a *Attacher[D]) beginAttach(ctx context.Context, c *caller, shared *sharedAttach) (known Metadata, needed bool, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if err := c.overriddenLocked(); err != nil {
+	if err := c.refusalLocked(ctx); err != nil {
 		return nil, false, err
 	}
 	h := a.holders.get(c.id)

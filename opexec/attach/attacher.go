@@ -64,7 +64,7 @@ func (a *Attacher[D]) Detach(ctx context.Context, req Request[D]) error {
 	ctx, c := a.register(ctx, req.id(), StateDetaching)
 	defer a.unregister(c)
 	err = a.do(ctx, c, detachName, func(ctx context.Context) error {
-		if err := a.beginDetach(c, req.Mode); err != nil {
+		if err := a.beginDetach(ctx, c, req.Mode); err != nil {
 			c.cancel() // so that the executor starts no backoff
 			return err
 		}
@@ -78,10 +78,10 @@ func (a *Attacher[D]) Detach(ctx context.Context, req Request[D]) error {
 	return a.forcedOr(c, err)
 }
 
-func (a *Attacher[D]) beginDetach(c *caller, mode Mode) error {
+func (a *Attacher[D]) beginDetach(ctx context.Context, c *caller, mode Mode) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if err := c.overriddenLocked(); err != nil {
+	if err := c.refusalLocked(ctx); err != nil {
 		return err
 	}
 	c.pending.lastDetach = max(c.pending.lastDetach, c.generation)

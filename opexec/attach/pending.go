@@ -75,8 +75,8 @@ func (a *Attacher[D]) unregister(c *caller) {
 	}
 }
 
-// overriddenLocked says why c, whose turn has come, must not go ahead.
-func (c *caller) overriddenLocked() error {
+// refusalLocked says why c, whose turn has come, must not go ahead.
+func (c *caller) refusalLocked(ctx context.Context) error {
 	p := c.pending
 	switch {
 	case p.forced:
@@ -84,7 +84,7 @@ func (c *caller) overriddenLocked() error {
 	case c.kind == StateAttaching && p.lastDetach > c.generation, c.kind == StateDetaching && p.lastAttach > c.generation:
 		return fmt.Errorf("%w: %v", ErrSuperseded, c.id)
 	}
-	return nil
+	return ctx.Err() // so that a caller who gave up leaves no uncertainty
 }
 
 // forcedOr returns err, unless ForceDetach has overridden c.

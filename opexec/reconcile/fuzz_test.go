@@ -1,0 +1,202 @@
+package reconcile_test
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrig/podrig/opexec"
+	"github.com/podrig/podrig/opexec/attach"
+	"github.com/podrig/podrig/opexec/attach/attachtest"
+	"github.com/podrig/podrig/opexec/reconcile"
+)
+
+var (
+	fuzzVolumes = []string{"v", "w"}
+	fuzzNodes   = []string{"n1", "n2", "n3"}
+	fuzzModes   = []attach.Mode{attach.ReadWriteOnce, attach.ReadWriteOnce, attach.ReadOnlyMany, attach.ReadWriteMany}
+	fuzzFaults  = []attachtest.Faults{{}, {RefusalRate: 0.5}, {RefusalRate: 0.1, LostRequestRate: 0.2, LostReplyRate: 0.2, HangRate: 0.1}}
+)
+
+// model is what the caller of a reconciler knows, and keeps across a restart.
+type model struct {
+	*world
+	setup setup
+
+	mu           sync.Mutex // guards the fields below against checkCall
+	wants        map[string]request
+	inUse        map[string][]string // by node
+	outOfService map[string]bool
+}
+
+// checkCall judges a call as it reaches the driver.
+func (m *model) checkCall(method string, req request) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if method == "attach" {
+		assert.Contains(m.t, slices.Collect(maps.Values(m.wants)), req, "an attach that is not wanted")
+	} else {
+		assert.False(m.t, slices.Contains(m.inUse[req.Node], req.Volume) && !m.outOfService[req.Node], "%v was detached in use", req)
+	}
+}
+
+func (m *model) apply(action, arg byte) {
+	user := string('a' + rune(arg%4))
+	node := fuzzNodes[arg/4%3]
+	volume := fuzzVolumes[arg/12%4/3]
+	req := request{Volume: volume, Node: node, Mode: fuzzModes[arg/48%4]}
+	switch action %= 16; action {
+	case 0, 1, 2:
+		m.sleep([]time.Duration{300 * time.Millisecond, time.Second, 7 * time.Second}[action])
+	case 3:
+		m.setFaults(fuzzFaults[arg%3])
+	case 4:
+		m.restart(arg)
+	case 5:
+		m.MarkSynced()
+	case 6:
+		m.driver.Remove(volume, node)
+	default:
+		m.tell(action, user, req)
+	}
+	synctest.Wait()
+}
+
+func (m *model) tell(action byte, user string, req request) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch action {
+	case 7:
+		if m.inUse[req.Node] == nil {
+			m.inUse[req.Node] = []string{req.Volume}
+		} else {
+			delete(m.inUse, req.Node)
+		}
+		m.SetInUse(req.Node, m.inUse[req.Node]...)
+	case 8:
+		m.outOfService[req.Node] = !m.outOfService[req.Node]
+		m.SetOutOfService(req.Node, m.outOfService[req.Node])
+	case 9, 10:
+		delete(m.wants, user)
+		m.Release(user)
+	default:
+		if m.Want(user, req) == nil {
+			m.wants[user] = req
+		}
+	}
+}
+
+// restart restores the holders. Depending on arg it forgets which had succeeded,
+// and also restores the wants that were only waiting, which then conflict.
+func (m *model) restart(arg byte) {
+	m.stop()
+	stored := m.attacher.Holders("")
+	for i := range stored {
+		if arg%2 == 0 {
+			stored[i].State = attach.StateUncertain
+		}
+	}
+	users := slices.Sorted(maps.Keys(m.wants))
+	for _, user := range users {
+		req := m.wants[user]
+		if _, held := m.attacher.Get(req.Volume, req.Node); !held && arg/2%2 == 0 {
+			stored = append(stored, attach.Attachment{Volume: req.Volume, Node: req.Node, Mode: req.Mode})
+		}
+	}
+	m.build(m.setup)
+	require.NoError(m.t, m.attacher.Restore(stored...))
+	for _, node := range fuzzNodes {
+		m.SetInUse(node, m.inUse[node]...)
+		m.SetOutOfService(node, m.outOfService[node])
+	}
+	m.run()
+	for _, user := range users {
+		m.want(user, m.wants[user])
+	}
+}
+
+// converge stops the faults, and then serves the wants a generation at a time.
+func (m *model) converge() {
+	m.setFaults(attachtest.Faults{})
+	m.MarkSynced()
+	for _, node := range fuzzNodes {
+		if m.inUse[node] != nil {
+			m.tell(7, "", request{Node: node})
+		}
+		if m.outOfService[node] {
+			m.tell(8, "", request{Node: node})
+		}
+	}
+	for {
+		m.sleep(time.Minute)
+		var served []string
+		for _, volume := range fuzzVolumes {
+			served = append(served, m.checkVolume(volume)...)
+		}
+		if len(m.wants) == 0 {
+			break
+		}
+		for _, user := range served {
+			m.tell(9, user, request{})
+		}
+	}
+	require.Equal(m.t, reconcile.Snapshot{Synced: true}, m.Snapshot())
+	require.Empty(m.t, m.attacher.Holders(""))
+}
+
+// checkVolume requires that what is attached is what is wanted or, if wants
+// conflict, some of it. It returns the users that have their volume.
+func (m *model) checkVolume(volume string) (served []string) {
+	wanted, attached := map[string]bool{}, map[string]bool{}
+	allShared := true
+	for user, req := range m.wants {
+		if req.Volume != volume {
+			continue
+		}
+		wanted[req.Node] = true
+		allShared = allShared && req.Mode.Shared()
+		if status, _ := m.Get(volume, req.Node); status.Phase == reconcile.PhaseAttached {
+			attached[req.Node] = true
+			served = append(served, user)
+		}
+	}
+	require.Equal(m.t, slices.Sorted(maps.Keys(attached)), m.driver.Nodes(volume), "%+v", m.Snapshot())
+	if allShared || len(wanted) == 1 {
+		require.Equal(m.t, wanted, attached, "%+v", m.Snapshot())
+	} else {
+		require.NotEmpty(m.t, attached, "%+v", m.Snapshot())
+	}
+	return served
+}
+
+// The fake driver itself reports an exclusive volume on two nodes.
+func FuzzReconciler(f *testing.F) {
+	for seed := range uint8(100) {
+		script := make([]byte, 20+3*int(seed))
+		_, _ = rand.NewChaCha8([32]byte{seed}).Read(script)
+		f.Add(seed, script)
+	}
+	f.Fuzz(func(t *testing.T, seed uint8, script []byte) {
+		s := setup{
+			executor:   opexec.Config{MaxRunning: int(seed % 3), InitialBackoff: time.Second, MaxBackoff: 8 * time.Second},
+			reconciler: reconcile.Config{VerifyPeriod: 5 * time.Second},
+			seed:       uint64(seed),
+		}
+		bubble(t, s, func(w *world) {
+			m := &model{world: w, setup: s, wants: map[string]request{}, inUse: map[string][]string{}, outOfService: map[string]bool{}}
+			w.driver.onCall = m.checkCall
+			w.run()
+			for i := 0; i+1 < min(len(script), 600); i += 2 {
+				m.apply(script[i], script[i+1])
+			}
+			m.converge()
+		})
+	})
+}

@@ -1,0 +1,202 @@
+package reconcile
+
+import (
+	"context"
+	"time"
+
+	"github.com/podrig/podrig/internal/list"
+	"github.com/podrig/podrig/internal/table"
+	"github.com/podrig/podrig/opexec/attach"
+)
+
+// id names an attachment.
+type id struct{ volume, node string }
+
+// attachment is the record of one volume on one node. It exists while the
+// attachment is wanted or held, or has a call in progress.
+type attachment[D any] struct {
+	id
+	parent *volume[D]
+
+	// What the users say.
+	users   int
+	mode    attach.Mode // that they want
+	data    D
+	arrival uint64 // of the want, among all wants
+
+	// What the attacher says.
+	hold      attach.Attachment // its State is empty if there is none
+	inherited bool              // the hold was restored or found, and not made here
+
+	// What the reconciler makes of it.
+	phase    Phase
+	admitted bool      // it is wanted, and its turn at the volume has come
+	call     *call     // in progress, or nil
+	since    time.Time // when it last began to differ from what is wanted
+	failures int       // in a row, in this phase
+	err      error     // the latest of them
+
+	changed  chan struct{}                // made by Wait, and closed at the next change
+	place    list.Element[*attachment[D]] // in the volume's line or its blocked list
+	occupant membership[D]
+	keeper   membership[D]
+}
+
+// call is one call of the attacher's Attach or Detach, which includes waiting
+// for a backoff and for the limits.
+type call struct {
+	phase  Phase       // PhaseAttaching or PhaseDetaching
+	mode   attach.Mode // of an attach
+	cancel context.CancelFunc
+}
+
+func (a *attachment[D]) wanted() bool { return a.users > 0 }
+func (a *attachment[D]) held() bool   { return a.hold.State != "" }
+
+// mayBeHeld is also true if a call could lead to a hold at any moment.
+func (a *attachment[D]) mayBeHeld() bool { return a.held() || a.call != nil }
+
+// done reports whether a is attached as wanted. A detach that was dropped may
+// still have reached the driver, so it has to return first.
+func (a *attachment[D]) done() bool {
+	detaching := a.call != nil && a.call.phase == PhaseDetaching
+	return a.hold.State == attach.StateAttached && a.hold.Mode == a.mode && !detaching
+}
+
+// holdFits reports whether the wanted mode can be reached without a detach.
+func (a *attachment[D]) holdFits() bool {
+	return a.hold.Mode == "" || a.hold.Mode == a.mode || a.hold.Mode.Shared() && a.mode.Shared()
+}
+
+// exclusive is not the opposite of Shared: an unknown mode is neither.
+func exclusive(mode attach.Mode) bool {
+	return mode == attach.ReadWriteOnce || mode == attach.ReadWriteOncePod
+}
+
+// volume decides which nodes get one volume. It has no lock, clock or goroutine,
+// and each of its methods takes constant time.
+//
+// It works like a fair read-write lock. A want waits in line until it conflicts
+// with no occupant, and is then admitted until it is released. An admitted want
+// can be blocked only by a holder that was restored or found.
+type volume[D any] struct {
+	nodes     table.Map[string, *attachment[D]]
+	line      list.List[*attachment[D]] // wanted and not admitted, by arrival
+	blocked   list.List[*attachment[D]] // admitted, with an occupant in the way
+	occupants set[D]                    // admitted, or possibly held
+	keepers   set[D]                    // admitted and held
+}
+
+// decide moves a to where it belongs in the volume, and returns its phase.
+// If unwanted is PhaseDetaching, a may be detached; otherwise that is why not.
+func (v *volume[D]) decide(a *attachment[D], unwanted Phase) Phase {
+	defer v.index(a)
+	mayDetach := unwanted == PhaseDetaching
+	leaving := a.phase == PhaseDetaching && mayDetach
+	switch {
+	case a.admitted || !a.wanted():
+	case a.held() && a.holdFits() && !leaving:
+		v.admit(a) // it has the volume already, so it overtakes nobody
+	case !a.place.Queued():
+		v.line.PushBack(&a.place, a)
+	}
+
+	if a.admitted {
+		switch {
+		case a.done():
+			a.place.Remove()
+			return PhaseAttached
+		case a.holdFits() && v.occupants.conflict(a) == nil:
+			a.place.Remove()
+			return PhaseAttaching
+		case a.holdFits() && (v.keepers.conflict(a) == nil || a.held() && !mayDetach):
+			if !a.place.Queued() {
+				v.blocked.PushBack(&a.place, a)
+			}
+			return PhaseBlocked
+		}
+		// Two wanted holders would block each other for ever, so this one gives way.
+		a.admitted = false
+		v.line.PushBack(&a.place, a)
+	}
+
+	switch {
+	case a.mayBeHeld():
+		return unwanted
+	case a.wanted():
+		return PhaseBlocked
+	}
+	return gone
+}
+
+// next returns the first in line if its turn has come, or nil.
+func (v *volume[D]) next() *attachment[D] {
+	front := v.line.Front()
+	if front == nil || !front.Value.holdFits() || v.occupants.conflict(front.Value) != nil {
+		return nil
+	}
+	return front.Value
+}
+
+func (v *volume[D]) admit(a *attachment[D]) {
+	a.place.Remove()
+	a.admitted = true
+}
+
+// withdraw takes away a's turn, or its place in line.
+func (v *volume[D]) withdraw(a *attachment[D]) {
+	a.place.Remove()
+	a.admitted = false
+}
+
+// inTheWay returns what a blocked attachment waits for.
+func (v *volume[D]) inTheWay(a *attachment[D]) *attachment[D] {
+	if other := v.occupants.conflict(a); other != nil {
+		return other
+	}
+	if front := v.line.Front(); front != nil && front.Value != a {
+		return front.Value
+	}
+	return nil
+}
+
+// index brings a's membership of the two sets up to date.
+func (v *volume[D]) index(a *attachment[D]) {
+	alone := exclusive(a.hold.Mode) || a.admitted && exclusive(a.mode) || a.call != nil && exclusive(a.call.mode)
+	v.occupants.update(&a.occupant, a, a.admitted || a.mayBeHeld(), alone)
+	v.keepers.update(&a.keeper, a, a.admitted && a.held(), alone)
+}
+
+// set is some of a volume's attachments, kept so that a conflict is found without a search.
+type set[D any] struct {
+	all, exclusive list.List[*attachment[D]]
+}
+
+type membership[D any] struct {
+	all, exclusive list.Element[*attachment[D]]
+}
+
+func (s *set[D]) update(m *membership[D], a *attachment[D], member, exclusive bool) {
+	m.all.Remove()
+	m.exclusive.Remove()
+	if member {
+		s.all.PushBack(&m.all, a)
+	}
+	if member && exclusive {
+		s.exclusive.PushBack(&m.exclusive, a)
+	}
+}
+
+// conflict returns another member that keeps a from being attached in its mode, or nil.
+func (s *set[D]) conflict(a *attachment[D]) *attachment[D] {
+	rivals := &s.exclusive
+	if exclusive(a.mode) {
+		rivals = &s.all
+	}
+	for other := range rivals.All() {
+		if other != a {
+			return other
+		}
+	}
+	return nil
+}
