@@ -3,6 +3,7 @@ package admission
 import (
 	"cmp"
 	"log/slog"
+	"reflect"
 	"time"
 
 	"github.com/benbjohnson/clock"
@@ -18,7 +19,8 @@ import (
 type Config[K ~string, V any] struct {
 	// Allocatable is what pods may request in all, as for [capacity.New].
 	Allocatable eviction.Resources
-	// Lifecycle's Grace defaults to the pod's GracePeriod.
+	// Lifecycle's Grace defaults to the pod's GracePeriod. Its Equal also says
+	// whether a value has to be admitted again.
 	Lifecycle lifecycle.Config[K, V]
 	// Eviction's RestartCritical needs a handler that is an [eviction.Restarter].
 	Eviction eviction.Config
@@ -48,6 +50,9 @@ func (c *Config[K, V]) complete() error {
 	check := conf.For("admission: Config")
 	check.Duration("RetryPeriod", &c.RetryPeriod, time.Second)
 	check.Duration("OrphanGrace", &c.OrphanGrace, 30*time.Second)
+	if c.Lifecycle.Equal == nil {
+		c.Lifecycle.Equal = func(a, b V) bool { return reflect.DeepEqual(a, b) }
+	}
 	c.Logger = conf.Logger(c.Logger)
 	for _, clk := range []*clock.Clock{&c.Lifecycle.Clock, &c.Eviction.Clock, &c.Capacity.Clock} {
 		*clk = cmp.Or(*clk, c.Clock)

@@ -16,14 +16,15 @@
 // Pods that come together, in one Replace or before Run, are admitted in order:
 // adopted ones, static ones, other critical ones, and then by priority. So none is
 // started only to be preempted by another of them. A pod that waits for its
-// exclusive name holds up no other. None is admitted after Shutdown.
+// exclusive name holds up no other. After Shutdown, no pod or change is admitted.
 //
-// A value that changes the pod's requests is admitted again. Until it fits, the
-// pod runs on, and Sync gets the last value that did.
+// A changed value is admitted again, which checks only the requests that grow. Until
+// it fits, the pod runs on, and Sync gets the last value that did.
 //
 // A reservation ends with the first call of Terminated, even one that fails, so a
 // stuck cleanup keeps no other pod out. To keep the key of a pod that has finished
-// and free its room, release it in [Workers.Ledger].
+// and free its room, release it in [Workers.Ledger]. It then holds none until its
+// value changes.
 //
 // # Eviction
 //

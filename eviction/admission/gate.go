@@ -3,7 +3,6 @@ package admission
 import (
 	"context"
 	"errors"
-	"reflect"
 
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/internal/guard"
@@ -18,10 +17,9 @@ const ReasonShutdown = "NodeShutdown"
 type record[V any] struct {
 	adopted  bool
 	admitted bool
-	pod      eviction.Pod // as it was last admitted
-	value    V            // the newest that pod describes
-	synced   bool         // the handler's Sync has been called
-	refusal  string       // the last reason that was logged
+	value    V      // the last that was admitted
+	synced   bool   // the handler's Sync has been called
+	refusal  string // the last reason that was logged
 }
 
 // gate is the handler that lifecycle calls.
@@ -60,22 +58,22 @@ func (g gate[K, V]) syncAdmitted(ctx context.Context, call lifecycle.Call[K, V],
 	return result, err
 }
 
-// admit reserves what the call's value requests, unless that is reserved already.
+// admit reserves what the call's value requests, unless that value has been admitted.
 func (g gate[K, V]) admit(ctx context.Context, call lifecycle.Call[K, V], r *record[V]) error {
 	defer func() {
 		if ctx.Err() == nil { // a cancelled call is followed by another, which needs the place
 			g.dequeue(call.Key)
 		}
 	}()
+	if r.admitted && g.cfg.Lifecycle.Equal(r.value, call.Value) {
+		return nil
+	}
 	pod := g.describe(call.Key, call.Value)
 	pod.ID = string(call.Key)
-	if !r.admitted || !reflect.DeepEqual(pod, r.pod) {
-		if err := g.reserve(ctx, pod, r); err != nil {
-			return err
-		}
+	if err := g.reserve(ctx, pod, r); err != nil {
+		return err
 	}
 	r.admitted = true
-	r.pod = pod
 	r.value = call.Value
 	r.refusal = ""
 	return nil
@@ -94,7 +92,7 @@ func (g gate[K, V]) reserve(ctx context.Context, pod eviction.Pod, r *record[V])
 			return err
 		}
 	}
-	if !r.admitted && g.ShuttingDown() {
+	if g.ShuttingDown() {
 		return &eviction.RejectionError{Reason: ReasonShutdown, Message: "The node is shutting down.", Retry: true}
 	}
 	return g.ledger.Admit(ctx, pod)

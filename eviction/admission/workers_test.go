@@ -199,6 +199,21 @@ func TestAChangeWaitsUntilItFits(t *testing.T) {
 	})
 }
 
+func TestAReleasedPodReservesAgainOnlyWhenItChanges(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		job := pod("job", 50, 0)
+		a := newAgent(t, config{}).start(t)
+		a.want(job)
+		a.Ledger().Release("job")
+		time.Sleep(time.Hour)
+		require.Empty(t, a.Ledger().Pods())
+
+		job.Annotations = map[string]string{"run": "2"}
+		a.want(job)
+		require.Equal(t, []eviction.Pod{job}, a.Ledger().Pods())
+	})
+}
+
 func TestPreemptionWaitsForTheVictim(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		web := pod("web", 60, 0)

@@ -55,16 +55,18 @@ func TestRestartWaitsOnMockClock(t *testing.T) {
 	w := build(t, mock, plegtest.FaultConfig{})
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	w.api.Set("web", spec{Name: "web"})
+	w.api.Set("web", spec{Name: "web", Image: "web:1"})
 	w.start(t)
-	must(t, w.api.await(ctx, "web", "running, attempt 0"))
+	must(t, w.api.await(ctx, "web", "web:1 running, attempt 0"))
+	w.machine.crash("web") // the first restart comes at once
+	must(t, w.api.await(ctx, "web", "web:1 running, attempt 1"))
 
 	crashed := mock.Now()
 	w.machine.crash("web")
-	must(t, w.api.await(ctx, "web", "exited, attempt 0"))
+	must(t, w.api.await(ctx, "web", "web:1 exited, attempt 1"))
 
 	// The worker may not have armed its timer yet, and would miss one big Add.
-	for w.machine.container("web").Attempt == 0 {
+	for w.machine.container("web").Attempt == 1 {
 		must(t, ctx.Err())
 		mock.Add(time.Second)
 	}
@@ -72,6 +74,24 @@ func TestRestartWaitsOnMockClock(t *testing.T) {
 		t.Errorf("restarted after %v, want at least %v", waited, period)
 	}
 	must(t, w.machine.Err())
+}
+
+func TestAFixDoesNotSitOutTheBackoff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := build(t, clock.New(), plegtest.FaultConfig{})
+		w.api.Set("web", spec{Name: "web", Image: brokenImage})
+		w.start(t)
+		time.Sleep(time.Hour)
+		if kept := w.machine.truth.Status("web").Containers; len(kept) != 2 {
+			t.Errorf("%d instances are kept, want the last two", len(kept))
+		}
+
+		w.api.Set("web", spec{Name: "web", Image: "web:2"})
+		ctx, cancel := context.WithTimeout(t.Context(), 2*period)
+		defer cancel()
+		must(t, w.api.await(ctx, "web", "web:2 running, attempt 0"))
+		must(t, w.machine.Err())
+	})
 }
 
 func TestShutdownWaitsForRollout(t *testing.T) {

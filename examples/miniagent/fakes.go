@@ -16,6 +16,7 @@ import (
 	"github.com/podrig/podrig/pleg/plegtest"
 	"github.com/podrig/podrig/podcache"
 	"github.com/podrig/podrig/podcache/podcachetest"
+	"github.com/podrig/podrig/workqueue/outbox"
 )
 
 const (
@@ -31,12 +32,15 @@ type fakeMachine struct {
 	*attachtest.Driver[struct{}]
 	truth *plegtest.Runtime // behind the faults
 
-	mu       sync.Mutex
+	mu       sync.Mutex // guards the fields below, and makes each change to truth one step
+	started  int
+	frozen   map[string]bool // by container ID
 	mistakes []error
 }
 
 func newFakeMachine(clk clock.Clock, faults plegtest.FaultConfig) (*fakeMachine, error) {
 	m := &fakeMachine{Node: &evictiontest.Node{Clock: clk}, truth: plegtest.NewRuntime(plegtest.Config{Clock: clk})}
+	m.frozen = map[string]bool{}
 	m.SetCapacity(eviction.MemoryAvailable, nodeMemory)
 	faults.Clock = clk
 	var err error
@@ -50,31 +54,66 @@ func newFakeMachine(clk clock.Clock, faults plegtest.FaultConfig) (*fakeMachine,
 // List settles which embedded List is meant.
 func (m *fakeMachine) List(ctx context.Context) ([]pleg.Pod, error) { return m.FaultyRuntime.List(ctx) }
 
-func (m *fakeMachine) Start(ctx context.Context, id pleg.PodID, image string) error {
-	return m.Do(ctx, "start", id, func() error {
-		old := m.container(id)
-		m.expect(old.State != pleg.StateRunning, id, "started twice")
-		m.expect(len(m.Nodes(string(id))) == 1, id, "started without its volume")
-		if image == brokenImage {
-			m.truth.Set(pleg.PodStatus{ID: id, Containers: []pleg.ContainerStatus{{
-				ID: string(id), Name: containerName, State: pleg.StateExited, ExitCode: 1, FinishedAt: m.Clock.Now(),
-			}}})
-			return nil
-		}
-		m.SetPod(eviction.Pod{ID: string(id)}, eviction.Usage{Memory: 10 * mebibyte})
-		m.truth.StartContainer(id, containerName)
-		m.truth.RemoveContainer(old.ID)
+// do makes a change through the faults, which may delay it or lose its reply.
+func (m *fakeMachine) do(ctx context.Context, op plegtest.Op, id pleg.PodID, change func()) error {
+	return m.Do(ctx, op, id, func() error {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		change()
 		return nil
 	})
 }
 
-// Remove needs no deadline, as these containers stop when they are asked to.
-func (m *fakeMachine) Remove(ctx context.Context, id pleg.PodID, _ time.Time) error {
-	return m.Do(ctx, "remove", id, func() error {
-		m.RemovePod(string(id))
-		m.truth.RemovePod(id)
-		return nil
+func (m *fakeMachine) Start(ctx context.Context, id pleg.PodID, image string) error {
+	return m.do(ctx, "start", id, func() {
+		status := m.truth.Status(id)
+		last, restarted := status.LatestContainer(containerName)
+		m.expectLocked(last.State != pleg.StateRunning, id, "started twice")
+		m.expectLocked(len(m.Nodes(string(id))) == 1, id, "started without its volume")
+
+		m.started++
+		next := pleg.ContainerStatus{
+			ID: fmt.Sprint(id, "-", m.started), Name: containerName, Image: image,
+			State: pleg.StateRunning, StartedAt: m.Clock.Now(),
+		}
+		if restarted {
+			next.Attempt = last.Attempt + 1
+		}
+		if image == brokenImage {
+			next.State = pleg.StateExited
+			next.ExitCode = 1
+			next.FinishedAt = next.StartedAt
+		} else {
+			m.SetPod(eviction.Pod{ID: string(id)}, eviction.Usage{Memory: 10 * mebibyte})
+		}
+		m.truth.Set(pleg.PodStatus{ID: id, Containers: append(status.Containers, next)})
 	})
+}
+
+// Stop needs no deadline, as these containers stop when they are asked to.
+func (m *fakeMachine) Stop(ctx context.Context, id pleg.PodID, _ time.Time) error {
+	return m.do(ctx, "stop", id, func() {
+		m.RemovePod(string(id))
+		m.truth.ExitContainer(m.container(id).ID, 0)
+	})
+}
+
+func (m *fakeMachine) Remove(ctx context.Context, id pleg.PodID, instances []pleg.ContainerStatus) error {
+	return m.do(ctx, "remove", id, func() {
+		for _, c := range instances {
+			m.expectLocked(c.State == pleg.StateExited, id, "removed while it ran")
+			m.truth.RemoveContainer(c.ID)
+		}
+	})
+}
+
+func (m *fakeMachine) Ping(_ context.Context, containerID string) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.frozen[containerID] {
+		return errors.New("no answer")
+	}
+	return nil
 }
 
 // container returns the pod's latest container, which is zero if it has none.
@@ -83,16 +122,25 @@ func (m *fakeMachine) container(id pleg.PodID) pleg.ContainerStatus {
 	return container
 }
 
-func (m *fakeMachine) crash(id pleg.PodID) { m.truth.ExitContainer(m.container(id).ID, 1) }
+func (m *fakeMachine) crash(id pleg.PodID) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.truth.ExitContainer(m.container(id).ID, 1)
+}
+
+// freeze makes a pod's container run on without answering.
+func (m *fakeMachine) freeze(id pleg.PodID) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.frozen[m.container(id).ID] = true
+}
 
 // leak makes a pod use nearly all the memory.
 func (m *fakeMachine) leak(id pleg.PodID) {
 	m.SetUsage(string(id), eviction.Usage{Memory: nodeMemory - 90*mebibyte})
 }
 
-func (m *fakeMachine) expect(ok bool, id pleg.PodID, mistake string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
+func (m *fakeMachine) expectLocked(ok bool, id pleg.PodID, mistake string) {
 	if !ok {
 		m.mistakes = append(m.mistakes, fmt.Errorf("%s %s at %s", id, mistake, m.Clock.Now().UTC().Format(time.RFC3339Nano)))
 	}
@@ -109,24 +157,26 @@ func (m *fakeMachine) Err() error {
 type fakeAPI struct {
 	*podcachetest.Source[pleg.PodID, spec]
 
-	mu       sync.Mutex
+	mu       sync.Mutex // guards the fields below
 	states   map[pleg.PodID]string
 	reported chan struct{} // closed and replaced by each report
 }
 
 func (f *fakeAPI) connect(cache podcache.Reader[pleg.PodID, spec]) controlPlane {
-	f.Source, f.states, f.reported = podcachetest.NewSource(cache), map[pleg.PodID]string{}, make(chan struct{})
+	f.Source = podcachetest.NewSource(cache)
+	f.states = map[pleg.PodID]string{}
+	f.reported = make(chan struct{})
 	return f
 }
 
-func (f *fakeAPI) Report(_ context.Context, status pleg.PodStatus) error {
+func (f *fakeAPI) Send(_ context.Context, report outbox.Change[pleg.PodID, pleg.PodStatus]) error {
 	state := "gone"
-	if container, ok := status.LatestContainer(containerName); ok {
-		state = fmt.Sprintf("%s, attempt %d", container.State, container.Attempt)
+	if container, ok := report.Value.LatestContainer(containerName); ok {
+		state = fmt.Sprintf("%s %s, attempt %d", container.Image, container.State, container.Attempt)
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.states[status.ID] = state
+	f.states[report.Key] = state
 	close(f.reported)
 	f.reported = make(chan struct{})
 	return nil

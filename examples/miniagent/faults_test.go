@@ -73,10 +73,11 @@ func TestFailingSeedReplays(t *testing.T) {
 // FuzzAgent plays a script under faults, and then checks that the agent converges.
 // Each byte is a step: its low two bits pick a pod, and the rest what happens.
 func FuzzAgent(f *testing.F) {
-	const create, remove, crash, leak, wait = 0 << 2, 1 << 2, 2 << 2, 3 << 2, 4 << 2
+	const create, remove, crash, leak, change, freeze, wait = 0 << 2, 1 << 2, 2 << 2, 3 << 2, 4 << 2, 5 << 2, 6 << 2
 	for _, mocked := range []bool{false, true} {
 		f.Add(uint64(1), mocked, []byte{create, create | 1, wait, wait, crash, remove | 1, wait, create | 1})
 		f.Add(uint64(2), mocked, []byte{create, create | 2, wait, wait, leak, wait, create | 3, wait})
+		f.Add(uint64(3), mocked, []byte{create, create | 1, wait, wait, change, freeze | 1, wait, change, crash})
 	}
 	f.Fuzz(func(t *testing.T, seed uint64, mocked bool, script []byte) {
 		synctest.Test(t, func(t *testing.T) {
@@ -92,10 +93,14 @@ func FuzzAgent(f *testing.F) {
 
 			ids := []pleg.PodID{"static", "a", "b", "c"}
 			wanted, leaked := map[pleg.PodID]bool{}, false
+			versions := map[pleg.PodID]int{}
 			for _, step := range script[:min(len(script), 64)] {
 				switch id := ids[step&3]; (step &^ 3) % (wait + 4) {
+				case change:
+					versions[id]++
+					fallthrough
 				case create:
-					s := spec{Name: string(id)}
+					s := spec{Name: string(id), Image: fmt.Sprint(versions[id]), Probed: true}
 					if id == "static" {
 						s.Source = eviction.SourceStatic
 					}
@@ -106,6 +111,8 @@ func FuzzAgent(f *testing.F) {
 					wanted[id] = false
 				case crash:
 					w.machine.crash(id)
+				case freeze:
+					w.machine.freeze(id)
 				case leak:
 					w.machine.leak(id)
 					leaked = true
@@ -118,7 +125,11 @@ func FuzzAgent(f *testing.F) {
 			must(t, w.machine.Driver.SetFaults(attachtest.Faults{}))
 			pass(10 * time.Minute)
 			for _, id := range ids {
-				running := w.machine.container(id).State == pleg.StateRunning
+				c := w.machine.container(id)
+				running := c.State == pleg.StateRunning
+				if running && (c.Image != fmt.Sprint(versions[id]) || w.machine.Ping(t.Context(), c.ID) != nil) {
+					t.Errorf("%s is outdated or frozen: %+v", id, c)
+				}
 				mayBeEvicted := leaked && id != "static"
 				if running != wanted[id] && (running || !mayBeEvicted) {
 					t.Errorf("%s: running is %v, want %v", id, running, wanted[id])

@@ -58,12 +58,20 @@ func (w world) play(ctx context.Context, out io.Writer) error {
 		play  func() error
 	}{
 		{"web is created, gets its volume and starts", func() error {
-			w.api.Set("web", spec{Name: "web", Image: "web:1"})
-			return w.api.await(ctx, "web", "running, attempt 0")
+			w.api.Set("web", spec{Name: "web", Image: "web:1", Probed: true})
+			return w.api.await(ctx, "web", "web:1 running, attempt 0")
 		}},
 		{"web crashes and is restarted", func() error {
 			w.machine.crash("web")
-			return w.api.await(ctx, "web", "running, attempt 1")
+			return w.api.await(ctx, "web", "web:1 running, attempt 1")
+		}},
+		{"web stops answering its liveness probe, and is restarted after a backoff", func() error {
+			w.machine.freeze("web")
+			return w.api.await(ctx, "web", "web:1 running, attempt 2")
+		}},
+		{"web's image is changed, and its container is replaced", func() error {
+			w.api.Set("web", spec{Name: "web", Image: "web:2", Probed: true})
+			return w.api.await(ctx, "web", "web:2 running, attempt 0")
 		}},
 		{"revision 1 of the static pod etcd is promoted", func() error {
 			return rollOut("etcd:1", startupmonitor.OutcomePromoted)
@@ -72,11 +80,11 @@ func (w world) play(ctx context.Context, out io.Writer) error {
 			if err := rollOut(brokenImage, startupmonitor.OutcomeFellBack); err != nil {
 				return err
 			}
-			return errors.Join(w.api.await(ctx, "etcd-2", "gone"), w.api.await(ctx, "etcd-1", "running, attempt 0"))
+			return errors.Join(w.api.await(ctx, "etcd-2", "gone"), w.api.await(ctx, "etcd-1", "etcd:1 running, attempt 0"))
 		}},
 		{"etcd leaks memory; it is static, so web is evicted", func() error {
 			w.machine.leak("etcd-1")
-			return errors.Join(w.api.await(ctx, "web", "gone"), w.api.await(ctx, "etcd-1", "running, attempt 0"))
+			return errors.Join(w.api.await(ctx, "web", "gone"), w.api.await(ctx, "etcd-1", "etcd:1 running, attempt 0"))
 		}},
 		{"the agent drains", func() error { return w.agent.drainer.Shutdown(ctx) }},
 	}
