@@ -25,13 +25,6 @@ import (
 // waits there for its turn. Workers.mu is taken before lifecycle's lock, and no user
 // code runs under it.
 
-// Node is the machine, as eviction sees it.
-type Node interface {
-	eviction.Observer
-	// Usage is that of [eviction.Evictor].
-	Usage(ctx context.Context, resource eviction.Resource, pods []eviction.Pod) (map[string]eviction.Usage, error)
-}
-
 // Workers are lifecycle workers whose keys are pod IDs. They are safe for concurrent use.
 type Workers[K ~string, V any] struct {
 	*lifecycle.Workers[K, V]
@@ -129,12 +122,22 @@ func (w *Workers[K, V]) Replace(desired iter.Seq2[K, V]) {
 			}
 		}
 	})
+	w.terminateOrphans(lifecycle.ErrDeleted)
+}
 
+// Shutdown is [lifecycle.Workers.Shutdown]. It also ends, at once, the adopted pods
+// that have not been given to Update or Replace.
+func (w *Workers[K, V]) Shutdown(ctx context.Context, tiers ...lifecycle.Tier[K, V]) error {
+	w.terminateOrphans(lifecycle.ErrShutdown)
+	return w.Workers.Shutdown(ctx, tiers...)
+}
+
+func (w *Workers[K, V]) terminateOrphans(cause error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for key := range w.adopted.All() {
 		if w.Phase(key) == lifecycle.PhaseAbsent {
-			w.Terminate(key, w.cfg.OrphanGrace)
+			w.TerminateCause(key, w.cfg.OrphanGrace, cause)
 		}
 	}
 }

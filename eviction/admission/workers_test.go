@@ -261,6 +261,32 @@ func TestAdoptedPodsComeFirstAndOrphansEnd(t *testing.T) {
 	})
 }
 
+func TestShutdownEndsAdoptedPodsThatNoSetHasNamed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newAgent(t, config{}).start(t)
+		a.Adopt("found")
+		require.NoError(t, a.Shutdown(t.Context()))
+		require.ErrorIs(t, a.last(a.ends, "found").Cause, lifecycle.ErrShutdown)
+	})
+}
+
+type wakingObserver struct{ eviction.Observer }
+
+func (wakingObserver) Watch(_ context.Context, _ eviction.Resource, wake func()) error {
+	wake()
+	return nil
+}
+
+func TestNodeOfPassesOnWakes(t *testing.T) {
+	wakes := 0
+	watch := func(o eviction.Observer) error {
+		return admission.NodeOf(o, nil).(eviction.Watcher).Watch(t.Context(), eviction.Memory, func() { wakes++ })
+	}
+	require.ErrorIs(t, watch(struct{ eviction.Observer }{}), errors.ErrUnsupported)
+	require.NoError(t, watch(wakingObserver{}))
+	require.Equal(t, 1, wakes)
+}
+
 func TestAStuckCleanupKeepsNoPodOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newAgent(t, config{})

@@ -1,0 +1,38 @@
+package admission
+
+import (
+	"context"
+	"errors"
+
+	"github.com/podrig/podrig/eviction"
+)
+
+// Node is the machine, as eviction sees it. It may also be an [eviction.Watcher].
+type Node interface {
+	eviction.Observer
+	// Usage is that of [eviction.Evictor].
+	Usage(ctx context.Context, resource eviction.Resource, pods []eviction.Pod) (map[string]eviction.Usage, error)
+}
+
+// UsageFunc is the Usage method of a [Node].
+type UsageFunc = func(context.Context, eviction.Resource, []eviction.Pod) (map[string]eviction.Usage, error)
+
+// NodeOf makes a Node of an observer, such as package hoststats has, and a
+// runtime's measure of its pods.
+func NodeOf(observer eviction.Observer, usage UsageFunc) Node { return joinedNode{observer, usage} }
+
+type joinedNode struct {
+	eviction.Observer
+	usage UsageFunc
+}
+
+func (n joinedNode) Usage(ctx context.Context, resource eviction.Resource, pods []eviction.Pod) (map[string]eviction.Usage, error) {
+	return n.usage(ctx, resource, pods)
+}
+
+func (n joinedNode) Watch(ctx context.Context, resource eviction.Resource, wake func()) error {
+	if watcher, ok := n.Observer.(eviction.Watcher); ok {
+		return watcher.Watch(ctx, resource, wake)
+	}
+	return errors.ErrUnsupported
+}
