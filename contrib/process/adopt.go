@@ -196,12 +196,11 @@ func (r *Runtime) restoreInstance(rec record) (err error) {
 // clearLeftovers kills the processes that belong to no running instance, and removes the
 // cgroups and logs that belong to no pod.
 func (r *Runtime) clearLeftovers(ctx context.Context) error {
-	strays := search{match: func(mark string) bool {
+	new(finder).killAll(func(mark string) bool {
 		id, ours := strings.CutPrefix(mark, r.owner+"/")
 		in := r.find(id)
 		return ours && (in == nil || !in.running())
-	}}
-	strays.finish()
+	})
 
 	inUse := map[string]bool{}
 	for _, in := range r.all() {

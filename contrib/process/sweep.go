@@ -24,6 +24,7 @@ const searchLimit = 5 * time.Second
 // Its zero value is ready.
 type sweeper struct {
 	goroutine sync.WaitGroup
+	finder    finder // belongs to the goroutine, of which there is at most one
 
 	// mu guards the fields below.
 	mu        sync.Mutex
@@ -52,7 +53,7 @@ func (s *sweeper) wait() { s.goroutine.Wait() }
 
 func (s *sweeper) run() {
 	wanted := map[string]time.Time{} // the marks, and when to give up on each
-	search := search{match: func(mark string) bool { return !wanted[mark].IsZero() }}
+	match := func(mark string) bool { return !wanted[mark].IsZero() }
 	for {
 		s.mu.Lock()
 		batch := s.queued
@@ -68,7 +69,7 @@ func (s *sweeper) run() {
 		for mark := range batch {
 			wanted[mark] = now.Add(searchLimit)
 		}
-		done := search.look()
+		done := s.finder.look(match)
 		for _, looked := range batch {
 			close(looked)
 		}
@@ -80,34 +81,39 @@ func (s *sweeper) run() {
 // lookPause gives up the CPU between looks, since an exec needs it to end.
 const lookPause = 100 * time.Microsecond
 
-// search kills the processes whose marks match, over several looks.
-type search struct {
-	match func(mark string) bool
-	// marks is what the last look found, by PID. Looks follow each other too closely for
-	// a PID to be reused, and a mark is read again before a kill.
-	marks map[int]string
+// marksLifetime is too short for a host to go through all its PIDs.
+const marksLifetime = time.Second
+
+// finder kills the processes whose marks match. It reads each process's mark once for
+// looks that follow each other closely, and again before a kill.
+type finder struct {
+	marks  map[int]string // what the last look found, by PID
+	looked time.Time      // when it ended
 }
 
-// finish looks until nothing that matches can be left.
-func (s *search) finish() {
-	for limit := time.Now().Add(searchLimit); !s.look() && time.Now().Before(limit); {
+// killAll looks until nothing that matches can be left.
+func (f *finder) killAll(match func(mark string) bool) {
+	for limit := time.Now().Add(searchLimit); !f.look(match) && time.Now().Before(limit); {
 		time.Sleep(lookPause)
 	}
 }
 
 // look kills the matches that it finds. One may have forked, and even gone, since the
 // listing. So the search is done only when every new process is plainly someone else's.
-func (s *search) look() (done bool) {
+func (f *finder) look(match func(mark string) bool) (done bool) {
+	if time.Since(f.looked) > marksLifetime {
+		f.marks = nil
+	}
 	procs, _ := procfs.AllProcs() // without /proc, the process group is all that is known
 	marks := make(map[int]string, len(procs))
 	done = true
 	for _, p := range procs {
-		if mark, known := s.marks[p.PID]; known && !s.match(mark) {
+		if mark, known := f.marks[p.PID]; known && !match(mark) {
 			marks[p.PID] = mark
 			continue
 		}
 		mark, state := readMark(p)
-		if s.match(mark) {
+		if match(mark) {
 			_ = syscall.Kill(p.PID, syscall.SIGKILL) // fails if it has just exited
 			mark, done = "", false                   // it forks no more, so later looks can skip it
 		}
@@ -118,7 +124,8 @@ func (s *search) look() (done bool) {
 			marks[p.PID] = mark
 		}
 	}
-	s.marks = marks
+	f.marks = marks
+	f.looked = time.Now()
 	return done
 }
 

@@ -64,7 +64,10 @@ func (r *Runtime) cgroupUsage(ctx context.Context, id pleg.PodID, resource evict
 	if r.cgroup == noCgroup {
 		return eviction.Usage{}, errors.ErrUnsupported
 	}
-	stats, err := hoststats.New(hoststats.Config{})
+	stats, err := hoststats.New(hoststats.Config{
+		ActiveFileAsFree:      r.cfg.ActiveFileAsFree,
+		ReclaimableSlabAsFree: r.cfg.ReclaimableSlabAsFree,
+	})
 	if err != nil {
 		return eviction.Usage{}, err
 	}
