@@ -4,6 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
+
+	"github.com/podrig/podrig/internal/alarm"
+	"github.com/podrig/podrig/internal/backoff"
+	"github.com/podrig/podrig/internal/guard"
 )
 
 // act carries out the verdict. Each step may be repeated after a crash.
@@ -19,9 +24,11 @@ func (w *watch) act(ctx context.Context) (Result, error) {
 
 func (w *watch) promote(ctx context.Context) (Result, error) {
 	if !w.cfg.ReportOnly {
-		if err := w.store.Promote(ctx, w.live); errors.Is(err, ErrSuperseded) {
+		err := w.retry(ctx, func() error { return w.store.Promote(ctx, w.live) })
+		if errors.Is(err, ErrSuperseded) {
 			return w.superseded(ctx)
-		} else if err != nil {
+		}
+		if err != nil {
 			return Result{}, fmt.Errorf("promote: %w", err)
 		}
 	}
@@ -30,12 +37,14 @@ func (w *watch) promote(ctx context.Context) (Result, error) {
 
 func (w *watch) fallBack(ctx context.Context) (Result, error) {
 	var live Live
-	var err error
-	if w.cfg.ReportOnly {
-		live.Revision, err = w.store.FallbackTarget(ctx, w.revision)
-	} else {
-		live, err = w.store.FallBack(ctx, w.live, w.Reason, w.Message)
-	}
+	err := w.retry(ctx, func() (err error) {
+		if w.cfg.ReportOnly {
+			live.Revision, err = w.store.FallbackTarget(ctx, w.revision)
+		} else {
+			live, err = w.store.FallBack(ctx, w.live, w.Reason, w.Message)
+		}
+		return err
+	})
 	switch {
 	case errors.Is(err, ErrSuperseded):
 		return w.superseded(ctx)
@@ -63,7 +72,8 @@ func (w *watch) finishFallback(ctx context.Context) (Result, error) {
 func (w *watch) finish(ctx context.Context, outcome Outcome) (Result, error) {
 	if !w.cfg.ReportOnly {
 		// After a newer install, the manifest is that one's monitor.
-		if err := w.store.RemoveMonitor(ctx, w.live); err != nil && !errors.Is(err, ErrSuperseded) {
+		err := w.retry(ctx, func() error { return w.store.RemoveMonitor(ctx, w.live) })
+		if err != nil && !errors.Is(err, ErrSuperseded) {
 			return Result{}, fmt.Errorf("remove the monitor's manifest after %s: %w", outcome, err)
 		}
 	}
@@ -71,16 +81,43 @@ func (w *watch) finish(ctx context.Context, outcome Outcome) (Result, error) {
 }
 
 func (w *watch) superseded(ctx context.Context) (Result, error) {
-	live, err := w.store.Live(ctx)
-	if err != nil {
+	if err := w.readLive(ctx); err != nil {
 		return Result{}, fmt.Errorf("read the manifest that superseded it: %w", err)
 	}
-	return w.result(OutcomeSuperseded, live.Revision), nil
+	if w.Verdict != "" && w.Failed && w.live.FallbackFor == w.revision {
+		return w.finishFallback(ctx) // a try that reported an error had made the change
+	}
+	return w.result(OutcomeSuperseded, w.live.Revision), nil
 }
 
 func (w *watch) result(outcome Outcome, live int) Result {
 	return Result{
 		Outcome: outcome, Revision: w.revision, LiveRevision: live, Attempt: w.Attempts,
-		Reason: w.Reason, Message: w.Message, Spent: w.Spent, Timeline: w.Timeline, StateErr: w.stateErr,
+		Reason: w.Reason, Message: w.Message, Blind: w.blind(), BlindTime: w.blindTime,
+		Spent: w.Spent, Timeline: w.Timeline, StateErr: w.stateErr,
+	}
+}
+
+// retry repeats a call of the store that the job cannot do without, until it
+// gives an answer or Config.StoreRetryTimeout has passed.
+func (w *watch) retry(ctx context.Context, call func() error) error {
+	delays := backoff.Policy{Initial: 100 * time.Millisecond, Max: 5 * time.Second, NoJitter: true}
+	start := w.cfg.Clock.Now()
+	for failures := 1; ; failures++ {
+		err := guard.CheckError(call())
+		if err == nil || errors.Is(err, ErrSuperseded) || errors.Is(err, ErrNoFallback) || errors.Is(err, ErrNewerState) {
+			return err
+		}
+		left := w.cfg.StoreRetryTimeout - w.cfg.Clock.Since(start)
+		if left <= 0 {
+			return err
+		}
+		if ctx.Err() == nil {
+			w.cfg.Logger.Warn("the store failed; trying again", "revision", w.revision, "err", err)
+		}
+		wake := w.cfg.Clock.Now().Add(min(delays.Delay(failures), left))
+		if stopped := alarm.Sleep(ctx, w.cfg.Clock, wake); stopped != nil {
+			return fmt.Errorf("%w; the store's last error: %w", stopped, err)
+		}
 	}
 }

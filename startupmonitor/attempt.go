@@ -12,8 +12,8 @@ const (
 	maxMilestones = 1024
 	maxName       = 256
 	maxMessage    = 4096
-	// forever is far enough off, and leaves room for sums that do not overflow.
-	forever = time.Duration(1 << 60)
+	// maxDuration caps each configured duration, so that their sums do not overflow.
+	maxDuration = time.Duration(1 << 60)
 )
 
 // attempt is the policy: answers and times in, a verdict out. It has no clock.
@@ -22,10 +22,13 @@ type attempt struct {
 	cfg      *Config
 	revision int
 
-	// The stability window. It is not saved, as nobody watched during a restart.
+	// The stability window is not saved, as nobody watched during a restart.
 	ready      bool
 	readySince time.Duration
 	instance   string
+
+	blindTime time.Duration // of this Run
+	graceLeft time.Duration // the part of Config.BlindGrace that is unused
 }
 
 // begin counts a new attempt, or refuses it.
@@ -34,63 +37,108 @@ func (a *attempt) begin(install string) {
 		a.Attempts = 0
 	}
 	a.Record = Record{Attempts: a.Attempts, Failed: a.Failed, Refused: a.Refused, Install: install}
-	if a.Refused || a.cfg.usedUp(a.Attempts) {
-		a.Verdict, a.Failed, a.Refused = OutcomeRefused, true, true
-		a.Reason, a.Message = ReasonTooManyAttempts, fmt.Sprintf("revision %d has used up its attempts (%d)", a.revision, a.Attempts)
+	if !a.Refused && !a.cfg.usedUp(a.Attempts) {
+		a.Attempts++
 		return
 	}
-	a.Attempts++
+	a.Verdict = OutcomeRefused
+	a.Failed = true
+	a.Refused = true
+	a.Reason = ReasonTooManyAttempts
+	a.Message = fmt.Sprintf("revision %d has used up its attempts (%d)", a.revision, a.Attempts)
 }
 
+// grantGrace sets the blind time that this Run may leave uncounted. The time used
+// is not saved, so an attempt that resumes while blind gets none. Otherwise a
+// monitor that keeps restarting would never fall back.
+func (a *attempt) grantGrace() {
+	if !a.blind() {
+		a.graceLeft = a.cfg.BlindGrace
+	}
+}
+
+// blind reports whether the last check told nothing about the revision.
+func (a *attempt) blind() bool { return a.Reason == ReasonCheckFailed }
+
 func (a *attempt) deadline() time.Duration {
-	timeout := min(a.cfg.Timeout, forever)
+	timeout := a.cfg.Timeout
 	if retries := time.Duration(a.Attempts - 1); retries > 0 {
-		timeout = min(timeout+min(a.cfg.RetryIncrement, forever/retries)*retries, forever)
+		increment := min(a.cfg.RetryIncrement, maxDuration/retries)
+		timeout = min(timeout+increment*retries, maxDuration)
 	}
 	deadline := timeout
 	if n := len(a.Timeline); n > 0 && !a.cfg.NoExtension {
-		deadline = max(timeout, a.Timeline[n-1].At+min(cmp.Or(a.cfg.Extension, timeout), forever))
+		deadline = max(timeout, a.Timeline[n-1].At+cmp.Or(a.cfg.Extension, timeout))
 	}
 	return min(deadline, cmp.Or(a.cfg.MaxTimeout, 3*timeout))
 }
 
-// due is the time at which a check could next bring a verdict by time alone.
-func (a *attempt) due() time.Duration {
-	if a.ready {
-		return a.readySince + min(a.cfg.StabilityWindow, forever)
+// nextCheck is one poll period after the last check, or sooner if time alone
+// could bring a verdict before that.
+func (a *attempt) nextCheck() time.Duration {
+	due := a.deadline()
+	switch {
+	case a.ready:
+		due = a.readySince + a.cfg.StabilityWindow
+	case a.blind():
+		due = max(due, a.Spent) + a.graceLeft
 	}
-	return a.deadline()
+	return min(a.Spent+a.cfg.PollPeriod, due)
 }
 
-// observe takes in an answer that arrived at now.
+// observe takes in an answer that arrived at now. If it is blind, Spent may
+// advance to less than now.
 func (a *attempt) observe(s Status, now time.Duration) {
 	if s.Revision != a.revision {
 		s = wrongRevision(s, a.revision)
+	} else if s.Reason == ReasonCheckFailed {
+		s.Reason = ReasonNotReady // one member of All failed, and another saw the revision
 	}
-	a.Spent = now
+	a.Reason = clip(s.Reason, maxName)
+	a.Message = clip(s.Message, maxMessage)
+	a.advance(now)
 	a.addProgress(s.Progress)
-	a.Reason, a.Message = clip(s.Reason, maxName), clip(s.Message, maxMessage)
-	overdue := now >= a.deadline()
-	restarted := a.ready && s.Instance != a.instance
 
+	excused := a.blind() && a.graceLeft > 0
+	overdue := a.Spent >= a.deadline() && !excused
+	restarted := a.ready && s.Instance != a.instance
 	switch {
 	case s.Hopeless:
 		a.fail(cmp.Or(a.Reason, ReasonHopeless), a.Message)
+	case !s.Ready && overdue:
+		a.fail(cmp.Or(a.Reason, ReasonNotReady), a.Message)
 	case !s.Ready:
-		a.ready, a.Reason = false, cmp.Or(a.Reason, ReasonNotReady)
-		if overdue {
-			a.fail(a.Reason, a.Message)
-		}
+		a.ready = false
+		a.Reason = cmp.Or(a.Reason, ReasonNotReady)
 	case restarted && overdue:
 		a.fail(ReasonNotReady, "the revision restarted within its last stability window")
 	default:
-		if !a.ready || restarted {
-			a.ready, a.readySince, a.instance = true, now, s.Instance
-		}
-		if now >= a.due() {
-			a.Verdict, a.Failed = OutcomePromoted, false
-		}
+		a.observeReady(s.Instance)
 	}
+}
+
+func (a *attempt) observeReady(instance string) {
+	if !a.ready || instance != a.instance {
+		a.ready = true
+		a.readySince = a.Spent
+		a.instance = instance
+	}
+	if a.Spent >= a.readySince+a.cfg.StabilityWindow {
+		a.Verdict = OutcomePromoted
+		a.Failed = false
+	}
+}
+
+// advance adds the time up to now to Spent, less any blind time that the grace covers.
+func (a *attempt) advance(now time.Duration) {
+	elapsed := max(now-a.Spent, 0)
+	if a.blind() {
+		a.blindTime += elapsed
+		uncounted := min(elapsed, a.graceLeft)
+		a.graceLeft -= uncounted
+		elapsed -= uncounted
+	}
+	a.Spent += elapsed
 }
 
 func (a *attempt) addProgress(names []string) {
@@ -102,7 +150,8 @@ func (a *attempt) addProgress(names []string) {
 		seen[m.Name] = true
 	}
 	for _, name := range names {
-		if name = clip(name, maxName); name != "" && !seen[name] && len(a.Timeline) < maxMilestones {
+		name = clip(name, maxName)
+		if name != "" && !seen[name] && len(a.Timeline) < maxMilestones {
 			seen[name] = true
 			a.Timeline = append(a.Timeline, Milestone{Name: name, At: a.Spent})
 		}
@@ -111,14 +160,17 @@ func (a *attempt) addProgress(names []string) {
 
 func (a *attempt) fail(reason, message string) {
 	a.ready = false
-	a.Verdict, a.Reason, a.Message = OutcomeFellBack, reason, message
-	a.Failed, a.Refused = true, a.Refused || a.cfg.usedUp(a.Attempts)
+	a.Verdict = OutcomeFellBack
+	a.Reason = reason
+	a.Message = message
+	a.Failed = true
+	a.Refused = a.Refused || a.cfg.usedUp(a.Attempts)
 }
 
 func (a *attempt) snapshot() Snapshot {
 	return Snapshot{
 		Running: true, Revision: a.revision, Attempt: a.Attempts, Spent: a.Spent, Deadline: a.deadline(),
-		Ready: a.ready, Reason: a.Reason, Message: a.Message, Timeline: slices.Clone(a.Timeline),
+		Ready: a.ready, Blind: a.blind(), Reason: a.Reason, Message: a.Message, Timeline: slices.Clone(a.Timeline),
 	}
 }
 

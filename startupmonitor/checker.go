@@ -14,7 +14,8 @@ import (
 // what was passed to panic, and Stack is the goroutine's stack.
 type PanicError = guard.PanicError
 
-// Checker finds out how the watched install of a revision is doing.
+// Checker finds out how the watched install of a revision is doing. An error means
+// that it could not see. A revision that it sees to be down is a Status.
 type Checker interface {
 	Check(ctx context.Context, watched Live) (Status, error)
 }
@@ -25,6 +26,24 @@ type CheckerFunc func(ctx context.Context, watched Live) (Status, error)
 // Check calls f.
 func (f CheckerFunc) Check(ctx context.Context, watched Live) (Status, error) {
 	return f(ctx, watched)
+}
+
+// ReadinessChecker has the method set of library-go's interface of that name.
+type ReadinessChecker interface {
+	IsReady(ctx context.Context, revision int) (ready bool, reason string, message string, err error)
+}
+
+// FromReadinessChecker makes a [Checker] of one written for library-go. As there,
+// it is up to IsReady to make sure that the revision it is given is the one that
+// answers. It reports no progress, so the deadline stays at the timeout.
+func FromReadinessChecker(checker ReadinessChecker) Checker {
+	return CheckerFunc(func(ctx context.Context, watched Live) (Status, error) {
+		ready, reason, message, err := checker.IsReady(ctx, watched.Revision)
+		if err != nil {
+			return Status{}, err
+		}
+		return Status{Revision: watched.Revision, Ready: ready, Reason: reason, Message: message}, nil
+	})
 }
 
 // Status is a checker's answer.
@@ -51,7 +70,8 @@ type Status struct {
 // All combines checkers, and runs them side by side. The revision is ready when
 // all are ready, and hopeless when one says so; their progress adds up. A
 // checker that fails is not ready, with [ReasonCheckFailed] in place of an error,
-// so that the others' progress still counts.
+// so that the others' progress still counts. The check is then blind, unless
+// another names the revision or finds it not ready.
 //
 // At least one has to name the watched revision, and so vouches for those that
 // name none. One that names another revision is not ready.
@@ -81,20 +101,38 @@ func All(checkers ...Checker) Checker {
 }
 
 func combine(statuses []Status, revision int) Status {
-	all := Status{Ready: true}
+	var all Status
+	worst := Status{Ready: true}
 	for _, s := range statuses {
 		if s.Revision == revision {
 			all.Revision = revision
 		} else if s.Revision != 0 {
 			s = wrongRevision(s, revision)
 		}
-		if s.Hopeless && !all.Hopeless || !s.Ready && all.Ready {
-			all.Ready, all.Hopeless, all.Reason, all.Message = false, s.Hopeless, s.Reason, s.Message
+		if severity(s) > severity(worst) {
+			worst = s
 		}
 		all.Instance += s.Instance + "\n"
 		all.Progress = append(all.Progress, s.Progress...)
 	}
+	all.Ready = severity(worst) == 0
+	all.Hopeless = worst.Hopeless
+	all.Reason = worst.Reason
+	all.Message = worst.Message
 	return all
+}
+
+// severity ranks answers by how much they say against the revision.
+func severity(s Status) int {
+	switch {
+	case s.Hopeless:
+		return 3
+	case s.Ready:
+		return 0
+	case s.Reason == ReasonCheckFailed:
+		return 1
+	}
+	return 2
 }
 
 func failedCheck(err error) Status {

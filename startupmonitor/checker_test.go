@@ -95,3 +95,75 @@ func TestHTTPChecker(t *testing.T) {
 	_, err = sm.NewHTTPChecker("localhost:80/readyz", sm.HTTPCheckerConfig{})
 	require.ErrorContains(t, err, "http://")
 }
+
+func TestHTTPVersionChecker(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Revision", "9f86d08") // no number, and not read
+		w.Header().Set("Server", "web/1.2.0")
+		if r.URL.Path == "/starting" {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		_, _ = w.Write([]byte("v1.2.0\r\n"))
+	}))
+	defer server.Close()
+	inHeader := func(header http.Header, _ []byte) (string, error) { return header.Get("Server"), nil }
+	failing := func(http.Header, []byte) (string, error) { return "", errors.New("no JSON") }
+	isReady := sm.Status{Revision: 2, Ready: true}
+	for name, tc := range map[string]struct {
+		path, stored, wanted string
+		read                 func(http.Header, []byte) (string, error)
+		want                 sm.Status
+		err                  string
+	}{
+		"the body":       {stored: "v1.2.0", want: isReady},
+		"a header":       {stored: "v1.2.0", wanted: "web/1.2.0", read: inHeader, want: isReady},
+		"the old server": {stored: "v1.2", want: sm.Status{Reason: sm.ReasonWrongRevision}},
+		"not ready":      {path: "/starting", stored: "v1.2.0", want: sm.Status{Reason: sm.ReasonNotReady}},
+		"none to expect": {err: "WantVersion"},
+		"unreadable":     {stored: "v1.2.0", read: failing, err: "no JSON"},
+	} {
+		checker, err := sm.NewHTTPVersionChecker(server.URL+tc.path, tc.read, sm.HTTPCheckerConfig{WantVersion: tc.wanted})
+		require.NoError(t, err)
+		got, err := checker.Check(t.Context(), sm.Live{Revision: 2, Version: tc.stored})
+		if tc.err != "" {
+			require.ErrorContains(t, err, tc.err, name)
+			continue
+		}
+		require.NoError(t, err, name)
+		got.Message = ""
+		require.Equal(t, tc.want, got, name)
+	}
+}
+
+func TestHTTPCheckerShowsNoSecretOfItsURL(t *testing.T) {
+	server := httptest.NewServer(http.NotFoundHandler())
+	address := "secret:secret@" + server.Listener.Addr().String() + "/readyz?token=secret"
+	checker, err := sm.NewHTTPChecker("http://"+address, sm.HTTPCheckerConfig{})
+	require.NoError(t, err)
+	status, err := checker.Check(t.Context(), sm.Live{})
+	require.NoError(t, err)
+	server.Close()
+	_, refused := checker.Check(t.Context(), sm.Live{})
+	require.ErrorContains(t, refused, "/readyz")
+	_, malformed := sm.NewHTTPChecker("http://"+address+"\n", sm.HTTPCheckerConfig{})
+	require.NotContains(t, status.Message+refused.Error()+malformed.Error(), "secret")
+}
+
+// operandChecker is written as one for library-go is.
+type operandChecker struct{ err error }
+
+func (c operandChecker) IsReady(_ context.Context, revision int) (ready bool, reason string, message string, err error) {
+	return revision == 2, "Unhealthy", "revision " + strconv.Itoa(revision), c.err
+}
+
+func TestFromReadinessChecker(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		r.checker = sm.FromReadinessChecker(operandChecker{})
+		r.expect(sm.Config{}, sm.OutcomePromoted, 10*s)
+		r.install(3)
+		r.expect(sm.Config{}, sm.OutcomeFellBack, 300*s)
+		require.Equal(t, []string{"Unhealthy", "revision 3"}, []string{r.live().Reason, r.live().Message})
+	})
+	_, err := sm.FromReadinessChecker(operandChecker{errDisk}).Check(t.Context(), sm.Live{Revision: 2})
+	require.ErrorIs(t, err, errDisk)
+}

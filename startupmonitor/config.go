@@ -56,6 +56,17 @@ type Config struct {
 	// that hangs could prevent the fallback.
 	CheckTimeout time.Duration
 
+	// BlindGrace is how much of the time in which the checker cannot see is left
+	// out of an attempt's time. Default: none, because the revision may be what
+	// broke the view, as a broken API server breaks the kubelet's token checks.
+	BlindGrace time.Duration
+
+	// StoreRetryTimeout is how long a call of the store that fails, such as
+	// FallBack, is tried again before Run gives up. Default: 1m.
+	StoreRetryTimeout time.Duration
+	// NoStoreRetry makes Run return the store's first error.
+	NoStoreRetry bool
+
 	// ReportOnly watches and reports, and asks for no change in the store: no
 	// attempt is counted, and the monitor's own manifest stays.
 	ReportOnly bool
@@ -69,8 +80,8 @@ type Config struct {
 	Hooks  Hooks
 }
 
-// Hooks report to metrics and displays. Each is optional, and is called on the
-// goroutine of Run.
+// Hooks report to metrics and displays. Each is optional. Run calls them one at a
+// time and waits for each. A panic in one is logged, and changes nothing.
 type Hooks struct {
 	// OnStart is called when an attempt begins or resumes.
 	OnStart func(Snapshot)
@@ -109,7 +120,13 @@ func (c *Config) complete() error {
 	}
 	check.Duration("PollPeriod", &c.PollPeriod, time.Second)
 	check.Duration("CheckTimeout", &c.CheckTimeout, 10*time.Second)
-	c.Clock, c.Logger = conf.Clock(c.Clock), conf.Logger(c.Logger)
+	check.Duration("BlindGrace", &c.BlindGrace, 0)
+	check.Optional("StoreRetryTimeout", &c.StoreRetryTimeout, time.Minute, c.NoStoreRetry)
+	for _, d := range []*time.Duration{&c.Timeout, &c.Extension, &c.StabilityWindow, &c.PollPeriod, &c.BlindGrace} {
+		*d = min(*d, maxDuration)
+	}
+	c.Clock = conf.Clock(c.Clock)
+	c.Logger = conf.Logger(c.Logger)
 	return check.Err()
 }
 

@@ -36,7 +36,7 @@ func TestArgsRoundTrip(t *testing.T) {
 	cfg := sm.Config{
 		Revision: 1, Topology: sm.SingleReplica, Timeout: 2, Extension: 3, NoExtension: true, MaxTimeout: 4, RetryIncrement: 5,
 		MaxAttempts: 6, NoMaxAttempts: true, StabilityWindow: 7, NoStabilityWindow: true, PollPeriod: 8, CheckTimeout: 9,
-		ReportOnly: true, NodeName: "--a b", Kubeconfig: "k=1", LogFilePath: "l",
+		BlindGrace: 10, StoreRetryTimeout: 11, NoStoreRetry: true, ReportOnly: true, NodeName: "--a b", Kubeconfig: "k=1", LogFilePath: "l",
 	}
 	layout := staticpod.Layout{TargetName: "t", ManifestsDir: "m m", ResourceDir: "r"}
 	gotConfig, gotLayout := parse(t, append(cfg.Args(), layout.Args()...))

@@ -1,8 +1,9 @@
-// Package startupmonitor watches a new revision of a static pod, and promotes
-// it or falls back to the last good one.
+// Package startupmonitor watches a new revision of a static pod, a binary or a
+// configuration, and promotes it or falls back to the last good one.
 //
-// A [Monitor] polls a [Checker] and acts through a [Store]. Package staticpod
-// is the Store on disk, and package startupmonitortest has fakes of both.
+// A [Monitor] polls a [Checker] and acts through a [Store]. Package staticpod is
+// the Store for a kubelet's manifests, package linkstore is the one for a file or
+// folder behind a symbolic link, and package startupmonitortest has fakes.
 //
 // # The deadline
 //
@@ -20,6 +21,14 @@
 // ready. One check runs at a time. If it ignores its context, the monitor falls
 // back on time all the same, waits one more CheckTimeout, and returns without it.
 //
+// # When the checker cannot see
+//
+// A check that fails, panics or times out is also blind: it tells nothing about
+// the revision. [Result.Blind] marks a fallback that was decided on such a check.
+// Blind time counts towards the deadline, because the revision may be what broke
+// the view. [Config.BlindGrace] leaves a limited amount of it out. A monitor that
+// restarts gets that amount anew, unless the last check before the restart was blind.
+//
 // # Attempts and restarts
 //
 // Each install of a revision is one attempt, and is counted in the store before
@@ -31,7 +40,8 @@
 // with a new stability window. Time with no monitor running does not count. No
 // time of day is stored and a running monitor reads the monotonic clock, so a
 // step of the wall clock changes nothing. A failed save is reported, and the
-// watch goes on.
+// watch goes on. A promotion or fallback that fails is tried again for
+// [Config.StoreRetryTimeout].
 //
 // # Races
 //

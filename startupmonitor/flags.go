@@ -22,6 +22,16 @@ func (c *Config) AddFlags(fs *flag.FlagSet) {
 	fs.DurationVar(&c.CheckTimeout, "check-timeout", c.CheckTimeout, "the limit on one check (default 10s)")
 	fs.BoolVar(&c.ReportOnly, "report-only", c.ReportOnly, "watch and report, but neither promote nor fall back")
 
+	// A program may have had flags of these names first, and a second one panics.
+	if fs.Lookup("blind-grace") == nil {
+		fs.DurationVar(&c.BlindGrace, "blind-grace", c.BlindGrace, "how much of the time in which the revision cannot be seen does not count (default: it all counts)")
+	}
+	if fs.Lookup("store-retry-timeout") == nil {
+		fs.DurationVar(&c.StoreRetryTimeout, "store-retry-timeout", c.StoreRetryTimeout, "how long a promotion or fallback that fails is tried again (default 1m)")
+	}
+	if fs.Lookup("no-store-retry") == nil {
+		fs.BoolVar(&c.NoStoreRetry, "no-store-retry", c.NoStoreRetry, "give up on the first failure to promote or fall back")
+	}
 	carry := func(value *string, name, usage string) {
 		if fs.Lookup(name) == nil {
 			fs.StringVar(value, name, *value, usage)

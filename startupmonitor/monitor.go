@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+
+	"github.com/podrig/podrig/internal/guard"
 )
 
 // ErrRunning is returned by Run while another call of it is in progress.
@@ -22,7 +24,7 @@ type Monitor struct {
 	checker Checker
 	cfg     Config
 
-	mu  sync.Mutex
+	mu  sync.Mutex // guards now
 	now Snapshot
 }
 
@@ -40,8 +42,9 @@ func New(store Store, checker Checker, cfg Config) (*Monitor, error) {
 // Run watches the revision, which has to be installed already, until there is
 // an outcome. A revision that fails is an outcome, not an error.
 //
-// An error means that the job is unfinished: ctx ended, the store could not
-// make a change, or its records are from a later release ([ErrNewerState]).
+// An error means that the job is unfinished: ctx ended, the store kept failing
+// for [Config.StoreRetryTimeout], or its records are from a later release
+// ([ErrNewerState]).
 // Another Run, in this process or a new one, carries on from there. After a
 // finished job it gives the same result again.
 func (m *Monitor) Run(ctx context.Context) (Result, error) {
@@ -54,17 +57,18 @@ func (m *Monitor) Run(ctx context.Context) (Result, error) {
 	m.mu.Unlock()
 	defer m.publish(Snapshot{})
 
-	w := &watch{monitor: m, store: m.store, attempt: attempt{cfg: &m.cfg, revision: m.cfg.Revision}}
-	w.prober = prober{checker: m.checker, clock: m.cfg.Clock}
-	defer w.prober.wait(m.cfg.CheckTimeout)
+	w := &watch{attempt: attempt{cfg: &m.cfg, revision: m.cfg.Revision}, store: m.store, checker: m.checker, publish: m.publish}
+	defer w.awaitAbandonedCheck()
 	result, err := w.run(ctx)
 	if err != nil {
 		return Result{}, fmt.Errorf("startupmonitor: revision %d: %w", w.revision, err)
 	}
 	m.cfg.Logger.Info("watch ended", "revision", result.Revision, "outcome", result.Outcome,
 		"live", result.LiveRevision, "reason", result.Reason, "message", result.Message)
-	if m.cfg.Hooks.OnFinish != nil {
-		m.cfg.Hooks.OnFinish(result)
+	if hook := m.cfg.Hooks.OnFinish; hook != nil {
+		shown := result
+		shown.Timeline = slices.Clone(result.Timeline)
+		guard.Hook(m.cfg.Logger, "OnFinish", func() { hook(shown) })
 	}
 	return result, nil
 }

@@ -11,8 +11,8 @@ const (
 	OutcomePromoted Outcome = "Promoted"
 	// OutcomeFellBack: it failed, and another is live in its place.
 	OutcomeFellBack Outcome = "FellBack"
-	// OutcomeSuperseded: another install is live, or the manifest of a revision that
-	// passed has been removed. Nothing was touched.
+	// OutcomeSuperseded: another install or a hand edit is live, or the manifest of a
+	// revision that passed has been removed. Nothing was touched.
 	OutcomeSuperseded Outcome = "Superseded"
 	// OutcomeRefused: its attempts were used up, so it was not watched. Another revision
 	// is live in its place, if there is one.
@@ -42,7 +42,13 @@ type Result struct {
 	// Reason and Message are from the last check.
 	Reason  string `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`
-	// Spent is the attempt's length, over all restarts of the monitor.
+	// Blind is true if the last check could not see the revision, so a fallback
+	// does not show that the revision is bad. Reason is then [ReasonCheckFailed].
+	Blind bool `json:"blind,omitempty"`
+	// BlindTime is how long the checker could not see in this call of Run.
+	BlindTime time.Duration `json:"blindTime,omitempty"`
+	// Spent is the attempt's length, over all restarts of the monitor. It leaves
+	// out the blind time that [Config.BlindGrace] covered.
 	Spent    time.Duration `json:"spent"`
 	Timeline []Milestone   `json:"timeline,omitempty"`
 	// StateErr is the last failure to read or save the revision's [Record].
@@ -58,7 +64,9 @@ type Snapshot struct {
 	Spent    time.Duration `json:"spent"`
 	Deadline time.Duration `json:"deadline"`
 	// Ready is true while a stability window is open.
-	Ready    bool        `json:"ready"`
+	Ready bool `json:"ready"`
+	// Blind is true while the checker cannot see the revision.
+	Blind    bool        `json:"blind,omitempty"`
 	Reason   string      `json:"reason,omitempty"`
 	Message  string      `json:"message,omitempty"`
 	Timeline []Milestone `json:"timeline,omitempty"`

@@ -17,10 +17,10 @@ var (
 	ErrNewerState = errors.New("startupmonitor: the state is from a newer version")
 )
 
-// Store holds the revisions of one static pod. Each method is one step under
-// the installer's lock, and may be repeated after a crash. The methods that
-// take a [Live] change nothing and return [ErrSuperseded] unless it is still
-// the live one.
+// Store holds the revisions of one thing, such as a static pod or a binary, whose
+// content is here called its manifest. Each method is one step under the installer's
+// lock, and may be repeated after a crash or an error. The methods that take a [Live]
+// change nothing and return [ErrSuperseded] unless it is still the live one.
 type Store interface {
 	// Live describes the live manifest.
 	Live(ctx context.Context) (Live, error)
@@ -35,10 +35,19 @@ type Store interface {
 	// [ErrNoFallback].
 	FallbackTarget(ctx context.Context, revision int) (int, error)
 	// FallBack makes the fallback target live, and returns the new Live. It also
-	// goes ahead if there is no live manifest at all.
+	// goes ahead if there is no live manifest at all. If a fallback for the watched
+	// revision is live already, it should return that and no error, so that a wrapper
+	// whose own step failed after the change gets to repeat that step.
 	FallBack(ctx context.Context, watched Live, reason, message string) (Live, error)
 	// RemoveMonitor removes the monitor's own manifest, if there is one.
 	RemoveMonitor(ctx context.Context, live Live) error
+}
+
+// Recoverer is an optional ability of a [Store]. Run calls Recover before it looks
+// at the store, unless it only reports.
+type Recoverer interface {
+	// Recover finishes a change that a crash cut off, such as starting what is live.
+	Recover(ctx context.Context) error
 }
 
 // Live describes the live manifest. It is zero if that is missing or torn.
@@ -50,6 +59,9 @@ type Live struct {
 	// UID is the manifest's, if it has one. A kubelet gives it to the pod, so a
 	// [Checker] can tell a retry from the remains of the attempt before it.
 	UID string `json:"uid,omitempty"`
+	// Version is what the revision calls itself, such as a release's name or a hash,
+	// if the store knows that. See [NewHTTPVersionChecker].
+	Version string `json:"version,omitempty"`
 	// FallbackFor is the failed revision that this one stands in for, or 0.
 	FallbackFor int `json:"fallbackFor,omitempty"`
 	// Reason and Message say why that revision failed.

@@ -1,5 +1,12 @@
 package startupmonitor
 
+// Internals. Each call of Run makes a watch, which only Run's goroutine touches.
+// The watch finds out where the job stands (run), feeds the checker's answers to
+// an attempt until that has a verdict (poll), and carries the verdict out (act.go).
+// Checks and hooks run in goroutines of their own, and the watch waits for each.
+// Only a check that outlasts its time is left running. The one lock is Monitor.mu,
+// which is never held during a call.
+
 import (
 	"cmp"
 	"context"
@@ -9,34 +16,42 @@ import (
 	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
+	"github.com/podrig/podrig/internal/guard"
 )
 
 // storeTimeout limits the wait for the installer's lock in the steps that a
 // watch can do without, so that checks go on while someone else holds it.
 const storeTimeout = time.Second
 
+var errNoAnswer = fmt.Errorf("startupmonitor: the checker did not answer in time: %w", context.DeadlineExceeded)
+
 // watch is one call of Run.
 type watch struct {
 	attempt
-	monitor *Monitor
 	store   Store
-	prober  prober
+	checker Checker
+	publish func(Snapshot)
+	checks  guard.Serial[Status]
 
-	live     Live
-	origin   time.Time // when the attempt would have begun, had it never paused
-	unread   bool      // the stored record is unknown, and must not be overwritten
-	stateErr error
+	live       Live
+	origin     time.Time // the instant at which Spent would have been zero
+	unreadable bool      // the stored record is unknown, and must not be overwritten
+	stateErr   error
 }
 
 func (w *watch) run(ctx context.Context) (Result, error) {
+	w.recoverStore(ctx)
 	if err := w.findLive(ctx); err != nil {
 		return Result{}, fmt.Errorf("read the live manifest: %w", err)
 	}
-	if w.revision = cmp.Or(w.revision, w.live.FallbackFor, w.live.Revision); w.revision == 0 {
+	w.revision = cmp.Or(w.revision, w.live.FallbackFor, w.live.Revision)
+	if w.revision == 0 {
 		return Result{}, errors.New("no revision is installed")
 	}
-	missing, fellBack := w.live == Live{}, w.live.FallbackFor == w.revision
-	if !missing && !fellBack && (w.live.Revision != w.revision || w.live.FallbackFor != 0) {
+	missing := w.live == Live{}
+	fellBack := w.live.FallbackFor == w.revision
+	installed := w.live.Revision == w.revision && w.live.FallbackFor == 0
+	if !missing && !fellBack && !installed {
 		return w.result(OutcomeSuperseded, w.live.Revision), nil
 	}
 	if err := w.load(ctx); err != nil {
@@ -45,7 +60,7 @@ func (w *watch) run(ctx context.Context) (Result, error) {
 
 	switch {
 	case fellBack:
-		if w.Verdict != OutcomeFellBack && w.Verdict != OutcomeRefused { // not saved, or another monitor's work
+		if w.Verdict != OutcomeFellBack && w.Verdict != OutcomeRefused { // not saved, or not this monitor's work
 			w.Attempts = max(w.Attempts, 1)
 			w.fail(w.live.Reason, w.live.Message)
 		}
@@ -53,43 +68,64 @@ func (w *watch) run(ctx context.Context) (Result, error) {
 	case missing && w.Verdict == OutcomePromoted: // whoever removed it, the revision did not fail
 		return w.result(OutcomeSuperseded, 0), nil
 	case missing:
-		w.live.Revision, w.Attempts = w.revision, max(w.Attempts, 1)
+		w.live.Revision = w.revision
+		w.Attempts = max(w.Attempts, 1)
 		w.fail(ReasonManifestMissing, "the live manifest is missing or torn")
 	case w.Install != w.live.Install:
 		w.begin(w.live.Install)
 		w.save(ctx)
 	}
 	if w.Verdict == "" {
-		if err := w.poll(ctx); errors.Is(err, ErrSuperseded) {
+		err := w.poll(ctx)
+		if errors.Is(err, ErrSuperseded) {
 			return w.superseded(ctx)
-		} else if err != nil {
+		}
+		if err != nil {
 			return Result{}, err
 		}
 	}
 	return w.act(ctx)
 }
 
+// recoverStore only logs a failure. A revision that could not be started will
+// fail its checks, and then needs this watch to fall back.
+func (w *watch) recoverStore(ctx context.Context) {
+	store, ok := w.store.(Recoverer)
+	if !ok || w.cfg.ReportOnly {
+		return
+	}
+	if err := guard.CheckError(store.Recover(ctx)); err != nil {
+		w.cfg.Logger.Warn("the store could not finish an interrupted change", "err", err)
+	}
+}
+
 // findLive looks twice at a missing manifest, because an installer that runs
 // with no lock may have removed it only to write it again.
-func (w *watch) findLive(ctx context.Context) (err error) {
-	if w.live, err = w.store.Live(ctx); err != nil || w.live != (Live{}) {
+func (w *watch) findLive(ctx context.Context) error {
+	if err := w.readLive(ctx); err != nil || w.live != (Live{}) {
 		return err
 	}
 	if err := alarm.Sleep(ctx, w.cfg.Clock, w.cfg.Clock.Now().Add(w.cfg.PollPeriod)); err != nil {
 		return err
 	}
-	w.live, err = w.store.Live(ctx)
-	return err
+	return w.readLive(ctx)
+}
+
+func (w *watch) readLive(ctx context.Context) error {
+	return w.retry(ctx, func() (err error) {
+		w.live, err = w.store.Live(ctx)
+		return err
+	})
 }
 
 // poll returns nil when there is a verdict.
 func (w *watch) poll(ctx context.Context) error {
-	clock := w.cfg.Clock
-	w.origin = clock.Now().Add(-w.Spent)
-	w.monitor.publish(w.snapshot())
+	w.origin = w.cfg.Clock.Now().Add(-w.Spent)
+	w.grantGrace()
+	w.publish(w.snapshot())
 	w.cfg.Logger.Info("watching", "revision", w.revision, "attempt", w.Attempts, "spent", w.Spent, "deadline", w.deadline())
-	if w.cfg.Hooks.OnStart != nil {
-		w.cfg.Hooks.OnStart(w.snapshot())
+	if hook := w.cfg.Hooks.OnStart; hook != nil {
+		guard.Hook(w.cfg.Logger, "OnStart", func() { hook(w.snapshot()) })
 	}
 	for {
 		w.check(ctx)
@@ -100,9 +136,8 @@ func (w *watch) poll(ctx context.Context) error {
 		if w.Verdict != "" {
 			return nil
 		}
-		next := min(w.Spent+min(w.cfg.PollPeriod, forever), w.due())
-		if err := alarm.Sleep(ctx, clock, w.origin.Add(next)); err != nil {
-			w.Spent = max(w.Spent, clock.Since(w.origin))
+		if err := alarm.Sleep(ctx, w.cfg.Clock, w.origin.Add(w.nextCheck())); err != nil {
+			w.advance(w.cfg.Clock.Since(w.origin))
 			if ctx := context.WithoutCancel(ctx); !w.replaced(ctx) {
 				w.save(ctx)
 			}
@@ -111,38 +146,75 @@ func (w *watch) poll(ctx context.Context) error {
 	}
 }
 
+// check asks the checker once, and hands the answer to the attempt.
 func (w *watch) check(ctx context.Context) {
-	if ctx.Err() != nil {
-		return
-	}
 	began := w.cfg.Clock.Now()
-	limit, cutShort := w.cfg.CheckTimeout, false
-	if left := w.deadline() - began.Sub(w.origin); !w.ready && left > 0 && left < limit {
-		limit, cutShort = left, true
+	limit := w.cfg.CheckTimeout
+	if left := w.deadline() + w.graceLeft - began.Sub(w.origin); !w.ready && left > 0 {
+		limit = min(limit, left)
 	}
-	got, late := w.prober.check(ctx, w.live, limit)
-	took := w.cfg.Clock.Since(began)
+	status, lateProgress, err := w.callChecker(ctx, limit)
 	if ctx.Err() != nil {
 		return // the answer says nothing about the revision
 	}
-	if cutShort && errors.Is(got.err, errNoAnswer) && w.Reason != "" {
-		got.status = Status{Reason: w.Reason, Message: w.Message} // more use than our own impatience
-	} else if got.err != nil {
-		got.status = failedCheck(got.err)
+	cutByDeadline := limit < w.cfg.CheckTimeout && errors.Is(err, errNoAnswer)
+	if cutByDeadline && w.Reason != "" {
+		// The checker did not get its full time, so the answer before says more.
+		status = Status{Reason: w.Reason, Message: w.Message}
+	} else if err != nil {
+		status = failedCheck(err)
 	}
-	known := len(w.Timeline)
-	w.addProgress(late)
-	w.observe(got.status, max(w.Spent, w.cfg.Clock.Since(w.origin)))
 
-	w.monitor.publish(w.snapshot())
-	for _, milestone := range w.Timeline[known:] {
+	ended := w.cfg.Clock.Now()
+	known := len(w.Timeline)
+	w.addProgress(lateProgress)
+	w.observe(status, ended.Sub(w.origin))
+	w.origin = ended.Add(-w.Spent) // it moves by the blind time that was not counted
+	w.reportCheck(w.Timeline[known:], ended.Sub(began), err)
+}
+
+// callChecker also returns the progress in an abandoned check's late answer. That
+// is too old to prove readiness, but one slow member of All must not hide what the
+// others saw.
+func (w *watch) callChecker(ctx context.Context, limit time.Duration) (status Status, lateProgress []string, err error) {
+	ctx, cancel := alarm.WithTimeout(ctx, w.cfg.Clock, limit)
+	defer cancel()
+	late, err := w.checks.Wait(ctx)
+	if err != nil {
+		return Status{}, nil, errNoAnswer
+	}
+	if late.Revision == w.revision {
+		lateProgress = late.Progress
+	}
+	watched := w.live // an abandoned check must not read the watch
+	status, err = w.checks.Call(ctx, func(ctx context.Context) (Status, error) {
+		status, err := w.checker.Check(ctx, watched)
+		status.Progress = slices.Clone(status.Progress)
+		return status, err
+	})
+	if err != nil && ctx.Err() != nil {
+		err = errNoAnswer
+	}
+	return status, lateProgress, err
+}
+
+// awaitAbandonedCheck gives a cancelled check one more CheckTimeout to return.
+func (w *watch) awaitAbandonedCheck() {
+	ctx, cancel := alarm.WithTimeout(context.Background(), w.cfg.Clock, w.cfg.CheckTimeout)
+	defer cancel()
+	_, _ = w.checks.Wait(ctx) // Run returns either way
+}
+
+func (w *watch) reportCheck(progress []Milestone, took time.Duration, err error) {
+	w.publish(w.snapshot())
+	for _, milestone := range progress {
 		w.cfg.Logger.Info("progress", "revision", w.revision, "milestone", milestone.Name, "at", milestone.At, "deadline", w.deadline())
-		if w.cfg.Hooks.OnProgress != nil {
-			w.cfg.Hooks.OnProgress(milestone, w.deadline())
+		if hook := w.cfg.Hooks.OnProgress; hook != nil {
+			guard.Hook(w.cfg.Logger, "OnProgress", func() { hook(milestone, w.deadline()) })
 		}
 	}
-	if w.cfg.Hooks.OnCheck != nil {
-		w.cfg.Hooks.OnCheck(w.snapshot(), took, got.err)
+	if hook := w.cfg.Hooks.OnCheck; hook != nil {
+		guard.Hook(w.cfg.Logger, "OnCheck", func() { hook(w.snapshot(), took, err) })
 	}
 }
 
@@ -156,20 +228,21 @@ func (w *watch) replaced(ctx context.Context) bool {
 
 func (w *watch) load(ctx context.Context) error {
 	record, err := w.store.Record(ctx, w.revision)
+	err = guard.CheckError(err)
 	switch {
 	case err == nil:
 		w.Record = record
 	case errors.Is(err, ErrNewerState) || ctx.Err() != nil:
 		return fmt.Errorf("read the record: %w", err)
 	default:
-		w.unread = true
-		w.reportState(err)
+		w.unreadable = true
+		w.reportStateError(err)
 	}
 	return nil
 }
 
 func (w *watch) save(ctx context.Context) {
-	if w.cfg.ReportOnly || w.unread {
+	if w.cfg.ReportOnly || w.unreadable {
 		return
 	}
 	limited, cancel := alarm.WithTimeout(ctx, w.cfg.Clock, storeTimeout)
@@ -177,16 +250,16 @@ func (w *watch) save(ctx context.Context) {
 	record := w.Record
 	record.Timeline = slices.Clone(record.Timeline)
 	if err := w.store.SetRecord(limited, w.revision, record); err != nil && ctx.Err() == nil {
-		w.reportState(err)
+		w.reportStateError(guard.CheckError(err))
 	}
 }
 
-func (w *watch) reportState(err error) {
+func (w *watch) reportStateError(err error) {
 	if w.stateErr == nil {
 		w.cfg.Logger.Warn("the attempt is not being recorded", "revision", w.revision, "err", err)
 	}
 	w.stateErr = err
-	if w.cfg.Hooks.OnStateError != nil {
-		w.cfg.Hooks.OnStateError(err)
+	if hook := w.cfg.Hooks.OnStateError; hook != nil {
+		guard.Hook(w.cfg.Logger, "OnStateError", func() { hook(err) })
 	}
 }

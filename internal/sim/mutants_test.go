@@ -72,7 +72,7 @@ var mutants = []struct {
 	{
 		name: "a manifest is written in place",
 		file: "startupmonitor/staticpod/install.go",
-		old:  "s.writeFile(s.layout.LivePath(), data)",
+		old:  "disk.WriteFile(s.fs, s.layout.LivePath(), data)",
 		new:  "s.fs.Create(s.layout.LivePath(), data)",
 		want: tornManifest,
 	},

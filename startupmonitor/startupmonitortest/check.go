@@ -11,10 +11,53 @@ import (
 	"github.com/podrig/podrig/startupmonitor/staticpod"
 )
 
+// ClearableStore is a store whose refusals can be lifted.
+type ClearableStore interface {
+	startupmonitor.Store
+	Clear(ctx context.Context, revision int) error
+}
+
 // CheckStore runs a script of installs, promotions and fallbacks against an empty
 // store that accepts a [Manifest], and returns the first broken promise.
+// [CheckAnyStore] checks more.
 func CheckStore(ctx context.Context, store staticpod.Installer) error {
-	c := &storeCheck{ctx: ctx, store: store}
+	c := &storeCheck{ctx: ctx, store: store, installContent: func(image string) (int, error) {
+		return store.Install(ctx, Manifest(image))
+	}}
+	c.checkBasics()
+	return c.err
+}
+
+// CheckAnyStore is [CheckStore] for an empty store of any content. install installs
+// content that is made from name: equal for equal names, and otherwise different.
+//
+// It also checks that a repeated FallBack succeeds, and that refused content stays
+// refused when other revisions have come between.
+func CheckAnyStore(ctx context.Context, store ClearableStore, install func(name string) (revision int, err error)) error {
+	c := &storeCheck{ctx: ctx, store: store, installContent: install}
+	c.checkBasics()
+
+	eight := c.install("h", 8)
+	c.fallBack(eight, 7)
+	first := c.live()
+	again, err := store.FallBack(ctx, eight, "Reason", "a message")
+	c.is("FallBack again", err, nil)
+	c.equal("FallBack again", again, first)
+
+	c.is("SetRecord", store.SetRecord(ctx, 8, startupmonitor.Record{Attempts: 3, Failed: true, Refused: true}), nil)
+	nine := c.install("i", 9)
+	c.is("Promote", store.Promote(ctx, nine), nil)
+	refused, err := install("h")
+	c.is("Install of refused content after a good revision", err, startupmonitor.ErrRefused)
+	c.equal("the revision of refused content", refused, 8)
+	c.equal("Live after a refusal", c.live(), nine)
+	c.is("Clear", store.Clear(ctx, 8), nil)
+	c.install("h", 10)
+	return c.err
+}
+
+func (c *storeCheck) checkBasics() {
+	ctx, store := c.ctx, c.store
 	c.equal("Live of an empty store", c.live(), startupmonitor.Live{})
 
 	one := c.install("a", 1)
@@ -53,13 +96,13 @@ func CheckStore(ctx context.Context, store staticpod.Installer) error {
 	seven = c.live()
 	c.is("Promote", store.Promote(ctx, seven), nil)
 	c.fallBack(seven, 5) // the good one before it, and not 6, which was never judged
-	return c.err
 }
 
 type storeCheck struct {
-	ctx   context.Context
-	store staticpod.Installer
-	err   error
+	ctx            context.Context
+	store          ClearableStore
+	installContent func(name string) (int, error)
+	err            error
 }
 
 func (c *storeCheck) expect(ok bool, what string, got, want any) {
@@ -83,11 +126,11 @@ func (c *storeCheck) live() startupmonitor.Live {
 }
 
 func (c *storeCheck) install(image string, want int) startupmonitor.Live {
-	revision, err := c.store.Install(c.ctx, Manifest(image))
+	revision, err := c.installContent(image)
 	c.is("Install", err, nil)
 	c.equal("Install's revision", revision, want)
 	live := c.live()
-	c.equal("Live after Install", live, startupmonitor.Live{Revision: want, Install: live.Install, UID: live.UID})
+	c.equal("Live after Install", live, startupmonitor.Live{Revision: want, Install: live.Install, UID: live.UID, Version: live.Version})
 	return live
 }
 
@@ -98,7 +141,7 @@ func (c *storeCheck) fallBack(watched startupmonitor.Live, want int) {
 	c.equal("the target of "+what, target, want)
 	live, err := c.store.FallBack(c.ctx, watched, "Reason", "a message")
 	c.is(what, err, nil)
-	c.equal(what, live, startupmonitor.Live{Revision: want, Install: live.Install, UID: live.UID, FallbackFor: watched.Revision, Reason: "Reason", Message: "a message"})
+	c.equal(what, live, startupmonitor.Live{Revision: want, Install: live.Install, UID: live.UID, Version: live.Version, FallbackFor: watched.Revision, Reason: "Reason", Message: "a message"})
 	c.equal("Live after "+what, c.live(), live)
 }
 
@@ -109,14 +152,15 @@ func (c *storeCheck) refuse(image string, revision int) {
 	}
 	c.is("SetRecord", c.store.SetRecord(c.ctx, revision, record), nil)
 	before := c.live()
-	_, err := c.store.Install(c.ctx, Manifest(image))
+	_, err := c.installContent(image)
 	c.is("Install of a refused revision", err, startupmonitor.ErrRefused)
 	c.equal("Live after a refusal", c.live(), before)
 
 	c.is("Clear", c.store.Clear(c.ctx, revision), nil)
 	got, err := c.store.Record(c.ctx, revision)
 	c.is("Record", err, nil)
-	record.Attempts, record.Refused = 0, false
+	record.Attempts = 0
+	record.Refused = false
 	c.equal("Record after Clear", got, record)
 	c.install(image, revision)
 }

@@ -32,7 +32,7 @@ type Step struct {
 type Checker struct {
 	Clock clock.Clock // nil: the real one
 
-	mu      sync.Mutex
+	mu      sync.Mutex // guards scripts
 	scripts map[int]script
 }
 

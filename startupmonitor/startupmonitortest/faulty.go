@@ -18,6 +18,18 @@ type faultyStore struct {
 	fault func(method string) error
 }
 
+// Recover reaches only a store that is a [startupmonitor.Recoverer].
+func (f faultyStore) Recover(ctx context.Context) error {
+	store, ok := f.store.(startupmonitor.Recoverer)
+	if !ok {
+		return nil
+	}
+	if err := f.fault("Recover"); err != nil {
+		return err
+	}
+	return store.Recover(ctx)
+}
+
 func (f faultyStore) Live(ctx context.Context) (startupmonitor.Live, error) {
 	if err := f.fault("Live"); err != nil {
 		return startupmonitor.Live{}, err

@@ -15,14 +15,14 @@ import (
 // and it is safe for concurrent use. Manifests are opaque, and equal only if
 // their bytes are.
 type Store struct {
-	mu       sync.Mutex
-	newest   int
-	manifest string // the newest revision's
-	good     int
-	installs int
-	live     startupmonitor.Live
-	records  map[int]startupmonitor.Record
-	monitor  bool
+	mu        sync.Mutex // guards all below
+	newest    int
+	manifests map[int]string
+	good      int
+	installs  int
+	live      startupmonitor.Live
+	records   map[int]startupmonitor.Record
+	monitor   bool
 }
 
 var _ staticpod.Installer = (*Store)(nil)
@@ -35,6 +35,7 @@ func (s *Store) locked(ctx context.Context, f func() error) error {
 	defer s.mu.Unlock()
 	if s.records == nil {
 		s.records = map[int]startupmonitor.Record{}
+		s.manifests = map[int]string{}
 	}
 	return f()
 }
@@ -42,34 +43,45 @@ func (s *Store) locked(ctx context.Context, f func() error) error {
 // Install is as [staticpod.Store.Install].
 func (s *Store) Install(ctx context.Context, manifest []byte) (revision int, err error) {
 	err = s.locked(ctx, func() error {
-		if s.newest == 0 || s.manifest != string(manifest) {
-			s.newest, s.manifest = s.newest+1, string(manifest)
+		if s.newest == 0 || s.manifests[s.newest] != string(manifest) {
+			for revision = 1; revision <= s.newest; revision++ {
+				if s.records[revision].Refused && s.manifests[revision] == string(manifest) {
+					return refusal(revision)
+				}
+			}
+			s.newest++
+			s.manifests[s.newest] = string(manifest)
 		}
 		revision = s.newest
 		record := s.records[revision]
-		_, noFallback := s.target(revision)
+		_, noFallback := s.targetLocked(revision)
 		failed := record.Install == s.live.Install && record.Failed && record.Verdict != ""
 		if s.live.Revision == revision && (!failed || noFallback == nil) {
 			return nil
 		}
 		if record.Refused {
-			return fmt.Errorf("startupmonitortest: revision %d: %w", revision, startupmonitor.ErrRefused)
+			return refusal(revision)
 		}
 		if n := s.live.FallbackFor; n != 0 {
 			replaced := s.records[n]
 			replaced.Failed = true
 			s.records[n] = replaced
 		}
-		s.setLive(startupmonitor.Live{Revision: revision})
+		s.setLiveLocked(startupmonitor.Live{Revision: revision})
 		s.monitor = true
 		return nil
 	})
 	return revision, err
 }
 
-func (s *Store) setLive(live startupmonitor.Live) {
+func refusal(revision int) error {
+	return fmt.Errorf("startupmonitortest: revision %d: %w", revision, startupmonitor.ErrRefused)
+}
+
+func (s *Store) setLiveLocked(live startupmonitor.Live) {
 	s.installs++
-	live.Install, live.UID = strconv.Itoa(s.installs), "uid-"+strconv.Itoa(s.installs)
+	live.Install = strconv.Itoa(s.installs)
+	live.UID = "uid-" + live.Install
 	s.live = live
 }
 
@@ -77,7 +89,8 @@ func (s *Store) setLive(live startupmonitor.Live) {
 func (s *Store) Clear(ctx context.Context, revision int) error {
 	return s.locked(ctx, func() error {
 		if record, ok := s.records[revision]; ok {
-			record.Attempts, record.Refused = 0, false
+			record.Attempts = 0
+			record.Refused = false
 			s.records[revision] = record
 		}
 		return nil
@@ -123,9 +136,13 @@ func (s *Store) Promote(ctx context.Context, watched startupmonitor.Live) error 
 			record = startupmonitor.Record{Attempts: record.Attempts, Refused: record.Refused, Install: watched.Install}
 		}
 		if record.Verdict != startupmonitor.OutcomePromoted {
-			record.Verdict, record.Failed, record.Reason, record.Message = startupmonitor.OutcomePromoted, false, "", ""
+			record.Verdict = startupmonitor.OutcomePromoted
+			record.Failed = false
+			record.Reason = ""
+			record.Message = ""
 		}
-		s.good, s.records[watched.Revision] = watched.Revision, record
+		s.good = watched.Revision
+		s.records[watched.Revision] = record
 		return nil
 	})
 }
@@ -133,13 +150,13 @@ func (s *Store) Promote(ctx context.Context, watched startupmonitor.Live) error 
 // FallbackTarget implements [startupmonitor.Store].
 func (s *Store) FallbackTarget(ctx context.Context, revision int) (target int, err error) {
 	err = s.locked(ctx, func() (err error) {
-		target, err = s.target(revision)
+		target, err = s.targetLocked(revision)
 		return err
 	})
 	return target, err
 }
 
-func (s *Store) target(failed int) (int, error) {
+func (s *Store) targetLocked(failed int) (int, error) {
 	if s.good != 0 && s.good != failed {
 		return s.good, nil
 	}
@@ -159,14 +176,18 @@ func (s *Store) target(failed int) (int, error) {
 // FallBack implements [startupmonitor.Store].
 func (s *Store) FallBack(ctx context.Context, watched startupmonitor.Live, reason, message string) (live startupmonitor.Live, err error) {
 	err = s.locked(ctx, func() error {
+		if s.live.FallbackFor != 0 && s.live.FallbackFor == watched.Revision {
+			live = s.live
+			return nil
+		}
 		if watched != s.live && s.newest != 0 {
 			return startupmonitor.ErrSuperseded
 		}
-		target, err := s.target(watched.Revision)
+		target, err := s.targetLocked(watched.Revision)
 		if err != nil {
 			return err
 		}
-		s.setLive(startupmonitor.Live{Revision: target, FallbackFor: watched.Revision, Reason: reason, Message: message})
+		s.setLiveLocked(startupmonitor.Live{Revision: target, FallbackFor: watched.Revision, Reason: reason, Message: message})
 		live = s.live
 		return nil
 	})

@@ -27,6 +27,24 @@ func TestBothStoresPassTheScript(t *testing.T) {
 	require.NoError(t, startupmonitortest.CheckStore(t.Context(), onDisk(t)))
 }
 
+func checkAny(t *testing.T, store staticpod.Installer) error {
+	return startupmonitortest.CheckAnyStore(t.Context(), store, func(name string) (int, error) {
+		return store.Install(t.Context(), startupmonitortest.Manifest(name))
+	})
+}
+
+type forgetsRefusals struct{ *startupmonitortest.Store }
+
+func (s forgetsRefusals) Promote(ctx context.Context, live startupmonitor.Live) error {
+	return errors.Join(s.Store.Promote(ctx, live), s.Clear(ctx, live.Revision-1))
+}
+
+func TestCheckAnyStore(t *testing.T) {
+	require.NoError(t, checkAny(t, new(startupmonitortest.Store)))
+	require.NoError(t, checkAny(t, onDisk(t)))
+	require.ErrorContains(t, checkAny(t, forgetsRefusals{new(startupmonitortest.Store)}), "refused content")
+}
+
 type neverPromotes struct{ *startupmonitortest.Store }
 
 func (neverPromotes) Promote(context.Context, startupmonitor.Live) error { return nil }

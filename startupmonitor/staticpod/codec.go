@@ -1,10 +1,14 @@
 package staticpod
 
 import (
+	"bytes"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"maps"
 	"strconv"
+
+	"github.com/podrig/podrig/internal/guard"
 )
 
 // The label and the annotations that library-go uses.
@@ -20,7 +24,8 @@ const (
 )
 
 // Codec knows the manifests' format. Package contrib/kube has one for v1.Pod.
-// It runs under the installer's lock, so it must not call the store.
+// It runs under the installer's lock, so it must not call the store. An install
+// is refused unless Metadata reads back all that WithMetadata was given.
 type Codec interface {
 	// Metadata reads a manifest's metadata. An error marks the manifest as unusable.
 	Metadata(manifest []byte) (Metadata, error)
@@ -35,9 +40,27 @@ type Metadata struct {
 	Labels, Annotations map[string]string
 }
 
+func (s *Store) metadata(manifest []byte) (Metadata, error) {
+	meta, err := s.codec.Metadata(manifest)
+	return meta, guard.CheckError(err)
+}
+
+func (s *Store) decodes(manifest []byte) bool {
+	_, err := s.metadata(manifest)
+	return err == nil
+}
+
+func fallbackAnnotations(failed int, reason, message string) map[string]string {
+	return map[string]string{
+		FallbackForAnnotation:     strconv.Itoa(failed),
+		FallbackReasonAnnotation:  reason,
+		FallbackMessageAnnotation: message,
+	}
+}
+
 // stamp sets a manifest's revision and UID, and replaces its fallback annotations.
 func (s *Store) stamp(manifest []byte, revision int, uid string, fallback map[string]string) ([]byte, error) {
-	old, err := s.codec.Metadata(manifest)
+	old, err := s.metadata(manifest)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +72,44 @@ func (s *Store) stamp(manifest []byte, revision int, uid string, fallback map[st
 	delete(meta.Annotations, FallbackReasonAnnotation)
 	delete(meta.Annotations, FallbackMessageAnnotation)
 	maps.Copy(meta.Annotations, fallback)
-	return s.codec.WithMetadata(manifest, meta)
+	stamped, err := s.codec.WithMetadata(manifest, meta)
+	return stamped, guard.CheckError(err)
+}
+
+// same compares manifests apart from what stamp sets.
+func (s *Store) same(a, b []byte) bool {
+	a, errA := s.stamp(a, 0, "", nil)
+	b, errB := s.stamp(b, 0, "", nil)
+	return errA == nil && errB == nil && bytes.Equal(a, b)
+}
+
+// checkRoundTrip stamps a manifest as a fallback and then as an install, and reads
+// each back. A store that could not tell them apart would leave a broken revision live.
+func (s *Store) checkRoundTrip(manifest []byte) error {
+	for revision, fallback := range []map[string]string{fallbackAnnotations(1, "Reason", "message"), nil} {
+		uid := newUID()
+		stamped, err := s.stamp(manifest, revision, uid, fallback)
+		if err != nil {
+			return err
+		}
+		got, err := s.metadata(stamped)
+		if err != nil {
+			return fmt.Errorf("the Codec cannot read what it wrote: %w", err)
+		}
+		if got.Labels[RevisionLabel] != strconv.Itoa(revision) {
+			return errors.New("the Codec does not read back the labels that it is given")
+		}
+		if got.UID != uid {
+			return errors.New("the Codec does not read back the UID that it is given")
+		}
+		for name := range fallbackAnnotations(0, "", "") {
+			if got.Annotations[name] != fallback[name] {
+				return errors.New("the Codec does not read back the annotations that it is given")
+			}
+		}
+		manifest = stamped
+	}
+	return nil
 }
 
 // newUID returns a random UUID. With a new one, the kubelet ends the old pod

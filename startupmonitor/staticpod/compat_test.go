@@ -40,6 +40,28 @@ func TestVersion1Tree(t *testing.T) {
 	})
 }
 
+func TestTreeOfTheFirstRelease(t *testing.T) {
+	dir := fixture(t, "d0862c7")
+	store := open(t, dir)
+	now := store.Snapshot()
+	require.Equal(t, staticpod.Snapshot{Live: now.Live, LastKnownGood: 3, Revisions: []int{0, 1, 2, 3, 4}, Records: 3}, now)
+	record, err := store.Record(t.Context(), 2)
+	require.NoError(t, err)
+	require.Equal(t, []any{3, true, "Broken", "it broke", "started"},
+		[]any{record.Attempts, record.Refused, record.Reason, record.Message, record.Timeline[0].Name})
+	before := read(t, dir, stateFile)
+	require.NoError(t, store.SetRecord(t.Context(), 2, record))
+	require.Equal(t, string(before), string(read(t, dir, stateFile)), "the format has changed")
+
+	require.Equal(t, 4, install(t, store, "unwatched"))
+	require.Equal(t, now.Live, store.Snapshot().Live)
+	requireFallsBack(t, store, 4, 3)
+	revision, err := store.Install(t.Context(), startupmonitortest.Manifest("bad"))
+	require.ErrorIs(t, err, sm.ErrRefused)
+	require.Equal(t, 2, revision)
+	require.Len(t, copies(t, dir), 1)
+}
+
 func TestLibraryGoTree(t *testing.T) {
 	t.Run("as it is", func(t *testing.T) {
 		dir := fixture(t, "library-go")
@@ -68,6 +90,16 @@ func TestLibraryGoTree(t *testing.T) {
 			require.Equal(t, good, store.Snapshot().LastKnownGood)
 		})
 	}
+	t.Run("a revision label that is no number", func(t *testing.T) {
+		dir := t.TempDir()
+		write(t, dir, liveFile, `{"metadata":{"labels":{"revision":"abc"}}}`)
+		store := open(t, dir)
+		monitor, err := sm.New(store, new(startupmonitortest.Checker), sm.Config{Revision: 8})
+		require.NoError(t, err)
+		result, err := monitor.Run(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, sm.Result{Outcome: sm.OutcomeSuperseded, Revision: 8}, result)
+	})
 	t.Run("no live manifest", func(t *testing.T) {
 		dir := fixture(t, "library-go")
 		require.NoError(t, os.Remove(filepath.Join(dir, liveFile)))

@@ -5,6 +5,7 @@ package staticpod_test
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"strings"
 	"syscall"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	sm "github.com/podrig/podrig/startupmonitor"
+	"github.com/podrig/podrig/startupmonitor/internal/disktest"
 	"github.com/podrig/podrig/startupmonitor/startupmonitortest"
 	"github.com/podrig/podrig/startupmonitor/staticpod"
 )
@@ -31,7 +33,7 @@ func roll(ctx context.Context, store *staticpod.Store, n int) error {
 	}
 	monitor, err := sm.New(store, sm.CheckerFunc(func(context.Context, sm.Live) (sm.Status, error) {
 		return sm.Status{Revision: n, Ready: true, Hopeless: n%3 == 0}, nil
-	}), sm.Config{Revision: n, NoStabilityWindow: true})
+	}), sm.Config{Revision: n, NoStabilityWindow: true, NoStoreRetry: true})
 	if err != nil {
 		return err
 	}
@@ -68,34 +70,16 @@ func requireFinished(t *testing.T, store *staticpod.Store, n int) {
 }
 
 func TestEveryStepFailsInTurn(t *testing.T) {
-	// Each fault is told how many steps have passed since the chosen one.
-	faults := map[string]func(since int, needsSpace bool) bool{
-		"crash":     func(since int, _ bool) bool { return since >= 0 },
-		"one error": func(since int, _ bool) bool { return since == 0 },
-		"disk full": func(since int, needsSpace bool) bool { return since >= 0 && needsSpace },
-	}
-	losses := map[string]func(dir string) bool{
-		"nothing lost":         nil,
-		"all unsynced lost":    func(string) bool { return false },
-		"only data lost":       func(string) bool { return true },
-		"only manifests kept":  func(dir string) bool { return dir == "manifests" },
-		"only manifests stale": func(dir string) bool { return dir != "manifests" },
-	}
-	for faultName, fault := range faults {
-		for lossName, keep := range losses {
-			if faultName != "crash" && keep != nil {
-				continue // each run ends with a power cut anyway
-			}
-			t.Run(faultName+", "+lossName, func(t *testing.T) {
-				for n := 1; n <= 3; n++ { // a first install, a promotion, a fallback
-					files, step := diskBefore(t, n), 0
-					for cutOff(t, files, n, step, fault, keep) {
-						step++
-					}
-					require.Greater(t, step, 40)
+	for name, plan := range disktest.Plans("manifests") {
+		t.Run(name, func(t *testing.T) {
+			for n := 1; n <= 3; n++ { // a first install, a promotion, a fallback
+				files, step := diskBefore(t, n), 0
+				for cutOff(t, files, n, step, plan) {
+					step++
 				}
-			})
-		}
+				require.Greater(t, step, 40)
+			}
+		})
 	}
 }
 
@@ -105,7 +89,7 @@ const (
 	monitorPath  = memManifests + "/app-startup-monitor-pod.yaml"
 )
 
-func openMem(t *testing.T, disk *memFS) *staticpod.Store {
+func openMem(t *testing.T, disk *disktest.FS) *staticpod.Store {
 	layout := staticpod.Layout{TargetName: "app", ManifestsDir: memManifests, ResourceDir: "/etc/resources"}
 	store, err := staticpod.New(layout, startupmonitortest.JSONCodec{}, staticpod.Config{Hooks: staticpod.Hooks{
 		OnDamagedState: func(_ string, cause error) { t.Errorf("torn state: %v", cause) },
@@ -116,58 +100,80 @@ func openMem(t *testing.T, disk *memFS) *staticpod.Store {
 }
 
 // diskBefore returns the files from which revision n is rolled out.
-func diskBefore(t *testing.T, n int) *node {
-	disk := &memFS{root: newDir()}
+func diskBefore(t *testing.T, n int) *disktest.FS {
+	disk := disktest.New()
 	for before := 1; before < n; before++ {
 		require.NoError(t, roll(t.Context(), openMem(t, disk), before))
 		require.NoError(t, disk.Create(monitorPath, nil))
 	}
-	return disk.root
+	return disk
 }
 
 // cutOff reports whether the rollout of n got as far as the step.
-func cutOff(t *testing.T, files *node, n, step int, fault func(int, bool) bool, keep func(string) bool) bool {
-	disk := &memFS{root: files.syncedCopy()}
-	store := openMem(t, disk)
-	var seen *node
+func cutOff(t *testing.T, files *disktest.FS, n, step int, plan disktest.Plan) bool {
+	disk := files.SyncedCopy()
+	store, view := openMem(t, disk), disk.WithoutFaults()
+	var seen []byte
 	check := func() {
-		if n == 1 && disk.find(livePath) == nil {
+		live, err := view.ReadFile(livePath)
+		if err != nil && n == 1 {
 			return
 		}
-		for name := range disk.find(memManifests).entries {
+		if err != nil {
+			t.Fatalf("revision %d, step %d: the live manifest is missing", n, step)
+		}
+		names, _ := view.ReadDir(memManifests)
+		for _, name := range names {
 			if name != "app-pod.yaml" && name != "app-startup-monitor-pod.yaml" && !strings.HasPrefix(name, ".") {
 				t.Fatalf("revision %d, step %d: the kubelet would read %s", n, step, name)
 			}
 		}
-		if live := disk.find(livePath); live == nil {
-			t.Fatalf("revision %d, step %d: the live manifest is missing", n, step)
-		} else if seen == nil || string(seen.data) != string(live.data) {
-			require.Contains(t, []string{fmt.Sprint(n - 1), fmt.Sprint(n)}, requireWhole(t, live.data))
-			seen = &node{data: live.data}
+		if seen == nil || string(seen) != string(live) {
+			require.Contains(t, []string{fmt.Sprint(n - 1), fmt.Sprint(n)}, requireWhole(t, live))
+			seen = live
 		}
 	}
 
-	steps := 0
-	disk.fault = func(needsSpace bool) error {
-		check()
-		if steps++; fault(steps-1-step, needsSpace) {
-			return syscall.ENOSPC
-		}
-		return nil
-	}
-	err := roll(t.Context(), store, n)
-	disk.fault = nil
-	if keep != nil {
-		disk.root.powerCut("", keep)
-	}
-	check()
+	reached, err := plan.Run(disk, step, check, func() error { return roll(t.Context(), store, n) })
 	if err != nil {
 		require.ErrorIs(t, err, syscall.ENOSPC)
 		require.NoError(t, roll(t.Context(), store, n), "revision %d, step %d", n, step)
 	}
-	disk.root.powerCut("", func(string) bool { return false }) // a finished job is durable
+	disk.PowerCut(func(string) bool { return false }) // a finished job is durable
 	check()
 	requireFinished(t, store, n)
-	require.Nil(t, disk.find(monitorPath))
-	return steps > step
+	_, err = view.ReadFile(monitorPath)
+	require.ErrorIs(t, err, fs.ErrNotExist)
+	return reached
+}
+
+func TestFallsBackOnAFullDisk(t *testing.T) {
+	for name, makeLive := range map[string]func(*staticpod.Store, *disktest.FS){
+		"our install": func(store *staticpod.Store, _ *disktest.FS) { install(t, store, "image-3") },
+		"another installer's, whose watch has begun": func(store *staticpod.Store, disk *disktest.FS) {
+			manifest, err := startupmonitortest.JSONCodec{}.WithMetadata(startupmonitortest.Manifest("image-3"),
+				staticpod.Metadata{Labels: map[string]string{staticpod.RevisionLabel: "3"}})
+			require.NoError(t, err)
+			require.NoError(t, disk.Create(livePath, manifest))
+			require.NoError(t, store.SetRecord(t.Context(), 3, sm.Record{Attempts: 1, Install: store.Snapshot().Live.Install}))
+		},
+	} {
+		disk := diskBefore(t, 3)
+		store := openMem(t, disk)
+		makeLive(store, disk)
+		disk.Fault = disktest.Full
+		result, err := fail(t, store, 3)
+		require.NoError(t, err, name)
+		require.Equal(t, []any{sm.OutcomeFellBack, 2, "Broken"}, []any{result.Outcome, result.LiveRevision, result.Reason}, name)
+		require.ErrorIs(t, result.StateErr, syscall.ENOSPC)
+
+		disk.PowerCut(func(string) bool { return false })
+		live, err := disk.ReadFile(livePath)
+		require.NoError(t, err)
+		require.Equal(t, "2", requireWhole(t, live))
+		require.Equal(t, 3, store.Snapshot().Live.FallbackFor)
+		names, err := disk.ReadDir(memManifests)
+		require.NoError(t, err)
+		require.Equal(t, []string{"app-pod.yaml"}, names)
+	}
 }

@@ -12,7 +12,8 @@
 // Every file is written under a name that starts with a dot, synced, and renamed
 // into place. So after a crash or with a full disk, the live manifest is wholly
 // old or wholly new and never missing, and the kubelet sees no other file. Repeat
-// the call that was cut off, and it finishes the job.
+// the call that was cut off, and it finishes the job. An install also writes out
+// its fallback under such a name, so that falling back needs no free space.
 //
 // Each method holds the installer's lock throughout. Its context limits only the
 // wait for that lock. With no lock file, calls on one [Store] still take turns,

@@ -1,6 +1,9 @@
 package staticpod
 
-// FileSystem lets the tests cut a store off between steps.
-type FileSystem = fileSystem
+import "github.com/podrig/podrig/startupmonitor/internal/disk"
 
-func (s *Store) SetFileSystem(fs FileSystem) { s.fs = fs }
+// SetFileSystem lets the tests cut a store off between steps.
+func (s *Store) SetFileSystem(files disk.FS) {
+	s.fs = files
+	s.state.FS = files
+}

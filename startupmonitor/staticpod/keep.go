@@ -1,9 +1,11 @@
 package staticpod
 
 import (
+	"bytes"
 	"fmt"
 
 	"github.com/podrig/podrig/startupmonitor"
+	"github.com/podrig/podrig/startupmonitor/internal/disk"
 )
 
 // storeNew stores what is being installed. A revision's number is never reused
@@ -26,20 +28,30 @@ func (s *Store) storeNew(revision int, manifest []byte) error {
 // a copy of anything else that is in its place.
 func (s *Store) store(revision int, manifest []byte) error {
 	dir, path := s.layout.revisionDir(revision), s.layout.storedPath(revision)
-	if err := s.mkdirAll(dir); err != nil {
+	if err := disk.MkdirAll(s.fs, dir); err != nil {
 		return err
 	}
 	old, err := s.fs.ReadFile(path)
-	if ignoreMissing(err) != nil {
+	if disk.IgnoreMissing(err) != nil {
 		return err
 	}
-	if s.same(old, manifest) {
+	if bytes.Equal(old, manifest) || s.same(old, manifest) {
 		return s.fs.Sync(dir)
 	}
 	if err := s.keepCopy(path, old); err != nil {
 		return err
 	}
-	return s.writeFile(path, manifest)
+	return disk.WriteFile(s.fs, path, manifest)
+}
+
+// adopt is preserve for an install, after which the live manifest may have to come
+// back. So one that the codec cannot read becomes revision 0, unless that holds a
+// manifest that it can: a kubelet accepts more than a codec may.
+func (s *Store) adopt(live startupmonitor.Live, data []byte) error {
+	if len(data) > 0 && live.Install == "" {
+		live.Install = disk.Digest(data)
+	}
+	return s.preserve(live, data)
 }
 
 // preserve sees to it that replacing the live manifest loses nothing.
@@ -60,10 +72,10 @@ func (s *Store) keepCopy(of string, data []byte) error {
 	if len(data) == 0 {
 		return nil
 	}
-	if err := s.mkdirAll(s.layout.ResourceDir); err != nil {
+	if err := disk.MkdirAll(s.fs, s.layout.ResourceDir); err != nil {
 		return err
 	}
-	path := s.layout.resource("-pod.yaml.replaced-" + digest(data))
+	path := s.layout.resource("-pod.yaml.replaced-" + disk.Digest(data))
 	s.cfg.Logger.Warn("keeping a copy of a manifest that no revision will hold", "manifest", of, "copy", path)
-	return s.writeFile(path, data)
+	return disk.WriteFile(s.fs, path, data)
 }

@@ -43,17 +43,59 @@ func TestAStoredManifestWithATypoIsKept(t *testing.T) {
 	}
 }
 
+// edit changes the live manifest's image, and gives it that UID.
+func edit(t *testing.T, dir, from, to, uid string) {
+	old := open(t, dir).Snapshot().Live.UID
+	write(t, dir, liveFile, strings.NewReplacer(from, to, `"uid":"`+old+`"`, `"uid":"`+uid+`"`).Replace(string(read(t, dir, liveFile))))
+}
+
 func TestPromotionLinksWhatWasWatched(t *testing.T) {
+	for _, uid := range []string{"", "11111111-1111-4111-8111-111111111111"} {
+		dir := t.TempDir()
+		store := open(t, dir)
+		install(t, store, "broken")
+		broken := string(read(t, dir, "resources/app-pod-1/app-pod.yaml"))
+		edit(t, dir, "broken", "mended", uid)
+		require.NoError(t, store.Promote(t.Context(), store.Snapshot().Live))
+
+		requireFallsBack(t, store, install(t, store, "next"), 1)
+		require.Contains(t, string(read(t, dir, liveFile)), "mended")
+		require.Equal(t, []string{broken}, copies(t, dir))
+	}
+}
+
+func TestAnEditThatKeepsTheUIDIsNotPromoted(t *testing.T) {
+	for name, before := range map[string]func(dir string){
+		"our uid":                 func(string) {},
+		"an earlier release's":    func(dir string) { require.NoError(t, os.Remove(filepath.Join(dir, "resources/app-installed-uid"))) },
+		"that of an earlier edit": func(dir string) { edit(t, dir, "image-1", "image-1b", "by-hand") },
+	} {
+		dir := t.TempDir()
+		store := open(t, dir)
+		install(t, store, "image-1")
+		before(dir)
+		require.Equal(t, sm.OutcomePromoted, pass(t, store, 1).Outcome)
+
+		edit(t, dir, "image-1", "never-ran", store.Snapshot().Live.UID)
+		require.Equal(t, sm.OutcomeSuperseded, pass(t, store, 1).Outcome, name)
+		require.Contains(t, string(read(t, dir, linkFile)), "image-1", name)
+		require.Contains(t, string(read(t, dir, liveFile)), "never-ran", name)
+	}
+}
+
+func TestAManifestThatTheCodecCannotReadComesBack(t *testing.T) {
 	dir := t.TempDir()
 	store := open(t, dir)
-	install(t, store, "broken")
-	broken := string(read(t, dir, "resources/app-pod-1/app-pod.yaml"))
-	write(t, dir, liveFile, strings.Replace(string(read(t, dir, liveFile)), "broken", "mended", 1))
-	require.NoError(t, store.Promote(t.Context(), store.Snapshot().Live))
-
-	requireFallsBack(t, store, install(t, store, "next"), 1)
-	require.Contains(t, string(read(t, dir, liveFile)), "mended")
-	require.Equal(t, []string{broken}, copies(t, dir))
+	for _, byHand := range []string{"kind: Pod\r\nkind: Pod\r\n", "kind: Pod # edited since\n"} {
+		write(t, dir, liveFile, byHand)
+		revision := install(t, store, "broken")
+		write(t, dir, "manifests/app-startup-monitor-pod.yaml", "{}")
+		requireFallsBack(t, store, revision, 0)
+		require.Equal(t, byHand, string(read(t, dir, liveFile)))
+		require.NoFileExists(t, filepath.Join(dir, "manifests/app-startup-monitor-pod.yaml"))
+		requireFallsBack(t, store, revision, 0) // a monitor that runs again
+	}
+	require.Equal(t, []string{"kind: Pod\r\nkind: Pod\r\n"}, copies(t, dir))
 }
 
 func TestAPromotedRevisionDoesNotFailForWantOfAManifest(t *testing.T) {

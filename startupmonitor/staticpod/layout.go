@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/podrig/podrig/internal/conf"
+	"github.com/podrig/podrig/startupmonitor/internal/state"
 )
 
 // Layout says where a static pod's files are.
@@ -82,6 +83,14 @@ func (l Layout) MonitorPath() string {
 func (l Layout) manifestName() string { return l.TargetName + "-pod.yaml" }
 func (l Layout) linkPath() string     { return l.resource("-last-known-good") }
 func (l Layout) statePath() string    { return l.resource("-startup-monitor-state.json") }
+func (l Layout) uidPath() string      { return l.resource("-installed-uid") }
+
+// A prepared fallback lies beside the live manifest, to be on the same file system.
+func (l Layout) preparedPrefix() string { return "." + l.manifestName() + ".fallback-for-" }
+
+func (l Layout) preparedPath(revision int) string {
+	return filepath.Join(l.ManifestsDir, l.preparedPrefix()+strconv.Itoa(revision))
+}
 
 func (l Layout) resource(suffix string) string {
 	return filepath.Join(l.ResourceDir, l.TargetName+suffix)
@@ -99,16 +108,5 @@ func (l Layout) revisionOf(name string) (int, bool) {
 	if !ok {
 		return 0, false
 	}
-	return parseRevision(digits)
-}
-
-// maxRevision is the most that OpenShift's API holds.
-const maxRevision = 1<<31 - 1
-
-func parseRevision(text string) (int, bool) {
-	n, err := strconv.Atoi(text)
-	if err != nil || n < 0 || n > maxRevision || strconv.Itoa(n) != text {
-		return 0, false
-	}
-	return n, true
+	return state.ParseRevision(digits)
 }

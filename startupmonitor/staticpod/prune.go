@@ -2,25 +2,23 @@ package staticpod
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
-	"path/filepath"
-	"slices"
 
 	"github.com/podrig/podrig/startupmonitor"
+	"github.com/podrig/podrig/startupmonitor/internal/disk"
 )
 
 // Prune removes the folders and records of all but the newest keep revisions,
 // and returns those that it removed. It also spares the live revision, the last
-// known good one, and the one that the live revision would fall back to.
+// known good one, the one that the live revision would fall back to, and those
+// that are refused, so that their manifests stay refused.
 func (s *Store) Prune(ctx context.Context, keep int) (removed []int, err error) {
 	if keep < 1 {
 		return nil, fmt.Errorf("staticpod: prune: keep is %d; it must be at least 1", keep)
 	}
 	err = s.locked(ctx, "prune", func() error {
-		all, err := s.readState()
+		all, err := s.state.Read()
 		if err != nil {
 			return err
 		}
@@ -32,31 +30,17 @@ func (s *Store) Prune(ctx context.Context, keep int) (removed []int, err error) 
 		if err != nil {
 			return err
 		}
-		first := max(len(revisions)-keep, 0)
-		trash := "." + s.layout.TargetName + "-pod.pruned-"
-		for _, revision := range revisions[:first] {
-			if slices.Contains(spared, revision) {
-				continue
-			}
-			// Renamed first, so that no fallback finds a manifest without its secrets.
-			if err := s.fs.Rename(s.layout.revisionDir(revision), filepath.Join(s.layout.ResourceDir, trash+rand.Text())); err != nil {
-				return err
-			}
-			removed = append(removed, revision)
+		prunable, kept := all.Prunable(revisions, keep, spared)
+		var dirs []string
+		for _, revision := range prunable {
+			dirs = append(dirs, s.layout.revisionDir(revision))
 		}
-		if err := s.fs.Sync(s.layout.ResourceDir); err != nil {
+		n, err := disk.RemoveFolders(s.fs, s.layout.ResourceDir, "."+s.layout.TargetName+"-pod.pruned-", dirs)
+		removed = append(removed, prunable[:n]...)
+		if err != nil || len(kept) == len(all) {
 			return err
 		}
-		s.sweep(s.layout.ResourceDir, trash)
-
-		before := len(all)
-		maps.DeleteFunc(all, func(revision int, _ startupmonitor.Record) bool {
-			return revision < revisions[first] && !slices.Contains(spared, revision)
-		})
-		if len(all) == before {
-			return nil
-		}
-		return s.writeState(all)
+		return s.state.Write(kept)
 	})
 	return removed, err
 }

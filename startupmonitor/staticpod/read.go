@@ -1,6 +1,7 @@
 package staticpod
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"path/filepath"
@@ -8,9 +9,9 @@ import (
 	"syscall"
 
 	"github.com/podrig/podrig/startupmonitor"
+	"github.com/podrig/podrig/startupmonitor/internal/disk"
+	"github.com/podrig/podrig/startupmonitor/internal/state"
 )
-
-const noRevision = -1
 
 // Live describes the live manifest. One with no revision label is revision 0.
 func (s *Store) Live(ctx context.Context) (live startupmonitor.Live, err error) {
@@ -25,46 +26,63 @@ func (s *Store) Live(ctx context.Context) (live startupmonitor.Live, err error) 
 func (s *Store) readLive() (startupmonitor.Live, []byte, error) {
 	data, err := s.fs.ReadFile(s.layout.LivePath())
 	if err != nil {
-		return startupmonitor.Live{}, nil, ignoreMissing(err)
+		return startupmonitor.Live{}, nil, disk.IgnoreMissing(err)
 	}
-	return s.describe(data), data, nil
+	live, err := s.describe(data)
+	return live, data, err
 }
 
-func (s *Store) describe(manifest []byte) startupmonitor.Live {
-	meta, err := s.codec.Metadata(manifest)
+func (s *Store) describe(manifest []byte) (startupmonitor.Live, error) {
+	meta, err := s.metadata(manifest)
 	if err != nil {
-		return startupmonitor.Live{}
+		return s.describeUndecodable(manifest)
 	}
 	live := startupmonitor.Live{
-		Install: digest(manifest),
+		Install: disk.Digest(manifest),
 		UID:     meta.UID,
 		Reason:  meta.Annotations[FallbackReasonAnnotation],
 		Message: meta.Annotations[FallbackMessageAnnotation],
 	}
-	live.Revision, _ = parseRevision(meta.Labels[RevisionLabel])
-	live.FallbackFor, _ = parseRevision(meta.Annotations[FallbackForAnnotation])
-	return live
+	live.Revision, _ = state.ParseRevision(meta.Labels[RevisionLabel])
+	live.FallbackFor, _ = state.ParseRevision(meta.Annotations[FallbackForAnnotation])
+	return live, nil
 }
 
-func (s *Store) checkLive(want startupmonitor.Live) error {
-	live, _, err := s.readLive()
-	if err == nil && live != want {
-		return startupmonitor.ErrSuperseded
+// describeUndecodable takes a manifest for torn, unless it is the stored revision 0.
+// That one cannot carry annotations, so the records tell what it stands in for.
+func (s *Store) describeUndecodable(manifest []byte) (startupmonitor.Live, error) {
+	stored, err := s.readStoredBytes(0)
+	if len(stored) == 0 || !bytes.Equal(stored, manifest) {
+		return startupmonitor.Live{}, err
 	}
-	return err
+	live := startupmonitor.Live{Install: disk.Digest(manifest)}
+	all, _ := s.state.Peek() // with no records it is still revision 0
+	for revision, record := range all {
+		if record.Failed && revision > live.FallbackFor {
+			live.FallbackFor = revision
+			live.Reason = record.Reason
+			live.Message = record.Message
+		}
+	}
+	return live, nil
 }
 
-// readStored returns nil for a revision whose manifest is missing or torn.
+// readStored returns nil for a revision whose manifest is missing or cannot be decoded.
 func (s *Store) readStored(revision int) ([]byte, error) {
+	data, err := s.readStoredBytes(revision)
+	if len(data) == 0 || !s.decodes(data) {
+		return nil, err
+	}
+	return data, nil
+}
+
+func (s *Store) readStoredBytes(revision int) ([]byte, error) {
 	data, err := s.fs.ReadFile(s.layout.storedPath(revision))
 	if errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EISDIR) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, ignoreMissing(err)
-	}
-	if _, err := s.codec.Metadata(data); err != nil {
-		return nil, nil
+		return nil, disk.IgnoreMissing(err)
 	}
 	return data, nil
 }
@@ -74,14 +92,14 @@ func (s *Store) readStored(revision int) ([]byte, error) {
 func (s *Store) readLink() (int, error) {
 	target, err := s.fs.Readlink(s.layout.linkPath())
 	if errors.Is(err, syscall.EINVAL) { // not a link
-		return noRevision, nil
+		return state.NoRevision, nil
 	}
 	if err != nil {
-		return noRevision, ignoreMissing(err)
+		return state.NoRevision, disk.IgnoreMissing(err)
 	}
 	revision, ok := s.layout.revisionOf(filepath.Base(filepath.Dir(target)))
 	if !ok || filepath.Base(target) != s.layout.manifestName() {
-		return noRevision, nil
+		return state.NoRevision, nil
 	}
 	return revision, nil
 }
@@ -96,5 +114,5 @@ func (s *Store) listRevisions() ([]int, error) {
 		}
 	}
 	slices.Sort(revisions)
-	return revisions, ignoreMissing(err)
+	return revisions, disk.IgnoreMissing(err)
 }

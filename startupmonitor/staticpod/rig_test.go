@@ -78,3 +78,14 @@ func requireFallsBack(t *testing.T, store *staticpod.Store, from, to int) {
 	live := store.Snapshot().Live
 	require.Equal(t, []int{to, from}, []int{live.Revision, live.FallbackFor})
 }
+
+// pass watches a revision that is ready.
+func pass(t *testing.T, store *staticpod.Store, revision int) sm.Result {
+	checker := new(startupmonitortest.Checker)
+	checker.Script(revision, startupmonitortest.Step{Status: sm.Status{Ready: true}})
+	monitor, err := sm.New(store, checker, sm.Config{Revision: revision, NoStabilityWindow: true})
+	require.NoError(t, err)
+	result, err := monitor.Run(t.Context())
+	require.NoError(t, err)
+	return result
+}

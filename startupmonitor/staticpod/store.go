@@ -3,26 +3,32 @@ package staticpod
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
-	"sync/atomic"
 
 	"github.com/benbjohnson/clock"
 
 	"github.com/podrig/podrig/internal/conf"
 	"github.com/podrig/podrig/startupmonitor"
+	"github.com/podrig/podrig/startupmonitor/internal/disk"
+	"github.com/podrig/podrig/startupmonitor/internal/state"
 )
 
 // Config tunes a [Store]. Its zero value works.
 type Config struct {
 	// NoSync skips fsync, for simulations. A power cut may then tear any file.
 	NoSync bool
+	// Placeholders makes an install pass its manifest through [ExpandPlaceholders],
+	// with the revision that it gets and with NodeName.
+	Placeholders bool
+	NodeName     string
 
 	Clock  clock.Clock  // paces the tries for the lock; nil: the real one
 	Logger *slog.Logger // nil: silent
 	Hooks  Hooks
 }
 
-// Hooks report to metrics. Each is optional.
+// Hooks report to metrics. Each is optional. A panic in one is logged, and changes nothing.
 type Hooks struct {
 	// OnDamagedState is called when a state file has been set aside, with its
 	// new path and what was wrong with it.
@@ -41,11 +47,12 @@ type Store struct {
 	layout Layout
 	codec  Codec
 	cfg    Config
-	fs     fileSystem
+	fs     disk.FS
 
-	turn    chan struct{} // not a mutex, so that a wait can be cancelled
-	waiting atomic.Int32
-	damage  atomic.Pointer[damage] // to be reported once the lock is free
+	// lock guards the files. Each exported method but Snapshot takes it once,
+	// through locked, and does all its work inside. There are no goroutines.
+	lock  *disk.Lock
+	state *state.File
 }
 
 var _ Installer = (*Store)(nil)
@@ -58,8 +65,22 @@ func New(layout Layout, codec Codec, cfg Config) (*Store, error) {
 	if err := layout.complete(); err != nil {
 		return nil, err
 	}
-	cfg.Clock, cfg.Logger = conf.Clock(cfg.Clock), conf.Logger(cfg.Logger)
-	return &Store{layout: layout, codec: codec, cfg: cfg, fs: osFS{cfg.NoSync}, turn: make(chan struct{}, 1)}, nil
+	cfg.Logger = conf.Logger(cfg.Logger)
+	files := disk.OS{NoSync: cfg.NoSync}
+	return &Store{
+		layout: layout, codec: codec, cfg: cfg, fs: files,
+		lock:  disk.NewLock(layout.LockFile, conf.Clock(cfg.Clock)),
+		state: &state.File{FS: files, Path: layout.statePath(), Logger: cfg.Logger, OnDamaged: cfg.Hooks.OnDamagedState},
+	}, nil
+}
+
+// locked runs f under the installer's lock, and names op in any error.
+func (s *Store) locked(ctx context.Context, op string, f func() error) error {
+	defer s.state.ReportDamage()
+	if err := s.lock.Do(ctx, f); err != nil {
+		return fmt.Errorf("staticpod: %s: %w", op, err)
+	}
+	return nil
 }
 
 // Snapshot is a store's files and waiters, as plain data.
@@ -82,14 +103,9 @@ func (s *Store) Snapshot() Snapshot {
 	live, _, liveErr := s.readLive()
 	good, linkErr := s.readLink()
 	revisions, listErr := s.listRevisions()
-	now := Snapshot{Live: live, LastKnownGood: good, Revisions: revisions, Waiting: int(s.waiting.Load())}
-	data, stateErr := s.fs.ReadFile(s.layout.statePath())
-	if stateErr == nil {
-		var all records
-		all, stateErr = decodeState(data)
-		now.Records = len(all)
-	}
-	if err := errors.Join(liveErr, linkErr, listErr, ignoreMissing(stateErr)); err != nil {
+	all, stateErr := s.state.Peek()
+	now := Snapshot{Live: live, LastKnownGood: good, Revisions: revisions, Records: len(all), Waiting: s.lock.Waiting()}
+	if err := errors.Join(liveErr, linkErr, listErr, stateErr); err != nil {
 		now.Error = err.Error()
 	}
 	return now

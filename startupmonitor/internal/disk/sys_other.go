@@ -1,6 +1,6 @@
 //go:build !unix || aix || solaris
 
-package staticpod
+package disk
 
 import (
 	"errors"
@@ -10,3 +10,5 @@ import (
 func tryLockFile(*os.File) (bool, error) { return false, errors.ErrUnsupported }
 
 func unlockFile(*os.File) {}
+
+func copyOwner(string, os.FileInfo) error { return errors.ErrUnsupported }

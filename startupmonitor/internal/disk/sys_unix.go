@@ -1,6 +1,6 @@
 //go:build unix && !aix && !solaris
 
-package staticpod
+package disk
 
 import (
 	"errors"
@@ -19,3 +19,11 @@ func tryLockFile(file *os.File) (bool, error) {
 // unlockFile does not leave it to Close, as a child between fork and exec
 // shares the lock.
 func unlockFile(file *os.File) { _ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN) }
+
+func copyOwner(path string, like os.FileInfo) error {
+	stat, ok := like.Sys().(*syscall.Stat_t)
+	if !ok {
+		return errors.ErrUnsupported
+	}
+	return os.Lchown(path, int(stat.Uid), int(stat.Gid))
+}

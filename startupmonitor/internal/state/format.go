@@ -1,4 +1,4 @@
-package staticpod
+package state
 
 import (
 	"bytes"
@@ -44,7 +44,7 @@ type stateMilestone struct {
 }
 
 func (r stateRecord) validate() error {
-	valid := r.Revision >= 0 && r.Revision <= maxRevision && r.Attempts >= 0 && r.Attempts <= maxAttempts &&
+	valid := r.Revision >= 0 && r.Revision <= MaxRevision && r.Attempts >= 0 && r.Attempts <= maxAttempts &&
 		r.Spent >= 0 && r.Spent <= maxSpent && slices.Contains([]string{"", "Promoted", "FellBack", "Refused"}, r.Verdict)
 	for _, m := range r.Timeline {
 		valid = valid && m.At >= 0 && m.At <= maxSpent
@@ -55,7 +55,7 @@ func (r stateRecord) validate() error {
 	return nil
 }
 
-func encodeState(all records) ([]byte, error) {
+func encodeState(all Records) ([]byte, error) {
 	file := stateFile{Version: stateVersion, Revisions: []stateRecord{}}
 	for _, revision := range slices.Sorted(maps.Keys(all)) {
 		r := all[revision]
@@ -75,7 +75,7 @@ func encodeState(all records) ([]byte, error) {
 	return append(data, '\n'), err
 }
 
-func decodeState(data []byte) (records, error) {
+func decodeState(data []byte) (Records, error) {
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	// The version alone first: a later format may give any other field a new type.
 	var header struct {
@@ -94,7 +94,7 @@ func decodeState(data []byte) (records, error) {
 	if err := json.Unmarshal(data, &file); err != nil {
 		return nil, err
 	}
-	all := records{}
+	all := Records{}
 	for _, r := range file.Revisions {
 		if err := r.validate(); err != nil {
 			return nil, err

@@ -1,4 +1,4 @@
-package staticpod
+package state
 
 import (
 	"os"
@@ -9,7 +9,7 @@ import (
 
 // Whatever is accepted can be written back, and then reads the same.
 func FuzzStateFile(f *testing.F) {
-	v1, err := os.ReadFile("testdata/v1/resources/app-startup-monitor-state.json")
+	v1, err := os.ReadFile("../../staticpod/testdata/v1/resources/app-startup-monitor-state.json")
 	require.NoError(f, err)
 	f.Add(v1)
 	f.Add([]byte("\ufeff{\"version\":1,\r\n\"later\":true}"))

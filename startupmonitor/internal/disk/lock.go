@@ -1,0 +1,93 @@
+package disk
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/podrig/podrig/internal/alarm"
+	"github.com/podrig/podrig/internal/backoff"
+)
+
+// Lock keeps out other goroutines and, if it has a file, other processes.
+type Lock struct {
+	path    string
+	clock   clock.Clock
+	held    chan struct{} // not a mutex, so that a wait can be cancelled; taken before the file
+	waiting atomic.Int32
+}
+
+// NewLock returns a lock on the file at path, or on no file if that is empty.
+func NewLock(path string, clock clock.Clock) *Lock {
+	return &Lock{path: path, clock: clock, held: make(chan struct{}, 1)}
+}
+
+// Waiting counts the calls of Do that do not have the lock yet.
+func (l *Lock) Waiting() int { return int(l.waiting.Load()) }
+
+// Do runs f under the lock. The context limits only the wait for it.
+func (l *Lock) Do(ctx context.Context, f func() error) error {
+	unlock, err := l.acquire(ctx)
+	if err != nil {
+		return fmt.Errorf("waiting for the installer's lock: %w", err)
+	}
+	defer unlock()
+	return f()
+}
+
+func (l *Lock) acquire(ctx context.Context) (unlock func(), err error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	l.waiting.Add(1)
+	defer l.waiting.Add(-1)
+	select {
+	case l.held <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if l.path == "" {
+		return func() { <-l.held }, nil
+	}
+	file, err := l.lockFile(ctx)
+	if err != nil {
+		<-l.held
+		return nil, err
+	}
+	return func() {
+		unlockFile(file)
+		file.Close()
+		<-l.held
+	}, nil
+}
+
+// lockFile polls. A blocking flock could not be cancelled, and would stop the
+// clock of testing/synctest.
+func (l *Lock) lockFile(ctx context.Context) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(l.path), 0o755); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(l.path, os.O_RDONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	retry := backoff.Policy{Initial: time.Millisecond, Max: 100 * time.Millisecond, NoJitter: true}
+	for tries := 1; ; tries++ {
+		got, err := tryLockFile(file)
+		if got {
+			return file, nil
+		}
+		if err == nil {
+			err = alarm.Sleep(ctx, l.clock, l.clock.Now().Add(retry.Delay(tries)))
+		}
+		if err != nil {
+			file.Close()
+			return nil, fmt.Errorf("%s: %w", l.path, err)
+		}
+	}
+}

@@ -1,0 +1,1 @@
+{"apiVersion":"v1","kind":"Pod","metadata":{"annotations":{},"labels":{"revision":"4"},"name":"app","uid":"68c3e530-7a89-4c13-bbba-5c64863bcb07"},"spec":{"containers":[{"name":"app","image":"unwatched"}]}}

@@ -1,0 +1,1 @@
+{"apiVersion":"v1","kind":"Pod","metadata":{"name":"app"},"spec":{"containers":[{"name":"app","image":"by-hand"}]}}

@@ -1,0 +1,1 @@
+{"apiVersion":"v1","kind":"Pod","metadata":{"annotations":{},"labels":{"revision":"3"},"name":"app","uid":""},"spec":{"containers":[{"name":"app","image":"good-3"}]}}
