@@ -16,24 +16,80 @@ type AddOptions struct {
 	Merge bool
 }
 
-// Add queues key with priority 0, unless it is queued already.
-func (q *Queue[K]) Add(key K) {
-	e := q.lockAndAdmit(key)
-	defer q.unlock()
-	if e != nil {
-		q.enqueue(e, 0)
+// fallbackDelay stands in for the answer of a limiter that gave none.
+const fallbackDelay = time.Second
+
+// AddWith adds key as opts say. A duplicate can raise the priority of a key, but
+// not lower it.
+func (q *Queue[K]) AddWith(key K, opts AddOptions) {
+	if opts.RateLimited {
+		q.addRateLimited(key, opts)
+		return
 	}
+	q.add(key, opts, opts.After > 0)
 }
 
 // AddAfter adds key once delay has passed, unless it has an earlier delayed add.
 // A delay of zero or less is a plain Add.
 func (q *Queue[K]) AddAfter(key K, delay time.Duration) {
-	e := q.lockAndAdmit(key)
+	q.add(key, AddOptions{After: delay}, true) // client-go counts a retry whatever the delay
+}
+
+func (q *Queue[K]) add(key K, opts AddOptions, isRetry bool) {
+	q.lock()
 	defer q.unlock()
-	if e != nil {
-		q.oweRetry()
-		q.add(e, AddOptions{After: delay})
+	if q.shuttingDown {
+		q.refuseLocked(key)
+		return
 	}
+	if isRetry {
+		q.callbacks.retry()
+	}
+	e := q.entryLocked(key)
+	if opts.After <= 0 || opts.Merge && e.dirty {
+		q.addNowLocked(e, opts)
+		return
+	}
+	q.delayLocked(e, opts.After, opts.Priority)
+	e.delayed.scheduled = true
+}
+
+func (q *Queue[K]) addNowLocked(e *entry[K], opts AddOptions) {
+	priority := opts.Priority
+	if opts.Merge && e.delayed != nil {
+		priority = max(priority, e.delayed.priority)
+		q.cancelDelayLocked(e)
+	}
+	q.markDirtyLocked(e, priority)
+}
+
+// delayLocked gives e a delayed add, or merges this one into the one that it has.
+func (q *Queue[K]) delayLocked(e *entry[K], delay time.Duration, priority int) {
+	due := q.watch.after(delay)
+	if e.delayed == nil {
+		e.delayed = &delayedAdd[K]{priority: priority}
+		e.delayed.timer.Value = e
+		q.delays.set(&e.delayed.timer, due)
+		return
+	}
+	e.delayed.priority = max(e.delayed.priority, priority)
+	if due < q.delays.due(&e.delayed.timer) {
+		q.delays.set(&e.delayed.timer, due)
+	}
+}
+
+func (q *Queue[K]) cancelDelayLocked(e *entry[K]) {
+	if e.delayed != nil {
+		q.delays.stop(&e.delayed.timer)
+		e.delayed = nil
+	}
+}
+
+// endDelayLocked carries out the delayed add of e now.
+func (q *Queue[K]) endDelayLocked(e *entry[K]) {
+	priority := e.delayed.priority
+	q.cancelDelayLocked(e)
+	q.markDirtyLocked(e, priority)
 }
 
 // AddRateLimited adds key after the delay that the rate limiter picks.
@@ -44,112 +100,77 @@ func (q *Queue[K]) AddAfter(key K, delay time.Duration) {
 // between a Remove of a key in work and its Done.
 //
 // A panic in the limiter reaches the caller, and the key comes after a second.
-func (q *Queue[K]) AddRateLimited(key K) { q.AddWith(key, AddOptions{RateLimited: true}) }
+func (q *Queue[K]) AddRateLimited(key K) { q.addRateLimited(key, AddOptions{}) }
 
-// AddWith adds key as opts say. A duplicate can raise the priority of a key, but
-// not lower it.
-func (q *Queue[K]) AddWith(key K, opts AddOptions) {
-	if opts.RateLimited {
-		q.addLimited(key, opts)
+// addRateLimited has to ask the limiter with no lock held. So it first gives the key
+// a delayed add with no end, and then brings that forward to the limiter's answer.
+// Whatever comes in between, such as a duplicate or a Remove, finds an ordinary
+// delayed add and needs no special case.
+func (q *Queue[K]) addRateLimited(key K, opts AddOptions) {
+	backoff, shuttingDown := q.beginBackoff(key, opts)
+	if shuttingDown {
+		q.cfg.RateLimiter.When(key) // client-go counts a failure after a shutdown too
+	}
+	if backoff == nil {
 		return
 	}
-	e := q.lockAndAdmit(key)
-	defer q.unlock()
-	if e == nil {
-		return
-	}
-	if opts.After > 0 {
-		q.oweRetry()
-	}
-	q.add(e, opts)
+	delay := fallbackDelay
+	defer func() { q.completeBackoff(key, backoff, opts, delay) }() // also if the limiter panics
+	delay = q.cfg.RateLimiter.When(key)
 }
 
-// Reschedule moves the delayed add of key, earlier or later, to delay from now.
-// It reports whether there was one.
-func (q *Queue[K]) Reschedule(key K, delay time.Duration) bool {
-	e := q.lockAndFind(key)
+// beginBackoff returns the delayed add that needs the limiter's answer, or nil if
+// the add is already complete or is refused.
+func (q *Queue[K]) beginBackoff(key K, opts AddOptions) (backoff *delayedAdd[K], shuttingDown bool) {
+	q.lock()
 	defer q.unlock()
+	if q.shuttingDown {
+		q.refuseLocked(key)
+		return nil, true
+	}
+	e := q.entryLocked(key)
 	switch {
-	case e == nil || !e.delayed:
-		return false
-	case delay <= 0:
-		q.promote(e)
+	case e.removed:
+	case e.dirty:
+		q.callbacks.retry()
+		q.addNowLocked(e, opts)
+	case e.delayed != nil && e.delayed.backoff:
+		q.callbacks.retry()
+		q.delayLocked(e, opts.limit(never), opts.Priority)
 	default:
-		q.setTimer(e, q.after(delay))
+		q.delayLocked(e, never, opts.Priority)
+		e.delayed.backoff = true
+		return e.delayed, false
 	}
-	return true
+	return nil, false
 }
 
-// Remove drops key from the queue, with its delayed add and its failure count,
-// and reports whether it was queued, delayed or in work. Work in progress goes
-// on and still needs its Done, but neither Run nor AddRateLimited will retry it.
-// Any other add after Remove counts as usual.
-func (q *Queue[K]) Remove(key K) bool {
-	e := q.lockAndFind(key)
+func (q *Queue[K]) completeBackoff(key K, backoff *delayedAdd[K], opts AddOptions, delay time.Duration) {
+	q.lock()
 	defer q.unlock()
-	q.oweForget(key)
-	if e == nil {
-		return false
-	}
-	found := e.queued || e.delayed || e.inWork()
-	if e.queued {
-		if !e.inWork() {
-			q.ready.remove(e)
-		}
-		e.queued = false
-		q.counts.Queued--
-		if q.cfg.Hooks.OnRemove != nil {
-			q.owed.any, q.owed.removed = true, true
-		}
-	}
-	q.undelay(e)
-	e.removed, e.backoff, e.failed, e.attempts = e.inWork(), false, false, 0
-	q.settle(e)
-	q.announce()
-	return found
-}
-
-func (q *Queue[K]) add(e *entry[K], opts AddOptions) {
-	if opts.Merge && e.delayed {
-		opts.Priority = max(opts.Priority, e.delayPriority)
-	}
-	if opts.After > 0 && (!opts.Merge || !e.queued) {
-		q.delay(e, opts.After, opts.Priority)
-		e.planned = e.planned || !opts.RateLimited
-		return
-	}
-	if opts.Merge {
-		q.undelay(e)
-	}
-	q.enqueue(e, opts.Priority)
-}
-
-func (q *Queue[K]) enqueue(e *entry[K], priority int) {
-	if e.queued {
-		q.raise(e, priority)
-		return
-	}
-	e.queued, e.priority = true, priority
-	q.counts.Queued++
-	if q.timed {
-		e.queuedAt = q.now()
-	}
-	if q.cfg.Hooks.OnAdd != nil {
-		q.owed.any = true
-		q.owed.adds++
-	}
-	if !e.inWork() {
-		q.ready.push(e)
-		q.nonEmpty.Signal()
-	}
-}
-
-func (q *Queue[K]) raise(e *entry[K], priority int) {
+	q.callbacks.retry()
+	e := q.entryLocked(key)
+	e.recordFailure() // the limiter now has a count, whatever has become of the add
 	switch {
-	case priority <= e.priority:
-	case e.inWork():
-		e.priority = priority
+	case e.delayed != backoff: // it was carried out or dropped meanwhile
+		q.releaseIfIdleLocked(e)
+	case opts.Merge && e.dirty:
+		q.addNowLocked(e, opts)
+	case delay > 0:
+		q.delayLocked(e, opts.limit(delay), opts.Priority)
+	case backoff.scheduled || q.delays.due(&backoff.timer) != never:
+		// It includes another delayed add, which an add with no delay does not cancel.
+		backoff.backoff = false
+		q.addNowLocked(e, opts)
 	default:
-		q.ready.move(e, priority)
+		q.endDelayLocked(e)
 	}
+}
+
+// limit returns the shorter of delay and After, if that is set.
+func (o AddOptions) limit(delay time.Duration) time.Duration {
+	if o.After > 0 {
+		return min(delay, o.After)
+	}
+	return delay
 }

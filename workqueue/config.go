@@ -36,31 +36,23 @@ type Config[K comparable] struct {
 	Hooks  Hooks
 }
 
-// Hooks report to metrics. Each is optional, and is named here with the metric of
-// client-go that it feeds. The depth is OnAdd less OnGet and OnRemove, or
-// [Counts.Queued]. See also [Queue.Unfinished].
-//
-// Hooks may call the queue, and their panics are logged. Since every method first
-// carries out the delays that have ended, any of them may call OnAdd, or the
-// limiter's Forget for a count that has expired.
-type Hooks struct {
-	// OnAdd is called when a key that was not queued is queued: adds_total.
-	OnAdd func()
-	// OnGet is called when a key is handed out: queue_duration_seconds.
-	OnGet func(waited time.Duration)
-	// OnDone is called when its work ends: work_duration_seconds.
-	OnDone func(took time.Duration)
-	// OnRemove is called when Remove drops a queued key.
-	OnRemove func()
-	// OnRetry is called for each delayed or rate-limited add: retries_total.
-	OnRetry func()
+// Failure is what [Config.Retry] decides on.
+type Failure[K comparable] struct {
+	Key K
+	Err error
+	// Attempts counts the failures in a row, from 1. A success, giving up, Forget
+	// and Remove start it again.
+	Attempts int
+	// FirstAdded is when the key was queued for the first of those attempts.
+	FirstAdded time.Time
 }
 
 func (c *Config[K]) complete() error {
 	check := conf.For("workqueue: Config")
 	check.Duration("FailureExpiry", &c.FailureExpiry, time.Hour)
 	check.Int("MaxOvertakes", &c.MaxOvertakes, 16)
-	c.Clock, c.Logger = conf.Clock(c.Clock), conf.Logger(c.Logger)
+	c.Clock = conf.Clock(c.Clock)
+	c.Logger = conf.Logger(c.Logger)
 	if c.RateLimiter == nil {
 		// Their defaults are valid.
 		perKey, _ := NewExponential[K](ExponentialConfig{})

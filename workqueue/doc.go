@@ -19,8 +19,9 @@
 // drops it. Delays that end together are queued in the order in which they were set.
 //
 // Adding never blocks, so there is no back-pressure: memory grows with the number
-// of distinct keys, and is given back within a second of their going. The queue
-// has no goroutine of its own, and need not be shut down once it is empty.
+// of distinct keys, and is left to the garbage collector within a second of their
+// going. The queue has no goroutine of its own, and need not be shut down once it
+// is empty.
 //
 // # Priorities
 //
@@ -37,5 +38,7 @@
 //
 // [Queue.ShutDown] refuses further adds and drops delayed ones, but queued keys
 // are still handed out. [Queue.Drain] waits for the queued keys and those in work.
-// For a graceful stop, call one and then the other.
+// For a graceful stop, call one and then the other. Nothing is retried after a
+// shutdown, so a key that fails then, or was waiting for its retry, is left undone:
+// [Queue.Remaining] returns those keys, and its example is a stop that loses none.
 package workqueue

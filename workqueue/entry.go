@@ -3,81 +3,146 @@ package workqueue
 import (
 	"time"
 
+	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/heap"
+	"github.com/podrig/podrig/internal/index"
+	"github.com/podrig/podrig/internal/list"
 )
 
-// entry is all that the queue knows of one key. Times count from Queue.epoch.
-type entry[K comparable] struct {
-	key      K
-	hash     uint32
-	attempts int32 // failures in Run
+// shrinkDelay is how long the room that a burst of keys took is kept for the next.
+const shrinkDelay = time.Second
 
-	queued  bool  // in the ready keys, or to join them at Done
-	holder  taker // who has it in work
-	removed bool  // Remove came during this work
-	delayed bool  // timer is a delayed add, not an expiry
-	planned bool  // an AddAfter is part of that delayed add
-	backoff bool  // a retry is part of it, or is about to be
-	asking  bool  // a call of the limiter is in progress
-	failed  bool  // there is a failure count to forget
+// owner says who is processing a key, and so who may end that work.
+type owner uint8
 
-	links    [2]link[K]
-	level    *level[K]
-	priority int
-
-	timer         heap.Item[*entry[K]]
-	delayPriority int
-
-	queuedAt, startedAt, firstAdded time.Duration
-}
-
-func (e *entry[K]) inWork() bool { return e.holder != nobody }
-
-// An entry is in up to two lists at once, each with a link of its own.
 const (
-	byAge   = iota // all ready keys, or all keys in work
-	byLevel        // the ready keys of one priority
+	nobody owner = iota
+	caller       // of Get or Next, who will call Done
+	runner       // Run, which ends the work itself
 )
 
-type link[K comparable] struct{ prev, next *entry[K] }
+// entry is all that the queue knows of one key. Its times count from New.
+type entry[K comparable] struct {
+	// dirty says that the key has been added since it was last handed out. A dirty
+	// key is in Queue.ready, unless it is being processed: then it joins at Done.
+	dirty bool
+	// owner is not nobody exactly while the key is in Queue.processing.
+	owner owner
+	// removed says that Remove came during the present work, which rules out a retry.
+	removed bool
 
-type list[K comparable] struct{ head, tail *entry[K] }
+	priority  int           // of the add while dirty, and otherwise of the present work
+	queuedAt  time.Duration // when it became dirty
+	startedAt time.Duration // when it was handed out
 
-func (l *list[K]) push(e *entry[K], by int) {
-	e.links[by].prev = l.tail
-	if l.tail == nil {
-		l.head = e
-	} else {
-		l.tail.links[by].next = e
-	}
-	l.tail = e
+	delayed  *delayedAdd[K] // nil if there is none
+	failures *failures[K]   // nil if there is no failure count to forget
+
+	byKey      index.Item[K, *entry[K]] // its place in Queue.entries
+	byAge      list.Element[*entry[K]]  // its place in readyKeys.byAge or in Queue.processing
+	byPriority heap.Item[*entry[K]]     // its place in readyKeys.byPriority
 }
 
-func (l *list[K]) remove(e *entry[K], by int) {
-	at := e.links[by]
-	if at.prev == nil {
-		l.head = at.next
-	} else {
-		at.prev.links[by].next = at.next
-	}
-	if at.next == nil {
-		l.tail = at.prev
-	} else {
-		at.next.links[by].prev = at.prev
-	}
-	e.links[by] = link[K]{}
+func (e *entry[K]) key() K { return e.byKey.Key() }
+
+func (e *entry[K]) processing() bool { return e.owner != nobody }
+
+// idle reports whether the key has no work, present or to come.
+func (e *entry[K]) idle() bool { return !e.dirty && !e.processing() && e.delayed == nil }
+
+// delayedAdd is all the delayed adds of a key, merged: it has the earliest of their
+// times and the highest of their priorities.
+type delayedAdd[K comparable] struct {
+	timer    heap.Item[*entry[K]] // its place in Queue.delays
+	priority int
+	// backoff says that it includes a retry, with no Forget since. Further retries
+	// join it, and do not consult the limiter.
+	backoff bool
+	// scheduled says that it includes an AddAfter, which giving the key up must not drop.
+	scheduled bool
 }
 
-// settle drops an idle entry, or starts the expiry of its failure count.
-func (q *Queue[K]) settle(e *entry[K]) {
+// failures is kept for a key from its first failure until it is forgotten.
+type failures[K comparable] struct {
+	expiry     heap.Item[*entry[K]] // its place in Queue.expiries, only while the key is idle
+	attempts   int                  // failures in a row in Run
+	firstAdded time.Duration        // when the key was queued for the first of them
+}
+
+func (e *entry[K]) recordFailure() {
+	if e.failures == nil {
+		e.failures = new(failures[K])
+		e.failures.expiry.Value = e
+	}
+}
+
+// findLocked returns the entry of key, or nil.
+func (q *Queue[K]) findLocked(key K) *entry[K] { return q.entries.Get(key, nil) }
+
+// findInWorkLocked is findLocked for a key that is likely to be in work. Work mostly
+// ends in the order in which it began, which saves hashing the key.
+func (q *Queue[K]) findInWorkLocked(key K) *entry[K] {
+	if oldest := q.processing.Front(); oldest != nil && oldest.Value.key() == key {
+		return oldest.Value
+	}
+	return q.findLocked(key)
+}
+
+// entryLocked returns the entry of key, which it makes if need be. The caller has
+// to give it work, or to call releaseIfIdleLocked.
+func (q *Queue[K]) entryLocked(key K) *entry[K] {
+	e := q.entries.Get(key, func() *index.Item[K, *entry[K]] {
+		e := q.unused.Get()
+		e.byKey.Value = e
+		return &e.byKey
+	})
+	if e.failures != nil {
+		q.expiries.stop(&e.failures.expiry)
+	}
+	return e
+}
+
+// releaseIfIdleLocked deletes an idle entry, which must not be used afterwards. If
+// it has a failure count, that starts to expire instead.
+func (q *Queue[K]) releaseIfIdleLocked(e *entry[K]) {
 	switch {
-	case e.queued || e.inWork() || e.delayed || e.asking:
-	case e.failed && !q.shutDown:
-		if !e.timer.Queued() && !q.cfg.NoFailureExpiry {
-			q.setTimer(e, q.after(q.cfg.FailureExpiry))
+	case !e.idle():
+	case e.failures == nil:
+		q.entries.Remove(&e.byKey)
+		q.unused.Put(e)
+		if q.entries.Oversized() {
+			q.shrinkSoonLocked()
 		}
-	default:
-		q.stopTimer(e)
-		q.drop(e)
+	case q.shuttingDown:
+		q.forgetLocked(e)
+	case !q.cfg.NoFailureExpiry:
+		q.expiries.set(&e.failures.expiry, q.watch.after(q.cfg.FailureExpiry))
 	}
+}
+
+func (q *Queue[K]) shrinkSoonLocked() {
+	switch {
+	case q.shuttingDown: // no further burst can come, and no timer should be left
+		q.shrinker.Stop()
+		q.entries.Shrink()
+	case !q.shrinker.Pending():
+		q.shrinker = alarm.At(q.cfg.Clock, q.cfg.Clock.Now().Add(shrinkDelay), func() {
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			q.entries.Shrink()
+		})
+	}
+}
+
+// forgetLocked drops the failure count, and with it an idle entry. The limiter has
+// a count of its own, which is the caller's to clear.
+func (q *Queue[K]) forgetLocked(e *entry[K]) {
+	if e.failures != nil {
+		q.expiries.stop(&e.failures.expiry)
+		e.failures = nil
+	}
+	if e.delayed != nil {
+		e.delayed.backoff = false
+	}
+	q.releaseIfIdleLocked(e)
 }

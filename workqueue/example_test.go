@@ -61,3 +61,30 @@ func ExampleQueue_Run() {
 	// web, attempt 3: no such image
 	// <nil>
 }
+
+// This stop loses no key: each one either succeeds or is returned by Remaining.
+func ExampleQueue_Remaining() {
+	q, err := workqueue.New(workqueue.Config[string]{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	q.Add("web")
+	q.Add("broken")
+
+	q.ShutDown()
+	grace, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	// Run returns when the queue is empty or the grace period ends. In a service it
+	// is already running: cancel it at the end of the period, and wait for it.
+	err = q.Run(grace, 4, func(_ context.Context, key string) error {
+		if key == "broken" {
+			return errors.New("no such image")
+		}
+		return nil
+	})
+	if err != nil {
+		log.Print(err)
+	}
+	fmt.Println("for the next start:", q.Remaining())
+	// Output: for the next start: [broken]
+}

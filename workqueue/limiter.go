@@ -32,8 +32,9 @@ type ExponentialConfig struct {
 
 // Exponential is a [RateLimiter] that doubles each key's delay, with no jitter.
 type Exponential[K comparable] struct {
-	policy   backoff.Policy
-	mu       sync.Mutex
+	policy backoff.Policy
+
+	mu       sync.Mutex // guards failures
 	failures table.Map[K, int]
 }
 
@@ -85,8 +86,9 @@ type TokenBucket[K comparable] struct {
 	clock    clock.Clock
 	interval time.Duration
 	fillTime time.Duration // from empty to full
-	mu       sync.Mutex
-	emptyAt  time.Time // the bucket has gained a token each interval since; later than now if in debt
+
+	mu      sync.Mutex // guards emptyAt
+	emptyAt time.Time  // the bucket has gained a token each interval since; later than now if in debt
 }
 
 // NewTokenBucket returns a full TokenBucket.

@@ -2,100 +2,67 @@ package workqueue
 
 import (
 	"github.com/podrig/podrig/internal/heap"
-	"github.com/podrig/podrig/internal/table"
+	"github.com/podrig/podrig/internal/list"
 )
 
-// maxSpareLevels is more priorities than a program is likely to name.
-const maxSpareLevels = 16
+// readyKeys decides the order in which keys are handed out. It has no lock and no clock.
+type readyKeys[K comparable] struct {
+	// byAge holds every key, oldest first.
+	byAge list.List[*entry[K]]
+	// byPriority holds every key, highest priority first and then by arrival. It is
+	// empty for as long as all keys have priority 0, since byAge then has that order.
+	byPriority heap.Heap[*entry[K]]
 
-// level is the ready keys of one priority.
-type level[K comparable] struct {
-	list[K]
-	place heap.Item[*level[K]]
+	overtakes    int // how many times in a row the oldest key has been passed over
+	maxOvertakes int // 0 for no limit
 }
 
-// ready orders the keys that can be handed out. It has no lock and no clock, and
-// its cost grows only with the number of distinct priorities.
-type ready[K comparable] struct {
-	len       int
-	all       list[K]
-	plain     level[K] // priority 0, which is spared the table and the heap
-	levels    table.Map[int, *level[K]]
-	order     heap.Heap[*level[K]]
-	spare     []*level[K]
-	patience  int // the overtakes allowed; 0 for any number
-	overtakes int
+func (r *readyKeys[K]) len() int { return r.byAge.Len() }
+
+func (r *readyKeys[K]) push(e *entry[K]) {
+	r.byAge.PushBack(&e.byAge, e)
+	if e.priority != 0 || r.byPriority.Len() > 0 {
+		r.place(e)
+	}
 }
 
-func (r *ready[K]) push(e *entry[K]) {
-	r.len++
-	r.all.push(e, byAge)
-	r.join(e)
+// place puts e behind the other keys of its priority. It keeps its age.
+func (r *readyKeys[K]) place(e *entry[K]) {
+	if r.byPriority.Len() == 0 {
+		// A key stays in the heap until it leaves, so this costs each key only once.
+		for other := range r.byAge.All() {
+			r.rank(other)
+		}
+	}
+	r.rank(e)
 }
 
-func (r *ready[K]) remove(e *entry[K]) {
-	r.len--
-	r.all.remove(e, byAge)
-	r.leave(e)
-	if r.len == 0 {
+func (r *readyKeys[K]) rank(e *entry[K]) {
+	e.byPriority.Value = e
+	r.byPriority.Set(&e.byPriority, ^int64(e.priority)) // highest first; negation could overflow
+}
+
+func (r *readyKeys[K]) remove(e *entry[K]) {
+	e.byAge.Remove()
+	if e.byPriority.Queued() {
+		r.byPriority.Remove(&e.byPriority)
+	}
+	if r.len() == 0 {
 		r.overtakes = 0
 	}
 }
 
 // pop takes the next key. There has to be one.
-func (r *ready[K]) pop() *entry[K] {
-	e := r.plain.head
-	if top, _ := r.order.Min(); top != nil && (e == nil || top.Value.head.priority > 0) {
-		e = top.Value.head
-	}
-	if e == r.all.head || r.patience > 0 && r.overtakes >= r.patience {
-		e, r.overtakes = r.all.head, 0
-	} else {
+func (r *readyKeys[K]) pop() *entry[K] {
+	next := r.byAge.Front().Value
+	urgent, _ := r.byPriority.Min()
+	mayOvertake := r.maxOvertakes == 0 || r.overtakes < r.maxOvertakes
+	if urgent != nil && urgent.Value != next && mayOvertake {
+		next = urgent.Value
 		r.overtakes++
-	}
-	r.remove(e)
-	return e
-}
-
-// move gives e another priority, and keeps its age.
-func (r *ready[K]) move(e *entry[K], priority int) {
-	r.leave(e)
-	e.priority = priority
-	r.join(e)
-}
-
-func (r *ready[K]) join(e *entry[K]) {
-	e.level = &r.plain
-	if e.priority != 0 {
-		e.level = r.levelOf(e.priority)
-	}
-	e.level.push(e, byLevel)
-}
-
-func (r *ready[K]) levelOf(priority int) *level[K] {
-	l, known := r.levels.Get(priority)
-	if known {
-		return l
-	}
-	if last := len(r.spare) - 1; last >= 0 {
-		l, r.spare = r.spare[last], r.spare[:last]
 	} else {
-		l = new(level[K])
-		l.place.Value = l
+		r.overtakes = 0
 	}
-	r.levels.Set(priority, l)
-	r.order.Set(&l.place, ^int64(priority)) // highest first; negation could overflow
-	return l
-}
-
-func (r *ready[K]) leave(e *entry[K]) {
-	l := e.level
-	l.remove(e, byLevel)
-	if l.head == nil && l != &r.plain {
-		r.levels.Delete(e.priority)
-		r.order.Remove(&l.place)
-		if len(r.spare) < maxSpareLevels {
-			r.spare = append(r.spare, l)
-		}
-	}
+	r.remove(next)
+	return next
 }

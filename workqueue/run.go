@@ -5,173 +5,177 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"sync"
 	"time"
 
 	"github.com/podrig/podrig/internal/guard"
 )
 
+// ErrRunning is returned by a Run that finds another in progress.
+var ErrRunning = errors.New("workqueue: already running")
+
 // PanicError is a panic or a runtime.Goexit in Run's handler. Its field Value is
 // what was passed to panic, nil for Goexit, and Stack is the goroutine's stack.
 type PanicError = guard.PanicError
-
-// Failure is what [Config.Retry] decides on.
-type Failure[K comparable] struct {
-	Key K
-	Err error
-	// Attempts counts the failures in a row, from 1. A success, giving up, Forget
-	// and Remove start it again.
-	Attempts int
-	// FirstAdded is when the key was queued for the first of those attempts.
-	FirstAdded time.Time
-}
 
 // Run calls handle for each key, at most workers at once, and ends its work itself.
 // A success clears the key's failure count. An error, or a panic as a
 // [*PanicError], is retried at the key's priority as [Config.Retry] decides; a key
 // that was added again meanwhile comes at once instead. If Retry panics, the rate
-// limiter decides.
+// limiter decides. After a shutdown nothing is retried: see [Queue.Remaining].
 //
 // Run returns nil when ctx ends, or when the queue is shut down and empty, and
 // first waits for the calls in progress. A key whose call fails after ctx has ended
 // is put back for another Run, and the failure is not counted.
 func (q *Queue[K]) Run(ctx context.Context, workers int, handle func(ctx context.Context, key K) error) error {
-	switch {
-	case workers < 1:
+	if workers < 1 {
 		return fmt.Errorf("workqueue: workers is %d; it must be at least 1", workers)
-	case handle == nil:
+	}
+	if handle == nil {
 		return errors.New("workqueue: handle is nil")
-	case q.swapRunning(true):
+	}
+	wasRunning := q.running.Swap(true)
+	if wasRunning {
 		return ErrRunning
 	}
-	defer q.swapRunning(false)
-	r := &runner[K]{q: q, handle: handle, slots: make(chan struct{}, workers)}
-	defer r.busy.Wait()
-	for r.slots <- struct{}{}; ctx.Err() == nil; r.slots <- struct{}{} {
-		if h := q.get(ctx, dispatcher); h.entry != nil {
-			r.busy.Go(func() { r.work(ctx, h) })
+	defer q.running.Store(false)
+
+	active := 0
+	finished := make(chan struct{}, workers)
+	waitForOne := func() {
+		<-finished
+		active--
+	}
+	defer func() {
+		for active > 0 {
+			waitForOne()
+		}
+	}()
+
+	for ctx.Err() == nil {
+		if active == workers {
+			waitForOne()
 			continue
 		}
-		<-r.slots
-		if r.busy.Wait(); q.Len() == 0 { // a worker that died may have left a key
-			break
+		w, ok := q.get(ctx, runner)
+		switch {
+		case ok:
+			active++
+			go func() {
+				defer func() { finished <- struct{}{} }()
+				// The limiter and the logger are user code too, and nobody could catch their panic.
+				guard.InlineHook(q.cfg.Logger, "RateLimiter or Logger", func() { q.process(ctx, w, handle) })
+			}()
+		case active > 0:
+			waitForOne() // its key may be dirty, and come again
+		default:
+			return nil
 		}
 	}
 	return nil
 }
 
-func (q *Queue[K]) swapRunning(running bool) (was bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	was, q.running = q.running, running
-	return was
-}
-
-type runner[K comparable] struct {
-	q      *Queue[K]
-	handle func(context.Context, K) error
-	slots  chan struct{}
-	busy   sync.WaitGroup
-}
-
-// work handles h, and further keys for as long as there are any.
-func (r *runner[K]) work(ctx context.Context, h handout[K]) {
-	defer func() { <-r.slots }()
-	r.q.shielded(func() {
-		for ; h.entry != nil; h = r.q.get(ctx, worker) {
-			guard.Run(func() error { return r.handle(ctx, h.key) }, func(err error) { r.q.conclude(ctx, h, err) })
-			if ctx.Err() != nil {
-				break
+// process handles one key. Its work ends last, so that the limiter has heard of this
+// call before the key can go to the next.
+func (q *Queue[K]) process(ctx context.Context, w work[K], handle func(context.Context, K) error) {
+	defer q.done(w.key, runner)
+	guard.Run(func() error { return handle(ctx, w.key) }, func(err error) {
+		switch {
+		case err == nil:
+			q.endFailures(w.key, false)
+		case ctx.Err() == nil:
+			q.retry(w, err)
+		default:
+			q.requeue(w)
+			if errors.As(err, new(*PanicError)) {
+				q.cfg.Logger.Warn("key failed", "key", w.key, "error", err)
 			}
 		}
 	})
 }
 
-func (q *Queue[K]) conclude(ctx context.Context, h handout[K], err error) {
-	if err != nil && ctx.Err() != nil {
-		q.putBack(h)
-		if errors.As(err, new(*PanicError)) {
-			q.cfg.Logger.Warn("key failed", "key", h.key, "error", err)
-		}
-		return
-	}
-	// The limiter hears of this call before the key can go to the next.
-	defer func() {
-		q.lock()
-		defer q.unlock()
-		q.finish(h.entry)
-	}()
-	if err == nil {
-		q.endFailures(h.entry, false)
-	} else {
-		q.retry(h, err)
-	}
-}
-
-func (q *Queue[K]) retry(h handout[K], err error) {
-	decided := false
-	defer func() { // also when user code breaks off, so that the key is not lost
-		if !decided {
-			q.addLimited(h.key, AddOptions{Priority: h.priority, RateLimited: true})
-		}
-	}()
-	failure, wanted := q.countFailure(h.entry, err)
+// retry logs last, so that a logger that panics cannot lose the key.
+func (q *Queue[K]) retry(w work[K], err error) {
+	failure, wanted := q.countFailure(w, err)
 	if !wanted {
-		decided = true
 		return
 	}
-	q.cfg.Logger.Warn("key failed", "key", h.key, "attempts", failure.Attempts, "error", err)
-	if q.cfg.Retry == nil {
-		return
+	delay, again, decided := q.askRetry(failure)
+	switch {
+	case !decided:
+		q.addRateLimited(w.key, AddOptions{Priority: w.priority})
+	case again:
+		q.retryAfter(w, delay)
+	default:
+		q.endFailures(w.key, true)
 	}
-	delay, retry := q.cfg.Retry(failure)
-	decided = true
-	if retry {
-		q.retryAfter(h, delay)
-		return
+
+	log := q.cfg.Logger.With("key", w.key, "attempts", failure.Attempts, "error", err)
+	log.Warn("key failed")
+	if decided && !again {
+		log.Error("key given up")
+	} else if q.ShuttingDown() {
+		log.Error("no retry after the shutdown")
 	}
-	q.endFailures(h.entry, true)
-	q.cfg.Logger.Error("key given up", "key", h.key, "attempts", failure.Attempts, "error", err)
 }
 
-func (q *Queue[K]) countFailure(e *entry[K], err error) (f Failure[K], wanted bool) {
-	q.lock()
-	defer q.unlock()
-	if e.removed {
-		return f, false
+// askRetry reports decided unless Config.Retry is nil, or panics.
+func (q *Queue[K]) askRetry(failure Failure[K]) (delay time.Duration, again, decided bool) {
+	if q.cfg.Retry != nil {
+		guard.Hook(q.cfg.Logger, "Retry", func() {
+			delay, again = q.cfg.Retry(failure)
+			decided = true
+		})
 	}
-	e.failed = true
-	e.attempts = min(e.attempts, math.MaxInt32-1) + 1
-	return Failure[K]{Key: e.key, Err: err, Attempts: int(e.attempts), FirstAdded: q.epoch.Add(e.firstAdded)}, true
+	return delay, again, decided
 }
 
-func (q *Queue[K]) retryAfter(h handout[K], delay time.Duration) {
+// countFailure reports false for a key that was removed during its work.
+func (q *Queue[K]) countFailure(w work[K], err error) (failure Failure[K], wanted bool) {
 	q.lock()
 	defer q.unlock()
-	e := h.entry
-	if e.removed || q.shutDown {
-		return
+	e := q.findLocked(w.key)
+	if e == nil || e.removed {
+		return failure, false
 	}
-	q.oweRetry()
-	if e.queued || delay <= 0 {
-		q.enqueue(e, h.priority)
-		return
+	e.recordFailure()
+	f := e.failures
+	if f.attempts == 0 {
+		f.firstAdded = w.queuedAt
 	}
-	q.delay(e, delay, h.priority)
-	e.backoff = true
+	f.attempts = min(f.attempts, math.MaxInt-1) + 1
+	return Failure[K]{Key: w.key, Err: err, Attempts: f.attempts, FirstAdded: q.watch.timeAt(f.firstAdded)}, true
 }
 
-// endFailures, on giving up, also drops a retry that an Add overtook. After a
-// success it stays, since somebody else's AddRateLimited may have joined it.
-func (q *Queue[K]) endFailures(e *entry[K], givenUp bool) {
+func (q *Queue[K]) retryAfter(w work[K], delay time.Duration) {
 	q.lock()
 	defer q.unlock()
-	if !e.failed {
+	e := q.findLocked(w.key)
+	if e == nil || e.removed || q.shuttingDown {
+		q.refuseLocked(w.key)
 		return
 	}
-	if givenUp && !e.planned {
-		q.undelay(e)
+	q.callbacks.retry()
+	if e.dirty || delay <= 0 {
+		q.markDirtyLocked(e, w.priority)
+		return
 	}
-	e.clearFailures()
-	q.oweForget(e.key)
+	q.delayLocked(e, delay, w.priority)
+	e.delayed.backoff = true
+}
+
+// endFailures forgets the failures of a key in work. On giving up it also drops a
+// retry that an Add overtook. After a success that stays, since somebody else's
+// AddRateLimited may have joined it.
+func (q *Queue[K]) endFailures(key K, givenUp bool) {
+	q.lock()
+	defer q.unlock()
+	e := q.findLocked(key)
+	if e == nil || e.failures == nil {
+		return
+	}
+	if givenUp && e.delayed != nil && !e.delayed.scheduled {
+		q.cancelDelayLocked(e)
+	}
+	q.forgetLocked(e)
+	q.callbacks.forget(key)
 }

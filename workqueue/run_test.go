@@ -3,6 +3,7 @@ package workqueue_test
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"math/rand/v2"
 	"runtime"
 	"sync"
@@ -200,5 +201,63 @@ func TestInterruptedKeyIsPutBack(t *testing.T) {
 		synctest.Wait()
 		require.Zero(t, q.NumRequeues(1))
 		require.Equal(t, []int{2, 1}, takeAll(q))
+	})
+}
+
+func TestRemainingHasTheKeysThatAShutDownLeftUndone(t *testing.T) {
+	for _, cfg := range []config{{}, {Retry: func(failure) (time.Duration, bool) { return time.Minute, true }}} {
+		bubble(t, cfg, func(t *testing.T, q *queue) {
+			const succeeds, fails, failsOnce, removed, delayed, late = 1, 2, 3, 4, 5, 6
+			for key := succeeds; key <= removed; key++ {
+				q.Add(key)
+			}
+			q.AddAfter(delayed, time.Hour)
+			var stopper sync.WaitGroup
+			stopper.Go(func() {
+				time.Sleep(time.Second)
+				q.Add(failsOnce) // so it has a second turn
+				q.ShutDown()
+				q.Add(late)
+				q.Remove(removed)
+				assert.ElementsMatch(t, []int{succeeds, fails, failsOnce, removed, delayed}, q.Remaining())
+				assert.NoError(t, q.Drain(t.Context()))
+			})
+			start := time.Now()
+			require.NoError(t, q.Run(t.Context(), 4, func(_ context.Context, key int) error {
+				secondTurn := time.Since(start) > 0
+				time.Sleep(2 * time.Second)
+				if key == succeeds || secondTurn {
+					return nil
+				}
+				return errBoom
+			}))
+			stopper.Wait()
+			require.ElementsMatch(t, []int{fails, delayed}, q.Remaining())
+			require.Equal(t, 2, q.Snapshot().Dropped)
+			q.Remove(delayed)
+			require.Equal(t, []int{fails}, q.Remaining())
+		})
+	}
+}
+
+func TestANilPointerAsAnErrorFailsOnlyThatCall(t *testing.T) {
+	var seen error
+	retry := func(f failure) (time.Duration, bool) {
+		seen = f.Err
+		return time.Second, !errors.Is(f.Err, errBoom)
+	}
+	bubble(t, config{Retry: retry}, func(t *testing.T, q *queue) {
+		var broken *fs.PathError
+		calls := 0
+		q.Add(1)
+		runFor(t, q, time.Minute, func(ctx context.Context, _ int) error {
+			if calls++; calls == 2 {
+				<-ctx.Done()
+			}
+			return broken
+		})
+		require.ErrorAs(t, seen, new(*workqueue.PanicError))
+		require.Equal(t, 2, calls)
+		require.Equal(t, 1, q.Len())
 	})
 }

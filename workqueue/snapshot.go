@@ -14,33 +14,27 @@ type Counts struct {
 	InWork  int `json:"inWork"`
 }
 
-// Len is the number of keys that could be handed out now.
-func (q *Queue[K]) Len() int {
-	q.lock()
-	defer q.unlock()
-	return q.ready.len
-}
-
 // Counts returns the sizes, in constant time.
 func (q *Queue[K]) Counts() Counts {
 	q.lock()
 	defer q.unlock()
-	return q.counts
+	return q.countsLocked()
+}
+
+func (q *Queue[K]) countsLocked() Counts {
+	return Counts{Queued: q.dirty, Delayed: q.delays.len(), InWork: q.processing.Len()}
 }
 
 // Unfinished returns the sum and the largest of the times for which keys have been
 // in work: client-go's unfinished_work_seconds and longest_running_processor_seconds.
-// Both are zero unless [Hooks.OnGet], [Hooks.OnDone] or [Config.Retry] is set,
-// since only then does the queue time its keys.
 func (q *Queue[K]) Unfinished() (total, longest time.Duration) {
-	if !q.timed {
-		return 0, 0
-	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	now := q.cfg.Clock.Since(q.epoch)
-	for e := q.working.head; e != nil; e = e.links[byAge].next {
-		total, longest = total+now-e.startedAt, max(longest, now-e.startedAt)
+	now := q.watch.now()
+	for e := range q.processing.All() {
+		age := max(now-e.startedAt, 0)
+		total += min(age, never-total) // saturates
+		longest = max(longest, age)
 	}
 	return total, longest
 }
@@ -51,7 +45,9 @@ type Snapshot struct {
 	Running      bool `json:"running"`
 	ShuttingDown bool `json:"shuttingDown"`
 	// Records counts the keys held, with the idle ones that have a failure count.
-	Records int           `json:"records"`
+	Records int `json:"records"`
+	// Dropped counts the keys that lost an add to the shutdown. See [Queue.Remaining].
+	Dropped int           `json:"dropped,omitempty"`
 	Keys    []KeySnapshot `json:"keys"` // sorted by Key
 }
 
@@ -69,13 +65,21 @@ type KeySnapshot struct {
 // Snapshot reports every key. For metrics, Counts is cheaper.
 func (q *Queue[K]) Snapshot() Snapshot {
 	q.lock()
-	n := q.entries.len
-	s := Snapshot{Counts: q.counts, Running: q.running, ShuttingDown: q.shutDown, Records: n, Keys: make([]KeySnapshot, 0, n)}
-	keys := make([]K, 0, n)
-	for _, e := range q.entries.all() {
-		keys, s.Keys = append(keys, e.key), append(s.Keys, q.describe(e))
+	s := Snapshot{
+		Counts:       q.countsLocked(),
+		Running:      q.running.Load(),
+		ShuttingDown: q.shuttingDown,
+		Records:      q.entries.Len(),
+		Dropped:      q.dropped.Len(),
+		Keys:         make([]KeySnapshot, 0, q.entries.Len()),
+	}
+	keys := make([]K, 0, s.Records)
+	for e := range q.entries.All() {
+		keys = append(keys, e.key())
+		s.Keys = append(s.Keys, q.describeLocked(e))
 	}
 	q.unlock()
+
 	for i, key := range keys { // a String method is user code
 		s.Keys[i].Key = fmt.Sprint(key)
 	}
@@ -83,18 +87,20 @@ func (q *Queue[K]) Snapshot() Snapshot {
 	return s
 }
 
-func (q *Queue[K]) describe(e *entry[K]) KeySnapshot {
-	k := KeySnapshot{Queued: e.queued, InWork: e.inWork(), Attempts: int(e.attempts)}
-	if e.timer.Queued() {
-		at := q.epoch.Add(time.Duration(q.timers.Key(&e.timer)))
-		if e.delayed {
-			k.Due, k.Priority = at, e.delayPriority
-		} else {
-			k.Expires = at
-		}
+func (q *Queue[K]) describeLocked(e *entry[K]) KeySnapshot {
+	k := KeySnapshot{Queued: e.dirty, InWork: e.processing()}
+	if e.delayed != nil {
+		k.Due = q.watch.timeAt(q.delays.due(&e.delayed.timer))
+		k.Priority = e.delayed.priority
 	}
-	if e.queued || e.inWork() {
+	if e.dirty || e.processing() {
 		k.Priority = e.priority
+	}
+	if e.failures != nil {
+		k.Attempts = e.failures.attempts
+		if e.failures.expiry.Queued() {
+			k.Expires = q.watch.timeAt(q.expiries.due(&e.failures.expiry))
+		}
 	}
 	return k
 }

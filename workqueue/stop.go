@@ -5,97 +5,104 @@ import (
 	"fmt"
 )
 
-// event is a channel that exists only while somebody waits for it. Unlike a
-// condition, it is not missed when the state changes back.
-type event struct{ ch chan struct{} }
-
-func (v *event) next() <-chan struct{} {
-	if v.ch == nil {
-		v.ch = make(chan struct{})
-	}
-	return v.ch
-}
-
-func (v *event) fire() {
-	if v.ch != nil {
-		close(v.ch)
-		v.ch = nil
-	}
-}
-
-func (q *Queue[K]) announce() {
-	if q.counts.InWork == 0 {
-		q.workDone.fire()
-		if q.counts.Queued == 0 {
-			q.drained.fire()
-		}
-	}
-}
-
 // Drain returns nil at the first moment at which no key is queued or in work. It
 // does not wait for delayed adds, and does not stop new ones: to do that, call
-// ShutDown first. Any number of calls may wait at once. Success wins over ctx.
+// ShutDown first. So nil does not mean that every key succeeded; see
+// [Queue.Remaining]. Any number of calls may wait at once. Success wins over ctx.
 func (q *Queue[K]) Drain(ctx context.Context) error {
-	var drained <-chan struct{}
 	q.lock()
-	if q.counts.Queued+q.counts.InWork > 0 {
-		drained = q.drained.next()
-	}
-	q.unlock()
-	if drained == nil {
+	defer q.unlock()
+	if q.dirty == 0 && q.processing.Len() == 0 {
 		return nil
 	}
-	select {
-	case <-drained:
+	drained := q.drained.wait(ctx, &q.mu)
+	if drained {
 		return nil
-	case <-ctx.Done():
 	}
-	left := q.Counts()
-	select {
-	case <-drained:
-		return nil
-	default:
-		return fmt.Errorf("workqueue: draining, with %d queued and %d in work: %w", left.Queued, left.InWork, ctx.Err())
+	return fmt.Errorf("workqueue: draining, with %d queued and %d in work: %w", q.dirty, q.processing.Len(), ctx.Err())
+}
+
+func (q *Queue[K]) wakeDrainersLocked() {
+	if q.processing.Len() > 0 {
+		return
+	}
+	q.noneProcessing.broadcast()
+	if q.dirty == 0 {
+		q.drained.broadcast()
 	}
 }
 
-// ShutDown makes the queue ignore adds, and drops the delayed ones. Keys that are
-// queued are still handed out. It also releases calls of ShutDownWithDrain.
+// ShutDown makes the queue ignore adds, and drops the delayed ones, retries among
+// them: [Queue.Remaining] has their keys. Keys that are queued are still handed out.
+// It also releases calls of ShutDownWithDrain.
 func (q *Queue[K]) ShutDown() {
 	q.lock()
 	defer q.unlock()
-	q.shut()
-	q.workDone.fire()
+	q.shutDownLocked()
+	q.noneProcessing.broadcast()
 }
 
 // ShutDownWithDrain shuts down, and waits until no key is in work or ShutDown is
 // called. As in client-go, it does not wait for queued keys; Drain does.
 func (q *Queue[K]) ShutDownWithDrain() {
-	var done <-chan struct{}
 	q.lock()
-	q.shut()
-	if q.counts.InWork > 0 {
-		done = q.workDone.next()
+	defer q.unlock()
+	q.shutDownLocked()
+	if q.processing.Len() > 0 {
+		q.noneProcessing.wait(context.Background(), &q.mu)
 	}
-	q.unlock()
-	if done != nil {
-		<-done
+}
+
+func (q *Queue[K]) shutDownLocked() {
+	if q.shuttingDown {
+		return
 	}
+	q.shuttingDown = true
+	for e := range q.entries.All() {
+		if e.delayed != nil {
+			q.dropped.Set(e.key(), struct{}{})
+			q.cancelDelayLocked(e)
+		}
+		q.releaseIfIdleLocked(e)
+	}
+	q.shrinkSoonLocked()
+	q.keyReady.broadcast()
 }
 
 // ShuttingDown reports whether the queue has been shut down.
 func (q *Queue[K]) ShuttingDown() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.shutDown
+	return q.shuttingDown
 }
 
-func (q *Queue[K]) shut() {
-	q.shutDown = true
-	for _, e := range q.entries.all() {
-		q.undelay(e)
-		q.settle(e)
+// refuseLocked notes an add that came after the shutdown, if it is for a key in work
+// that will not come again: that is a retry. To note any other would take memory
+// without bound.
+func (q *Queue[K]) refuseLocked(key K) {
+	if e := q.findLocked(key); e != nil && e.processing() && !e.dirty && !e.removed {
+		q.dropped.Set(key, struct{}{})
 	}
-	q.trim()
-	q.nonEmpty.Broadcast()
+}
+
+// Remaining returns, in no order, the keys that still need work: those that are
+// queued, in work or delayed, and those that lost an add to the shutdown. That is a
+// delayed add that the shutdown dropped, or a later add of a key in work, such as
+// its retry. Remove takes a key off the list.
+//
+// Call it once the workers have stopped, and save the keys for the next start.
+func (q *Queue[K]) Remaining() []K {
+	q.lock()
+	defer q.unlock()
+	var keys []K
+	for key := range q.dropped.All() {
+		keys = append(keys, key)
+	}
+	for e := range q.entries.All() {
+		_, listed := q.dropped.Get(e.key())
+		if !listed && !e.idle() {
+			keys = append(keys, e.key())
+		}
+	}
+	return keys
 }

@@ -3,104 +3,94 @@ package workqueue
 import (
 	"math"
 	"time"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/podrig/podrig/internal/alarm"
+	"github.com/podrig/podrig/internal/heap"
 )
 
-const (
-	never  = time.Duration(math.MaxInt64)
-	unread = time.Duration(math.MinInt64)
-)
+const never = time.Duration(math.MaxInt64)
 
-// now reads the clock at most once each time that the lock is taken.
-func (q *Queue[K]) now() time.Duration {
-	if q.instant == unread {
-		q.instant = q.cfg.Clock.Since(q.epoch)
-	}
-	return q.instant
+// stopwatch tells the time as a duration since its start. On the real clock that
+// is monotonic, so a step of the wall clock moves no delay.
+type stopwatch struct {
+	clock clock.Clock
+	start time.Time
 }
 
+func (s *stopwatch) now() time.Duration { return s.clock.Since(s.start) }
+
 // after is now plus a positive delay, without overflow.
-func (q *Queue[K]) after(delay time.Duration) time.Duration {
-	now := q.now()
+func (s *stopwatch) after(delay time.Duration) time.Duration {
+	now := s.now()
 	return now + min(delay, never-max(now, 0))
 }
 
-func (q *Queue[K]) delay(e *entry[K], delay time.Duration, priority int) {
-	due := q.after(delay)
-	e.raiseDelayed(priority)
-	if !e.delayed {
-		e.delayed = true
-		q.counts.Delayed++
-	} else if q.timers.Key(&e.timer) <= int64(due) {
-		return
-	}
-	q.setTimer(e, due)
+func (s *stopwatch) timeAt(d time.Duration) time.Time { return s.start.Add(d) }
+
+// timers is any number of deadlines on one alarm. Its owner's lock guards it.
+type timers[T any] struct {
+	watch *stopwatch
+	// onAlarm runs in its own goroutine, and has to call arm again.
+	onAlarm func()
+	heap    heap.Heap[T]
+	alarm   alarm.Slot // set for the first deadline, or earlier
 }
 
-// raiseDelayed sets the priority of a new delayed add, or raises that of the old.
-func (e *entry[K]) raiseDelayed(priority int) {
-	if !e.delayed && !e.backoff || priority > e.delayPriority {
-		e.delayPriority = priority
-	}
-}
+func (t *timers[T]) len() int { return t.heap.Len() }
 
-func (q *Queue[K]) undelay(e *entry[K]) {
-	if e.delayed {
-		e.delayed, e.planned, e.backoff = false, false, e.backoff && e.asking
-		q.counts.Delayed--
-		q.stopTimer(e)
+func (t *timers[T]) due(timer *heap.Item[T]) time.Duration { return time.Duration(t.heap.Key(timer)) }
+
+// set starts the timer, or moves it.
+func (t *timers[T]) set(timer *heap.Item[T], due time.Duration) {
+	t.heap.Set(timer, int64(due))
+	if first, _ := t.heap.Min(); first == timer {
+		t.arm()
 	}
 }
 
-// promote carries out a delayed add.
-func (q *Queue[K]) promote(e *entry[K]) {
-	q.undelay(e)
-	q.enqueue(e, e.delayPriority)
-}
-
-func (q *Queue[K]) setTimer(e *entry[K], due time.Duration) {
-	e.timer.Value = e
-	q.timers.Set(&e.timer, int64(due))
-	if first, _ := q.timers.Min(); first == &e.timer {
-		q.arm()
+func (t *timers[T]) stop(timer *heap.Item[T]) {
+	t.heap.Remove(timer)
+	if t.len() == 0 {
+		t.alarm.Stop()
 	}
 }
 
-func (q *Queue[K]) stopTimer(e *entry[K]) {
-	if e.timer.Queued() {
-		q.timers.Remove(&e.timer)
-		if q.timers.Len() == 0 {
-			q.alarm.Stop()
-		}
+// firstDue is the earliest deadline, or never.
+func (t *timers[T]) firstDue() time.Duration {
+	timer, due := t.heap.Min()
+	if timer == nil {
+		return never
+	}
+	return time.Duration(due)
+}
+
+// first is the value with the earliest deadline. There has to be one.
+func (t *timers[T]) first() T {
+	timer, _ := t.heap.Min()
+	return timer.Value
+}
+
+func (t *timers[T]) arm() {
+	if due := t.firstDue(); due != never {
+		t.alarm.SetEarlier(t.watch.clock, t.watch.timeAt(due), t.onAlarm)
 	}
 }
 
-// arm keeps the alarm at or before the first timer. One that rings early rearms.
-func (q *Queue[K]) arm() {
-	if first, due := q.timers.Min(); first != nil {
-		q.alarm.SetEarlier(q.cfg.Clock, q.epoch.Add(time.Duration(due)), q.onAlarm)
-	}
-}
-
-func (q *Queue[K]) ring() {
-	q.lock()
+// fireTimers carries out the delayed adds, and expires the failure counts, that are due.
+func (q *Queue[K]) fireTimers() {
+	q.mu.Lock()
 	defer q.unlock()
-	q.arm()
-}
-
-func (q *Queue[K]) catchUp() {
-	now := int64(q.now())
-	if _, due := q.timers.Min(); due > now {
-		return
+	now := q.watch.now()
+	for q.delays.len() > 0 && q.delays.firstDue() <= now {
+		q.endDelayLocked(q.delays.first())
 	}
-	for first, due := q.timers.Min(); first != nil && due <= now; first, due = q.timers.Min() {
-		e := first.Value
-		if e.delayed {
-			q.promote(e)
-			continue
-		}
-		q.oweForget(e.key)
-		e.clearFailures()
-		q.settle(e)
+	for q.expiries.len() > 0 && q.expiries.firstDue() <= now {
+		e := q.expiries.first()
+		q.callbacks.forget(e.key())
+		q.forgetLocked(e)
 	}
-	q.arm()
+	q.delays.arm()
+	q.expiries.arm()
 }

@@ -86,8 +86,8 @@ var mutants = []struct {
 	{
 		name: "the queue drops a key that failed",
 		file: "workqueue/run.go",
-		old:  "if !decided {",
-		new:  "if decided {",
+		old:  "case !decided:",
+		new:  "case decided:",
 		want: notConverged,
 	},
 	{
