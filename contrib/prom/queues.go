@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -22,18 +23,35 @@ import (
 func (m *Metrics) Workqueue(name string) workqueue.Hooks {
 	name = m.bounded("queue", name)
 	buckets := prometheus.ExponentialBuckets(1e-8, 10, 12) // client-go's, and two more
-	depth := m.gauge("workqueue_depth", "Keys that are queued.", "name").WithLabelValues(name)
+	depth := &depthGauge{gauge: m.gauge("workqueue_depth", "Keys that are queued.", "name").WithLabelValues(name)}
 	adds := m.counter("workqueue_adds_total", "Keys queued, not counting duplicates.", "name").WithLabelValues(name)
 	retries := m.counter("workqueue_retries_total", "Delayed and rate-limited adds.", "name").WithLabelValues(name)
 	waits := m.histogram("workqueue_queue_duration_seconds", "Time from queueing a key to handing it out.", buckets, "name").WithLabelValues(name)
 	work := m.histogram("workqueue_work_duration_seconds", "Time from handing a key out to Done.", buckets, "name").WithLabelValues(name)
 	return workqueue.Hooks{
-		OnAdd:    func() { depth.Inc(); adds.Inc() },
-		OnGet:    func(waited time.Duration) { depth.Dec(); waits.Observe(waited.Seconds()) },
+		OnAdd:    func() { depth.add(1); adds.Inc() },
+		OnGet:    func(waited time.Duration) { depth.add(-1); waits.Observe(waited.Seconds()) },
 		OnDone:   func(took time.Duration) { work.Observe(took.Seconds()) },
-		OnRemove: depth.Dec,
+		OnRemove: func() { depth.add(-1) },
 		OnRetry:  retries.Inc,
 	}
+}
+
+// depthGauge shows a sum that is briefly negative as zero. That happens when OnGet
+// overtakes the OnAdd of its key, which runs in another goroutine.
+type depthGauge struct {
+	gauge prometheus.Gauge // shared by the queues of one name
+
+	mu  sync.Mutex // guards sum, and orders the changes of gauge
+	sum int
+}
+
+func (d *depthGauge) add(delta int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	shown := max(d.sum, 0)
+	d.sum += delta
+	d.gauge.Add(float64(max(d.sum, 0) - shown))
 }
 
 // Queue is what [Metrics.WatchQueue] needs of a workqueue.Queue.
