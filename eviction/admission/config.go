@@ -10,6 +10,7 @@ import (
 
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/eviction/capacity"
+	"github.com/podrig/podrig/eviction/storagelimit"
 	"github.com/podrig/podrig/internal/conf"
 	"github.com/podrig/podrig/workqueue/lifecycle"
 )
@@ -27,13 +28,16 @@ type Config[K ~string, V any] struct {
 	// Capacity's Preempter defaults to stopping the pod's worker. Its Criticality is
 	// replaced by Eviction's, and its Before are asked after the eviction Manager.
 	Capacity capacity.Config
+	// StorageLimits is for a Node that is a [StorageMeter]. Its Criticality and DryRun
+	// are replaced by Eviction's, and its OnEviction hook defaults to Eviction's.
+	StorageLimits storagelimit.Config
 
 	// RetryPeriod is the wait after a refusal that may be retried. Default: 1s.
 	RetryPeriod time.Duration
 	// OrphanGrace is the grace period of an adopted pod that is not wanted. Default: 30s.
 	OrphanGrace time.Duration
 
-	// Clock and Logger also serve each of the three Configs that has none.
+	// Clock and Logger also serve each of the Configs above that has none.
 	Clock  clock.Clock
 	Logger *slog.Logger
 	Hooks  Hooks[K, V]
@@ -54,12 +58,17 @@ func (c *Config[K, V]) complete() error {
 		c.Lifecycle.Equal = func(a, b V) bool { return reflect.DeepEqual(a, b) }
 	}
 	c.Logger = conf.Logger(c.Logger)
-	for _, clk := range []*clock.Clock{&c.Lifecycle.Clock, &c.Eviction.Clock, &c.Capacity.Clock} {
+	for _, clk := range []*clock.Clock{&c.Lifecycle.Clock, &c.Eviction.Clock, &c.Capacity.Clock, &c.StorageLimits.Clock} {
 		*clk = cmp.Or(*clk, c.Clock)
 	}
-	for _, logger := range []**slog.Logger{&c.Lifecycle.Logger, &c.Eviction.Logger, &c.Capacity.Logger} {
+	for _, logger := range []**slog.Logger{&c.Lifecycle.Logger, &c.Eviction.Logger, &c.Capacity.Logger, &c.StorageLimits.Logger} {
 		*logger = cmp.Or(*logger, c.Logger)
 	}
 	c.Capacity.Criticality = c.Eviction.Criticality
+	c.StorageLimits.Criticality = c.Eviction.Criticality
+	c.StorageLimits.DryRun = c.Eviction.DryRun
+	if c.StorageLimits.Hooks.OnEviction == nil {
+		c.StorageLimits.Hooks.OnEviction = c.Eviction.Hooks.OnEviction
+	}
 	return check.Err()
 }

@@ -30,11 +30,12 @@
 //
 // An eviction or a preemption stops the pod with an [*EvictedError] as the cause,
 // and waits until it has ended. Replace does not start it again while its value
-// stays the same; Update does.
+// stays the same; Update does. If the Node is a [StorageMeter], a pod that exceeds its
+// own StorageLimits is evicted too.
 //
 // # After a restart
 //
 // Call [Workers.Adopt] for each pod that the runtime has, before the first Update
 // or Replace. Those that are still wanted are admitted whether or not they fit,
-// and Replace ends the others.
+// and Replace or Shutdown ends the others.
 package admission

@@ -26,6 +26,12 @@ type evictor[K ~string, V any] struct {
 	workers *Workers[K, V]
 }
 
+// meteredEvictor is the storagelimit.Node.
+type meteredEvictor struct {
+	eviction.Evictor
+	StorageMeter
+}
+
 // newEvictor returns an evictor that is a Restarter if the handler is.
 func newEvictor[K ~string, V any](w *Workers[K, V], node Node) eviction.Evictor {
 	e := evictor[K, V]{node, w}

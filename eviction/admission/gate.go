@@ -43,7 +43,7 @@ func (g gate[K, V]) Sync(ctx context.Context, call lifecycle.Call[K, V]) (lifecy
 	case rejection.Retry:
 		return lifecycle.Result{After: g.cfg.RetryPeriod}, nil
 	}
-	return lifecycle.Result{Finished: true, Cause: rejection}, nil
+	return lifecycle.Result{Finished: true, Grace: g.gracePeriod(call.Key, call.Value), Cause: rejection}, nil
 }
 
 // syncAdmitted calls the handler. refusal is that of a change to the pod, if any.

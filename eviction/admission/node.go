@@ -7,18 +7,25 @@ import (
 	"github.com/podrig/podrig/eviction"
 )
 
-// Node is the machine, as eviction sees it. It may also be an [eviction.Watcher].
+// Node is the machine, as eviction sees it. It may also be an [eviction.Watcher] and
+// a [StorageMeter].
 type Node interface {
 	eviction.Observer
 	// Usage is that of [eviction.Evictor].
 	Usage(ctx context.Context, resource eviction.Resource, pods []eviction.Pod) (map[string]eviction.Usage, error)
 }
 
+// StorageMeter is a [Node] on which pods' StorageLimits are enforced.
+type StorageMeter interface {
+	// StorageUsage is that of package storagelimit's Node.
+	StorageUsage(ctx context.Context, pods []eviction.Pod) (map[string]eviction.Storage, error)
+}
+
 // UsageFunc is the Usage method of a [Node].
 type UsageFunc = func(context.Context, eviction.Resource, []eviction.Pod) (map[string]eviction.Usage, error)
 
 // NodeOf makes a Node of an observer, such as package hoststats has, and a
-// runtime's measure of its pods.
+// runtime's measure of its pods. It passes on the observer's wakes, and is no StorageMeter.
 func NodeOf(observer eviction.Observer, usage UsageFunc) Node { return joinedNode{observer, usage} }
 
 type joinedNode struct {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/eviction/capacity"
+	"github.com/podrig/podrig/eviction/storagelimit"
 	"github.com/podrig/podrig/internal/table"
 	"github.com/podrig/podrig/workqueue/lifecycle"
 )
@@ -34,6 +35,7 @@ type Workers[K ~string, V any] struct {
 	cfg      Config[K, V]
 	pressure *eviction.Manager
 	ledger   *capacity.Ledger
+	limits   *storagelimit.Enforcer // nil unless the Node is a StorageMeter
 
 	mu      sync.Mutex               // guards the fields below
 	records table.Map[K, *record[V]] // from a pod's first call until it has ended
@@ -68,14 +70,22 @@ func New[K ~string, V any](handler lifecycle.Handler[K, V], describe func(K, V) 
 	if w.ledger, err = capacity.New(cfg.Allocatable, cfg.Capacity); err != nil {
 		return nil, err
 	}
+	if meter, ok := node.(StorageMeter); ok {
+		if w.limits, err = storagelimit.New(meteredEvictor{evictor, meter}, cfg.StorageLimits); err != nil {
+			return nil, err
+		}
+	}
 	return w, nil
 }
 
-// Run runs the workers and the eviction Manager until ctx ends. It terminates nothing.
+// Run runs the workers and eviction until ctx ends. It terminates nothing.
 func (w *Workers[K, V]) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return w.Workers.Run(ctx) })
 	group.Go(func() error { return w.pressure.Run(ctx) })
+	if w.limits != nil {
+		group.Go(func() error { return w.limits.Run(ctx) })
+	}
 	return group.Wait()
 }
 

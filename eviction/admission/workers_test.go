@@ -246,6 +246,23 @@ func TestAnEvictedPodStaysEnded(t *testing.T) {
 	})
 }
 
+func TestAPodOverItsStorageLimitIsEvicted(t *testing.T) {
+	for dryRun, left := range map[bool][]string{false: {"etcd"}, true: {"etcd", "web"}} {
+		synctest.Test(t, func(t *testing.T) {
+			web, etcd := pod("web", 1, 0), static("etcd", 1)
+			web.StorageLimits = eviction.Storage{Total: 10}
+			etcd.StorageLimits = web.StorageLimits
+			a := newAgent(t, config{Eviction: eviction.Config{DryRun: dryRun}}).start(t)
+			a.want(web, etcd)
+			a.node.SetStorage("web", eviction.Storage{Total: 11})
+			a.node.SetStorage("etcd", eviction.Storage{Total: 11})
+			time.Sleep(time.Minute)
+			require.Equal(t, left, a.node.Running())
+			require.Equal(t, !dryRun, errors.Is(a.last(a.ends, "web").Cause, lifecycle.ErrEvicted))
+		})
+	}
+}
+
 func TestAdoptedPodsComeFirstAndOrphansEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newAgent(t, config{OrphanGrace: time.Second}).start(t)
