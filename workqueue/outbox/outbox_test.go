@@ -194,7 +194,7 @@ func TestLatestValuesArriveWithinOneMaxBackoffOfAnOutage(t *testing.T) {
 
 func TestAPoisonedKeyDoesNotProlongAnOutage(t *testing.T) {
 	for end := time.Duration(0); end < 3*time.Minute; end += 7 * time.Second {
-		bubble(t, outbox.Config{}, func(t *testing.T, o *box, p *peer) {
+		bubble(t, outbox.Config{}, func(_ *testing.T, o *box, p *peer) {
 			p.setDown(true)
 			o.Put(-1, 1)
 			latest := churn(o, 3, 5*time.Minute)
@@ -253,7 +253,7 @@ func TestANewKeyGoesAtOnceWhenBadKeysLookLikeAnOutage(t *testing.T) {
 }
 
 func TestRetriesThatHangLeaveWorkersForTheRest(t *testing.T) {
-	bubble(t, outbox.Config{OutageAfter: math.MaxInt}, func(t *testing.T, o *box, p *peer) {
+	bubble(t, outbox.Config{OutageAfter: math.MaxInt}, func(_ *testing.T, o *box, p *peer) {
 		p.refusal = func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
 		for key := -20; key < 0; key++ {
 			o.Put(key, 1)
@@ -364,7 +364,7 @@ func TestHooksOnlyWatch(t *testing.T) {
 		OnSend:   func(took time.Duration, err error) { events <- fmt.Sprint(took, " ", err); panic("broken") },
 		OnOutage: func(down bool) { events <- fmt.Sprint(down); runtime.Goexit() },
 	}
-	bubble(t, outbox.Config{OutageAfter: 1, Hooks: hooks}, func(t *testing.T, o *box, p *peer) {
+	bubble(t, outbox.Config{OutageAfter: 1, Hooks: hooks}, func(_ *testing.T, o *box, p *peer) {
 		p.setDown(true)
 		o.Put(1, 1)
 		time.Sleep(2 * latency)
