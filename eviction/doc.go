@@ -31,17 +31,21 @@
 //
 // The stall counts only while the node itself is short of memory, and without that of the
 // pods that hit their own limit: see [Stall]. After any eviction it counts from zero again.
-// Memory is then sampled once a second, and so are the pods while the node is short and
-// stalls for more than 1% of the time. If the Observer reports no stall, each sample of
-// memory has an error that says so and wraps [errors.ErrUnsupported]; the other signals work.
+// Reclaimers run as ever, but cannot undo those 10 seconds, so the pod still goes.
+//
+// With this threshold, memory is sampled at least once a second, and so are the pods while
+// the node is short and stalls for more than 1% of the time. If the Observer reports no
+// stall, each sample of memory has an error that says so and wraps [errors.ErrUnsupported];
+// the other signals work.
 //
 // # Sampling
 //
 // Each resource that has a threshold is sampled on its own, again within its headroom
 // ÷ Config.WorstGrowth. A sample that fails is tried again after Config.MinSamplePeriod,
-// which doubles with each failure up to that pace. Pods are listed and measured only when
-// a threshold calls for an eviction, and only for that resource. A decision that stopped
-// no pod is made again once each Config.SamplePeriod, or as soon as one could be stopped.
+// which doubles with each failure up to that pace. But for a stall, pods are listed and
+// measured only when a threshold calls for an eviction, and only for that resource. A
+// decision that stopped no pod is made again once each Config.SamplePeriod, or as soon as
+// one could be stopped.
 // An Observer that is a [Watcher] can ask for a sample at any time.
 //
 // Memory goes first, then PIDs, then disk: before acting, each lets those ahead of it
@@ -71,6 +75,8 @@
 // that away from critical pods. A call of Evict that neither returns nor fails holds up
 // other evictions until Config.EvictTimeout, so return an error when a kill fails. A Manager
 // does not enforce a pod's own limits.
+//
+// A pod that keeps a CPU busy lowers the node's stall, since not all tasks then wait.
 //
 // Under Run, samples and hooks for different resources come in no fixed order, so a disk
 // sample may or may not see what an eviction in the same instant frees. Likewise the

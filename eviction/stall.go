@@ -3,6 +3,7 @@ package eviction
 import (
 	"errors"
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -29,6 +30,9 @@ type stallMeter struct {
 	// history has the readings that span the window, the oldest first, with the pods'
 	// counters. It is empty while the node is not both short and stalled.
 	history []stallCounters
+	// share is that of the window up to shortAt. What came later may be the recovery from a
+	// shortage that has ended, as when the pod that held the memory exits by itself.
+	share float64
 }
 
 type stallCounters struct {
@@ -51,7 +55,8 @@ func (m *stallMeter) observe(now time.Time, node Stall, measure func() map[strin
 		return
 	}
 	m.last = stallCounters{at: now, node: node}
-	if node.LimitHits > previous.node.LimitHits {
+	short := node.LimitHits > previous.node.LimitHits
+	if short {
 		m.shortAt = now
 	}
 	if float64(node.Total-previous.node.Total) > minStall*float64(elapsed) {
@@ -59,6 +64,7 @@ func (m *stallMeter) observe(now time.Time, node Stall, measure func() map[strin
 	}
 	if now.Sub(m.shortAt) >= stallWindow || now.Sub(m.stalledAt) >= stallWindow {
 		m.history = nil
+		m.share = 0
 		return
 	}
 
@@ -70,14 +76,18 @@ func (m *stallMeter) observe(now time.Time, node Stall, measure func() map[strin
 	for len(m.history) > 1 && now.Sub(m.history[1].at) >= stallWindow {
 		m.history = m.history[1:]
 	}
+	if short {
+		m.share = m.shareOfHistory()
+	}
 }
 
 // reading has as Available the part of the window in which the node did not stall.
 func (m *stallMeter) reading() Reading {
 	window := stallWindow.Microseconds()
-	if len(m.history) == 0 {
-		return Reading{Available: window, Capacity: window}
-	}
+	return Reading{Available: window - int64(math.Round(m.share*float64(window))), Capacity: window}
+}
+
+func (m *stallMeter) shareOfHistory() float64 {
 	first, last := m.history[0], m.history[len(m.history)-1]
 	node := last.node.Total - first.node.Total
 	limited, others := m.podStalls()
@@ -85,8 +95,7 @@ func (m *stallMeter) reading() Reading {
 	// than what the others waited. It can be more too: not every process is in a pod.
 	stalled := min(node, max(node-limited, others))
 	// A history that is shorter than the window counts as calm before it began.
-	share := min(float64(stalled)/float64(max(last.at.Sub(first.at), stallWindow)), 1)
-	return Reading{Available: window - int64(share*float64(window)+0.5), Capacity: window}
+	return min(float64(stalled)/float64(max(last.at.Sub(first.at), stallWindow)), 1)
 }
 
 // podStalls sums up the history, for the pods that hit their own limit in it and for the others.

@@ -87,6 +87,14 @@ func TestStallScenes(t *testing.T) {
 		assert.Equal(t, []string{"idle", "static", "sufferer"}, node.Running())
 		assert.Empty(t, conditions(m))
 	})
+	bubble(t, "a holder that exits by itself costs nobody while the sufferer recovers", func(t *testing.T) {
+		node := withHolder(smallNode(), evictiontest.Thrashing{Share: 1, Recovery: time.Minute})
+		m := runWithFlags(t, node, hardStall)
+		advance(3 * time.Second)
+		node.RemovePod("holder")
+		advance(time.Minute)
+		assert.Empty(t, conditions(m))
+	})
 	for name, streamed := range map[string]int64{"on a node with room": 0, "while another pod's reads keep the node at its limit": Gi} {
 		bubble(t, "thrashing against its own limit costs nobody "+name, func(t *testing.T) {
 			node := smallNode()
