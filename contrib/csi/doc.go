@@ -10,6 +10,11 @@
 // its error, until an unpublish succeeds. Config.FinalCodes relaxes that for a
 // plugin that you trust.
 //
+// Plugins' listings differ. Some have only the volumes that are attached, which
+// [attach.Attacher.Verify] allows for. Some have every volume of a cloud account,
+// boot disks included, or nodes that nothing is published to; see Config.KnownNode,
+// and the reconciler's KeepForeign.
+//
 // Errors keep their gRPC status, for status.Code. Any of the request's secrets
 // that the plugin repeats in a message, word for word or quoted as by %q, is
 // blanked out. Other encodings, and mount flags, are not.

@@ -43,7 +43,8 @@ func (c *Config) complete() error {
 	if c.PageSize < 0 {
 		errs = append(errs, fmt.Errorf("csi: Config.PageSize is %d; it must not be negative", c.PageSize))
 	}
-	c.FinalCodes, c.PageSize = slices.Clone(c.FinalCodes), cmp.Or(c.PageSize, 500)
+	c.FinalCodes = slices.Clone(c.FinalCodes)
+	c.PageSize = cmp.Or(c.PageSize, 500)
 	return errors.Join(errs...)
 }
 
@@ -66,6 +67,10 @@ type Driver struct {
 
 // New asks the plugin for its capabilities, waiting until it is up or ctx
 // ends. The connection stays the caller's to close.
+//
+// A plugin with no controller service has nothing to attach, and its Driver has
+// no capabilities. Any other gRPC server looks the same, so if the socket could be
+// the wrong one, check the name that GetPluginInfo gives.
 func New(ctx context.Context, conn grpc.ClientConnInterface, cfg Config) (*Driver, error) {
 	if conn == nil {
 		return nil, errors.New("csi: the connection is nil")
@@ -75,7 +80,8 @@ func New(ctx context.Context, conn grpc.ClientConnInterface, cfg Config) (*Drive
 	}
 	client := spec.NewControllerClient(conn)
 	resp, err := client.ControllerGetCapabilities(ctx, &spec.ControllerGetCapabilitiesRequest{}, grpc.WaitForReady(true))
-	if err != nil {
+	noController := status.Code(err) == codes.Unimplemented && !advertisesController(ctx, conn)
+	if err != nil && !noController {
 		return nil, rpcError("ControllerGetCapabilities", err, nil)
 	}
 	has := make(map[spec.ControllerServiceCapability_RPC_Type]bool)
@@ -92,14 +98,33 @@ func New(ctx context.Context, conn grpc.ClientConnInterface, cfg Config) (*Drive
 	}}, nil
 }
 
+// advertisesController reports whether the plugin says that it has a controller
+// service, or fails to say. One that does, and serves none, is the node half of a
+// plugin whose volumes do need attaching.
+func advertisesController(ctx context.Context, conn grpc.ClientConnInterface) bool {
+	resp, err := spec.NewIdentityClient(conn).GetPluginCapabilities(ctx, &spec.GetPluginCapabilitiesRequest{})
+	if err != nil {
+		return status.Code(err) != codes.Unimplemented
+	}
+	return slices.ContainsFunc(resp.GetCapabilities(), func(c *spec.PluginCapability) bool {
+		return c.GetService().GetType() == spec.PluginCapability_Service_CONTROLLER_SERVICE
+	})
+}
+
 // Capabilities returns what the plugin told New.
 func (d *Driver) Capabilities() Capabilities { return d.can }
 
 // Attach calls ControllerPublishVolume, and returns the publish context.
 func (d *Driver) Attach(ctx context.Context, req attach.Request[Data]) (attach.Metadata, error) {
-	capability, err := d.capability(req)
-	if err := cmp.Or(sendable(ctx, req), err); err != nil || !d.can.Publish {
+	if err := sendable(ctx, req); err != nil {
 		return nil, attach.Final(err)
+	}
+	capability, err := d.capability(req)
+	if err != nil {
+		return nil, attach.Final(err)
+	}
+	if !d.can.Publish {
+		return nil, nil
 	}
 	resp, err := d.client.ControllerPublishVolume(ctx, &spec.ControllerPublishVolumeRequest{
 		VolumeId:         req.Volume,
@@ -122,8 +147,11 @@ func (d *Driver) Attach(ctx context.Context, req attach.Request[Data]) (attach.M
 // Detach calls ControllerUnpublishVolume. NotFound is a failure, since a plugin
 // answers OK when it knows that a missing volume or node is detached.
 func (d *Driver) Detach(ctx context.Context, req attach.Request[Data]) error {
-	if err := sendable(ctx, req); err != nil || !d.can.Publish {
+	if err := sendable(ctx, req); err != nil {
 		return attach.Final(err)
+	}
+	if !d.can.Publish {
+		return nil
 	}
 	_, err := d.client.ControllerUnpublishVolume(ctx, &spec.ControllerUnpublishVolumeRequest{
 		VolumeId: req.Volume,

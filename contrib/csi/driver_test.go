@@ -10,6 +10,7 @@ import (
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -211,4 +212,34 @@ func TestNewDriverErrors(t *testing.T) {
 	defer cancel()
 	_, err = csi.New(ended, conn, csi.Config{})
 	require.ErrorIs(t, err, context.DeadlineExceeded)
+}
+
+// identity is a plugin's identity service that advertises one other service.
+type identity struct {
+	spec.UnimplementedIdentityServer
+	service spec.PluginCapability_Service_Type
+}
+
+func (i identity) GetPluginCapabilities(context.Context, *spec.GetPluginCapabilitiesRequest) (*spec.GetPluginCapabilitiesResponse, error) {
+	service := &spec.PluginCapability_Service_{Service: &spec.PluginCapability_Service{Type: i.service}}
+	return &spec.GetPluginCapabilitiesResponse{Capabilities: []*spec.PluginCapability{{Type: service}}}, nil
+}
+
+func TestPluginWithNoControllerService(t *testing.T) {
+	advertising := func(service spec.PluginCapability_Service_Type) *grpc.ClientConn {
+		return serve(t, func(server *grpc.Server) { spec.RegisterIdentityServer(server, identity{service: service}) })
+	}
+	for _, conn := range []*grpc.ClientConn{
+		advertising(spec.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS),
+		serve(t, func(*grpc.Server) {}),
+	} {
+		driver, err := csi.New(t.Context(), conn, csi.Config{})
+		require.NoError(t, err)
+		require.Zero(t, driver.Capabilities())
+		_, err = driver.Attach(t.Context(), exclusive("n1"))
+		require.NoError(t, err)
+		require.NoError(t, driver.Detach(t.Context(), exclusive("n1")))
+	}
+	_, err := csi.New(t.Context(), advertising(spec.PluginCapability_Service_CONTROLLER_SERVICE), csi.Config{})
+	require.Equal(t, codes.Unimplemented, status.Code(err), "its controller is on another socket")
 }

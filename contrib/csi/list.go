@@ -65,7 +65,8 @@ func (d *Driver) listPages(ctx context.Context, volume string) (attach.Listing, 
 				d.add(listing, id, entry.GetStatus().GetPublishedNodeIds())
 			}
 		}
-		if token = resp.GetNextToken(); token == "" {
+		token = resp.GetNextToken()
+		if token == "" {
 			return listing, nil
 		}
 	}

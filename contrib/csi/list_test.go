@@ -1,6 +1,7 @@
 package csi_test
 
 import (
+	"context"
 	"errors"
 	"sync/atomic"
 	"testing"
@@ -103,4 +104,25 @@ func TestListNeedsCapabilities(t *testing.T) {
 		_, err := attacher.Verify(t.Context(), "")
 		require.ErrorIs(t, err, errors.ErrUnsupported)
 	}
+}
+
+func TestPluginThatListsOnlyAttachedVolumes(t *testing.T) {
+	var publishes atomic.Int32
+	p := &plugin{
+		can:     []capability{canPublish, canList, canListNodes},
+		publish: func(context.Context, *spec.ControllerPublishVolumeRequest) error { publishes.Add(1); return nil },
+		list:    func(*spec.ListVolumesRequest) (*spec.ListVolumesResponse, error) { return page("", nil), nil },
+	}
+	_, attacher := p.connect(t, csi.Config{})
+	require.NoError(t, attacher.Restore(attach.Attachment{Volume: "v", Node: "n1", Mode: attach.ReadWriteOnce, State: attach.StateAttached}))
+	for _, want := range []attach.State{attach.StateAttached, attach.StateUncertain} {
+		_, err := attacher.Verify(t.Context(), "")
+		require.NoError(t, err)
+		require.Equal(t, want, attacher.Holders("v")[0].State)
+	}
+	_, err := attacher.Attach(t.Context(), exclusive("n2"))
+	require.ErrorIs(t, err, attach.ErrConflict)
+	_, err = attacher.Attach(t.Context(), exclusive("n1"))
+	require.NoError(t, err)
+	require.EqualValues(t, 1, publishes.Load())
 }

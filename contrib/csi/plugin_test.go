@@ -68,6 +68,11 @@ func (p *plugin) ControllerGetVolume(_ context.Context, req *spec.ControllerGetV
 // serve runs p on a Unix socket.
 func (p *plugin) serve(t *testing.T) *grpc.ClientConn {
 	t.Helper()
+	return serve(t, func(server *grpc.Server) { spec.RegisterControllerServer(server, p) })
+}
+
+func serve(t *testing.T, register func(*grpc.Server)) *grpc.ClientConn {
+	t.Helper()
 	dir, err := os.MkdirTemp("", "csi") // t.TempDir can be too long for a socket
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
@@ -75,7 +80,7 @@ func (p *plugin) serve(t *testing.T) *grpc.ClientConn {
 	listener, err := net.Listen("unix", socket)
 	require.NoError(t, err)
 	server := grpc.NewServer()
-	spec.RegisterControllerServer(server, p)
+	register(server)
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 
