@@ -24,6 +24,7 @@ import (
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/opexec"
 	"github.com/podrig/podrig/opexec/attach"
+	"github.com/podrig/podrig/opexec/reconcile"
 	"github.com/podrig/podrig/pleg"
 	"github.com/podrig/podrig/pleg/probe"
 	"github.com/podrig/podrig/startupmonitor"
@@ -105,7 +106,7 @@ func fireEveryHook(t *testing.T, m *prom.Metrics) {
 	workers.OnStart(lifecycle.PhaseSyncing)
 	workers.OnFinish(lifecycle.PhaseSyncing, time.Second, lifecycle.ErrSuperseded)
 
-	ops, attacher := m.Opexec(), m.Attach()
+	ops, attacher := m.Opexec(), m.Storage("disk")
 	ops.OnStart("attach", 0)
 	ops.OnFinish("attach", time.Second, nil)
 	ops.OnRefuse("attach", opexec.ErrBackoff)
@@ -113,6 +114,8 @@ func fireEveryHook(t *testing.T, m *prom.Metrics) {
 	attacher.OnConflict(attach.ReadWriteOnce)
 	attacher.OnMismatch("missing")
 	attacher.OnForceDetach()
+	m.Reconcile().OnDetach(time.Second, false)
+	m.WatchAttachments(func() map[reconcile.Phase]int { return map[reconcile.Phase]int{reconcile.PhaseAttached: 1} })
 
 	pressure, ledger := m.Eviction(), m.Capacity()
 	seen := eviction.Observation{Signals: map[eviction.Signal]eviction.Reading{eviction.MemoryAvailable: {Available: 7}}}
