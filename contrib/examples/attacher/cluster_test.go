@@ -44,13 +44,13 @@ func TestMain(m *testing.M) {
 
 // cluster is a private kube-apiserver and etcd on loopback, and a CSI plugin.
 type cluster struct {
-	t      *testing.T
+	t      testing.TB
 	dir    string
-	api    client.Client
+	api    client.WithWatch
 	plugin *plugin
 }
 
-func startCluster(t *testing.T) *cluster {
+func startCluster(t testing.TB) *cluster {
 	testenv.RequirePrograms(t, "etcd", "kube-apiserver")
 	dir, err := os.MkdirTemp("", "attacher") // t.TempDir can be too long for a socket
 	require.NoError(t, err)
@@ -72,7 +72,7 @@ func startCluster(t *testing.T) *cluster {
 	kubeconfig, err := admin.KubeConfig()
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "kubeconfig"), kubeconfig, 0o600))
-	c.api, err = client.New(admin.Config(), client.Options{})
+	c.api, err = client.NewWithWatch(admin.Config(), client.Options{})
 	require.NoError(t, err)
 	c.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}})
 	c.plugin = servePlugin(t, c.api, filepath.Join(dir, "csi.sock"))
@@ -89,11 +89,12 @@ func (c *cluster) logFile(name string) *os.File {
 
 // startReplica runs the operator as a process, and returns once it is up. Its
 // lease outlasts the test, so that no load on the machine can unseat a leader.
-func (c *cluster) startReplica(name string) (kill func()) {
+func (c *cluster) startReplica(name string, flags ...string) (kill func()) {
 	self, err := os.Executable()
 	require.NoError(c.t, err)
-	cmd := exec.Command(self, "-driver", driverName, "-namespace", namespace, "-lease", "1h",
+	cmd := exec.Command(self, "-driver", driverName, "-namespace", namespace, "-lease", "1h", "-lease-retry", "200ms",
 		"-socket", filepath.Join(c.dir, "csi.sock"), "-kubeconfig", filepath.Join(c.dir, "kubeconfig"))
+	cmd.Args = append(cmd.Args, flags...)
 	cmd.Env = []string{replicaVariable + "=1"} // and nothing that could lead to another cluster
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	output := c.logFile(name)

@@ -5,71 +5,148 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 
-	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
-	"github.com/podrig/podrig/contrib/csi"
 	"github.com/podrig/podrig/opexec/attach"
 )
 
-// An intent is a finalizer, and an annotation that holds the request without its
-// Data. Restoring and detaching thus work after the volume or node is deleted.
+// An intent says that the plugin may have been asked to attach. It is a finalizer
+// and annotations on the VolumeAttachment.
 const (
-	finalizer  = "attacher.example.com/detach"
-	annotation = "attacher.example.com/request"
+	// nodeIDAnnotation is external-attacher's, so either can take over from the other.
+	nodeIDAnnotation = "csi.alpha.kubernetes.io/node-id"
+	// requestAnnotation holds the whole request, so that it outlives the volume's object.
+	requestAnnotation = "attacher.example.com/request"
+	// oldFinalizer is only read and removed. Earlier versions of this program wrote it.
+	oldFinalizer = "attacher.example.com/detach"
 )
 
-type request = attach.Request[csi.Data]
+// request has its VolumeAttachment as Data. What the plugin needs is read from
+// the API for each call, so that a retry sees a secret that was corrected.
+type request = attach.Request[*storagev1.VolumeAttachment]
 
-func hasIntent(va *storagev1.VolumeAttachment) bool {
-	return controllerutil.ContainsFinalizer(va, finalizer)
+// errUnusable is in the errors that no retry mends until an object changes.
+var errUnusable = errors.New("cannot be used")
+
+// objects reads and writes one driver's objects.
+type objects struct {
+	driver string
+	// api has no cache, which could show a finalizer that is gone, or hide one that
+	// the last leader stored.
+	api client.Client
 }
 
-func storedIntent(va *storagev1.VolumeAttachment) (req request, err error) {
-	if err := json.Unmarshal([]byte(va.Annotations[annotation]), &req); err != nil {
-		return req, fmt.Errorf("annotation %s of VolumeAttachment %q: %w", annotation, va.Name, err)
+var notInFinalizer = regexp.MustCompile(`[^a-zA-Z0-9-]`)
+
+// finalizer is external-attacher's, for VolumeAttachments and PersistentVolumes.
+func (o objects) finalizer() string {
+	name := "external-attacher/" + notInFinalizer.ReplaceAllString(o.driver, "-")
+	if strings.HasSuffix(name, "-") {
+		name += "X"
 	}
-	return req, nil
+	return name
 }
 
-// storeIntent fails if the object has changed, or been deleted, since it was read.
-func (r *reconciler) storeIntent(ctx context.Context, va *storagev1.VolumeAttachment, pv *corev1.PersistentVolume) error {
-	var node storagev1.CSINode
-	if err := r.api.Get(ctx, client.ObjectKey{Name: va.Spec.NodeName}, &node); err != nil {
+func (o objects) hasIntent(va *storagev1.VolumeAttachment) bool {
+	return slices.Contains(va.Finalizers, o.finalizer()) || slices.Contains(va.Finalizers, oldFinalizer)
+}
+
+// storeIntent fails if the object is being deleted, or has been replaced.
+func (o objects) storeIntent(ctx context.Context, req request) error {
+	va := new(storagev1.VolumeAttachment)
+	if err := o.api.Get(ctx, client.ObjectKeyFromObject(req.Data), va); err != nil {
 		return err
 	}
-	i := slices.IndexFunc(node.Spec.Drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == r.driver })
-	if i < 0 {
-		return fmt.Errorf("node %q does not have the driver %q", node.Name, r.driver)
+	if va.UID != req.Data.UID || va.DeletionTimestamp != nil {
+		return fmt.Errorf("VolumeAttachment %q was deleted", va.Name)
 	}
-	text, err := json.Marshal(request{Volume: pv.Spec.CSI.VolumeHandle, Node: node.Spec.Drivers[i].NodeID, Mode: mode(pv)})
+	text, err := json.Marshal(req)
 	if err != nil {
 		return err
 	}
-	metav1.SetMetaDataAnnotation(&va.ObjectMeta, annotation, string(text))
-	controllerutil.AddFinalizer(va, finalizer)
-	return r.api.Update(ctx, va)
+	if slices.Contains(va.Finalizers, o.finalizer()) && va.Annotations[requestAnnotation] == string(text) {
+		return nil
+	}
+	patch := patchIfUnchanged(va)
+	controllerutil.AddFinalizer(va, o.finalizer())
+	metav1.SetMetaDataAnnotation(&va.ObjectMeta, nodeIDAnnotation, req.Node)
+	metav1.SetMetaDataAnnotation(&va.ObjectMeta, requestAnnotation, string(text))
+	return o.api.Patch(ctx, va, patch)
 }
 
-func (r *reconciler) volume(ctx context.Context, va *storagev1.VolumeAttachment) (*corev1.PersistentVolume, error) {
-	name := va.Spec.Source.PersistentVolumeName
-	if name == nil {
-		return nil, errors.New("spec.source.inlineVolumeSpec is not supported")
+func (o objects) removeIntent(ctx context.Context, va *storagev1.VolumeAttachment) error {
+	if !o.hasIntent(va) {
+		return nil
 	}
+	patch := patchIfUnchanged(va)
+	controllerutil.RemoveFinalizer(va, o.finalizer())
+	controllerutil.RemoveFinalizer(va, oldFinalizer)
+	return o.api.Patch(ctx, va, patch)
+}
+
+// patchIfUnchanged is used and not Update, which would drop the fields that a
+// newer server knows and this client does not.
+func patchIfUnchanged(object client.Object) client.Patch {
+	return client.MergeFromWithOptions(object.DeepCopyObject().(client.Object), client.MergeFromWithOptimisticLock{})
+}
+
+// request returns what va asks for. A stored intent wins over the other objects,
+// because it says what the plugin was told.
+func (o objects) request(ctx context.Context, va *storagev1.VolumeAttachment) (request, error) {
+	req := request{Data: va}
+	if o.hasIntent(va) {
+		req.Node = va.Annotations[nodeIDAnnotation]
+		if text, ok := va.Annotations[requestAnnotation]; ok {
+			err := json.Unmarshal([]byte(text), &req)
+			if err != nil || req.Mode == "" || req.Refresh {
+				return req, fmt.Errorf("annotation %s %w: %q is not what this program writes", requestAnnotation, errUnusable, text)
+			}
+			return req, nil
+		}
+	}
+	pv, err := o.volume(ctx, va)
+	if err != nil {
+		return req, err
+	}
+	req.Volume = pv.Spec.CSI.VolumeHandle
+	req.Mode = mode(pv)
+	if req.Node == "" {
+		req.Node, err = o.nodeID(ctx, va.Spec.NodeName)
+	}
+	return req, err
+}
+
+func (o objects) nodeID(ctx context.Context, name string) (string, error) {
+	var node storagev1.CSINode
+	if err := o.api.Get(ctx, client.ObjectKey{Name: name}, &node); err != nil {
+		return "", err
+	}
+	for _, driver := range node.Spec.Drivers {
+		if driver.Name == o.driver {
+			return driver.NodeID, nil
+		}
+	}
+	return "", fmt.Errorf("node %q %w: it does not have the driver %q", name, errUnusable, o.driver)
+}
+
+// volume returns va's volume. One that va has inline has no name.
+func (o objects) volume(ctx context.Context, va *storagev1.VolumeAttachment) (*corev1.PersistentVolume, error) {
 	pv := new(corev1.PersistentVolume)
-	switch err := r.api.Get(ctx, client.ObjectKey{Name: *name}, pv); {
-	case err != nil:
+	if source := va.Spec.Source; source.InlineVolumeSpec != nil {
+		pv.Spec = *source.InlineVolumeSpec
+	} else if err := o.api.Get(ctx, client.ObjectKey{Name: *source.PersistentVolumeName}, pv); err != nil {
 		return nil, err
-	case pv.Spec.CSI == nil || pv.Spec.CSI.Driver != r.driver:
-		return nil, fmt.Errorf("volume %q does not belong to the driver %q", pv.Name, r.driver)
-	case pv.Spec.CSI.ControllerPublishSecretRef != nil:
-		return nil, fmt.Errorf("volume %q: spec.csi.controllerPublishSecretRef is not supported", pv.Name)
+	}
+	if pv.Spec.CSI == nil || pv.Spec.CSI.Driver != o.driver {
+		return nil, fmt.Errorf("volume %q %w: its spec.csi.driver is not %q", pv.Name, errUnusable, o.driver)
 	}
 	return pv, nil
 }
@@ -83,14 +160,4 @@ func mode(pv *corev1.PersistentVolume) attach.Mode {
 		}
 	}
 	return attach.ReadOnlyMany
-}
-
-func pluginData(pv *corev1.PersistentVolume) csi.Data {
-	capability := &spec.VolumeCapability{AccessType: &spec.VolumeCapability_Mount{
-		Mount: &spec.VolumeCapability_MountVolume{FsType: pv.Spec.CSI.FSType, MountFlags: pv.Spec.MountOptions},
-	}}
-	if m := pv.Spec.VolumeMode; m != nil && *m == corev1.PersistentVolumeBlock {
-		capability.AccessType = &spec.VolumeCapability_Block{Block: &spec.VolumeCapability_BlockVolume{}}
-	}
-	return csi.Data{Capability: capability, ReadOnly: pv.Spec.CSI.ReadOnly, VolumeContext: pv.Spec.CSI.VolumeAttributes}
 }

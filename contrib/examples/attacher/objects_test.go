@@ -29,7 +29,11 @@ func (c *cluster) addNode(name string) {
 }
 
 func (c *cluster) addVolume(name string, mode corev1.PersistentVolumeAccessMode) {
-	c.create(&corev1.PersistentVolume{
+	c.create(persistentVolume(name, mode))
+}
+
+func persistentVolume(name string, mode corev1.PersistentVolumeAccessMode) *corev1.PersistentVolume {
+	return &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: corev1.PersistentVolumeSpec{
 			AccessModes: []corev1.PersistentVolumeAccessMode{mode},
@@ -38,7 +42,7 @@ func (c *cluster) addVolume(name string, mode corev1.PersistentVolumeAccessMode)
 				CSI: &corev1.CSIPersistentVolumeSource{Driver: driverName, VolumeHandle: volumePrefix + name},
 			},
 		},
-	})
+	}
 }
 
 func attachment(volume, node string) *storagev1.VolumeAttachment {
@@ -54,6 +58,13 @@ func (c *cluster) remove(volume, node string) {
 	require.NoError(c.t, c.api.Delete(c.t.Context(), attachment(volume, node)))
 }
 
+// refresh reads an object again, and reports whether it still exists.
+func (c *cluster) refresh(object client.Object) bool {
+	err := c.api.Get(c.t.Context(), client.ObjectKeyFromObject(object), object)
+	require.NoError(c.t, client.IgnoreNotFound(err))
+	return err == nil
+}
+
 // standing sorts a volume's objects by what they say, and gives their nodes.
 type standing struct{ attached, refused, other []string }
 
@@ -65,7 +76,7 @@ func (c *cluster) standing(volume string) (s standing) {
 		case *va.Spec.Source.PersistentVolumeName != volume:
 		case status.Attached && status.AttachError == nil && status.AttachmentMetadata["device"] == "/dev/"+volume:
 			s.attached = append(s.attached, va.Spec.NodeName)
-		case status.AttachError != nil && strings.Contains(status.AttachError.Message, "is held by") && hasIntent(&va):
+		case status.AttachError != nil && strings.Contains(status.AttachError.Message, "is held by"):
 			s.refused = append(s.refused, va.Spec.NodeName)
 		default:
 			s.other = append(s.other, va.Spec.NodeName)
@@ -74,12 +85,12 @@ func (c *cluster) standing(volume string) (s standing) {
 	return s
 }
 
-// settle waits until a volume's objects are all attached or refused, in those
+// awaitStanding waits until a volume's objects are all attached or refused, in those
 // numbers, and returns the nodes that have it, on which the plugin must agree.
-func (c *cluster) settle(volume string, attached, refused int) []string {
+func (c *cluster) awaitStanding(volume string, attached, refused int) []string {
 	c.t.Helper()
 	var s standing
-	c.await(volume+" to settle", func() bool {
+	c.await(volume+" to be attached or refused", func() bool {
 		s = c.standing(volume)
 		return len(s.attached) == attached && len(s.refused) == refused && len(s.other) == 0
 	})

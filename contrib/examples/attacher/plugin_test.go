@@ -28,14 +28,16 @@ type plugin struct {
 	spec.UnimplementedControllerServer
 	api client.Client
 
-	mu       sync.Mutex
+	mu       sync.Mutex                 // guards the fields below
+	work     func()                     // if set, is the time that a publish takes
+	calls    []string                   // as "publish VOLUME NODE PASSWORD"
 	replicas int                        // that have connected
 	attached map[string]map[string]bool // by volume and node
 	gates    map[string]chan struct{}   // by volume: a publish ends when it is closed
 	faults   []string
 }
 
-func servePlugin(t *testing.T, api client.Client, socket string) *plugin {
+func servePlugin(t testing.TB, api client.Client, socket string) *plugin {
 	p := &plugin{api: api, attached: make(map[string]map[string]bool), gates: make(map[string]chan struct{})}
 	listener, err := net.Listen("unix", socket)
 	require.NoError(t, err)
@@ -50,10 +52,33 @@ func (p *plugin) ControllerGetCapabilities(context.Context, *spec.ControllerGetC
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.replicas++
-	rpc := &spec.ControllerServiceCapability_RPC{Type: spec.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME}
-	return &spec.ControllerGetCapabilitiesResponse{
-		Capabilities: []*spec.ControllerServiceCapability{{Type: &spec.ControllerServiceCapability_Rpc{Rpc: rpc}}},
-	}, nil
+	resp := new(spec.ControllerGetCapabilitiesResponse)
+	for _, can := range []spec.ControllerServiceCapability_RPC_Type{
+		spec.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME,
+		spec.ControllerServiceCapability_RPC_LIST_VOLUMES,
+		spec.ControllerServiceCapability_RPC_LIST_VOLUMES_PUBLISHED_NODES,
+	} {
+		rpc := &spec.ControllerServiceCapability_Rpc{Rpc: &spec.ControllerServiceCapability_RPC{Type: can}}
+		resp.Capabilities = append(resp.Capabilities, &spec.ControllerServiceCapability{Type: rpc})
+	}
+	return resp, nil
+}
+
+// ListVolumes has only the volumes that are attached.
+func (p *plugin) ListVolumes(context.Context, *spec.ListVolumesRequest) (*spec.ListVolumesResponse, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	resp := new(spec.ListVolumesResponse)
+	for volume, nodes := range p.attached {
+		published := new(spec.ListVolumesResponse_VolumeStatus)
+		for node := range nodes {
+			published.PublishedNodeIds = append(published.PublishedNodeIds, nodePrefix+node)
+		}
+		if len(nodes) > 0 {
+			resp.Entries = append(resp.Entries, &spec.ListVolumesResponse_Entry{Volume: &spec.Volume{VolumeId: volumePrefix + volume}, Status: published})
+		}
+	}
+	return resp, nil
 }
 
 func (p *plugin) ControllerPublishVolume(ctx context.Context, req *spec.ControllerPublishVolumeRequest) (*spec.ControllerPublishVolumeResponse, error) {
@@ -73,13 +98,14 @@ func (p *plugin) ControllerPublishVolume(ctx context.Context, req *spec.Controll
 			p.faults = append(p.faults, fmt.Sprintf("%s was attached to %s while on %s", volume, node, other))
 		}
 	}
-	if p.attached[volume] == nil {
-		p.attached[volume] = make(map[string]bool)
-	}
-	p.attached[volume][node] = true
-	gate := p.gates[volume]
+	p.setLocked(volume, node, true)
+	p.noteLocked("publish", volume, node, req.GetSecrets())
+	gate, work := p.gates[volume], p.work
 	p.mu.Unlock()
 
+	if work != nil {
+		work()
+	}
 	if gate != nil {
 		select {
 		case <-gate:
@@ -94,8 +120,47 @@ func (p *plugin) ControllerUnpublishVolume(_ context.Context, req *spec.Controll
 	volume, node := p.names(req.GetVolumeId(), req.GetNodeId())
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	delete(p.attached[volume], node)
+	p.setLocked(volume, node, false)
+	p.noteLocked("unpublish", volume, node, req.GetSecrets())
 	return &spec.ControllerUnpublishVolumeResponse{}, nil
+}
+
+func (p *plugin) noteLocked(method, volume, node string, secrets map[string]string) {
+	p.calls = append(p.calls, strings.TrimSpace(fmt.Sprint(method, " ", volume, " ", node, " ", secrets["password"])))
+}
+
+// takeCalls returns the calls since it was last used, sorted.
+func (p *plugin) takeCalls() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	calls := p.calls
+	p.calls = nil
+	slices.Sort(calls)
+	return calls
+}
+
+// set attaches or detaches behind the operator's back.
+func (p *plugin) set(volume, node string, attached bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.setLocked(volume, node, attached)
+}
+
+func (p *plugin) setLocked(volume, node string, attached bool) {
+	if p.attached[volume] == nil {
+		p.attached[volume] = make(map[string]bool)
+	}
+	if attached {
+		p.attached[volume][node] = true
+	} else {
+		delete(p.attached[volume], node)
+	}
+}
+
+func (p *plugin) setWork(work func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.work = work
 }
 
 func (p *plugin) names(volumeID, nodeID string) (volume, node string) {
