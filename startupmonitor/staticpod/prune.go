@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/podrig/podrig/startupmonitor"
-	"github.com/podrig/podrig/startupmonitor/internal/disk"
 )
 
 // Prune removes the folders and records of all but the newest keep revisions,
@@ -30,17 +29,8 @@ func (s *Store) Prune(ctx context.Context, keep int) (removed []int, err error) 
 		if err != nil {
 			return err
 		}
-		prunable, kept := all.Prunable(revisions, keep, spared)
-		var dirs []string
-		for _, revision := range prunable {
-			dirs = append(dirs, s.layout.revisionDir(revision))
-		}
-		n, err := disk.RemoveFolders(s.fs, s.layout.ResourceDir, "."+s.layout.TargetName+"-pod.pruned-", dirs)
-		removed = append(removed, prunable[:n]...)
-		if err != nil || len(kept) == len(all) {
-			return err
-		}
-		return s.state.Write(kept)
+		removed, err = s.state.Prune(all, revisions, keep, spared, s.layout.revisionDir, "."+s.layout.TargetName+"-pod.pruned-")
+		return err
 	})
 	return removed, err
 }

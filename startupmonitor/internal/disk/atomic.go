@@ -56,21 +56,6 @@ func RemoveLeftovers(files FS, dir, prefix string, keep ...string) {
 	}
 }
 
-// RemoveFolders removes folders of dir, and returns how many are gone. It renames
-// each to a name that starts with trash first, so that none is ever seen half empty.
-func RemoveFolders(files FS, dir, trash string, paths []string) (int, error) {
-	for i, path := range paths {
-		if err := files.Rename(path, filepath.Join(dir, trash+rand.Text())); err != nil {
-			return i, err
-		}
-	}
-	if err := files.Sync(dir); err != nil {
-		return len(paths), err
-	}
-	RemoveLeftovers(files, dir, trash)
-	return len(paths), nil
-}
-
 // MkdirAll syncs even folders that exist: a run that was cut off may have made them.
 func MkdirAll(files FS, dir string) error {
 	parent := filepath.Dir(dir)

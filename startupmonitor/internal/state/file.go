@@ -1,11 +1,14 @@
 package state
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 
 	"github.com/podrig/podrig/internal/guard"
@@ -152,4 +155,36 @@ func (f *File) RecordPromotion(live startupmonitor.Live) {
 	if err != nil {
 		f.Logger.Warn("cannot record a promotion", "err", err)
 	}
+}
+
+// Prune removes revisions' folders, which lie beside the state file, and their records.
+// The newest keep revisions stay, and those in use. So do the refused ones, or their
+// content would not be recognized when it is installed again. Each folder first gets a
+// name that starts with trash, so that no fallback finds one half empty.
+func (f *File) Prune(all Records, stored []int, keep int, inUse []int, folder func(revision int) string, trash string) (removed []int, err error) {
+	oldestKept := stored[max(len(stored)-keep, 0)]
+	stays := func(revision int) bool {
+		return revision >= oldestKept || slices.Contains(inUse, revision) || all[revision].Refused
+	}
+	dir := filepath.Dir(f.Path)
+	for _, revision := range stored {
+		if stays(revision) {
+			continue
+		}
+		if err := f.FS.Rename(folder(revision), filepath.Join(dir, trash+rand.Text())); err != nil {
+			return removed, err
+		}
+		removed = append(removed, revision)
+	}
+	if err := f.FS.Sync(dir); err != nil {
+		return removed, err
+	}
+	disk.RemoveLeftovers(f.FS, dir, trash)
+
+	before := len(all)
+	maps.DeleteFunc(all, func(revision int, _ startupmonitor.Record) bool { return !stays(revision) })
+	if len(all) == before {
+		return removed, nil
+	}
+	return removed, f.Write(all)
 }

@@ -70,16 +70,3 @@ func (all Records) FallbackCandidates(failed, good int, stored []int) []int {
 	}
 	return append(first, rest...)
 }
-
-// Prunable returns the stored revisions that may go, and the records that stay.
-// The newest keep revisions stay, and those in use. So do the refused ones, or
-// their content would not be recognized when it is installed again.
-func (all Records) Prunable(stored []int, keep int, inUse []int) (prunable []int, kept Records) {
-	oldestKept := stored[max(len(stored)-keep, 0)]
-	stays := func(revision int) bool {
-		return revision >= oldestKept || slices.Contains(inUse, revision) || all[revision].Refused
-	}
-	kept = maps.Clone(all)
-	maps.DeleteFunc(kept, func(revision int, _ startupmonitor.Record) bool { return !stays(revision) })
-	return slices.DeleteFunc(slices.Clone(stored), stays), kept
-}

@@ -1,0 +1,203 @@
+package linkstore
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/podrig/podrig/startupmonitor"
+	"github.com/podrig/podrig/startupmonitor/internal/disk"
+	"github.com/podrig/podrig/startupmonitor/internal/state"
+)
+
+const maxVersion = 256
+
+// Install copies the file or folder at source as the next revision, switches the link
+// to it, and activates it. The copy keeps modes, and owners if the process may set them,
+// but not times or extended attributes. Symbolic links within a folder stay links.
+//
+// The version is any text of up to 256 bytes by which a checker can recognize the
+// revision, so it has to differ from that of what is live. If it is empty, it is the
+// SHA-256 of a file in hex, or a digest of a folder.
+//
+// The same content and version as the newest revision is that revision again. While it
+// is live nothing changes, so that a monitor can finish its watch. Once it has failed,
+// this is a retry. For the content of any refused revision, the error is
+// [startupmonitor.ErrRefused] and comes with that revision.
+//
+// If Activate fails or times out, Install falls back at once, and returns the revision
+// with the error. That uses up no attempt. If ctx ends, the revision stays live.
+func (s *Store) Install(ctx context.Context, source, version string) (revision int, err error) {
+	version = strings.TrimSpace(version)
+	if len(version) > maxVersion || !utf8.ValidString(version) || strings.ContainsFunc(version, unicode.IsControl) {
+		return 0, fmt.Errorf("linkstore: install: the version is %.300q; want one line of up to %d bytes of UTF-8", version, maxVersion)
+	}
+	err = s.locked(ctx, "install", func(live startupmonitor.Live) (err error) {
+		revision, live, err = s.install(live, source, version)
+		if err != nil {
+			return err
+		}
+		return s.activateOrFallBack(ctx, live)
+	})
+	return revision, err
+}
+
+// install returns the revision, and what is live afterwards.
+func (s *Store) install(live startupmonitor.Live, source, version string) (int, startupmonitor.Live, error) {
+	file, err := s.describeSource(source, version)
+	if err != nil {
+		return 0, live, err
+	}
+	all, err := s.state.Read()
+	if err != nil {
+		return 0, live, err
+	}
+	if live.Install == unmanaged {
+		if err := s.adopt(all); err != nil {
+			return 0, live, fmt.Errorf("adopt %s: %w", s.layout.Link, err)
+		}
+	}
+	revision, stored, err := s.number(file, all.Newest(live))
+	if err != nil {
+		return 0, live, err
+	}
+	if stored && live.Revision == revision && live.FallbackFor == 0 {
+		// This is no retry while the watch is on, or while its fallback is due.
+		_, err := s.findFallback(revision)
+		if !all.HasFailed(live) || !errors.Is(err, startupmonitor.ErrNoFallback) {
+			return revision, live, nil
+		}
+	}
+
+	refused, err := s.findDigest(file.Digest, all.Refused())
+	if err != nil {
+		return 0, live, err
+	}
+	if refused != state.NoRevision {
+		return refused, live, fmt.Errorf("revision %d: %w", refused, startupmonitor.ErrRefused)
+	}
+	if !stored && version != "" && version == live.Version {
+		return 0, live, fmt.Errorf("other content is live as version %q, and a checker could not tell the two apart", version)
+	}
+	if !stored {
+		if err := s.copyRevision(revision, file, source); err != nil {
+			return 0, live, err
+		}
+	}
+	if err := s.state.RecordFallback(all, live); err != nil {
+		return 0, live, err
+	}
+	next := installFile{ID: rand.Text(), Revision: revision, Version: file.Version}
+	return revision, next.live(), s.makeLive(next)
+}
+
+func (s *Store) describeSource(source, version string) (revisionFile, error) {
+	if abs, err := filepath.Abs(source); err != nil || source == "" || within(s.layout.Dir, abs) {
+		return revisionFile{}, fmt.Errorf("the source is %q; want a file or folder that does not hold the store", source)
+	}
+	found, err := scan(s.fs, source, "")
+	return revisionFile{Digest: found.digest, Version: cmp.Or(version, found.version)}, err
+}
+
+// number returns the newest revision if that is this file, or else the next.
+func (s *Store) number(file revisionFile, newest int) (revision int, stored bool, err error) {
+	revisions, err := s.listRevisions()
+	if err != nil {
+		return 0, false, err
+	}
+	if n := len(revisions); n > 0 {
+		newest = max(newest, revisions[n-1])
+	}
+	last, err := s.readRevision(newest)
+	switch {
+	case err != nil:
+		return 0, false, err
+	case newest > 0 && last == file:
+		return newest, true, nil
+	case newest >= state.MaxRevision:
+		return 0, false, errors.New("the revision numbers are used up")
+	}
+	return newest + 1, false, nil
+}
+
+// adopt stores what someone else put at the link's path, unless it is stored already.
+func (s *Store) adopt(all state.Records) error {
+	info, err := s.fs.Lstat(s.layout.Link)
+	if err != nil {
+		return err
+	}
+	var file revisionFile
+	var target string
+	switch info.Mode().Type() {
+	case fs.ModeDir:
+		return errors.New("it is a folder; move it, and put a symbolic link to it in its place")
+	case fs.ModeSymlink:
+		target, err = s.fs.Readlink(s.layout.Link)
+		if !filepath.IsAbs(target) { // not Join, which would resolve ".." without regard to links
+			target = filepath.Dir(s.layout.Link) + string(filepath.Separator) + target
+		}
+		file.Digest = "link-" + disk.Digest([]byte(target))
+	default:
+		file, err = s.describeSource(s.layout.Link, "")
+	}
+	if err != nil {
+		return err
+	}
+
+	revisions, err := s.listRevisions()
+	if err != nil {
+		return err
+	}
+	if known, err := s.findDigest(file.Digest, revisions); err != nil || known != state.NoRevision {
+		return err
+	}
+	revision := 0
+	if len(revisions) > 0 {
+		if revision, _, err = s.number(file, all.Newest(startupmonitor.Live{})); err != nil {
+			return err
+		}
+	}
+	if target == "" {
+		return s.copyRevision(revision, file, s.layout.Link)
+	}
+	return s.writeRevision(revision, file, func(path string) error { return s.fs.Symlink(target, path) })
+}
+
+func (s *Store) makeLive(next installFile) error {
+	if err := s.prepare(next); err != nil {
+		return err
+	}
+	fallback, err := s.findFallback(next.Revision)
+	if err == nil {
+		fallback.ID = fallbackID(next.ID)
+		fallback.Reason = "Unrecorded"
+		fallback.Message = "the reason could not be written, as on a full disk"
+		err = s.prepare(fallback)
+	}
+	if err != nil && !errors.Is(err, startupmonitor.ErrNoFallback) {
+		return fmt.Errorf("prepare the fallback: %w", err)
+	}
+	return s.switchTo(next.ID)
+}
+
+// activateOrFallBack does not leave a revision that cannot start to a monitor, since a
+// caller that gets an error runs none.
+func (s *Store) activateOrFallBack(ctx context.Context, live startupmonitor.Live) error {
+	failure := s.finishSwitch(ctx, live)
+	if !errors.As(failure, new(activateError)) || ctx.Err() != nil {
+		return failure
+	}
+	back, err := s.fallBack(ctx, live, "ActivateFailed", failure.Error())
+	if err != nil {
+		// Only the first error is wrapped, so that ErrNoFallback does not pass for the cause.
+		return fmt.Errorf("%w; and the fallback failed: %s", failure, err.Error())
+	}
+	return fmt.Errorf("%w; fell back to revision %d", failure, back.Revision)
+}
