@@ -22,6 +22,8 @@ linters:
           msg: use internal/alarm, which follows the Config's clock
         - pattern: ^clock\.Clock\.(After|AfterFunc|Sleep|Tick|Ticker|Timer|WithDeadline|WithTimeout)$
           msg: arm timers through internal/alarm
+        - pattern: ^os\.(Root\.)?RemoveAll$
+          msg: use internal/remove, which enters no mount
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -30,7 +32,10 @@ linters:
       - std-error-handling
     rules:
       - linters: [forbidigo]
-        path: _test\.go$|^contrib/|^internal/(alarm|lab)/
+        path: _test\.go$
+      - linters: [forbidigo]
+        path: ^contrib/|^internal/(alarm|lab)/
+        text: internal/alarm
 formatters:
   enable:
     - gofmt

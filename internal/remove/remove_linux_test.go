@@ -1,8 +1,6 @@
 package remove_test
 
 import (
-	"os"
-	"os/exec"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -10,29 +8,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/podrig/podrig/internal/remove"
+	"github.com/podrig/podrig/internal/unshare"
 )
 
-// inMountNamespace reports whether this is the test's second run, which has a
-// private mount namespace. If not, it carries out that run.
-func inMountNamespace(t *testing.T) bool {
-	const variable = "PODRIG_PRIVATE_MOUNTS"
-	if os.Getenv(variable) != "" {
-		return true
-	}
-	unshare := []string{"--map-root-user", "--mount", "--propagation", "private"}
-	if out, err := exec.Command("unshare", append(unshare, "true")...).CombinedOutput(); err != nil {
-		t.Skipf("a mount namespace cannot be made here: %v: %s", err, out)
-	}
-	cmd := exec.Command("unshare", append(unshare, os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")...)
-	cmd.Env = append(os.Environ(), variable+"=1")
-	out, err := cmd.CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	require.Contains(t, string(out), "--- PASS: "+t.Name())
-	return false
-}
-
 func TestAllEntersNoMount(t *testing.T) {
-	if !inMountNamespace(t) {
+	if !unshare.Inside(t, "") {
 		return
 	}
 	for name, tc := range map[string]struct {

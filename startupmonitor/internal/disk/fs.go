@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"runtime"
+
+	"github.com/podrig/podrig/internal/remove"
 )
 
 // FS has one method for each step after which a crash can come.
@@ -54,8 +56,8 @@ func (OS) Symlink(target, path string) error { return os.Symlink(target, path) }
 // Rename is [os.Rename].
 func (OS) Rename(from, to string) error { return os.Rename(from, to) }
 
-// RemoveAll is [os.RemoveAll].
-func (OS) RemoveAll(path string) error { return os.RemoveAll(path) }
+// RemoveAll is [remove.All].
+func (OS) RemoveAll(path string) error { return remove.All(path) }
 
 // Stat is [os.Stat].
 func (OS) Stat(path string) (fs.FileInfo, error) { return os.Stat(path) }
