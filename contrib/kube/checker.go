@@ -31,8 +31,8 @@ type PodsCheckerConfig struct {
 	// has restarted that often. Default: no limit, since a control plane's
 	// containers crash until what they depend on is up.
 	MaxRestarts int
-	// Transport carries the requests; set it for the kubelet's authenticated
-	// port. Default: no proxy, and a new connection each time.
+	// Transport carries the requests. For the kubelet's port 10250, set it to what
+	// client-go's rest.TransportFor returns. Default: no proxy, and a new connection each time.
 	Transport http.RoundTripper
 }
 
@@ -48,19 +48,20 @@ type PodsCheckerConfig struct {
 // Allow for the old pod's grace period in the timeout. A kubelet starts the new
 // pod only after the old one has ended, and looks for that every 10 to 15 s.
 type PodsChecker struct {
-	url  *url.URL
-	name string
-	cfg  PodsCheckerConfig
+	url      string
+	shownURL string // without the user, password and query, which may hold secrets
+	name     string
+	cfg      PodsCheckerConfig
 }
 
 // NewPodsChecker returns a checker of the list at podsURL, such as
-// http://127.0.0.1:10255/pods. The name is the manifest's; the pod may be listed
+// https://127.0.0.1:10250/pods. The name is the manifest's; the pod may be listed
 // with the node's name after it, as a kubelet does.
 func NewPodsChecker(podsURL, name string, cfg PodsCheckerConfig) (*PodsChecker, error) {
 	u, err := url.Parse(podsURL)
 	switch {
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "":
-		return nil, fmt.Errorf("kube: the pods URL is %q; want one like http://127.0.0.1:10255/pods", podsURL)
+		return nil, errors.New("kube: the pods URL is not one like https://127.0.0.1:10250/pods or http://127.0.0.1:10255/pods")
 	case name == "":
 		return nil, errors.New("kube: NewPodsChecker needs the pod's name")
 	case cfg.MaxRestarts < 0:
@@ -70,7 +71,7 @@ func NewPodsChecker(podsURL, name string, cfg PodsCheckerConfig) (*PodsChecker, 
 	if cfg.Transport == nil {
 		cfg.Transport = &http.Transport{DisableKeepAlives: true}
 	}
-	return &PodsChecker{url: u, name: name, cfg: cfg}, nil
+	return &PodsChecker{url: podsURL, shownURL: u.Scheme + "://" + u.Host + u.EscapedPath(), name: name, cfg: cfg}, nil
 }
 
 // Check implements [startupmonitor.Checker].
@@ -118,7 +119,7 @@ func (c *PodsChecker) matches(pod *v1.Pod) bool {
 }
 
 func (c *PodsChecker) list(ctx context.Context) ([]v1.Pod, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url.String(), nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -127,16 +128,45 @@ func (c *PodsChecker) list(ctx context.Context) ([]v1.Pod, error) {
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	resp, err := client.Do(req)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		failure.URL = c.shownURL
+	}
 	if err != nil {
 		return nil, err
 	}
 	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s answered %s", c.url.Redacted(), resp.Status)
+	switch resp.StatusCode {
+	case http.StatusOK:
+	case http.StatusUnauthorized:
+		return nil, fmt.Errorf("%s answered %s: it got no token or client certificate that it accepts", c.shownURL, resp.Status)
+	case http.StatusForbidden:
+		return nil, fmt.Errorf("%s answered %s: the user may not get nodes/pods or nodes/proxy", c.shownURL, resp.Status)
+	default:
+		return nil, fmt.Errorf("%s answered %s", c.shownURL, resp.Status)
 	}
-	var list v1.PodList
-	if err := json.NewDecoder(io.LimitReader(resp.Body, maxPodListSize)).Decode(&list); err != nil {
-		return nil, fmt.Errorf("%s did not answer with a PodList of up to %d MiB: %w", c.url.Redacted(), maxPodListSize>>20, err)
+	pods, err := decodePodList(io.LimitReader(resp.Body, maxPodListSize))
+	if err != nil {
+		return nil, fmt.Errorf("%s did not answer with a PodList of up to %d MiB: %w", c.shownURL, maxPodListSize>>20, err)
 	}
-	return list.Items, nil
+	return pods, nil
+}
+
+// decodePodList refuses other JSON, which would pass for a node with no pods.
+func decodePodList(body io.Reader) ([]v1.Pod, error) {
+	var list struct {
+		Kind  string          `json:"kind"`
+		Items json.RawMessage `json:"items"`
+	}
+	if err := json.NewDecoder(body).Decode(&list); err != nil {
+		return nil, err
+	}
+	if list.Items == nil && list.Kind == "PodList" {
+		return nil, nil
+	}
+	if list.Items == nil {
+		return nil, errors.New("it has no items")
+	}
+	var pods []v1.Pod
+	err := json.Unmarshal(list.Items, &pods)
+	return pods, err
 }

@@ -84,6 +84,10 @@ func TestPodsCheckerErrors(t *testing.T) {
 	require.ErrorContains(t, err, "403")
 	_, err = checkPods(t, http.StatusOK, "<html>")
 	require.ErrorContains(t, err, "PodList")
+	_, err = checkPods(t, http.StatusOK, `{"kubeletconfig":{}}`)
+	require.ErrorContains(t, err, "PodList")
+	_, err = checkPods(t, http.StatusOK, `{"kind":"PodList","items":null}`)
+	require.NoError(t, err)
 	_, err = kube.NewPodsChecker("localhost/pods", "web", kube.PodsCheckerConfig{})
 	require.ErrorContains(t, err, "URL")
 }

@@ -59,3 +59,37 @@ func TestSaysWhereAReplacedEditIsKept(t *testing.T) {
 	require.NoError(t, os.WriteFile(filepath.Join(n.dir, "m", "app-pod.yaml"), []byte(strings.Replace(n.live(), "good", "edited", 1)), 0o600))
 	n.expect(rollout.ExitPromoted, "app-pod.yaml.replaced-", n.image("good-2"))
 }
+
+// A kubelet runs this, and the codec refuses it.
+const repeatedKey = `apiVersion: v1
+kind: Pod
+metadata: {name: app}
+spec:
+  hostNetwork: true
+  containers:
+  - {name: main, image: "localhost/busybox:test", command: [sleep, "1000"]}
+  hostNetwork: true
+`
+
+func TestAManifestThatRepeatsAKeyComesBack(t *testing.T) {
+	n := newNode(t)
+	require.NoError(t, os.Mkdir(filepath.Join(n.dir, "m"), 0o700))
+	require.NoError(t, os.WriteFile(filepath.Join(n.dir, "m", "app-pod.yaml"), []byte(repeatedKey), 0o600))
+	for range 3 {
+		n.expect(rollout.ExitFellBack, "fell back to revision 0", n.image("bad"))
+		require.Equal(t, repeatedKey, n.live())
+	}
+	n.expect(rollout.ExitPromoted, "promoted revision 2", n.image("good"), "--keep=1")
+	n.expect(rollout.ExitRefused, "--clear 1", n.image("bad"))
+	n.expect(rollout.ExitRefused, "that of revision 1", n.image("bad"), "--revision=7")
+}
+
+func TestPlaceholders(t *testing.T) {
+	n := newNode(t)
+	template := n.file([]byte(`{"apiVersion":"v1","kind":"Pod","metadata":{"name":"app-REVISION"},"spec":{"containers":[{"name":"app","image":"good-NODE_NAME"}]}}`))
+	n.expect(rollout.ExitError, "no node name", template, "--placeholders")
+	n.expect(rollout.ExitPromoted, "revision 1", n.image("good"))
+	n.expect(rollout.ExitPromoted, "revision 2", template, "--placeholders", "--node-name=cp-1")
+	require.Contains(t, n.live(), `"app-2"`)
+	require.Contains(t, n.live(), `"good-cp-1"`)
+}

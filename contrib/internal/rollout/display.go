@@ -15,7 +15,6 @@ import (
 type display struct {
 	out, errOut io.Writer
 	lastCheck   string
-	stateWarned bool
 }
 
 func (d *display) say(format string, args ...any) {
@@ -26,7 +25,8 @@ func (d *display) warn(format string, args ...any) {
 	fmt.Fprintln(d.errOut, "nodeagent rollout: warning:", oneLine(fmt.Sprintf(format, args...)))
 }
 
-// warnings is the store's logger. It tells of the files that were set aside.
+// warnings is the logger of the store and the monitor. It tells of files that were
+// set aside, and of writes that failed.
 func (d *display) warnings() *slog.Logger {
 	return slog.New(slog.NewTextHandler(d.errOut, &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
@@ -55,16 +55,12 @@ func (d *display) hooks() startupmonitor.Hooks {
 			line := "not ready: " + why(now.Reason, now.Message)
 			if now.Ready {
 				line = "ready"
+			} else if now.Blind {
+				line = "cannot see the pod: " + now.Message
 			}
 			if line != d.lastCheck {
 				d.lastCheck = line
 				d.say("%8s  %s", seconds(now.Spent), line)
-			}
-		},
-		OnStateError: func(err error) {
-			if !d.stateWarned {
-				d.stateWarned = true
-				d.warn("this attempt is not being recorded: %v", err)
 			}
 		},
 	}
@@ -87,6 +83,9 @@ func (d *display) result(o startupmonitor.Result, reportOnly bool) {
 		d.refused(o.Revision)
 	case startupmonitor.OutcomeSuperseded:
 		d.say("superseded: another install has made revision %d live", o.LiveRevision)
+	}
+	if o.Blind && (o.Outcome == startupmonitor.OutcomeFellBack || o.Outcome == startupmonitor.OutcomeNoFallback) {
+		d.say("the pod could not be seen, so revision %d may be healthy; --blind-grace allows for such time", o.Revision)
 	}
 }
 

@@ -1,12 +1,14 @@
 package rollout
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/podrig/podrig/startupmonitor"
 	"github.com/podrig/podrig/startupmonitor/staticpod"
@@ -22,6 +24,10 @@ promoted; otherwise the last good one is put back. Progress moves the deadline o
 
 The same manifest again resumes an interrupted rollout, or retries a failed one
 with a longer timeout. After --max-attempts failures it is refused until --clear.
+
+Nothing is installed unless the pods can be listed. A kubelet with default settings
+needs a CA and credentials: --kubeconfig, or --certificate-authority with --token-file
+or --client-certificate.
 
 Exit status:
   0  promoted (or cleared)
@@ -39,8 +45,12 @@ type options struct {
 	layout  staticpod.Layout
 	monitor startupmonitor.Config
 
+	access access
+
 	manifest, podsURL, readyURL string
 	clear, keep, maxRestarts    int
+	placeholders, noPreflight   bool
+	preflightTimeout            time.Duration
 }
 
 // parse prints the help to stdout when it returns flag.ErrHelp.
@@ -71,7 +81,20 @@ func parse(args []string, stdout io.Writer) (*options, error) {
 		return nil, errors.New("--clear takes a revision from 1 up")
 	case o.keep < 0 || o.maxRestarts < 0:
 		return nil, errors.New("--keep and --max-restarts must not be negative")
+	case o.preflightTimeout <= 0:
+		return nil, errors.New("--preflight-timeout must be above zero; --no-preflight skips the check")
+	case o.monitor.NodeName != "" && !o.placeholders:
+		return nil, errors.New("--node-name is only for --placeholders")
+	case o.access.keyFile != "" && o.access.certFile == "":
+		return nil, errors.New("--client-key needs --client-certificate")
 	}
+	if o.access.given() {
+		o.podsURL = cmp.Or(o.podsURL, securePodsURL)
+		if !strings.HasPrefix(strings.ToLower(o.podsURL), "https:") {
+			return nil, errors.New("a CA or credentials need a --pods-url that starts with https://")
+		}
+	}
+	o.podsURL = cmp.Or(o.podsURL, plainPodsURL)
 	if !given["installer-lock-file"] {
 		o.layout.LockFile = filepath.Join(o.layout.ResourceDir, o.layout.TargetName+"-installer.lock")
 	}
@@ -86,22 +109,27 @@ func (o *options) flags() *flag.FlagSet {
 	fs.SetOutput(io.Discard)
 	fs.StringVar(&o.manifest, "manifest", "", "the Pod manifest to install, a YAML or JSON `file`")
 	fs.IntVar(&o.clear, "clear", 0, "lift the refusal of this `revision`, and install nothing")
-	fs.StringVar(&o.podsURL, "pods-url", "http://127.0.0.1:10255/pods", "the `URL` that lists the node's pods (default http://127.0.0.1:10255/pods)")
+	fs.StringVar(&o.podsURL, "pods-url", "", "the `URL` that lists the node's pods (default "+plainPodsURL+", or with a CA or credentials "+securePodsURL+")")
+	fs.DurationVar(&o.preflightTimeout, "preflight-timeout", 15*time.Second, "how long to wait for --pods-url to answer before giving up with nothing installed (default 15s)")
+	fs.BoolVar(&o.noPreflight, "no-preflight", false, "install without trying --pods-url first")
+	fs.BoolVar(&o.placeholders, "placeholders", false, "replace REVISION, NODE_NAME and NODE_ENVVAR_NAME in the manifest, as library-go does")
 	fs.StringVar(&o.readyURL, "ready-url", "", "a `URL` that has to answer 2xx as well")
 	fs.IntVar(&o.maxRestarts, "max-restarts", 0, "fall back at once when a container has restarted this `number` of times (default: no limit)")
 	fs.IntVar(&o.keep, "keep", 0, "after a promotion, prune all but this `number` of revisions (default: keep all)")
 	o.layout.AddFlags(fs)
+	o.access.addFlags(fs)
 
 	monitor := flag.NewFlagSet("", flag.ContinueOnError)
 	o.monitor.AddFlags(monitor)
 	monitor.VisitAll(func(f *flag.Flag) {
 		switch f.Name {
-		case "node-name", "kubeconfig", "log-file-path": // nothing here would read them
+		case "kubeconfig", "log-file-path": // access has the first, and nothing would read the second
 		default:
 			fs.Var(f.Value, f.Name, f.Usage)
 		}
 	})
 	fs.Lookup("revision").Usage = "install as this `number` (default: the next)"
+	fs.Lookup("node-name").Usage = "the `name` that replaces NODE_NAME, with --placeholders"
 	fs.Lookup("report-only").Usage = "install and watch, but neither promote nor fall back"
 	fs.Lookup("installer-lock-file").Usage += " (default: NAME-installer.lock in --resource-dir)"
 	return fs

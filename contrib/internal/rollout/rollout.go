@@ -3,11 +3,13 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 
 	"github.com/podrig/podrig/contrib/kube"
@@ -36,7 +38,9 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return usageError(stderr, err)
 	}
 	c := &command{options: opts, display: display{out: stdout, errOut: stderr}}
-	c.store, err = staticpod.New(opts.layout, kube.Codec{}, staticpod.Config{Logger: c.warnings()})
+	c.store, err = staticpod.New(opts.layout, kube.Codec{}, staticpod.Config{
+		Placeholders: opts.placeholders, NodeName: opts.monitor.NodeName, Logger: c.warnings(),
+	})
 	if err != nil {
 		return usageError(stderr, err)
 	}
@@ -59,13 +63,44 @@ func usageError(stderr io.Writer, err error) int {
 type command struct {
 	*options
 	display
-	store *staticpod.Store
+	store     *staticpod.Store
+	transport http.RoundTripper // to the node's pods
 }
 
 func (c *command) rollOut(ctx context.Context) (int, error) {
-	manifest, err := readManifest(c.manifest)
+	template, err := readManifest(c.manifest)
 	if err != nil {
 		return ExitError, err
+	}
+	if status, err := c.checkBeforeInstall(ctx, template); err != nil {
+		return status, err
+	}
+
+	revision := c.monitor.Revision
+	if revision == 0 {
+		revision, err = c.store.Install(ctx, template)
+	} else {
+		err = c.store.InstallAs(ctx, revision, template)
+	}
+	switch refused := errors.Is(err, startupmonitor.ErrRefused); {
+	case refused && c.monitor.Revision != 0: // only the error says which revision to clear
+		c.say("refused: %v; change the manifest, or run with --clear and that revision in place of --manifest", err)
+		return ExitRefused, nil
+	case refused:
+		c.refused(revision)
+		return ExitRefused, nil
+	case err != nil:
+		return ExitError, err
+	}
+	c.say("installed %s as revision %d", c.layout.TargetName, revision)
+	return c.watch(ctx, template, revision)
+}
+
+// checkBeforeInstall does all that can fail without changing the node.
+func (c *command) checkBeforeInstall(ctx context.Context, template []byte) (status int, err error) {
+	manifest, err := c.expand(template, cmp.Or(c.monitor.Revision, 1))
+	if err != nil {
+		return ExitError, fmt.Errorf("%s: %w", c.manifest, err)
 	}
 	namespace, name, err := kube.Codec{}.PodName(manifest)
 	if err != nil {
@@ -74,30 +109,46 @@ func (c *command) rollOut(ctx context.Context) (int, error) {
 	if _, err := kube.DecodePod(manifest); err != nil {
 		c.warn("%s is installed as it is, despite: %v", c.manifest, err)
 	}
-	checker, err := c.checker(namespace, name)
+	if c.transport, err = c.access.transport(); err != nil {
+		return ExitUsage, err
+	}
+	pods, _, err := c.checkers(namespace, name)
 	if err != nil {
 		return ExitUsage, err
 	}
 	if err := c.checkNoRival(namespace, name); err != nil {
 		return ExitError, err
 	}
+	return ExitError, c.checkCanSee(ctx, pods, template)
+}
 
-	cfg := c.monitor
-	if cfg.Revision == 0 {
-		cfg.Revision, err = c.store.Install(ctx, manifest)
-	} else {
-		err = c.store.InstallAs(ctx, cfg.Revision, manifest)
+// expand returns the manifest as the store installs it for that revision.
+func (c *command) expand(template []byte, revision int) ([]byte, error) {
+	if !c.placeholders {
+		return template, nil
 	}
-	if errors.Is(err, startupmonitor.ErrRefused) {
-		c.refused(cfg.Revision)
-		return ExitRefused, nil
-	}
+	return staticpod.ExpandPlaceholders(template, revision, c.monitor.NodeName)
+}
+
+func (c *command) watch(ctx context.Context, template []byte, revision int) (int, error) {
+	// The pod's name is known only now, if it has a placeholder in it.
+	manifest, err := c.expand(template, revision)
 	if err != nil {
 		return ExitError, err
 	}
-	c.say("installed %s as revision %d", c.layout.TargetName, cfg.Revision)
+	namespace, name, err := kube.Codec{}.PodName(manifest)
+	if err != nil {
+		return ExitError, err
+	}
+	_, checker, err := c.checkers(namespace, name)
+	if err != nil {
+		return ExitError, err
+	}
 
+	cfg := c.monitor
+	cfg.Revision = revision
 	cfg.Hooks = c.hooks()
+	cfg.Logger = c.warnings()
 	monitor, err := startupmonitor.New(c.store, checker, cfg)
 	if err != nil {
 		return ExitError, err

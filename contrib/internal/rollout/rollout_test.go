@@ -28,28 +28,30 @@ type node struct {
 
 func newNode(t *testing.T) *node {
 	n := &node{t: t, dir: t.TempDir(), onPoll: make(chan func(), 1)}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		select {
-		case f := <-n.onPoll:
-			f()
-		default:
-		}
-		pod, err := kube.DecodePod([]byte(n.live()))
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusInternalServerError)
-			return
-		}
-		if image := pod.Spec.Containers[0].Image; strings.HasPrefix(image, "good") {
-			pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodReady, Status: v1.ConditionTrue}}
-			pod.Status.ContainerStatuses = []v1.ContainerStatus{{Name: "app", Ready: true}}
-		} else if strings.HasPrefix(image, "bad") {
-			pod.Status = v1.PodStatus{Phase: v1.PodFailed, Message: "it\x1b[2J broke"}
-		}
-		_ = json.NewEncoder(w).Encode(v1.PodList{Items: []v1.Pod{*pod}})
-	}))
+	server := httptest.NewServer(n)
 	t.Cleanup(server.Close)
 	n.url = server.URL
 	return n
+}
+
+func (n *node) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	select {
+	case f := <-n.onPoll:
+		f()
+	default:
+	}
+	pod, err := kube.DecodePod([]byte(n.live()))
+	if err != nil {
+		_ = json.NewEncoder(w).Encode(v1.PodList{})
+		return
+	}
+	if image := pod.Spec.Containers[0].Image; strings.HasPrefix(image, "good") {
+		pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodReady, Status: v1.ConditionTrue}}
+		pod.Status.ContainerStatuses = []v1.ContainerStatus{{Name: "app", Ready: true}}
+	} else if strings.HasPrefix(image, "bad") {
+		pod.Status = v1.PodStatus{Phase: v1.PodFailed, Message: "it\x1b[2J broke"}
+	}
+	_ = json.NewEncoder(w).Encode(v1.PodList{Items: []v1.Pod{*pod}})
 }
 
 func (n *node) live() string {
@@ -107,7 +109,7 @@ func TestEachOutcomeHasItsStatus(t *testing.T) {
 func TestInterruptedRolloutResumes(t *testing.T) {
 	n := newNode(t)
 	ctx, cancel := context.WithCancel(t.Context())
-	n.onPoll <- cancel
+	n.onPoll <- func() { n.onPoll <- cancel } // the first poll comes before the install
 	status, out := n.run(ctx, n.image("good"))
 	require.Equal(t, rollout.ExitError, status)
 	require.Contains(t, out, "same command")
@@ -123,6 +125,7 @@ func TestBadInputInstallsNothing(t *testing.T) {
 	for arg, text := range map[string]string{
 		"--target-name=../x": "TargetName", "--resource-dir=": "--resource-dir is required", "--poll-period=-1s": "PollPeriod",
 		"--pods-url=pods": "pods URL", "--ready-url=ready": "readiness URL", "--nope": "nope", "stray": "stray", "--keep=-1": "--keep",
+		"--preflight-timeout=0": "--no-preflight", "--node-name=a": "--placeholders", "--client-key=k": "--client-certificate", "--token-file=t": "https://",
 	} {
 		n.expect(rollout.ExitUsage, text, n.image("good"), arg)
 	}

@@ -23,8 +23,6 @@ import (
 const (
 	// Image is the one image that containerd has: busybox, which sleeps by default.
 	Image = "localhost/busybox:test"
-	// KubeletURL is the read-only port of the kubelet that StartKubelet starts.
-	KubeletURL = "http://127.0.0.1:10255"
 
 	patience = time.Minute
 	poll     = 20 * time.Millisecond
@@ -95,9 +93,10 @@ func (c *Containerd) awaitCRI(t testing.TB) {
 }
 
 // StartKubelet starts the kubelet on PATH with hack/run-kubelet, and kills it
-// when the test ends. It does not wait for KubeletURL to answer. The kubelet
-// names a static pod NAME-node, and runs only pods with hostNetwork.
-func (c *Containerd) StartKubelet(t testing.TB, manifestDir string) {
+// when the test ends. It does not wait for the kubelet to answer. The kubelet
+// names a static pod NAME-node, and runs only pods with hostNetwork. The options
+// are the script's.
+func (c *Containerd) StartKubelet(t testing.TB, manifestDir string, options ...string) {
 	t.Helper()
 	RequirePrograms(t, "kubelet")
 	log, err := os.Create(filepath.Join(c.dir, "kubelet.log"))
@@ -105,7 +104,7 @@ func (c *Containerd) StartKubelet(t testing.TB, manifestDir string) {
 	defer log.Close()
 	LogTail(t, log.Name())
 
-	cmd := exec.CommandContext(t.Context(), script(t, "run-kubelet"), manifestDir)
+	cmd := exec.CommandContext(t.Context(), script(t, "run-kubelet"), append([]string{manifestDir}, options...)...)
 	cmd.Stdout, cmd.Stderr = log, log
 	require.NoError(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() })
