@@ -4,7 +4,9 @@ package process_test
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/podrig/podrig/contrib/process"
 	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/internal/unshare"
 )
 
 // parts returns the contents of an instance's log files, oldest first.
@@ -85,4 +88,20 @@ func TestRotationUnderAWriterLosesNothing(t *testing.T) {
 func TestWritingToDevStderrKeepsTheLog(t *testing.T) {
 	f := open(t, process.Config{})
 	f.awaitLog(f.start("pod", shell("echo one; echo two >/dev/stderr")), "one\ntwo\n")
+}
+
+func TestFullDiskDoesNotBlockTheCommand(t *testing.T) {
+	requireLinux(t)
+	if !unshare.Inside(t, "") {
+		return
+	}
+	c := shell("head -c 1000000 /dev/zero")
+	c.LogDir = t.TempDir()
+	require.NoError(t, exec.Command("mount", "-t", "tmpfs", "-o", "size=64k", "tmpfs", c.LogDir).Run())
+	defer func() { require.NoError(t, exec.Command("umount", c.LogDir).Run()) }()
+	var warnings strings.Builder
+	f := open(t, process.Config{NoCgroup: true, Logger: slog.New(slog.NewTextHandler(&warnings, nil))})
+	f.start("pod", c)
+	require.Zero(t, f.awaitExit("pod").ExitCode)
+	require.Equal(t, 1, strings.Count(warnings.String(), "no space left"))
 }
