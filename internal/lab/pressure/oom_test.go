@@ -2,7 +2,6 @@ package pressure
 
 import (
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"testing"
 
@@ -13,6 +12,7 @@ import (
 	"k8s.io/kubernetes/pkg/kubelet/qos"
 	kubetypes "k8s.io/kubernetes/pkg/kubelet/types"
 
+	"github.com/podrig/podrig/contrib/kube"
 	"github.com/podrig/podrig/eviction"
 )
 
@@ -27,16 +27,13 @@ func TestOOMScoreAdjAgreesWithTheKubelet(t *testing.T) {
 		theirs, ours := randomPod(rng, capacity)
 		require.Equal(t, kubetypes.IsCriticalPod(theirs), rules.IsCritical(ours), "%+v", ours)
 
-		smallest := int64(math.MaxInt64)
-		for _, c := range theirs.Spec.Containers {
-			smallest = min(smallest, c.Resources.Requests.Memory().Value())
+		if rng.IntN(4) == 0 && ours.QOS == eviction.Burstable {
+			request := resource.NewQuantity(rng.Int64N(capacity)+1, resource.BinarySI)
+			theirs.Spec.Resources = &v1.ResourceRequirements{Requests: v1.ResourceList{v1.ResourceMemory: *request}}
 		}
 		for _, c := range append(theirs.Spec.InitContainers, theirs.Spec.Containers...) {
 			request := c.Resources.Requests.Memory().Value()
-			if c.RestartPolicy != nil {
-				request = max(request, smallest)
-			}
-			want, got := qos.GetContainerOOMScoreAdjust(theirs, &c, capacity), rules.OOMScoreAdj(ours, request, capacity)
+			want, got := qos.GetContainerOOMScoreAdjust(theirs, &c, capacity), kube.OOMScoreAdj(theirs, &c, ours.Source, rules, capacity)
 			if want != -997 && kubetypes.IsCriticalPod(theirs) {
 				want = -997
 				deliberate++
