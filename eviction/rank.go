@@ -56,7 +56,7 @@ func rank(c Criticality, b Breach, pods []Pod, usage map[string]Usage, lingering
 		switch {
 		case (a.Exemption == "") != (b.Exemption == ""):
 			return firstIf(a.Exemption == "")
-		case a.Exemption == "" && lingering[a.ID] != lingering[b.ID]:
+		case a.Exemption == "" && (a.Lingering || b.Lingering) && lingering[a.ID] != lingering[b.ID]:
 			return cmp.Compare(lingering[a.ID], lingering[b.ID])
 		case resource == PIDs && a.Priority != b.Priority:
 			return cmp.Compare(a.Priority, b.Priority)
@@ -95,6 +95,7 @@ func firstIf(first bool) int {
 
 // of returns the part of u that counts against signal.
 func (u Usage) of(signal Signal, layout Layout) int64 {
+	layers, local := u.Layers, u.Local
 	switch {
 	case signal.Resource() == Memory:
 		return u.Memory
@@ -103,12 +104,12 @@ func (u Usage) of(signal Signal, layout Layout) int64 {
 	case layout == LayoutSplit && signal.onImageFS():
 		return 0
 	case layout == LayoutSeparate && signal.onNodeFS():
-		u.Layers = DiskUsage{}
+		layers = DiskUsage{}
 	case layout == LayoutSeparate:
-		u.Local = DiskUsage{}
+		local = DiskUsage{}
 	}
 	if signal.countsInodes() {
-		return quantity.Add(u.Layers.Inodes, u.Local.Inodes)
+		return quantity.Add(layers.Inodes, local.Inodes)
 	}
-	return quantity.Add(u.Layers.Bytes, u.Local.Bytes)
+	return quantity.Add(layers.Bytes, local.Bytes)
 }
