@@ -106,7 +106,7 @@ func (r *Reconciler[D]) advanceLocked(v *volume[D]) {
 
 // planLocked sets a's phase, and starts or drops a call to match.
 func (r *Reconciler[D]) planLocked(a *attachment[D]) {
-	r.setPhaseLocked(a, a.parent.decide(a, r.phaseIfUnwantedLocked(a)))
+	r.setPhaseLocked(a, a.parent.update(a, r.phaseIfUnwantedLocked(a)))
 	running := r.ctx != nil && r.ctx.Err() == nil
 	switch {
 	case a.call != nil:
@@ -142,6 +142,9 @@ func (r *Reconciler[D]) setPhaseLocked(a *attachment[D], phase Phase) {
 	a.phase = phase
 	a.failures = 0
 	a.err = nil
+	if phase == PhaseAttached {
+		a.wakeWaiters()
+	}
 	r.changedLocked(a)
 }
 

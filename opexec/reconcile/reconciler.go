@@ -117,12 +117,8 @@ func (r *Reconciler[D]) verifyPeriodically(ctx context.Context) {
 	}
 }
 
-// changedLocked tells those in Wait, and OnChange, to look at a again.
+// changedLocked has OnChange called for a.
 func (r *Reconciler[D]) changedLocked(a *attachment[D]) {
-	if a.changed != nil {
-		close(a.changed)
-		a.changed = nil
-	}
 	if r.cfg.OnChange == nil || r.stoppedLocked() {
 		return
 	}

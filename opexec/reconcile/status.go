@@ -169,10 +169,10 @@ func (r *Reconciler[D]) Wait(ctx context.Context, volume, node string) (attach.M
 		}
 		rep := r.reportLocked(a)
 		stopped := r.stoppedLocked()
-		if a.changed == nil {
-			a.changed = make(chan struct{})
+		if a.waiters == nil {
+			a.waiters = make(chan struct{})
 		}
-		changed := a.changed
+		woken := a.waiters
 		r.mu.Unlock()
 
 		switch {
@@ -184,7 +184,7 @@ func (r *Reconciler[D]) Wait(ctx context.Context, volume, node string) (attach.M
 			return nil, fmt.Errorf("%w while waiting for %v: %s", ErrStopped, name, rep.status().Reason)
 		}
 		select {
-		case <-changed:
+		case <-woken:
 		case <-ctx.Done():
 		case <-r.stopped:
 		}

@@ -36,10 +36,10 @@ type attachment[D any] struct {
 	failures int       // in a row, in this phase
 	err      error     // the latest of them
 
-	changed  chan struct{}                // made by Wait, and closed at the next change
-	place    list.Element[*attachment[D]] // in the volume's line or its blocked list
-	occupant membership[D]
-	keeper   membership[D]
+	waiters      chan struct{}                // made by Wait, and closed once it is attached or unwanted
+	place        list.Element[*attachment[D]] // in the volume's line or its blocked list
+	occupant     membership[D]
+	wantedHolder membership[D]
 }
 
 // call is one call of the attacher's Attach or Detach, which includes waiting
@@ -68,6 +68,13 @@ func (a *attachment[D]) holdFits() bool {
 	return a.hold.Mode == "" || a.hold.Mode == a.mode || a.hold.Mode.Shared() && a.mode.Shared()
 }
 
+func (a *attachment[D]) wakeWaiters() {
+	if a.waiters != nil {
+		close(a.waiters)
+		a.waiters = nil
+	}
+}
+
 // exclusive is not the opposite of Shared: an unknown mode is neither.
 func exclusive(mode attach.Mode) bool {
 	return mode == attach.ReadWriteOnce || mode == attach.ReadWriteOncePod
@@ -80,25 +87,25 @@ func exclusive(mode attach.Mode) bool {
 // with no occupant, and is then admitted until it is released. An admitted want
 // can be blocked only by a holder that was restored or found.
 type volume[D any] struct {
-	nodes     table.Map[string, *attachment[D]]
-	line      list.List[*attachment[D]] // wanted and not admitted, by arrival
-	blocked   list.List[*attachment[D]] // admitted, with an occupant in the way
-	occupants set[D]                    // admitted, or possibly held
-	keepers   set[D]                    // admitted and held
+	nodes         table.Map[string, *attachment[D]]
+	line          list.List[*attachment[D]] // wanted and not admitted, by arrival
+	blocked       list.List[*attachment[D]] // admitted, with an occupant in the way
+	occupants     set[D]                    // admitted, or possibly held
+	wantedHolders set[D]                    // admitted and held
 }
 
-// decide moves a to where it belongs in the volume, and returns its phase.
-// If unwanted is PhaseDetaching, a may be detached; otherwise that is why not.
-func (v *volume[D]) decide(a *attachment[D], unwanted Phase) Phase {
+// update moves a to where it belongs in the volume, and returns its phase.
+// ifUnwanted is PhaseDetaching if a may be detached, and otherwise says why not.
+func (v *volume[D]) update(a *attachment[D], ifUnwanted Phase) Phase {
 	defer v.index(a)
-	mayDetach := unwanted == PhaseDetaching
-	leaving := a.phase == PhaseDetaching && mayDetach
-	switch {
-	case a.admitted || !a.wanted():
-	case a.held() && a.holdFits() && !leaving:
-		v.admit(a) // it has the volume already, so it overtakes nobody
-	case !a.place.Queued():
-		v.line.PushBack(&a.place, a)
+	mayDetach := ifUnwanted == PhaseDetaching
+	if a.wanted() && !a.admitted {
+		leaving := a.phase == PhaseDetaching && mayDetach
+		if a.held() && a.holdFits() && !leaving {
+			v.admit(a) // it has the volume already, so it overtakes nobody
+		} else if !a.place.Queued() {
+			v.line.PushBack(&a.place, a)
+		}
 	}
 
 	if a.admitted {
@@ -109,24 +116,30 @@ func (v *volume[D]) decide(a *attachment[D], unwanted Phase) Phase {
 		case a.holdFits() && v.occupants.conflict(a) == nil:
 			a.place.Remove()
 			return PhaseAttaching
-		case a.holdFits() && (v.keepers.conflict(a) == nil || a.held() && !mayDetach):
+		case a.holdFits() && !v.mustGiveWay(a, mayDetach):
 			if !a.place.Queued() {
 				v.blocked.PushBack(&a.place, a)
 			}
 			return PhaseBlocked
 		}
-		// Two wanted holders would block each other for ever, so this one gives way.
-		a.admitted = false
+		v.withdraw(a)
 		v.line.PushBack(&a.place, a)
 	}
 
 	switch {
 	case a.mayBeHeld():
-		return unwanted
+		return ifUnwanted
 	case a.wanted():
 		return PhaseBlocked
 	}
 	return gone
+}
+
+// mustGiveWay reports whether a has to give up its turn. A holder that is wanted
+// never leaves by itself, so two that conflict would block each other for ever.
+func (v *volume[D]) mustGiveWay(a *attachment[D], mayDetach bool) bool {
+	canLeave := mayDetach || !a.held()
+	return canLeave && v.wantedHolders.conflict(a) != nil
 }
 
 // next returns the first in line if its turn has come, or nil.
@@ -164,7 +177,7 @@ func (v *volume[D]) inTheWay(a *attachment[D]) *attachment[D] {
 func (v *volume[D]) index(a *attachment[D]) {
 	alone := exclusive(a.hold.Mode) || a.admitted && exclusive(a.mode) || a.call != nil && exclusive(a.call.mode)
 	v.occupants.update(&a.occupant, a, a.admitted || a.mayBeHeld(), alone)
-	v.keepers.update(&a.keeper, a, a.admitted && a.held(), alone)
+	v.wantedHolders.update(&a.wantedHolder, a, a.admitted && a.held(), alone)
 }
 
 // set is some of a volume's attachments, kept so that a conflict is found without a search.

@@ -87,7 +87,7 @@ func (r *Reconciler[D]) replaceWantsLocked(user string, reqs []attach.Request[D]
 		if !a.wanted() {
 			a.since = r.cfg.Clock.Now()
 			a.parent.withdraw(a)
-			r.changedLocked(a) // for Wait, as the phase may stay
+			a.wakeWaiters()
 		}
 	}
 	if len(after) > 0 {

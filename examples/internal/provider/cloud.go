@@ -64,9 +64,10 @@ func (r runtime) List(ctx context.Context) ([]pleg.Pod, error) {
 		for _, task := range page {
 			pods = append(pods, task.podStatus().Summary())
 		}
-		if token = next; token == "" {
+		if next == "" {
 			return pods, nil
 		}
+		token = next
 	}
 }
 
@@ -74,7 +75,8 @@ func (r runtime) Inspect(ctx context.Context, id pleg.PodID) (pleg.PodStatus, er
 	task, err := r.DescribeTask(ctx, string(id))
 	if errors.Is(err, ErrNoTask) {
 		return pleg.PodStatus{}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return pleg.PodStatus{}, err
 	}
 	return task.podStatus(), nil

@@ -35,7 +35,7 @@ type Provider struct {
 	queue     *workqueue.Queue[pleg.PodID]
 	lastWrite time.Time // to the cloud; only the queue's one worker touches it
 
-	mu     sync.Mutex
+	mu     sync.Mutex            // guards images
 	images map[pleg.PodID]string // empty for a pod that is being deleted
 }
 
@@ -133,12 +133,13 @@ func (p *Provider) reconcile(ctx context.Context, id pleg.PodID) error {
 		free, err := p.quota.GetNewerThan(ctx, quotaKey, p.lastWrite)
 		if err != nil {
 			return err
-		} else if free <= 0 {
+		}
+		if free <= 0 {
 			return errNoQuota
 		}
-		return p.wrote(id, p.cloud.RunTask(ctx, string(id), image))
+		return p.afterWrite(id, p.cloud.RunTask(ctx, string(id), image))
 	case image == "" && !status.Empty():
-		return p.wrote(id, p.cloud.DeleteTask(ctx, string(id)))
+		return p.afterWrite(id, p.cloud.DeleteTask(ctx, string(id)))
 	case image == "":
 		p.mu.Lock()
 		if p.images[id] == "" {
@@ -150,9 +151,9 @@ func (p *Provider) reconcile(ctx context.Context, id pleg.PodID) error {
 	return nil
 }
 
-// wrote notes a write, which may have taken effect even if it failed, and has
+// afterWrite notes a write, which may have taken effect even if it failed, and has
 // the pod looked at again.
-func (p *Provider) wrote(id pleg.PodID, err error) error {
+func (p *Provider) afterWrite(id pleg.PodID, err error) error {
 	p.lastWrite = p.clock.Now()
 	if err == nil {
 		p.queue.AddAfter(id, time.Second)
