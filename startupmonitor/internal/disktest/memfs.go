@@ -62,8 +62,9 @@ func (n *node) Sys() any           { return nil }
 // FS is a disk.TreeFS whose paths are absolute, with slashes.
 type FS struct {
 	// Fault, if set, is asked before each step, and told whether the step needs space.
-	Fault func(needsSpace bool) error
-	root  *node
+	Fault   func(needsSpace bool) error
+	root    *node
+	changes int // counts the steps that a reader could notice
 }
 
 // New returns an empty file system.
@@ -119,6 +120,7 @@ func (m *FS) add(p string, n *node) error {
 	dir, err := m.step(path.Dir(p), true, true)
 	if err == nil {
 		dir.entries[path.Base(p)] = n
+		m.changes++
 	}
 	return err
 }
@@ -139,12 +141,14 @@ func (m *FS) Create(p string, data []byte) error {
 		}
 	}
 	m.find(p, true).data = nil
+	m.changes++
 	for _, size := range []int{len(data) / 2, len(data)} {
 		n, err := m.step(p, true, true)
 		if err != nil {
 			return err
 		}
 		n.data = slices.Clone(data[:size])
+		m.changes++
 	}
 	return nil
 }
@@ -184,6 +188,7 @@ func (m *FS) SetAccess(p string, mode fs.FileMode, _ fs.FileInfo) error {
 	n, err := m.step(p, true, false)
 	if err == nil {
 		n.mode = n.mode.Type() | mode
+		m.changes++
 	}
 	return err
 }
@@ -220,6 +225,7 @@ func (m *FS) Rename(from, to string) error {
 	}
 	delete(m.find(path.Dir(from), true).entries, path.Base(from))
 	m.find(path.Dir(to), true).entries[path.Base(to)] = n
+	m.changes++
 	return nil
 }
 
@@ -228,6 +234,7 @@ func (m *FS) RemoveAll(p string) error {
 	dir, err := m.step(path.Dir(p), true, false)
 	if err == nil {
 		delete(dir.entries, path.Base(p))
+		m.changes++
 	}
 	return err
 }

@@ -26,12 +26,16 @@ func Plans(liveDir string) map[string]Plan {
 }
 
 // Run runs job while files fails with ENOSPC as planned, from that step on. It calls
-// check before each step and after the power cut, and reports whether the job got as
+// check after each change and after the power cut, and reports whether the job got as
 // far as the step.
 func (p Plan) Run(files *FS, step int, check func(), job func() error) (reached bool, err error) {
 	steps := 0
+	checked := files.changes
 	files.Fault = func(needsSpace bool) error {
-		check()
+		if checked != files.changes {
+			checked = files.changes
+			check()
+		}
 		since := steps - step
 		steps++
 		if p.fails(since, needsSpace) {
