@@ -24,7 +24,10 @@
 // Config.PodsCgroup and each of their ancestors allow pids.max − pids.current.
 //
 // Stalls need the memory controller on cgroup v2, and Linux 5.2 or later with PSI.
-// Elsewhere none is reported, and that is no error.
+// Elsewhere none is reported, and that is no error. The kernel counts only the wait for
+// pages that it had taken to be in active use, and only while no other task of the node
+// could run in their place, so busy pods dilute a stall. With the multi-generational LRU
+// switched on, Linux 6.1 counts no stall for a file that was warmed with read(2).
 //
 // A file that is missing or malformed is an error, never a zero. A filesystem that
 // does not count inodes, such as btrfs, gives no reading of them.

@@ -80,6 +80,7 @@ func (f *statFile) sum(prefix string) (total int64) {
 	for line := range strings.Lines(f.text) {
 		if strings.HasPrefix(line, prefix) {
 			key, _, _ := strings.Cut(line, " ")
+			key = strings.TrimSuffix(key, ":")
 			total = plus(total, f.get(key))
 		}
 	}

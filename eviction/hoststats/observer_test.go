@@ -133,6 +133,18 @@ func TestStalls(t *testing.T) {
 	assert.Equal(t, eviction.Usage{Memory: 680, Stall: eviction.Stall{Total: time.Millisecond, LimitHits: 50000}}, usage)
 }
 
+func TestRefaultsAreLimitHitsOnlyOnAFullMachine(t *testing.T) {
+	for available, want := range map[string]int64{"5": 710, "6": 710, "7": 10} {
+		host := withPSI.with(tree{
+			"proc/vmstat":  "pgscan_kswapd 10\nworkingset_refault_anon 200\nworkingset_refault_file 500\n",
+			"proc/meminfo": "MemTotal: 10 kB\nMemAvailable: " + available + " kB\nActive(file): 1 kB\nInactive(file): 2 kB\nSReclaimable: 3 kB\n",
+		})
+		obs, err := host.observer(t, hoststats.Config{}).Observe(t.Context(), eviction.Memory)
+		require.NoError(t, err)
+		assert.Equal(t, want, obs.Stall.LimitHits, available)
+	}
+}
+
 // psiOff is a kernel that has the pressure files, and refuses to read them.
 type psiOff struct{ fs.FS }
 

@@ -73,11 +73,9 @@ func pressureFile(c cgroup) string {
 
 // nodeLimitHits adds up the reclaim for the machine and for the limits that all pods share.
 func (o *Observer) nodeLimitHits() (int64, error) {
-	// Neither of these counts reclaim for a cgroup's limit.
-	vmstat := readStatFile(o.cfg.FS, "proc/vmstat")
-	total := plus(vmstat.get("pgscan_kswapd"), vmstat.sum("allocstall"))
-	if vmstat.err != nil {
-		return 0, vmstat.err
+	total, err := o.machineLimitHits()
+	if err != nil {
+		return 0, err
 	}
 	cgroups, err := o.nodeCgroups("memory")
 	if err != nil {
@@ -92,6 +90,25 @@ func (o *Observer) nodeLimitHits() (int64, error) {
 		total = plus(total, hits)
 	}
 	return total, nil
+}
+
+func (o *Observer) machineLimitHits() (int64, error) {
+	// Neither of these counts reclaim for a cgroup's limit.
+	vmstat := readStatFile(o.cfg.FS, "proc/vmstat")
+	hits := plus(vmstat.get("pgscan_kswapd"), vmstat.sum("allocstall"))
+	// kswapd frees many megabytes at a time, and a slow disk can take minutes to fill them.
+	// The machine is no less short meanwhile, so then each page that is read back counts too.
+	meminfo := readStatFile(o.cfg.FS, "proc/meminfo")
+	if onlyCacheIsLeft(meminfo) {
+		hits = plus(hits, vmstat.sum("workingset_refault"))
+	}
+	return hits, errors.Join(vmstat.err, meminfo.err)
+}
+
+// onlyCacheIsLeft reports whether the free memory is down to about the kernel's reserve.
+func onlyCacheIsLeft(meminfo *statFile) bool {
+	cache := plus(meminfo.sum("Active(file)"), plus(meminfo.sum("Inactive(file)"), meminfo.sum("SReclaimable")))
+	return meminfo.has("MemAvailable") && meminfo.get("MemAvailable") <= cache
 }
 
 // limitHits counts the times that memory.max or memory.high was reached.

@@ -57,6 +57,9 @@ func (c cgroup) remove(tb testing.TB) {
 	}
 }
 
+// noLimit is more than any machine that runs these tests has.
+const noLimit = 1 << 50
+
 // limit caps the memory of c and its children, and keeps them out of swap.
 func (c cgroup) limit(bytes int64) error {
 	limit := strconv.FormatInt(bytes, 10)
@@ -67,6 +70,24 @@ func (c cgroup) limit(bytes int64) error {
 		return err
 	}
 	return errors.Join(c.write("memory.max", limit), c.write("cgroup.subtree_control", "+memory"))
+}
+
+// newNode makes a child with a memory limit, for pods to be made under.
+func (c cgroup) newNode(tb testing.TB, bytes int64) cgroup {
+	node, err := c.child(fmt.Sprint("podrig-node-", os.Getpid()))
+	require.NoError(tb, err)
+	require.NoError(tb, node.limit(bytes))
+	return node
+}
+
+// stallAverage returns the kernel's "full avg10" in percent.
+func (c cgroup) stallAverage(tb testing.TB) (percent float64) {
+	data, err := os.ReadFile(c.file("memory.pressure"))
+	require.NoError(tb, err)
+	_, full, _ := strings.Cut(string(data), "full ")
+	_, err = fmt.Sscanf(full, "avg10=%f", &percent)
+	require.NoError(tb, err)
+	return percent
 }
 
 // oomKills counts the processes in c that the kernel killed.

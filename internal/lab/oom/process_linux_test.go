@@ -4,61 +4,30 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"log"
 	"os"
 	"os/exec"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 )
 
-const workloadEnv = "PODRIG_OOM_WORKLOAD"
-
-func TestMain(m *testing.M) {
-	if os.Getenv(workloadEnv) != "" {
-		workload()
-		return
-	}
-	m.Run()
-}
-
-// workload reads amounts, takes each at the growth rate, and answers with a line. It
-// ends with its input, so it cannot outlive the test.
-func workload() {
-	const step = mib
-	for {
-		var amount int
-		if _, err := fmt.Scanln(&amount); err != nil {
-			return
-		}
-		start := time.Now()
-		for taken := 0; taken < amount; taken += step {
-			time.Sleep(time.Until(start.Add(time.Duration(taken/step) * time.Second / (growth / step))))
-			_, err := syscall.Mmap(-1, 0, step, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON|syscall.MAP_POPULATE)
-			if err != nil {
-				log.Fatal(err)
-			}
-		}
-		fmt.Println("done")
-	}
-}
-
 // process is a workload in a cgroup of its own.
 type process struct {
-	cgroup cgroup
-	cmd    *exec.Cmd
-	in     io.Writer
-	out    *bufio.Scanner
-	exited chan struct{}
+	cgroup   cgroup
+	cmd      *exec.Cmd
+	in       io.Writer
+	out      *bufio.Scanner
+	exited   chan struct{}
+	exitedAt time.Time // set before exited is closed
 }
 
-func startProcess(tb testing.TB, c cgroup) *process {
+func startProcess(tb testing.TB, name string, c cgroup) *process {
 	self, err := os.Executable()
 	require.NoError(tb, err)
 	p := &process{cgroup: c, cmd: exec.Command(self), exited: make(chan struct{})}
-	p.cmd.Env, p.cmd.Stderr = append(os.Environ(), workloadEnv+"=1"), os.Stderr
+	p.cmd.Env = append(os.Environ(), workloadEnv+"="+name)
+	p.cmd.Stderr = os.Stderr
 	p.in, err = p.cmd.StdinPipe()
 	require.NoError(tb, err)
 	out, err := p.cmd.StdoutPipe()
@@ -67,8 +36,11 @@ func startProcess(tb testing.TB, c cgroup) *process {
 	require.NoError(tb, p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait() // every workload ends by a signal
+		p.exitedAt = time.Now()
 		close(p.exited)
 	}()
+	// It joins once it has started, so that the program's own pages are not charged to it.
+	p.do(nothing, 0)
 	if err := c.add(p.cmd.Process.Pid); err != nil {
 		p.kill()
 		tb.Fatal(err)
@@ -76,9 +48,12 @@ func startProcess(tb testing.TB, c cgroup) *process {
 	return p
 }
 
-// take reports whether the process got that many more bytes and lived.
-func (p *process) take(amount int) bool {
-	_, err := fmt.Fprintln(p.in, amount)
+// do reports whether the process did that, as fast as it could, and lived.
+func (p *process) do(v verb, size int) bool { return p.doAt(v, size, 0) }
+
+// doAt is do at a rate in bytes a second.
+func (p *process) doAt(v verb, size, rate int) bool {
+	_, err := fmt.Fprintln(p.in, v, size, rate)
 	return err == nil && p.out.Scan()
 }
 
