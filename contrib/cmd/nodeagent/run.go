@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/podrig/podrig/contrib/internal/agent"
+	"github.com/podrig/podrig/contrib/internal/engine/containers"
 	"github.com/podrig/podrig/contrib/internal/manifest"
 	"github.com/podrig/podrig/eviction"
 )
@@ -45,13 +46,15 @@ func (f *runFlags) bind(fs *flag.FlagSet) {
 	fs.StringVar(&f.StateDir, "state-dir", "",
 		"`folder` for logs and volumes; it also tells this agent's containers from others' (default: one per --static-dir, in the user's cache)")
 	fs.DurationVar(&f.RelistPeriod, "relist-period", time.Second, "time between lists of the runtime")
-	fs.BoolVar(&f.NoWatch, "no-watch", false, "do not subscribe to CRI events; use it beside a kubelet on containerd 1.7")
+	fs.BoolVar(&f.NoWatch, "no-watch", false, "only poll the CRI runtime, and do not subscribe to its events")
+	fs.Func("cgroup-driver", "the CRI runtime's cgroup `driver`: cgroupfs or systemd (default: ask the runtime)", f.setCgroupDriver)
 	fs.DurationVar(&f.RestartBackoff, "restart-backoff", time.Second, "wait before a container's second restart; it doubles up to 5m")
 	fs.IntVar(&f.MaxPods, "max-pods", 0, "most pods to admit (default: no limit)")
 	fs.Func("memory-budget", "`quantity`, such as 2Gi, that all pods together may use (default: the node's memory)", f.setBudget)
 	fs.DurationVar(&f.QuietPeriod, "drain-quiet-period", 250*time.Millisecond, "on SIGTERM, keep serving until no request has come for this long")
 	fs.TextVar(&f.level, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
 	fs.BoolVar(&f.Eviction.DryRun, "eviction-dry-run", false, "log evictions, but stop no pod")
+	fs.BoolVar(&f.ActiveFileAsFree, "eviction-active-file-as-free", false, "count active page cache as free memory")
 	f.Eviction.Settings.AddFlags(fs)
 }
 
@@ -60,6 +63,14 @@ func (f *runFlags) setBudget(text string) (err error) {
 		return errors.New("it is under 1Mi; note that m means a thousandth")
 	}
 	return err
+}
+
+func (f *runFlags) setCgroupDriver(text string) error {
+	f.CgroupDriver = containers.CgroupDriver(strings.TrimSpace(text))
+	if f.CgroupDriver != containers.Cgroupfs && f.CgroupDriver != containers.Systemd {
+		return errors.New("it is neither cgroupfs nor systemd")
+	}
+	return nil
 }
 
 // complete checks what the flag package cannot, and derives the rest.

@@ -3,9 +3,11 @@
 // Package agent is nodeagent's core: it runs the pods that folders of manifests
 // ask for.
 //
-// The manifest loader feeds lifecycle.Workers, one key a pod. A worker reads the
-// pod's status from pleg, plans one step and has the engine take it. pleg's
-// events wake the worker for the next.
+// The manifest loader feeds admission.Workers, one key a pod. A worker reads the
+// pod's status from pleg, plans one step and has the engine take it. pleg's events
+// and the prober's verdicts wake the worker for the next.
+//
+// Agent.mu comes before a pod's locks and those of the packages.
 package agent
 
 import (
@@ -13,6 +15,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"runtime"
 	"sync"
 	"time"
 
@@ -22,9 +25,12 @@ import (
 	"github.com/podrig/podrig/contrib/internal/manifest"
 	"github.com/podrig/podrig/contrib/prom"
 	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/eviction/admission"
 	"github.com/podrig/podrig/eviction/capacity"
 	"github.com/podrig/podrig/opexec"
 	"github.com/podrig/podrig/pleg"
+	"github.com/podrig/podrig/pleg/probe"
+	"github.com/podrig/podrig/pleg/restart"
 	"github.com/podrig/podrig/workqueue/lifecycle"
 )
 
@@ -36,67 +42,94 @@ type Config struct {
 	Eviction       eviction.Config
 	// MemoryBudget, if set, is the memory in bytes that all pods together may
 	// request and use. Otherwise they have the node's.
-	MemoryBudget int64
-	MaxPods      int // zero: no limit
-	Logger       *slog.Logger
+	MemoryBudget     int64
+	ActiveFileAsFree bool // as for hoststats
+	MaxPods          int  // zero: no limit
+	Logger           *slog.Logger
 }
 
 // Agent runs pods on an engine.
 type Agent struct {
-	cfg            Config
-	log            *slog.Logger
-	metrics        *prom.Metrics
-	engine         engine.Engine
-	dir            *StateDir
-	loader         *manifest.Loader
-	pleg           *pleg.Generator
-	workers        *lifecycle.Workers[pleg.PodID, *pod]
-	volumes        volumes
-	pressure       *eviction.Manager
-	ledger         *capacity.Ledger
-	memoryCapacity int64
-	ready          chan struct{} // closed once the manifests have been read
+	cfg     Config
+	log     *slog.Logger
+	metrics *prom.Metrics
+	engine  engine.Engine
+	dir     *StateDir
+	node    node
+	loader  *manifest.Loader
+	pleg    *pleg.Generator
+	workers *admission.Workers[pleg.PodID, *pod]
+	prober  *probe.Prober
+	backoff restart.Backoff
+	volumes volumes
+	ready   chan struct{} // closed once the manifests have been read
 
-	mu       sync.Mutex
-	desired  map[pleg.PodID]*pod
-	live     map[pleg.PodID]*pod // synced and not yet cleaned up
-	problems []manifest.Problem
+	mu        sync.Mutex // guards the fields below
+	desired   map[pleg.PodID]*pod
+	problems  []manifest.Problem
+	leftovers map[pleg.PodID]string // why something of a pod could not be removed
 }
 
 // New returns an Agent. The caller closes eng and dir once Run has returned.
-func New(eng engine.Engine, dir *StateDir, cfg Config) (*Agent, error) {
-	cfg.RestartBackoff = cmp.Or(cfg.RestartBackoff, time.Second)
+func New(eng engine.Engine, dir *StateDir, metrics *prom.Metrics, cfg Config) (*Agent, error) {
 	a := &Agent{
-		cfg: cfg, engine: eng, dir: dir,
-		log:     cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
-		loader:  manifest.NewLoader(cfg.Folders, eng.Check),
-		volumes: volumes{dir: dir},
-		ready:   make(chan struct{}),
-		desired: map[pleg.PodID]*pod{},
-		live:    map[pleg.PodID]*pod{},
+		cfg:       cfg,
+		log:       cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		metrics:   metrics,
+		engine:    eng,
+		dir:       dir,
+		loader:    manifest.NewLoader(cfg.Folders, eng.Check),
+		backoff:   restart.Backoff{Initial: cmp.Or(cfg.RestartBackoff, time.Second)},
+		volumes:   volumes{dir: dir},
+		ready:     make(chan struct{}),
+		desired:   map[pleg.PodID]*pod{},
+		leftovers: map[pleg.PodID]string{},
 	}
+	a.loader.Logger = a.log
 	var err error
-	if a.metrics, err = prom.New(prom.Config{}); err != nil {
-		return nil, err
-	}
 	if a.pleg, err = pleg.New(eng, pleg.Config{RelistPeriod: cfg.RelistPeriod, Logger: a.log, Hooks: a.metrics.PLEG()}); err != nil {
 		return nil, err
 	}
 	if a.volumes.ops, err = opexec.New(opexec.Config{Logger: a.log, Hooks: a.metrics.Opexec()}); err != nil {
 		return nil, err
 	}
-	a.workers, err = lifecycle.New(worker{a}, lifecycle.Config[pleg.PodID, *pod]{
-		ExclusiveName: func(_ pleg.PodID, p *pod) string { return p.FullName() },
-		Logger:        a.log,
-		Hooks:         a.metrics.Lifecycle(),
-	})
-	if err != nil {
+	if a.node, err = newNode(a); err != nil {
 		return nil, err
 	}
-	if err := a.setUpAdmission(); err != nil {
+	if a.workers, err = a.newWorkers(); err != nil {
+		return nil, err
+	}
+	wake := func(id pleg.PodID) { a.workers.Wake(id) }
+	if a.prober, err = probe.New(wake, probe.Config{Logger: a.log, Hooks: a.metrics.Probes()}); err != nil {
 		return nil, err
 	}
 	return a, nil
+}
+
+func (a *Agent) newWorkers() (*admission.Workers[pleg.PodID, *pod], error) {
+	cfg := admission.Config[pleg.PodID, *pod]{
+		Allocatable: eviction.Resources{eviction.CPU: int64(runtime.NumCPU()) * 1000},
+		Lifecycle: lifecycle.Config[pleg.PodID, *pod]{
+			ExclusiveName: func(_ pleg.PodID, p *pod) string { return p.FullName() },
+			Equal:         func(a, b *pod) bool { return a == b },
+			Hooks:         a.metrics.Lifecycle(),
+		},
+		Eviction: a.cfg.Eviction,
+		Capacity: capacity.Config{Hooks: a.metrics.Capacity()},
+		Logger:   a.log,
+	}
+	if a.node.memory > 0 {
+		cfg.Allocatable[eviction.Memory] = a.node.memory
+	}
+	if a.cfg.MaxPods > 0 {
+		cfg.Allocatable[capacity.Pods] = int64(a.cfg.MaxPods)
+	}
+	cfg.Eviction.Hooks = a.metrics.Eviction()
+	cfg.StorageLimits.Hooks.OnEviction = cfg.Eviction.Hooks.OnEviction
+	cfg.Eviction.Reclaimers = map[eviction.Resource][]eviction.ReclaimFunc{eviction.EphemeralStorage: {a.reclaim}}
+	cfg.Hooks.OnRejection = func(_ pleg.PodID, p *pod, rejection eviction.RejectionError) { p.markRefused(rejection) }
+	describe := func(_ pleg.PodID, p *pod) eviction.Pod { return p.info }
+	return admission.New(worker{a}, describe, a.node, cfg)
 }
 
 // Run runs pods until ctx ends. It then leaves them running for the next agent
@@ -110,10 +143,13 @@ func (a *Agent) Run(ctx context.Context) error {
 
 	var services errgroup.Group
 	services.Go(func() error { return a.pleg.Run(background) })
-	services.Go(func() error { return a.pressure.Run(background) })
+	services.Go(func() error { return a.prober.Run(background) })
 	err := a.serve(ctx, func() {
 		services.Go(func() error { return a.workers.Run(background) })
-		services.Go(func() error { events.Follow(background, a.changed, a.workers.WakeAll); return nil })
+		services.Go(func() error {
+			events.Follow(background, a.changed, a.workers.WakeAll)
+			return nil
+		})
 	})
 	stop()
 	return errors.Join(err, services.Wait())
@@ -136,25 +172,22 @@ func (a *Agent) serve(ctx context.Context, startWorkers func()) error {
 		}
 	})
 	if started && !a.engine.Durable() {
-		a.apply(manifest.Set{})
-		for id := range a.workers.All() {
-			err = errors.Join(err, a.waitForEnd(ctx, id))
-		}
+		err = errors.Join(err, a.endPods(context.WithoutCancel(ctx)))
 	}
 	return err
 }
 
-// cleanUpTimeout is how long a stopping agent waits for a pod beyond its grace.
-const cleanUpTimeout = 10 * time.Second
+// cleanUpTimeout is how long a stopping agent waits beyond the longest grace period.
+const cleanUpTimeout = 30 * time.Second
 
-func (a *Agent) waitForEnd(ctx context.Context, id pleg.PodID) error {
-	timeout := cleanUpTimeout
-	if p := a.livePod(id); p != nil {
-		timeout += p.Grace()
+func (a *Agent) endPods(ctx context.Context) error {
+	var longest time.Duration
+	for _, p := range a.livePods() {
+		longest = max(longest, p.Grace())
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
+	ctx, cancel := context.WithTimeout(ctx, longest+cleanUpTimeout)
 	defer cancel()
-	return a.workers.Wait(ctx, id)
+	return a.workers.Shutdown(ctx)
 }
 
 // Healthy says why the agent cannot see its runtime, or returns nil.

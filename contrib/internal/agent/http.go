@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,6 +21,7 @@ import (
 	"github.com/podrig/podrig/eviction/capacity"
 	"github.com/podrig/podrig/opexec"
 	"github.com/podrig/podrig/pleg"
+	"github.com/podrig/podrig/pleg/probe"
 	"github.com/podrig/podrig/workqueue/lifecycle"
 )
 
@@ -47,23 +49,32 @@ func (a *Agent) Handler(d *drain.Drainer) http.Handler {
 
 // state is what each part of the agent is waiting on.
 type state struct {
-	Problems []manifest.Problem `json:"manifestProblems"`
-	PLEG     pleg.Snapshot      `json:"pleg"`
-	Workers  lifecycle.Snapshot `json:"workers"`
-	Volumes  opexec.Snapshot    `json:"volumes"`
-	Eviction eviction.Snapshot  `json:"eviction"`
-	Capacity capacity.Snapshot  `json:"capacity"`
-	Drain    drain.Snapshot     `json:"drain"`
+	Problems  []manifest.Problem    `json:"manifestProblems"`
+	Leftovers map[pleg.PodID]string `json:"leftovers"`
+	PLEG      pleg.Snapshot         `json:"pleg"`
+	Workers   lifecycle.Snapshot    `json:"workers"`
+	Probes    probe.Snapshot        `json:"probes"`
+	Volumes   opexec.Snapshot       `json:"volumes"`
+	Eviction  eviction.Snapshot     `json:"eviction"`
+	Capacity  capacity.Snapshot     `json:"capacity"`
+	Drain     drain.Snapshot        `json:"drain"`
 }
 
 func (a *Agent) state(d *drain.Drainer) state {
-	a.mu.Lock()
-	problems := a.problems
-	a.mu.Unlock()
-	return state{
-		problems, a.pleg.Snapshot(), a.workers.Snapshot(), a.volumes.ops.Snapshot(),
-		a.pressure.Snapshot(), a.ledger.Snapshot(), d.Snapshot(),
+	s := state{
+		PLEG:     a.pleg.Snapshot(),
+		Workers:  a.workers.Snapshot(),
+		Probes:   a.prober.Snapshot(),
+		Volumes:  a.volumes.ops.Snapshot(),
+		Eviction: a.workers.Pressure().Snapshot(),
+		Capacity: a.workers.Ledger().Snapshot(),
+		Drain:    d.Snapshot(),
 	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	s.Problems = a.problems
+	s.Leftovers = maps.Clone(a.leftovers)
+	return s
 }
 
 func serveJSON[T any](get func() T) http.HandlerFunc {

@@ -6,14 +6,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/eviction/hoststats"
-	"github.com/podrig/podrig/pleg"
 )
 
-// node is the agent as package eviction sees it: an Observer and an Evictor.
+// node is the machine as package eviction sees it: an admission.Node and an
+// eviction.Watcher.
 type node struct {
 	*Agent
 	host   *hoststats.Observer // nil where there is none, and so no pressure
@@ -21,7 +20,13 @@ type node struct {
 }
 
 func newNode(a *Agent) (node, error) {
-	host, err := hoststats.New(hoststats.Config{NodeFS: a.dir.Path()})
+	images := a.engine.ImageFS()
+	host, err := hoststats.New(hoststats.Config{
+		NodeFS:           a.dir.Path(),
+		ImageFS:          images.Path,
+		LayersOnNodeFS:   images.LayersElsewhere,
+		ActiveFileAsFree: a.cfg.ActiveFileAsFree,
+	})
 	var memory int64
 	if err == nil {
 		memory, err = host.MemoryCapacity()
@@ -43,13 +48,13 @@ func (n node) Observe(ctx context.Context, resource eviction.Resource) (eviction
 	if resource != eviction.Memory || budget == 0 {
 		return seen, hostErr
 	}
-	usage, err := n.engine.Usage(ctx)
+	usage, err := n.engine.Usage(ctx, eviction.Memory, n.workers.Ledger().Pods())
 	if err != nil {
 		return seen, errors.Join(hostErr, err)
 	}
 	left := budget
 	for _, u := range usage {
-		left -= u.MemoryBytes
+		left -= u.Memory
 	}
 	if seen.Signals == nil {
 		seen.Signals = map[eviction.Signal]eviction.Reading{}
@@ -58,46 +63,18 @@ func (n node) Observe(ctx context.Context, resource eviction.Resource) (eviction
 	return seen, hostErr
 }
 
-// Pods lists the pods that hold resources.
-func (n node) Pods(context.Context) ([]eviction.Pod, error) { return n.ledger.Pods(), nil }
-
-// Usage measures pods. One with no running container uses nothing: leaving it
-// out would rank it first, and evicting it would free nothing.
-func (n node) Usage(ctx context.Context, resource eviction.Resource, pods []eviction.Pod) (map[string]eviction.Usage, error) {
-	measured, err := n.engine.Usage(ctx)
-	if err != nil {
-		return nil, err
+// Watch lets the kernel wake eviction.
+func (n node) Watch(ctx context.Context, resource eviction.Resource, wake func()) error {
+	if n.host == nil {
+		return errors.ErrUnsupported
 	}
-	usage := make(map[string]eviction.Usage, len(pods))
-	for _, pod := range pods {
-		id := pleg.PodID(pod.ID)
-		m := measured[id]
-		u := eviction.Usage{
-			Memory: m.MemoryBytes, Processes: m.Processes,
-			Layers: eviction.DiskUsage{Bytes: m.LayerBytes, Inodes: m.LayerInodes},
-		}
-		if resource == eviction.EphemeralStorage {
-			var unread error
-			if u.Local, unread = hoststats.FolderUsage(ctx, n.dir.pod(id)); !errors.Is(unread, fs.ErrNotExist) {
-				err = errors.Join(err, unread)
-			}
-		}
-		usage[pod.ID] = u
-	}
-	return usage, err
+	return n.host.Watch(ctx, resource, wake)
 }
 
-// Evict ends a pod, which then shows as Failed until its manifest changes.
-func (n node) Evict(ctx context.Context, e eviction.Eviction) error {
-	id := pleg.PodID(e.Pod.ID)
-	n.mu.Lock()
-	p := n.live[id]
-	if p == nil {
-		n.mu.Unlock()
-		return nil
+// Usage measures pods, for the choice of a victim.
+func (n node) Usage(ctx context.Context, resource eviction.Resource, pods []eviction.Pod) (map[string]eviction.Usage, error) {
+	if resource == eviction.EphemeralStorage {
+		return n.diskUsage(ctx, pods)
 	}
-	p.note(func(n *notes) { n.failed, n.reason, n.message = true, e.Reason, e.Message })
-	wait := n.workers.Stop(id, e.GracePeriod) // under the lock, so that this life is still p's
-	n.mu.Unlock()
-	return wait(ctx)
+	return n.engine.Usage(ctx, resource, pods)
 }

@@ -2,118 +2,152 @@ package agent
 
 import (
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podrig/podrig/pleg"
+	"github.com/podrig/podrig/pleg/probe"
+	"github.com/podrig/podrig/pleg/restart"
 )
+
+// observed is a pod's status in the runtime, and what its probes say.
+type observed struct {
+	pleg.PodStatus
+	Verdicts verdicts
+}
+
+// verdicts has the results of probes, by container ID.
+type verdicts map[string]probe.Result
 
 // plan is the next step from what runs towards what a spec asks for.
 type plan struct {
-	stop            []pleg.ContainerStatus // running, in a sandbox that died
-	remove          []pleg.ContainerStatus
-	removeSandboxes []string
-	newSandbox      bool
-	sandbox         pleg.SandboxStatus // where to start; no ID yet if new
-	start           []start
+	// These are in the way, so nothing starts in the same step.
+	stop   []pleg.ContainerStatus
+	remove []pleg.ContainerStatus
+
+	// These only take room.
+	obsolete          []pleg.ContainerStatus
+	obsoleteSandboxes []string
+
+	newSandbox bool
+	sandbox    pleg.SandboxStatus // where to start; no ID yet if new
+	start      []start
+	wait       []start // in their crash-loop backoff
 }
 
 type start struct {
-	spec    v1.Container
-	attempt int
-	after   *pleg.ContainerStatus // the exited instance that it restarts
+	spec v1.Container
+	restart.Decision
 }
 
-// keptInstances is the present one, and the one before for lastState.
-const keptInstances = 2
+func (p plan) blocked() bool { return len(p.stop)+len(p.remove) > 0 }
 
-func (p plan) cleansUp() bool { return len(p.stop)+len(p.remove)+len(p.removeSandboxes) > 0 }
-
-// makePlan either cleans up or starts things, so that nothing starts beside an
-// earlier instance of itself.
-func makePlan(spec *v1.PodSpec, status pleg.PodStatus) plan {
+func makePlan(spec *v1.PodSpec, status observed, backoff restart.Backoff, now time.Time) plan {
 	sandbox, hasSandbox := status.LatestSandbox()
 	alive := hasSandbox && sandbox.State == pleg.StateRunning
 	p := planCleanUp(status, sandbox, alive)
-	if p.cleansUp() || finished(phase(spec, status)) {
+	p.obsolete = backoff.Obsolete(status.PodStatus)
+	if p.blocked() || finished(phase(spec, status)) {
 		return p
 	}
-	if p.sandbox = sandbox; !alive {
-		p.newSandbox, p.sandbox = true, pleg.SandboxStatus{}
-		if hasSandbox {
-			p.sandbox.Attempt = sandbox.Attempt + 1
-		}
+	switch {
+	case alive:
+		p.sandbox = sandbox
+	case hasSandbox:
+		p.newSandbox = true
+		p.sandbox.Attempt = sandbox.Attempt + 1
+	default:
+		p.newSandbox = true
 	}
+
 	for _, c := range spec.InitContainers {
-		last, ran := status.LatestContainer(c.Name)
-		if ran && alive && last.SandboxID == sandbox.ID && succeeded(last) {
+		last, _ := status.LatestContainer(c.Name)
+		if alive && last.SandboxID == sandbox.ID && succeeded(last) {
 			continue
 		}
-		if !ran || last.State == pleg.StateExited {
-			p.start = append(p.start, startAfter(c, last, ran))
-		}
+		// Each new sandbox runs it again. Where it may not restart, the pod has finished.
+		p.add(c, backoff.Decide(restart.Always, status.PodStatus, c.Name, now))
 		return p
 	}
 	for _, c := range spec.Containers {
-		if last, ran := status.LatestContainer(c.Name); !ran || restarts(spec.RestartPolicy, last) {
-			p.start = append(p.start, startAfter(c, last, ran))
-		}
+		last, _ := status.LatestContainer(c.Name)
+		p.add(c, backoff.Decide(policyFor(spec, status, last), status.PodStatus, c.Name, now))
 	}
 	return p
 }
 
-func planCleanUp(status pleg.PodStatus, sandbox pleg.SandboxStatus, alive bool) (p plan) {
+func (p *plan) add(c v1.Container, decision restart.Decision) {
+	switch decision.Action {
+	case restart.ActionStart:
+		p.start = append(p.start, start{c, decision})
+	case restart.ActionWait:
+		p.wait = append(p.wait, start{c, decision})
+	}
+}
+
+func planCleanUp(status observed, sandbox pleg.SandboxStatus, alive bool) (p plan) {
 	for _, c := range status.Containers {
-		switch last, _ := status.LatestContainer(c.Name); {
+		switch {
 		case c.State == pleg.StateRunning:
-			if !alive || c.SandboxID != sandbox.ID {
+			sandboxDied := !alive || c.SandboxID != sandbox.ID
+			if sandboxDied || status.Verdicts[c.ID].Failed != "" {
 				p.stop = append(p.stop, c)
 			}
-		// One that is neither running nor exited is left from an interrupted start.
-		case c.State != pleg.StateExited, c.Attempt <= last.Attempt-keptInstances:
+		case c.State == pleg.StateExited, unreadable(c):
+		default:
+			// A start was interrupted, or the runtime has lost track of it. It may be running.
+			if c.State == pleg.StateUnknown {
+				p.stop = append(p.stop, c)
+			}
 			p.remove = append(p.remove, c)
 		}
 	}
 	for _, s := range status.Sandboxes {
 		inUse := slices.ContainsFunc(status.Containers, func(c pleg.ContainerStatus) bool { return c.SandboxID == s.ID })
 		if s.ID != sandbox.ID && !inUse {
-			p.removeSandboxes = append(p.removeSandboxes, s.ID)
+			p.obsoleteSandboxes = append(p.obsoleteSandboxes, s.ID)
 		}
 	}
 	return p
 }
 
-func startAfter(c v1.Container, last pleg.ContainerStatus, ran bool) start {
-	if !ran {
-		return start{spec: c}
-	}
-	return start{spec: c, attempt: last.Attempt + 1, after: &last}
+// unreadable reports whether nothing can be said of an instance until the runtime
+// answers for it again. Such a one is left alone.
+func unreadable(c pleg.ContainerStatus) bool {
+	return c.State == pleg.StateUnknown && c.StatusError != ""
 }
 
-func succeeded(c pleg.ContainerStatus) bool { return c.State == pleg.StateExited && c.ExitCode == 0 }
+// policyFor is the pod's policy, except that under OnFailure an instance that was
+// stopped for a failed probe has failed whatever its exit code.
+func policyFor(spec *v1.PodSpec, status observed, c pleg.ContainerStatus) restart.Policy {
+	if spec.RestartPolicy == v1.RestartPolicyOnFailure && status.Verdicts[c.ID].Failed != "" {
+		return restart.Always
+	}
+	return restart.Policy(spec.RestartPolicy)
+}
 
-func restarts(policy v1.RestartPolicy, c pleg.ContainerStatus) bool {
-	return c.State == pleg.StateExited &&
-		(policy == v1.RestartPolicyAlways || policy == v1.RestartPolicyOnFailure && c.ExitCode != 0)
+func succeeded(c pleg.ContainerStatus) bool {
+	return c.State == pleg.StateExited && c.ExitCode == 0 && !c.ExitCodeUnknown
 }
 
 func finished(phase v1.PodPhase) bool { return phase == v1.PodSucceeded || phase == v1.PodFailed }
 
-func phase(spec *v1.PodSpec, status pleg.PodStatus) v1.PodPhase {
+func phase(spec *v1.PodSpec, status observed) v1.PodPhase {
 	never := spec.RestartPolicy == v1.RestartPolicyNever
 	for _, c := range spec.InitContainers {
-		if last, _ := status.LatestContainer(c.Name); never && last.State == pleg.StateExited && last.ExitCode != 0 {
+		if last, _ := status.LatestContainer(c.Name); never && last.State == pleg.StateExited && !succeeded(last) {
 			return v1.PodFailed
 		}
 	}
 	var waiting, running, failed int
 	for _, c := range spec.Containers {
 		switch last, _ := status.LatestContainer(c.Name); {
-		case last.State == pleg.StateRunning, restarts(spec.RestartPolicy, last):
+		case last.State == pleg.StateRunning, unreadable(last), policyFor(spec, status, last).Restarts(last):
 			running++
 		case last.State != pleg.StateExited:
 			waiting++
-		case last.ExitCode != 0:
+		case !succeeded(last):
 			failed++
 		}
 	}

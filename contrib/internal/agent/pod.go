@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"errors"
 	"maps"
 	"sync"
 	"time"
@@ -12,26 +13,29 @@ import (
 	"github.com/podrig/podrig/contrib/internal/manifest"
 	"github.com/podrig/podrig/contrib/kube"
 	"github.com/podrig/podrig/eviction"
-	"github.com/podrig/podrig/pleg"
+	"github.com/podrig/podrig/eviction/admission"
+	"github.com/podrig/podrig/workqueue/lifecycle"
 )
 
 // pod is one life of a manifest: from its appearance to the end of its cleanup.
 type pod struct {
 	manifest.Pod
-	info    eviction.Pod
-	created time.Time
-	// considered is closed once the pod has had its first turn at admission, which
-	// it takes after those in ahead.
-	considered     chan struct{}
-	markConsidered func()
-	ahead          []chan struct{}
+	info     eviction.Pod
+	created  time.Time
+	stray    bool     // it has no manifest, and is only to be removed
+	restored verdicts // as the last agent saved them
 
 	// Only the pod's worker uses these.
-	crashes   map[string]crash // by container name
-	prepared  bool
-	savedFile string // the manifest's path in the saved record; empty if there is none
+	prepared      bool
+	savedFile     string // the manifest's path in the saved record; empty if there is none
+	savedVerdicts verdicts
 
-	mu    sync.Mutex
+	// removal guards removed. It is held while the pod's folder is reclaimed or
+	// removed, since the next life of the pod has the same folder.
+	removal sync.Mutex
+	removed bool
+
+	mu    sync.Mutex // guards notes
 	notes notes
 }
 
@@ -40,12 +44,7 @@ func newPod(m manifest.Pod) *pod {
 	if m.Static {
 		source = eviction.SourceStatic
 	}
-	considered := make(chan struct{})
-	return &pod{
-		Pod: m, info: kube.EvictionPod(m.Pod, source), created: time.Now(), crashes: map[string]crash{},
-		considered: considered, markConsidered: sync.OnceFunc(func() { close(considered) }),
-		notes: notes{file: m.File},
-	}
+	return &pod{Pod: m, info: kube.EvictionPod(m.Pod, source), created: time.Now(), notes: notes{file: m.File}}
 }
 
 // notes is what the runtime cannot say about a pod.
@@ -55,7 +54,7 @@ type notes struct {
 	failed            bool // for good: evicted, or refused
 	reason, message   string
 	waiting           map[string]v1.ContainerStateWaiting // why a container was not started
-	last              pleg.PodStatus                      // as it was before the cleanup
+	final             *observed                           // the pod as it was before it left the runtime
 }
 
 func (p *pod) note(edit func(*notes)) {
@@ -72,6 +71,45 @@ func (p *pod) read() notes {
 	return n
 }
 
+func (p *pod) markAdmitted() {
+	p.note(func(n *notes) {
+		n.admitted = time.Now()
+		n.reason, n.message = "", ""
+	})
+}
+
+func (p *pod) markRefused(rejection eviction.RejectionError) {
+	p.note(func(n *notes) {
+		n.failed = !rejection.Retry
+		n.reason, n.message = rejection.Reason, rejection.Message
+	})
+}
+
+// markTerminating records why the pod ends, and reports whether it is newly deleted.
+func (p *pod) markTerminating(cause error) (deleted bool) {
+	p.note(func(n *notes) {
+		if evicted, ok := errors.AsType[*admission.EvictedError](cause); ok {
+			n.failed = true
+			n.reason, n.message = evicted.Reason, evicted.Message
+		}
+		unwanted := errors.Is(cause, lifecycle.ErrDeleted) || errors.Is(cause, lifecycle.ErrShutdown)
+		if unwanted && n.deleted.IsZero() {
+			n.deleted = time.Now()
+			deleted = true
+		}
+	})
+	return deleted
+}
+
+// keepFinal makes the pod show as it is now, whatever is removed from the runtime later.
+func (p *pod) keepFinal(now observed) {
+	p.note(func(n *notes) {
+		if n.final == nil {
+			n.final = &now
+		}
+	})
+}
+
 // setWaiting records why a container is not running; no reason clears that.
 func (p *pod) setWaiting(container, reason, message string) {
 	p.note(func(n *notes) {
@@ -86,29 +124,12 @@ func (p *pod) setWaiting(container, reason, message string) {
 	})
 }
 
-// crash is the latest of a container's exits in a row.
-type crash struct {
-	instance  string
-	delay     time.Duration // before the restart after this one
-	restartAt time.Time
-}
-
-const (
-	maxRestartBackoff = 5 * time.Minute
-	stableAfter       = 10 * time.Minute // a run this long forgives earlier crashes
-)
-
-// restartAt is at once after a first exit, and then after a backoff that doubles.
-func (p *pod) restartAt(exited pleg.ContainerStatus, now time.Time, initial time.Duration) time.Time {
-	c := p.crashes[exited.Name]
-	if c.instance == exited.ID {
-		return c.restartAt
+// container returns the spec of one of the pod's main containers, or the zero one.
+func (p *pod) container(name string) v1.Container {
+	for _, c := range p.Spec.Containers {
+		if c.Name == name {
+			return c
+		}
 	}
-	// A container that never started has no start time.
-	if !exited.StartedAt.IsZero() && exited.FinishedAt.Sub(exited.StartedAt) > stableAfter {
-		c.delay = 0
-	}
-	c = crash{exited.ID, max(initial, min(2*c.delay, maxRestartBackoff)), now.Add(c.delay)}
-	p.crashes[exited.Name] = c
-	return c.restartAt
+	return v1.Container{}
 }

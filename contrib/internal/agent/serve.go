@@ -17,7 +17,9 @@ import (
 	"github.com/podrig/podrig/contrib/internal/engine"
 	"github.com/podrig/podrig/contrib/internal/engine/containers"
 	"github.com/podrig/podrig/contrib/internal/engine/process"
+	"github.com/podrig/podrig/contrib/prom"
 	"github.com/podrig/podrig/drain"
+	"github.com/podrig/podrig/eviction/hoststats"
 )
 
 // ProcessRuntime is the Runtime that runs commands on the host.
@@ -26,10 +28,11 @@ const ProcessRuntime = "process"
 // Options is all that Serve puts together.
 type Options struct {
 	Config
-	Runtime     string // ProcessRuntime, or a CRI endpoint
-	NoWatch     bool
-	StateDir    string
-	QuietPeriod time.Duration // of the server's drain
+	Runtime      string // ProcessRuntime, or a CRI endpoint
+	NoWatch      bool
+	CgroupDriver containers.CgroupDriver // empty: ask the runtime
+	StateDir     string
+	QuietPeriod  time.Duration // of the server's drain
 }
 
 // drainBudget is how long clients that keep polling can hold the drain.
@@ -43,12 +46,16 @@ func Serve(ctx context.Context, listener net.Listener, o Options) (err error) {
 		return err
 	}
 	defer dir.Close()
-	eng, err := openEngine(ctx, o, dir.Path())
+	metrics, err := prom.New(prom.Config{})
+	if err != nil {
+		return err
+	}
+	eng, err := openEngine(ctx, o, dir.Path(), metrics)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, eng.Close()) }()
-	a, err := New(eng, dir, o.Config)
+	a, err := New(eng, dir, metrics, o.Config)
 	if err != nil {
 		return err
 	}
@@ -75,12 +82,20 @@ func Serve(ctx context.Context, listener net.Listener, o Options) (err error) {
 	return group.Wait()
 }
 
-func openEngine(ctx context.Context, o Options, stateDir string) (engine.Engine, error) {
+func openEngine(ctx context.Context, o Options, stateDir string, metrics *prom.Metrics) (engine.Engine, error) {
 	switch {
 	case o.Runtime == ProcessRuntime:
-		return process.New(ctx, filepath.Join(stateDir, "process"), o.Logger)
+		return process.New(ctx, filepath.Join(stateDir, "process"), process.Config{ActiveFileAsFree: o.ActiveFileAsFree, Logger: o.Logger})
 	case strings.HasPrefix(o.Runtime, "unix://"):
-		return containers.New(ctx, containers.Config{Endpoint: o.Runtime, Owner: Fingerprint(stateDir), NoWatch: o.NoWatch, Logger: o.Logger})
+		return containers.New(ctx, containers.Config{
+			Endpoint:     o.Runtime,
+			Owner:        Fingerprint(stateDir),
+			NoWatch:      o.NoWatch,
+			CgroupDriver: o.CgroupDriver,
+			OnCall:       metrics.RuntimeOperations(),
+			Host:         hoststats.Config{ActiveFileAsFree: o.ActiveFileAsFree},
+			Logger:       o.Logger,
+		})
 	}
 	return nil, fmt.Errorf("runtime %q is neither %s nor unix:///PATH", o.Runtime, ProcessRuntime)
 }

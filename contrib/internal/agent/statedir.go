@@ -5,20 +5,21 @@ package agent
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
-	"github.com/podrig/podrig/contrib/internal/manifest"
+	"github.com/podrig/podrig/internal/remove"
 	"github.com/podrig/podrig/pleg"
 )
 
-// StateDir holds a folder for each pod: its manifest as it was admitted, its
-// logs and its emptyDir volumes. One agent has it at a time.
+// StateDir holds a folder for each pod: its records, its logs and its emptyDir
+// volumes. One agent has it at a time.
 type StateDir struct {
 	path string
 	lock *os.File
@@ -66,44 +67,26 @@ func logFile(container string, attempt int) string {
 	return filepath.Join(container, fmt.Sprintf("%d.log", attempt))
 }
 
-const recordFile = "pod.json"
-
-// save comes before anything is started, for the next agent to find.
-func (d *StateDir) save(pod manifest.Pod) error {
-	data, err := json.Marshal(pod)
-	if err != nil {
-		return err
+// removeLogs removes an instance's log, and the parts that rotation has split off.
+func (d *StateDir) removeLogs(id pleg.PodID, c pleg.ContainerStatus) error {
+	logs := d.logs(id)
+	names, err := fs.Glob(os.DirFS(logs), logFile(c.Name, c.Attempt)+"*")
+	for _, name := range names {
+		err = errors.Join(err, remove.All(filepath.Join(logs, name)))
 	}
-	if err := os.MkdirAll(d.logs(pod.ID()), 0o700); err != nil {
-		return err
-	}
-	path := filepath.Join(d.pod(pod.ID()), recordFile)
-	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
+	return err
 }
 
-// saved returns the pods of the last agent, and what could not be read of them.
-func (d *StateDir) saved() (pods []manifest.Pod, err error) {
+// pods lists the pods that have a folder.
+func (d *StateDir) pods() (ids []pleg.PodID, err error) {
 	entries, err := os.ReadDir(filepath.Join(d.path, "pods"))
 	for _, entry := range entries {
-		path := filepath.Join(d.path, "pods", entry.Name(), recordFile)
-		var pod manifest.Pod
-		data, readErr := os.ReadFile(path)
-		if readErr == nil {
-			readErr = json.Unmarshal(data, &pod)
+		id, _ := url.PathUnescape(strings.TrimPrefix(entry.Name(), "pod-"))
+		if filepath.Base(d.pod(pleg.PodID(id))) == entry.Name() { // anything else is not the agent's
+			ids = append(ids, pleg.PodID(id))
 		}
-		if readErr == nil && pod.Pod == nil {
-			readErr = errors.New("it holds no pod")
-		}
-		if readErr != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", path, readErr))
-			continue
-		}
-		pods = append(pods, pod)
 	}
-	return pods, err
+	return ids, err
 }
 
 // Fingerprint is a short name for a path that is safe in a label or a file name.

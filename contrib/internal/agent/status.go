@@ -14,10 +14,10 @@ import (
 
 // render returns the pod as /pods shows it. It reads the cache and not a copy
 // that a worker made, so it is never behind the runtime's last answer.
-func (p *pod) render(status pleg.PodStatus) v1.Pod {
+func (p *pod) render(status observed) v1.Pod {
 	n := p.read()
-	if n.last.ID != "" {
-		status = n.last
+	if n.final != nil {
+		status = *n.final
 	}
 	out := *p.Pod.Pod
 	out.CreationTimestamp = metav1.NewTime(p.created)
@@ -38,27 +38,31 @@ func (p *pod) render(status pleg.PodStatus) v1.Pod {
 		s.StartTime = new(metav1.NewTime(n.admitted))
 	}
 	for _, ip := range status.IPs {
-		s.PodIP, s.PodIPs = status.IPs[0], append(s.PodIPs, v1.PodIP{IP: ip})
+		s.PodIP = status.IPs[0]
+		s.PodIPs = append(s.PodIPs, v1.PodIP{IP: ip})
 	}
 
-	initialized, ready := true, !n.failed
+	initialized := true
 	for _, c := range p.Spec.InitContainers {
 		cs := containerStatus(c, status, n, "PodInitializing")
 		cs.Ready = cs.State.Terminated != nil && cs.State.Terminated.ExitCode == 0
-		s.InitContainerStatuses, initialized = append(s.InitContainerStatuses, cs), initialized && cs.Ready
+		s.InitContainerStatuses = append(s.InitContainerStatuses, cs)
+		initialized = initialized && cs.Ready
 	}
 	waitingFor := "ContainerCreating"
 	if !initialized {
 		waitingFor = "PodInitializing"
 	}
+	ready := !n.failed
 	for _, c := range p.Spec.Containers {
 		cs := containerStatus(c, status, n, waitingFor)
-		s.ContainerStatuses, ready = append(s.ContainerStatuses, cs), ready && cs.Ready
+		s.ContainerStatuses = append(s.ContainerStatuses, cs)
+		ready = ready && cs.Ready
 	}
 	s.Conditions = []v1.PodCondition{
 		condition(v1.PodInitialized, initialized),
 		condition(v1.ContainersReady, ready),
-		condition(v1.PodReady, ready && n.deleted.IsZero()),
+		condition(v1.PodReady, ready),
 	}
 	return out
 }
@@ -70,12 +74,16 @@ func condition(kind v1.PodConditionType, holds bool) v1.PodCondition {
 	return v1.PodCondition{Type: kind, Status: v1.ConditionFalse}
 }
 
-func containerStatus(spec v1.Container, status pleg.PodStatus, n notes, waitingFor string) v1.ContainerStatus {
+func containerStatus(spec v1.Container, status observed, n notes, waitingFor string) v1.ContainerStatus {
 	last, _ := status.LatestContainer(spec.Name)
 	running := last.State == pleg.StateRunning
+	// A container with no probes does not wait for its worker to see it.
+	verdict := status.Verdicts[last.ID]
+	started := running && (spec.StartupProbe == nil || verdict.Started)
+	ready := started && (spec.ReadinessProbe == nil || verdict.Ready)
 	out := v1.ContainerStatus{
 		Name: spec.Name, Image: spec.Image, ContainerID: last.ID,
-		RestartCount: int32(last.Attempt), Ready: running, Started: &running,
+		RestartCount: int32(last.Attempt), Ready: ready, Started: &started,
 	}
 	if i := slices.IndexFunc(status.Containers, func(c pleg.ContainerStatus) bool {
 		return c.Name == spec.Name && c.Attempt == last.Attempt-1
@@ -86,6 +94,8 @@ func containerStatus(spec v1.Container, status pleg.PodStatus, n notes, waitingF
 	switch {
 	case running:
 		out.State.Running = &v1.ContainerStateRunning{StartedAt: metav1.NewTime(last.StartedAt)}
+	case unreadable(last):
+		out.State.Waiting = &v1.ContainerStateWaiting{Reason: "ContainerStatusUnknown", Message: last.StatusError}
 	case last.State == pleg.StateExited && !held:
 		out.State = terminated(last)
 	default:

@@ -11,9 +11,12 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/podrig/podrig/contrib/internal/engine"
 	"github.com/podrig/podrig/contrib/internal/manifest"
-	"github.com/podrig/podrig/internal/remove"
+	"github.com/podrig/podrig/contrib/kube"
+	"github.com/podrig/podrig/contrib/kube/probes"
 	"github.com/podrig/podrig/pleg"
 	"github.com/podrig/podrig/workqueue/lifecycle"
 )
@@ -30,60 +33,94 @@ var again = lifecycle.Result{Again: true}
 func (w worker) Sync(ctx context.Context, c call) (lifecycle.Result, error) {
 	p := c.Value
 	if !c.Synced {
-		w.began(p)
+		p.markAdmitted()
 	}
-	status, err := w.pleg.GetNewerThan(ctx, c.Key, c.Since)
+	fresh, err := w.pleg.GetNewerThan(ctx, c.Key, c.Since)
 	if err != nil {
-		p.markConsidered()
 		return lifecycle.Result{}, err
 	}
-	if admitted, result, err := w.admit(ctx, p, status); !admitted {
-		return result, err
-	}
-	if p.savedFile != "" && p.savedFile != p.read().file {
-		if err := w.save(p); err != nil { // no reason to hold up the pod
-			w.log.Warn("cannot record a manifest's new name", "pod", p.FullName(), "err", err)
-		}
-	}
-	next := makePlan(&p.Spec, status)
-	switch {
-	case next.cleansUp():
-		return again, w.cleanUp(ctx, p, next)
-	case finished(phase(&p.Spec, status)):
-		// Its containers stay, to show how they ended and that they have run.
-		w.ledger.Release(p.info.ID)
+	w.syncProbes(p, fresh)
+	status := w.observe(p, fresh)
+	// The pod is read after its status, because a reclaim marks it before it removes it.
+	if p.read().final != nil {
+		w.workers.Ledger().Release(p.info.ID)
 		return lifecycle.Result{}, nil
 	}
-
-	var result lifecycle.Result
-	now := time.Now()
-	next.start = slices.DeleteFunc(next.start, func(s start) bool {
-		if s.after == nil {
-			return false
-		}
-		wait := p.restartAt(*s.after, now, w.cfg.RestartBackoff).Sub(now)
-		if wait > 0 {
-			p.setWaiting(s.spec.Name, "CrashLoopBackOff", fmt.Sprintf("restarting at %s", now.Add(wait).Format(time.TimeOnly)))
-			if result.After == 0 || wait < result.After {
-				result.After = wait
-			}
-		}
-		return wait > 0
-	})
-	if len(next.start) == 0 {
-		return result, nil
+	if err := w.updateRecords(p, status); err != nil { // no reason to hold up the pod
+		w.log.Warn("cannot update a pod's records", "pod", p.FullName(), "err", err)
 	}
-	return again, w.start(ctx, p, next)
+
+	next := makePlan(&p.Spec, status, w.backoff, time.Now())
+	result := backOff(p, next.wait)
+	switch {
+	case next.blocked():
+		return again, w.unblock(ctx, p, status, next)
+	case len(next.start) > 0:
+		return again, w.start(ctx, p, next)
+	case finished(phase(&p.Spec, status)):
+		// Its containers stay, to show how they ended and that they have run.
+		w.workers.Ledger().Release(p.info.ID)
+	}
+	if err := w.removeObsolete(ctx, p, next); ctx.Err() == nil {
+		w.noteCleanUp(p.ID(), err)
+	}
+	return result, nil
 }
 
-func (w worker) cleanUp(ctx context.Context, p *pod, next plan) error {
-	errs := []error{w.stop(ctx, next.stop, time.Now().Add(p.Grace()))}
-	for _, c := range next.remove {
-		errs = append(errs, w.engine.RemoveContainer(ctx, c.ID),
-			remove.All(filepath.Join(w.dir.logs(p.ID()), logFile(c.Name, c.Attempt))))
+// backOff shows the containers as waiting, and asks for a call when the first is due.
+func backOff(p *pod, waiting []start) lifecycle.Result {
+	if len(waiting) == 0 {
+		return lifecycle.Result{}
 	}
-	for _, id := range next.removeSandboxes {
+	for _, s := range waiting {
+		p.setWaiting(s.spec.Name, "CrashLoopBackOff", "restarting at "+s.At.Format(time.TimeOnly))
+	}
+	first := slices.MinFunc(waiting, func(a, b start) int { return a.At.Compare(b.At) })
+	return lifecycle.Result{After: max(time.Until(first.At), time.Nanosecond)}
+}
+
+// updateRecords keeps the folder of a pod that has started fit for the next agent.
+func (w worker) updateRecords(p *pod, status observed) error {
+	if status.Empty() {
+		return nil
+	}
+	if p.savedFile != p.read().file {
+		if err := w.save(p); err != nil {
+			return err
+		}
+	}
+	return w.saveVerdicts(p, status.Verdicts)
+}
+
+// unblock stops and removes the instances that are in the way.
+func (w worker) unblock(ctx context.Context, p *pod, status observed, next plan) error {
+	var group errgroup.Group
+	for _, c := range next.stop {
+		verdict := status.Verdicts[c.ID]
+		if verdict.Failed != "" {
+			w.log.Warn("container failed a probe", "pod", p.FullName(), "container", c.Name, "probe", verdict.Failed, "cause", verdict.Message)
+		}
+		grace := probes.GracePeriod(p.container(c.Name), verdict.Failed, p.Grace())
+		group.Go(func() error { return w.engine.StopContainer(ctx, c.ID, grace) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return w.removeContainers(ctx, p, next.remove)
+}
+
+func (w worker) removeObsolete(ctx context.Context, p *pod, next plan) error {
+	errs := []error{w.removeContainers(ctx, p, next.obsolete)}
+	for _, id := range next.obsoleteSandboxes {
 		errs = append(errs, w.engine.RemoveSandbox(ctx, id))
+	}
+	return errors.Join(errs...)
+}
+
+func (a *Agent) removeContainers(ctx context.Context, p *pod, containers []pleg.ContainerStatus) error {
+	var errs []error
+	for _, c := range containers {
+		errs = append(errs, a.engine.RemoveContainer(ctx, c.ID), a.dir.removeLogs(p.ID(), c))
 	}
 	return errors.Join(errs...)
 }
@@ -148,10 +185,9 @@ func (w worker) startContainer(ctx context.Context, p *pod, sandbox engine.Sandb
 		return err
 	}
 	return w.engine.StartContainer(ctx, engine.Container{
-		Sandbox: sandbox, SandboxID: sandboxID, Spec: spec, Attempt: s.attempt,
-		LogFile: logFile(spec.Name, s.attempt),
-		Mounts:  w.volumes.mounts(p.Pod, spec),
-		OOMScoreAdj: w.cfg.Eviction.Criticality.OOMScoreAdj(p.info,
-			spec.Resources.Requests.Memory().Value(), w.memoryCapacity),
+		Sandbox: sandbox, SandboxID: sandboxID, Spec: spec, Attempt: s.Attempt,
+		LogFile:     logFile(spec.Name, s.Attempt),
+		Mounts:      w.volumes.mounts(p.Pod, spec),
+		OOMScoreAdj: kube.OOMScoreAdj(p.Pod.Pod, &spec, p.info.Source, w.cfg.Eviction.Criticality, w.node.memory),
 	})
 }

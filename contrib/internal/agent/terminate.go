@@ -3,8 +3,10 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,65 +17,60 @@ import (
 
 // Terminating stops the pod's containers.
 func (w worker) Terminating(ctx context.Context, c call) error {
-	c.Value.markConsidered()
+	p := c.Value
+	justDeleted := p.markTerminating(c.Cause)
+	if justDeleted && !p.stray {
+		w.log.Info("pod is no longer wanted", "pod", p.FullName(), "uid", p.ID())
+	}
+	w.prober.Terminate(c.Key)
 	status, err := w.pleg.GetNewerThan(ctx, c.Key, c.Since)
 	if err != nil {
 		return err
 	}
-	return w.stop(ctx, status.Containers, c.Deadline)
-}
-
-func (w worker) stop(ctx context.Context, containers []pleg.ContainerStatus, deadline time.Time) error {
+	grace := max(time.Until(c.Deadline), 0)
+	if justDeleted {
+		// When many pods end together, the wait for this call must not use up the grace.
+		grace = p.Grace()
+	}
 	var group errgroup.Group
-	for _, c := range containers {
-		if c.State != pleg.StateExited {
-			group.Go(func() error { return w.engine.StopContainer(ctx, c.ID, max(time.Until(deadline), 0)) })
+	for _, container := range status.Containers {
+		if mayRun(container) {
+			group.Go(func() error { return w.engine.StopContainer(ctx, container.ID, grace) })
 		}
 	}
 	return group.Wait()
 }
 
-// Terminated removes all that is left of the pod.
+// removalRetries is how often a pod's successor waits for the runtime to try again.
+const removalRetries = 2
+
+// Terminated removes all that is left of the pod. What cannot be removed, such as a
+// mount in a volume, becomes a stray, so that the pod's name is free for a successor.
 func (w worker) Terminated(ctx context.Context, c call) error {
 	p := c.Value
 	status, err := w.pleg.GetNewerThan(ctx, c.Key, c.Since)
 	if err != nil {
 		return err
 	}
-	if !status.Empty() {
-		if c.Failures == 0 {
-			p.note(func(n *notes) { n.last = status })
-		}
-		if err := w.removeFromRuntime(ctx, status); err != nil {
+	p.keepFinal(w.observe(p, status))
+	w.prober.Remove(c.Key)
+
+	if err := w.removeFromRuntime(ctx, status); err != nil {
+		if c.Failures < removalRetries || slices.ContainsFunc(status.Containers, mayRun) {
 			return err
 		}
+		w.noteCleanUp(c.Key, errors.Join(err, w.removeFolder(ctx, p)))
+		return nil
 	}
-	if err := w.volumes.remove(ctx, p.Pod); err != nil {
-		return err
-	}
-	if err := remove.All(w.dir.pod(c.Key)); err != nil {
-		return err
-	}
-	w.ledger.Release(p.info.ID)
-	w.ended(p)
+	w.noteCleanUp(c.Key, w.removeFolder(ctx, p))
 	return nil
 }
 
+func mayRun(c pleg.ContainerStatus) bool { return c.State != pleg.StateExited }
+
 func (w worker) removeFromRuntime(ctx context.Context, status pleg.PodStatus) error {
-	sandboxes := map[string]bool{}
-	for _, s := range status.Sandboxes {
-		sandboxes[s.ID] = true
-		if err := w.engine.RemoveSandbox(ctx, s.ID); err != nil {
-			return err
-		}
-	}
-	for _, c := range status.Containers {
-		if sandboxes[c.SandboxID] {
-			continue
-		}
-		if err := w.engine.RemoveContainer(ctx, c.ID); err != nil {
-			return err
-		}
+	if err := w.engine.RemovePod(ctx, status); err != nil || status.Empty() {
+		return err
 	}
 	// A start that was cancelled may have gone through since.
 	status, err := w.pleg.GetNewerThan(ctx, status.ID, time.Now())
@@ -81,4 +78,13 @@ func (w worker) removeFromRuntime(ctx context.Context, status pleg.PodStatus) er
 		return errors.New("the runtime still has the pod")
 	}
 	return err
+}
+
+func (w worker) removeFolder(ctx context.Context, p *pod) error {
+	p.removal.Lock()
+	defer p.removal.Unlock()
+	p.removed = true
+	volumesErr := w.volumes.remove(ctx, p.Pod)
+	// The records go even if a volume stays, or the next agent would adopt the pod.
+	return cmp.Or(remove.All(w.dir.pod(p.ID())), volumesErr)
 }

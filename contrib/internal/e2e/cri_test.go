@@ -18,6 +18,7 @@ import (
 	"github.com/podrig/podrig/contrib/cri"
 	"github.com/podrig/podrig/contrib/internal/engine"
 	"github.com/podrig/podrig/contrib/internal/testenv"
+	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/pleg"
 	"github.com/podrig/podrig/pleg/plegtest"
 )
@@ -48,10 +49,10 @@ func TestEngineMeasuresItsOwnPods(t *testing.T) {
 		require.NoError(t, err)
 
 		require.EventuallyWithT(t, func(collect *assert.CollectT) {
-			usage, err := driver.Usage(t.Context())
+			usage, err := driver.Usage(t.Context(), eviction.Memory, []eviction.Pod{{ID: string(id)}, {ID: "stranger"}})
 			require.NoError(collect, err)
-			require.Len(collect, usage, 1)
-			require.InDelta(collect, 20<<20, usage[id].MemoryBytes, 4<<20)
+			require.Zero(collect, usage["stranger"])
+			require.InDelta(collect, 20<<20, usage[string(id)].Memory, 4<<20)
 		}, settleTimeout, settlePoll)
 	})
 }

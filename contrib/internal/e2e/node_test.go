@@ -4,6 +4,7 @@ package e2e_test
 
 import (
 	"encoding/json"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -33,10 +34,20 @@ type agentNode struct {
 }
 
 func withAgentNode(t *testing.T, test func(*testing.T, *agentNode)) {
+	runOnAgentNode(t, testenv.WithContainerd, test)
+}
+
+// withFirstAgentNode is for a test that is not about the runtime's version.
+func withFirstAgentNode(t *testing.T, test func(*testing.T, *agentNode)) {
+	runOnAgentNode(t, testenv.WithFirstContainerd, test)
+}
+
+func runOnAgentNode(t *testing.T, with func(*testing.T, func(*testing.T, *testenv.Containerd)), test func(*testing.T, *agentNode)) {
 	program := testenv.Build(t, "github.com/podrig/podrig/contrib/cmd/nodeagent")
-	testenv.WithContainerd(t, func(t *testing.T, c *testenv.Containerd) {
+	with(t, func(t *testing.T, c *testenv.Containerd) {
 		n := &agentNode{Containerd: c, t: t, program: program, dir: t.TempDir(), client: runtimeapi.NewRuntimeServiceClient(c.Dial(t))}
 		require.NoError(t, os.Mkdir(filepath.Join(n.dir, "manifests"), 0o700))
+		require.NoError(t, os.Mkdir(filepath.Join(n.dir, "ordinary"), 0o700))
 		testenv.LogTail(t, filepath.Join(n.dir, "agent.log"))
 		test(t, n)
 	})
@@ -48,7 +59,7 @@ func (n *agentNode) startAgent(flags ...string) {
 	defer log.Close()
 	cmd := exec.CommandContext(n.t.Context(), n.program, append([]string{
 		"run", "--static-dir", filepath.Join(n.dir, "manifests"), "--state-dir", filepath.Join(n.dir, "state"),
-		"--runtime", n.Endpoint, "--listen", agentAddress,
+		"--pod-dir", filepath.Join(n.dir, "ordinary"), "--runtime", n.Endpoint, "--listen", agentAddress,
 	}, flags...)...)
 	cmd.Stdout, cmd.Stderr = log, log
 	require.NoError(n.t, cmd.Start())
@@ -79,25 +90,42 @@ func (n *agentNode) manifest(name string) string {
 	return filepath.Join(n.dir, "manifests", name+".json")
 }
 
-func (n *agentNode) put(pod *v1.Pod) {
+func (n *agentNode) folderOf(pod v1.Pod) string {
+	return filepath.Join(n.dir, "state", "pods", "pod-"+string(pod.UID))
+}
+
+// put writes a static pod's manifest.
+func (n *agentNode) put(pod *v1.Pod) { n.write(n.manifest(pod.Name), pod) }
+
+func (n *agentNode) putOrdinary(pod *v1.Pod) {
+	n.write(filepath.Join(n.dir, "ordinary", pod.Name+".json"), pod)
+}
+
+func (n *agentNode) write(path string, pod *v1.Pod) {
 	text, err := json.Marshal(pod)
 	require.NoError(n.t, err)
 	draft := filepath.Join(n.dir, "draft")
 	require.NoError(n.t, os.WriteFile(draft, text, 0o600))
-	require.NoError(n.t, os.Rename(draft, n.manifest(pod.Name)))
+	require.NoError(n.t, os.Rename(draft, path))
 }
 
 func (n *agentNode) remove(name string) { require.NoError(n.t, os.Remove(n.manifest(name))) }
+
+func (n *agentNode) get(t require.TestingT, path string) string {
+	reply, err := (&http.Client{Timeout: settleTimeout}).Get("http://" + agentAddress + path)
+	require.NoError(t, err)
+	defer reply.Body.Close()
+	body, err := io.ReadAll(reply.Body)
+	require.NoError(t, err)
+	return string(body)
+}
 
 // await retries check on /pods, by name, until it passes, and returns that answer.
 func (n *agentNode) await(check func(t require.TestingT, pods map[string]v1.Pod)) (pods map[string]v1.Pod) {
 	n.t.Helper()
 	require.EventuallyWithT(n.t, func(t *assert.CollectT) {
-		reply, err := (&http.Client{Timeout: settleTimeout}).Get("http://" + agentAddress + "/pods")
-		require.NoError(t, err)
-		defer reply.Body.Close()
 		var list v1.PodList
-		require.NoError(t, json.NewDecoder(reply.Body).Decode(&list))
+		require.NoError(t, json.Unmarshal([]byte(n.get(t, "/pods")), &list))
 		pods = map[string]v1.Pod{}
 		for _, pod := range list.Items {
 			pods[pod.Name] = pod

@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/pleg"
 )
 
@@ -23,15 +24,26 @@ type Engine interface {
 	// StartContainer creates and starts one instance. A failure leaves either
 	// nothing or an instance that Inspect shows.
 	StartContainer(ctx context.Context, c Container) error
+	// Exec runs a command in an instance, and answers as a probe.Check does.
+	Exec(ctx context.Context, id string, command []string) error
 	// StopContainer sends SIGTERM, and SIGKILL after grace. It returns once the
-	// container has exited. If ctx ends first, a later call may shorten the grace.
+	// container has exited. A later call may shorten the grace, and sends no
+	// second SIGTERM.
 	StopContainer(ctx context.Context, id string, grace time.Duration) error
 	// RemoveContainer forgets an instance that is not running.
 	RemoveContainer(ctx context.Context, id string) error
 	// RemoveSandbox kills and forgets a sandbox and all its containers.
 	RemoveSandbox(ctx context.Context, id string) error
-	// Usage measures the running pods. A pod that cannot be measured is left out.
-	Usage(ctx context.Context) (map[pleg.PodID]Usage, error)
+	// RemovePod kills and forgets all that is in a pod's status, and its cgroup.
+	RemovePod(ctx context.Context, status pleg.PodStatus) error
+	// Usage is that of an eviction.Evictor, for Memory and PIDs. A pod with nothing
+	// running uses nothing: leaving it out would rank it first, and evicting it
+	// would free nothing.
+	Usage(ctx context.Context, resource eviction.Resource, pods []eviction.Pod) (map[string]eviction.Usage, error)
+	// Layers measures the writable layers of every pod, exited instances' too.
+	Layers(ctx context.Context) (map[pleg.PodID][]Layer, error)
+	// ImageFS says where the images are.
+	ImageFS() ImageFS
 	// Durable reports whether pods outlive the agent, to be adopted by the next.
 	Durable() bool
 	// Close releases the engine. One that is not durable kills what is left.
@@ -65,12 +77,16 @@ type Mount struct {
 	ReadOnly      bool
 }
 
-// Usage is what a pod consumes now.
-type Usage struct {
-	MemoryBytes int64 // the working set
-	Processes   int64 // zero if the engine cannot count them
-	LayerBytes  int64 // the containers' writable layers
-	LayerInodes int64
+// Layer is the writable layer of one instance.
+type Layer struct {
+	Container string // its name
+	eviction.DiskUsage
+}
+
+// ImageFS is the filesystem with the images. It is zero if there are none.
+type ImageFS struct {
+	Path            string
+	LayersElsewhere bool // the containers' writable layers are not on it
 }
 
 // StartError is a failed start with the reason that a kubelet would show, such

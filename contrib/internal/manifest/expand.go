@@ -17,8 +17,9 @@ var (
 	errOverExpanded = errors.New("$(VAR) references expand to over 4 MiB")
 )
 
-// Expand resolves $(VAR) and $$ in env, command and args, as Kubernetes does: a
-// variable sees the ones before it, and an unknown reference stays as it is.
+// Expand resolves $(VAR) and $$ in env, command, args and probes' commands, as
+// Kubernetes does: a variable sees the ones before it, and an unknown reference
+// stays as it is.
 func Expand(c v1.Container) (v1.Container, error) {
 	budget := maxExpansion
 	return expand(c, &budget)
@@ -52,7 +53,13 @@ func expand(c v1.Container, budget *int) (v1.Container, error) {
 		env.Value = reference.ReplaceAllStringFunc(env.Value, resolve)
 		vars[env.Name] = env.Value
 	}
-	for _, words := range [][]string{c.Command, c.Args} {
+	commands := [][]string{c.Command, c.Args}
+	for _, p := range []*v1.Probe{c.StartupProbe, c.LivenessProbe, c.ReadinessProbe} {
+		if p != nil && p.Exec != nil {
+			commands = append(commands, p.Exec.Command)
+		}
+	}
+	for _, words := range commands {
 		for i, word := range words {
 			words[i] = reference.ReplaceAllStringFunc(word, resolve)
 		}

@@ -8,6 +8,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/podrig/podrig/contrib/kube/probes"
 )
 
 // validate does the part of an API server's checks that the agent relies on.
@@ -84,6 +86,9 @@ func absolute(p string) []string {
 
 func (v *validator) volume(at *field.Path, volume v1.Volume) {
 	v.uniqueName(at, volume.Name, v.volumes)
+	if dir := volume.EmptyDir; dir != nil && dir.SizeLimit != nil && dir.SizeLimit.Sign() < 0 {
+		v.add(field.Invalid(at.Child("emptyDir", "sizeLimit"), dir.SizeLimit.String(), "must not be negative"))
+	}
 	host := volume.HostPath
 	if host == nil {
 		return
@@ -118,6 +123,9 @@ func (v *validator) container(at *field.Path, c v1.Container) {
 		v.format(at.Child("mountPath"), mount.MountPath, absolute)
 	}
 	v.resources(at.Child("resources"), c.Resources)
+	for _, err := range probes.Validate(at, c) {
+		v.add(err)
+	}
 }
 
 func (v *validator) resources(at *field.Path, r v1.ResourceRequirements) {

@@ -48,13 +48,14 @@ func checkContainer(field string, c v1.Container) (problems []string) {
 			refuse(".ports[%d].hostPort must equal containerPort on the host's network", i)
 		}
 	}
+	known := []v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory, v1.ResourceEphemeralStorage}
 	for _, name := range slices.Sorted(maps.Keys(c.Resources.Limits)) {
-		if name != v1.ResourceCPU && name != v1.ResourceMemory {
+		if !slices.Contains(known, name) {
 			refuse(".resources.limits.%s cannot be enforced", name)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Resources.Requests)) {
-		if name != v1.ResourceCPU && name != v1.ResourceMemory && name != v1.ResourceEphemeralStorage {
+		if !slices.Contains(known, name) {
 			refuse(".resources.requests.%s cannot be provided", name)
 		}
 	}

@@ -6,6 +6,9 @@ import (
 
 	"github.com/podrig/podrig/contrib/cri"
 	"github.com/podrig/podrig/contrib/internal/engine"
+	"github.com/podrig/podrig/contrib/kube"
+	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/pleg"
 )
 
 // The kernel's units and bounds for CPU time.
@@ -41,7 +44,7 @@ func (e *Engine) sandboxConfig(s engine.Sandbox) *runtimeapi.PodSandboxConfig {
 		LogDirectory: s.LogDir,
 		Labels:       e.labels(s.Pod),
 		Linux: &runtimeapi.LinuxPodSandboxConfig{
-			CgroupParent:    e.cgroupParent,
+			CgroupParent:    e.podCgroup(pleg.PodID(s.Pod.UID)),
 			SecurityContext: &runtimeapi.LinuxSandboxSecurityContext{NamespaceOptions: namespaces()},
 		},
 	}
@@ -62,6 +65,10 @@ func (e *Engine) containerConfig(c engine.Container, image string) *runtimeapi.C
 		},
 	}
 	config.Labels["io.kubernetes.container.name"] = c.Spec.Name
+	if e.cgroups.Unified() {
+		// The kernel then kills a whole container, and leaves none half alive.
+		config.Linux.Resources.Unified = map[string]string{"memory.oom.group": "1"}
+	}
 	for _, env := range c.Spec.Env {
 		variable := &runtimeapi.KeyValue{Key: env.Name}
 		setText(&variable.Value, env.Value)
@@ -97,7 +104,7 @@ func resources(r v1.ResourceRequirements, oomScoreAdj int) *runtimeapi.LinuxCont
 		request = *r.Limits.Cpu()
 	}
 	linux := &runtimeapi.LinuxContainerResources{
-		CpuShares:          min(max(request.MilliValue()*sharesPerCPU/1000, minShares), maxShares),
+		CpuShares:          cpuShares(request.MilliValue()),
 		MemoryLimitInBytes: r.Limits.Memory().Value(),
 		OomScoreAdj:        int64(oomScoreAdj),
 	}
@@ -105,4 +112,15 @@ func resources(r v1.ResourceRequirements, oomScoreAdj int) *runtimeapi.LinuxCont
 		linux.CpuPeriod, linux.CpuQuota = periodMicros, max(limit*periodMicros/1000, minQuotaMicros)
 	}
 	return linux
+}
+
+// podCPUShares weighs a pod against the others. A container's shares count only
+// within its pod's cgroup.
+func podCPUShares(pod *v1.Pod) int64 {
+	return cpuShares(kube.EvictionPod(pod, eviction.SourceAPI).Requests[eviction.CPU])
+}
+
+func cpuShares(milliCPU int64) int64 {
+	const maxMilliCPU = maxShares * 1000 / sharesPerCPU
+	return max(min(milliCPU, maxMilliCPU)*sharesPerCPU/1000, minShares)
 }

@@ -3,11 +3,12 @@
 package containers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -17,6 +18,8 @@ import (
 
 	"github.com/podrig/podrig/contrib/cri"
 	"github.com/podrig/podrig/contrib/internal/engine"
+	"github.com/podrig/podrig/eviction/hoststats"
+	"github.com/podrig/podrig/pleg"
 )
 
 const (
@@ -31,22 +34,34 @@ const (
 
 // Config configures an Engine.
 type Config struct {
-	Endpoint string       // unix:///PATH
-	Owner    string       // marks this agent's pods; the Engine sees no others
-	NoWatch  bool         // poll, and leave the event stream to others
-	Logger   *slog.Logger // nil is silent
+	Endpoint     string       // unix:///PATH
+	Owner        string       // marks this agent's pods; the Engine sees no others
+	NoWatch      bool         // poll, and leave the event stream to others
+	CgroupDriver CgroupDriver // default: what the runtime says
+	Cgroups      Cgroups      // default: the node's
+	// OnCall, if set, is told of each call of the runtime.
+	OnCall func(operation string, took time.Duration, err error)
+	// Host says how to read the pods' cgroups.
+	Host   hoststats.Config
+	Logger *slog.Logger // nil is silent
 }
 
 // Engine implements engine.Engine and pleg.Watcher.
 type Engine struct {
 	*cri.Runtime
+	conn     *grpc.ClientConn
+	client   runtimeapi.RuntimeServiceClient
+	images   runtimeapi.ImageServiceClient
+	owner    string
+	driver   CgroupDriver
+	cgroups  Cgroups
+	host     *hoststats.Observer
+	imageFS  engine.ImageFS
+	log      *slog.Logger
+	stopping sync.WaitGroup // the goroutine of each stop
 
-	conn         *grpc.ClientConn
-	client       runtimeapi.RuntimeServiceClient
-	images       runtimeapi.ImageServiceClient
-	owner        string
-	cgroupParent string
-	log          *slog.Logger
+	mu    sync.Mutex       // guards stops
+	stops map[string]*stop // those in progress, by container ID
 }
 
 var _ engine.Engine = (*Engine)(nil)
@@ -56,8 +71,9 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 	if cfg.Owner == "" {
 		return nil, errors.New("containers: Config.Owner is empty")
 	}
-	if cfg.Logger == nil {
-		cfg.Logger = slog.New(slog.DiscardHandler)
+	host, err := hoststats.New(cfg.Host)
+	if err != nil {
+		return nil, fmt.Errorf("reading the pods' cgroups: %w", err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -65,40 +81,57 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
+	calls := grpc.ClientConnInterface(conn)
+	if cfg.OnCall != nil {
+		calls = cri.Instrument(conn, cfg.OnCall, cfg.Logger)
+	}
 	e := &Engine{
-		conn: conn, client: runtimeapi.NewRuntimeServiceClient(conn), images: runtimeapi.NewImageServiceClient(conn),
-		owner: cfg.Owner, log: cfg.Logger,
+		conn:    conn,
+		client:  runtimeapi.NewRuntimeServiceClient(calls),
+		images:  runtimeapi.NewImageServiceClient(calls),
+		owner:   cfg.Owner,
+		driver:  cfg.CgroupDriver,
+		cgroups: cmp.Or[Cgroups](cfg.Cgroups, nodeCgroups{}),
+		host:    host,
+		log:     cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		stops:   map[string]*stop{},
 	}
-	e.Runtime, err = cri.New(conn, cri.Config{Labels: map[string]string{OwnerLabel: cfg.Owner}, NoWatch: cfg.NoWatch})
-	if err == nil {
-		e.cgroupParent, err = cgroupParent(ctx, e.client)
-	}
-	if err != nil {
+	if err := e.connect(ctx, calls, cfg); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
 	return e, nil
 }
 
-// cgroupParent returns a slice if the runtime's cgroups are systemd's, which
-// refuses the default path.
-func cgroupParent(ctx context.Context, client runtimeapi.RuntimeServiceClient) (string, error) {
-	reply, err := client.RuntimeConfig(ctx, &runtimeapi.RuntimeConfigRequest{})
-	if err != nil && status.Code(err) != codes.Unimplemented {
-		return "", fmt.Errorf("asking for the cgroup driver: %w", err)
+// connect learns how the runtime is set up.
+func (e *Engine) connect(ctx context.Context, conn grpc.ClientConnInterface, cfg Config) (err error) {
+	e.Runtime, err = cri.New(conn, cri.Config{Labels: map[string]string{OwnerLabel: cfg.Owner}, NoWatch: cfg.NoWatch})
+	if err != nil {
+		return err
 	}
-	if linux := reply.GetLinux(); linux != nil && linux.GetCgroupDriver() == runtimeapi.CgroupDriver_SYSTEMD {
-		return "/podrig.slice", nil
+	if e.driver == "" {
+		if e.driver, err = detectCgroupDriver(ctx, e.client); err != nil {
+			return fmt.Errorf("asking for the cgroup driver: %w", err)
+		}
 	}
-	return "", nil
+	if e.imageFS, err = findImageFS(ctx, e.images); err != nil {
+		return fmt.Errorf("asking for the image filesystem: %w", err)
+	}
+	e.log.Info("connected to the runtime", "cgroupDriver", e.driver, "imageFS", e.imageFS.Path)
+	return nil
 }
 
 // StartSandbox implements engine.Engine.
 func (e *Engine) StartSandbox(ctx context.Context, s engine.Sandbox) (string, error) {
+	config := e.sandboxConfig(s)
+	// The runtime makes the cgroup too, so an agent that may not can still run pods.
+	if err := e.cgroups.Create(config.GetLinux().GetCgroupParent(), podCPUShares(s.Pod)); err != nil {
+		e.log.Warn("cannot set a pod's share of the CPU", "pod", s.Pod.Name, "err", err)
+	}
 	ctx, cancel := finishing(ctx)
 	defer cancel()
-	reply, err := e.client.RunPodSandbox(ctx, &runtimeapi.RunPodSandboxRequest{Config: e.sandboxConfig(s)})
+	reply, err := e.client.RunPodSandbox(ctx, &runtimeapi.RunPodSandboxRequest{Config: config})
 	if err != nil {
-		return "", fmt.Errorf("starting the sandbox: %w", err)
+		return "", fmt.Errorf("starting the sandbox with the %s cgroup driver: %w", e.driver, err)
 	}
 	return reply.GetPodSandboxId(), nil
 }
@@ -142,15 +175,6 @@ func finishing(ctx context.Context) (context.Context, context.CancelFunc) {
 	return detached, func() { stop(); cancel() }
 }
 
-// StopContainer implements engine.Engine. CRI counts in seconds, so grace is rounded up.
-func (e *Engine) StopContainer(ctx context.Context, id string, grace time.Duration) error {
-	grace = min(max(grace, 0), math.MaxInt32*time.Second)
-	ctx, cancel := context.WithTimeout(ctx, grace+callTimeout)
-	defer cancel()
-	_, err := e.client.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: id, Timeout: int64(math.Ceil(grace.Seconds()))})
-	return unlessGone("stopping container "+id, err)
-}
-
 // RemoveContainer implements engine.Engine.
 func (e *Engine) RemoveContainer(ctx context.Context, id string) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
@@ -171,6 +195,29 @@ func (e *Engine) RemoveSandbox(ctx context.Context, id string) error {
 	return unlessGone("removing sandbox "+id, err)
 }
 
+// RemovePod implements engine.Engine.
+func (e *Engine) RemovePod(ctx context.Context, pod pleg.PodStatus) error {
+	removed := map[string]bool{}
+	for _, s := range pod.Sandboxes {
+		if err := e.RemoveSandbox(ctx, s.ID); err != nil {
+			return err
+		}
+		removed[s.ID] = true
+	}
+	for _, c := range pod.Containers {
+		if removed[c.SandboxID] {
+			continue
+		}
+		if err := e.RemoveContainer(ctx, c.ID); err != nil {
+			return err
+		}
+	}
+	if err := e.cgroups.Remove(e.podCgroup(pod.ID)); err != nil {
+		e.log.Warn("cannot remove a pod's cgroup", "pod", pod.Name, "err", err)
+	}
+	return nil
+}
+
 func unlessGone(doing string, err error) error {
 	if err == nil || status.Code(err) == codes.NotFound {
 		return nil
@@ -182,4 +229,7 @@ func unlessGone(doing string, err error) error {
 func (*Engine) Durable() bool { return true }
 
 // Close implements engine.Engine. The pods run on.
-func (e *Engine) Close() error { return e.conn.Close() }
+func (e *Engine) Close() error {
+	defer e.stopping.Wait()
+	return e.conn.Close()
+}

@@ -15,7 +15,6 @@ import (
 	"github.com/podrig/podrig/contrib/cri"
 	"github.com/podrig/podrig/contrib/internal/engine"
 	"github.com/podrig/podrig/contrib/internal/engine/containers"
-	"github.com/podrig/podrig/pleg"
 )
 
 func container(spec v1.Container) engine.Container {
@@ -118,23 +117,6 @@ func TestAllThatIsMadeHasTheOwnersLabel(t *testing.T) {
 	require.Subset(t, lastRequest[api.CreateContainerRequest](s, "CreateContainer").GetConfig().GetLabels(), want)
 }
 
-func TestSystemdCgroupsGetASlice(t *testing.T) {
-	driver := func(d api.CgroupDriver) any {
-		return &api.RuntimeConfigResponse{Linux: &api.LinuxRuntimeConfiguration{CgroupDriver: d}}
-	}
-	for answer, want := range map[any]string{
-		driver(api.CgroupDriver_SYSTEMD):         "/podrig.slice",
-		driver(api.CgroupDriver_CGROUPFS):        "",
-		&api.RuntimeConfigResponse{}:             "",
-		status.Error(codes.Unimplemented, "old"): "",
-	} {
-		s := &server{answers: map[string]any{"RuntimeConfig": answer}}
-		_, err := s.start(t).StartSandbox(t.Context(), container(v1.Container{}).Sandbox)
-		require.NoError(t, err)
-		require.Equal(t, want, lastRequest[api.RunPodSandboxRequest](s, "RunPodSandbox").GetConfig().GetLinux().GetCgroupParent())
-	}
-}
-
 func TestAStartThatHasBegunOutlastsItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	s := &server{during: func(_ context.Context, method string) {
@@ -170,42 +152,21 @@ func TestOnlyWhatIsGoneIsNoError(t *testing.T) {
 	}
 }
 
-func TestUsageSumsTheContainersOfRunningPods(t *testing.T) {
-	stats := func(pod string, memory uint64) *api.ContainerStats {
-		s := &api.ContainerStats{
-			Attributes:    &api.ContainerAttributes{Labels: map[string]string{cri.PodUIDLabel: pod}},
-			WritableLayer: &api.FilesystemUsage{UsedBytes: &api.UInt64Value{Value: 100}, InodesUsed: &api.UInt64Value{Value: 1}},
-		}
-		if memory > 0 {
-			s.Memory = &api.MemoryUsage{WorkingSetBytes: &api.UInt64Value{Value: memory}}
-		}
-		return s
-	}
-	s := &server{answers: map[string]any{"ListContainerStats": &api.ListContainerStatsResponse{
-		Stats: []*api.ContainerStats{stats("a", 5), stats("a", 7), stats("a", 0), stats("done", 0)},
-	}}}
-	usage, err := s.start(t).Usage(t.Context())
-	require.NoError(t, err)
-	require.Equal(t, map[pleg.PodID]engine.Usage{"a": {MemoryBytes: 12, LayerBytes: 300, LayerInodes: 3}}, usage)
-	require.Equal(t, map[string]string{containers.OwnerLabel: "me"},
-		lastRequest[api.ListContainerStatsRequest](s, "ListContainerStats").GetFilter().GetLabelSelector())
-}
-
 func TestCheckNamesEachFieldItRefuses(t *testing.T) {
 	var e containers.Engine
 	good := v1.Container{Image: "app", Ports: []v1.ContainerPort{{ContainerPort: 80, HostPort: 80}}, Resources: v1.ResourceRequirements{
-		Limits: quantities("cpu", "1", "memory", "1Gi"), Requests: quantities("ephemeral-storage", "1Gi"),
+		Limits: quantities("cpu", "1", "memory", "1Gi", "ephemeral-storage", "1Gi"), Requests: quantities("ephemeral-storage", "1Gi"),
 	}}
 	require.NoError(t, e.Check(&v1.Pod{Spec: v1.PodSpec{HostNetwork: true, Containers: []v1.Container{good}}}))
 
 	err := e.Check(&v1.Pod{Spec: v1.PodSpec{InitContainers: []v1.Container{{}}, Containers: []v1.Container{good, {
 		Image: "app ", ImagePullPolicy: "always", WorkingDir: "here", Ports: []v1.ContainerPort{{ContainerPort: 80, HostPort: 81}},
-		Resources: v1.ResourceRequirements{Limits: quantities("ephemeral-storage", "1Gi"), Requests: quantities("hugepages-2Mi", "2Mi")},
+		Resources: v1.ResourceRequirements{Limits: quantities("hugepages-1Gi", "1Gi"), Requests: quantities("hugepages-2Mi", "2Mi")},
 	}}}})
 	require.ErrorContains(t, err, "spec.hostNetwork")
 	require.ErrorContains(t, err, "spec.initContainers[0].image")
 	for _, field := range []string{
-		"image ", "imagePullPolicy", "workingDir", "ports[0].hostPort", "resources.limits.ephemeral-storage", "resources.requests.hugepages-2Mi",
+		"image ", "imagePullPolicy", "workingDir", "ports[0].hostPort", "resources.limits.hugepages-1Gi", "resources.requests.hugepages-2Mi",
 	} {
 		require.ErrorContains(t, err, "spec.containers[1]."+field)
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
@@ -21,6 +22,8 @@ type server struct {
 	// answers holds a reply or an error. The default is an empty reply.
 	answers map[string]any
 	during  func(ctx context.Context, method string)
+	config  containers.Config
+	cgroups cgroups
 
 	mu       sync.Mutex
 	methods  []string
@@ -60,7 +63,15 @@ func (s *server) start(t *testing.T) *containers.Engine {
 	go func() { _ = g.Serve(listener) }()
 	t.Cleanup(g.Stop)
 
-	e, err := containers.New(t.Context(), containers.Config{Endpoint: "unix://" + listener.Addr().String(), Owner: "me"})
+	cfg := s.config
+	cfg.Endpoint = "unix://" + listener.Addr().String()
+	cfg.Owner = "me"
+	s.cgroups.shares = map[string]int64{}
+	cfg.Cgroups = &s.cgroups
+	if cfg.Host.FS == nil {
+		cfg.Host.FS = fstest.MapFS{}
+	}
+	e, err := containers.New(t.Context(), cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, e.Close()) })
 	s.called()
@@ -81,3 +92,21 @@ func lastRequest[R any](s *server, method string) *R {
 	request, _ := s.requests[method].(*R)
 	return request
 }
+
+// cgroups keeps the tests away from the machine's.
+type cgroups struct {
+	shares  map[string]int64 // by path
+	unified bool
+}
+
+func (c *cgroups) Create(path string, cpuShares int64) error {
+	c.shares[path] = cpuShares
+	return nil
+}
+
+func (c *cgroups) Remove(path string) error {
+	delete(c.shares, path)
+	return nil
+}
+
+func (c *cgroups) Unified() bool { return c.unified }

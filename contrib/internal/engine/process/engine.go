@@ -8,7 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
+	"maps"
 	"path/filepath"
 	"slices"
 	"time"
@@ -17,7 +17,6 @@ import (
 
 	"github.com/podrig/podrig/contrib/internal/engine"
 	"github.com/podrig/podrig/contrib/process"
-	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/pleg"
 )
 
@@ -25,9 +24,12 @@ import (
 // shows a running one, with the pod's ID, for as long as a pod has a container.
 type Engine struct{ *process.Runtime }
 
+// Config is the runtime's.
+type Config = process.Config
+
 // New returns an Engine, having killed what an earlier one in that folder left.
-func New(ctx context.Context, dir string, logger *slog.Logger) (*Engine, error) {
-	runtime, err := process.Open(ctx, dir, process.Config{Logger: logger})
+func New(ctx context.Context, dir string, cfg Config) (*Engine, error) {
+	runtime, err := process.Open(ctx, dir, cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -44,8 +46,10 @@ func (*Engine) Check(pod *v1.Pod) error {
 		if len(c.VolumeMounts) > 0 {
 			errs = append(errs, fmt.Errorf("container %s: the process runtime cannot honour volumeMounts", c.Name))
 		}
-		if len(c.Resources.Limits) > 0 {
-			errs = append(errs, fmt.Errorf("container %s: the process runtime cannot enforce resources.limits", c.Name))
+		for _, name := range slices.Sorted(maps.Keys(c.Resources.Limits)) {
+			if name != v1.ResourceEphemeralStorage { // the agent enforces that one
+				errs = append(errs, fmt.Errorf("container %s: the process runtime cannot enforce resources.limits.%s", c.Name, name))
+			}
 		}
 	}
 	return errors.Join(errs...)
@@ -112,23 +116,16 @@ func (e *Engine) RemoveContainer(ctx context.Context, id string) error { return 
 
 // RemoveSandbox kills and forgets a pod's containers.
 func (e *Engine) RemoveSandbox(ctx context.Context, id string) error {
-	return e.RemovePod(ctx, pleg.PodID(id))
+	return e.Runtime.RemovePod(ctx, pleg.PodID(id))
 }
 
-// Usage measures every pod.
-func (e *Engine) Usage(ctx context.Context) (map[pleg.PodID]engine.Usage, error) {
-	listed, err := e.Runtime.List(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var pods []eviction.Pod
-	for _, pod := range listed {
-		pods = append(pods, eviction.Pod{ID: string(pod.ID)})
-	}
-	measured, err := e.Runtime.Usage(ctx, eviction.Memory, pods)
-	usage := make(map[pleg.PodID]engine.Usage, len(measured))
-	for id, u := range measured {
-		usage[pleg.PodID(id)] = engine.Usage{MemoryBytes: u.Memory, Processes: u.Processes}
-	}
-	return usage, err
+// RemovePod is RemoveSandbox, since a pod has only one.
+func (e *Engine) RemovePod(ctx context.Context, status pleg.PodStatus) error {
+	return e.Runtime.RemovePod(ctx, status.ID)
 }
+
+// Layers is empty: processes write to the host's filesystems.
+func (*Engine) Layers(context.Context) (map[pleg.PodID][]engine.Layer, error) { return nil, nil }
+
+// ImageFS is zero: processes have no images.
+func (*Engine) ImageFS() engine.ImageFS { return engine.ImageFS{} }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/podrig/podrig/contrib/internal/engine"
 	"github.com/podrig/podrig/contrib/internal/engine/process"
+	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/pleg"
 	"github.com/podrig/podrig/pleg/plegtest"
 )
@@ -30,7 +31,7 @@ type driver struct {
 }
 
 func newDriver(t *testing.T) driver {
-	e, err := process.New(t.Context(), t.TempDir(), nil)
+	e, err := process.New(t.Context(), t.TempDir(), process.Config{})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, e.Close()) })
 	return driver{e, t.TempDir()}
@@ -152,8 +153,11 @@ func TestUsageCountsTheWholeGroup(t *testing.T) {
 	}
 	d := newDriver(t)
 	d.shell(t, `sh -c 'echo >&3; exec sleep 600' & wait`)
-	usage, err := d.Usage(t.Context())
+	pods := []eviction.Pod{{ID: "pod"}}
+	usage, err := d.Usage(t.Context(), eviction.PIDs, pods)
 	require.NoError(t, err)
 	require.EqualValues(t, 2, usage["pod"].Processes)
-	require.Positive(t, usage["pod"].MemoryBytes)
+	usage, err = d.Usage(t.Context(), eviction.Memory, pods)
+	require.NoError(t, err)
+	require.Positive(t, usage["pod"].Memory)
 }

@@ -1,0 +1,96 @@
+//go:build linux
+
+package e2e_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// podCgroups lists the pods' cgroups under either driver, on v2 or in v1's CPU hierarchy.
+func podCgroups(t require.TestingT) []string {
+	var all []string
+	for _, pattern := range []string{"podrig/pod*", "podrig.slice/podrig-pod*", "cpu/podrig/pod*", "cpu,cpuacct/podrig/pod*"} {
+		found, err := filepath.Glob("/sys/fs/cgroup/" + pattern)
+		require.NoError(t, err)
+		all = append(all, found...)
+	}
+	return all
+}
+
+func readLine(t require.TestingT, path ...string) string {
+	text, err := os.ReadFile(filepath.Join(path...))
+	require.NoError(t, err)
+	return strings.TrimSpace(string(text))
+}
+
+// CI runs this on cgroup v2 with the systemd driver too.
+func TestAPodsWholeLife(t *testing.T) {
+	withAgentNode(t, func(t *testing.T, n *agentNode) {
+		signals := t.TempDir()
+		pod := shellPod("web", "rm -f /signals/sick; mkdir /tmp/www; echo hi >/tmp/www/index.html; httpd -p 127.0.0.1:8080 -h /tmp/www")
+		pod.Spec.Volumes = []v1.Volume{{Name: "signals", VolumeSource: v1.VolumeSource{HostPath: &v1.HostPathVolumeSource{Path: signals}}}}
+		app := &pod.Spec.Containers[0]
+		app.VolumeMounts = []v1.VolumeMount{{Name: "signals", MountPath: "/signals"}}
+		app.Resources.Requests = v1.ResourceList{v1.ResourceCPU: resource.MustParse("1")}
+		probe := func(period, failures int32, handler v1.ProbeHandler) *v1.Probe {
+			return &v1.Probe{ProbeHandler: handler, PeriodSeconds: period, TimeoutSeconds: 60, FailureThreshold: failures}
+		}
+		app.StartupProbe = probe(1, 600, v1.ProbeHandler{TCPSocket: &v1.TCPSocketAction{Port: intstr.FromInt32(8080)}})
+		app.LivenessProbe = probe(2, 1, v1.ProbeHandler{Exec: &v1.ExecAction{Command: []string{"test", "!", "-e", "/signals/sick"}}})
+		// So long a period leaves only the saved result to the second agent.
+		app.ReadinessProbe = probe(100_000, 1, v1.ProbeHandler{HTTPGet: &v1.HTTPGetAction{Port: intstr.FromInt32(8080)}})
+		awaitReady := func(restarts int32) v1.Pod {
+			return n.await(func(t require.TestingT, pods map[string]v1.Pod) {
+				require.Len(t, pods["web"].Status.ContainerStatuses, 1)
+				status := pods["web"].Status.ContainerStatuses[0]
+				require.True(t, status.Ready && status.RestartCount == restarts, "%+v", status)
+			})["web"]
+		}
+
+		n.put(pod)
+		n.startAgent("--memory-budget", "512Mi")
+		first := awaitReady(0)
+
+		cgroups := podCgroups(t)
+		require.Len(t, cgroups, 1)
+		require.Equal(t, n.CgroupDriver == "systemd", strings.HasSuffix(cgroups[0], ".slice"))
+		if _, err := os.Stat("/sys/fs/cgroup/cgroup.controllers"); err == nil {
+			require.Equal(t, "100", readLine(t, cgroups[0], "cpu.weight"))
+			id := first.Status.ContainerStatuses[0].ContainerID
+			own, err := filepath.Glob(filepath.Join(cgroups[0], "*"+id+"*"))
+			require.NoError(t, err)
+			require.Len(t, own, 1)
+			require.Equal(t, "1", readLine(t, own[0], "memory.oom.group"))
+		} else {
+			require.Equal(t, "1024", readLine(t, cgroups[0], "cpu.shares"))
+		}
+		n.await(func(t require.TestingT, _ map[string]v1.Pod) {
+			metrics := n.get(t, "/metrics")
+			require.Contains(t, metrics, `signal="imagefs.available"`)
+			require.Regexp(t, `signal="allocatableMemory.available"} 5\.\d+e\+08`, metrics)
+			require.NotContains(t, metrics, `signal="allocatableMemory.available"} 5.36870912e+08`, "the pod's cgroup uses nothing")
+			require.NotContains(t, metrics, "list_container_stats")
+			require.Contains(t, readLine(t, n.folderOf(first), "probes.json"), `"ready":true`)
+		})
+
+		n.killAgent()
+		n.startAgent()
+		awaitReady(0)
+		require.NoError(t, os.WriteFile(filepath.Join(signals, "sick"), nil, 0o600))
+		awaitReady(1)
+
+		n.remove("web")
+		n.awaitRunning(nil)
+		n.requireOneOfEach()
+		require.Empty(t, podCgroups(t))
+		require.NoDirExists(t, n.folderOf(first))
+	})
+}
