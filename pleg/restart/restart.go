@@ -28,6 +28,15 @@ func (p Policy) Restarts(c pleg.ContainerStatus) bool {
 	return failed || p != OnFailure
 }
 
+// AfterFailedProbe returns the policy for an instance that failed its startup or
+// liveness probe. It has failed even if it exits with 0 when it is stopped.
+func (p Policy) AfterFailedProbe() Policy {
+	if p == OnFailure {
+		return Always
+	}
+	return p
+}
+
 // Backoff is the crash-loop backoff. Its zero value is the kubelet's: a field that
 // is not positive has its default.
 type Backoff struct {

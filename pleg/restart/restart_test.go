@@ -99,3 +99,9 @@ func TestAClockThatWasSetBackDelaysNoRestartForLong(t *testing.T) {
 	require.Equal(t, restart.ActionWait, restart.Backoff{}.Decide(restart.Always, status, "main", noon().Add(-time.Second)).Action)
 	require.Equal(t, restart.ActionStart, restart.Backoff{}.Decide(restart.Always, status, "main", noon().Add(-time.Hour)).Action)
 }
+
+func TestAFailedProbeMakesACleanExitAFailure(t *testing.T) {
+	clean := pleg.ContainerStatus{State: pleg.StateExited}
+	require.True(t, restart.OnFailure.AfterFailedProbe().Restarts(clean))
+	require.False(t, restart.Never.AfterFailedProbe().Restarts(clean))
+}

@@ -159,8 +159,8 @@ func (a *agent) Sync(ctx context.Context, c lifecycle.Call[pleg.PodID, spec]) (l
 	a.reports.Put(c.Key, status{cmp.Or(latest.State, "pending"), health.Ready, latest.Attempt, cmp.Or(health.Message, latest.Message)})
 
 	policy := c.Value.Restart
-	if health.Failed != "" && policy == restart.OnFailure {
-		policy = restart.Always // it has failed, even if it exits with 0 when it is stopped
+	if health.Failed != "" {
+		policy = policy.AfterFailedProbe()
 	}
 	backoff := restart.Backoff{Initial: *period}
 	next := backoff.Decide(policy, pod, "main", time.Now())

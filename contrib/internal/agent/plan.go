@@ -118,13 +118,12 @@ func unreadable(c pleg.ContainerStatus) bool {
 	return c.State == pleg.StateUnknown && c.StatusError != ""
 }
 
-// policyFor is the pod's policy, except that under OnFailure an instance that was
-// stopped for a failed probe has failed whatever its exit code.
 func policyFor(spec *v1.PodSpec, status observed, c pleg.ContainerStatus) restart.Policy {
-	if spec.RestartPolicy == v1.RestartPolicyOnFailure && status.Verdicts[c.ID].Failed != "" {
-		return restart.Always
+	policy := restart.Policy(spec.RestartPolicy)
+	if status.Verdicts[c.ID].Failed != "" {
+		return policy.AfterFailedProbe()
 	}
-	return restart.Policy(spec.RestartPolicy)
+	return policy
 }
 
 func succeeded(c pleg.ContainerStatus) bool {

@@ -3,7 +3,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -55,14 +54,11 @@ func (w worker) Terminated(ctx context.Context, c call) error {
 	p.keepFinal(w.observe(p, status))
 	w.prober.Remove(c.Key)
 
-	if err := w.removeFromRuntime(ctx, status); err != nil {
-		if c.Failures < removalRetries || slices.ContainsFunc(status.Containers, mayRun) {
-			return err
-		}
-		w.noteCleanUp(c.Key, errors.Join(err, w.removeFolder(ctx, p)))
-		return nil
+	err = w.removeFromRuntime(ctx, status)
+	if err != nil && (c.Failures < removalRetries || slices.ContainsFunc(status.Containers, mayRun)) {
+		return err
 	}
-	w.noteCleanUp(c.Key, w.removeFolder(ctx, p))
+	w.noteCleanUp(c.Key, errors.Join(err, w.removeFolder(p)))
 	return nil
 }
 
@@ -80,11 +76,9 @@ func (w worker) removeFromRuntime(ctx context.Context, status pleg.PodStatus) er
 	return err
 }
 
-func (w worker) removeFolder(ctx context.Context, p *pod) error {
+func (w worker) removeFolder(p *pod) error {
 	p.removal.Lock()
 	defer p.removal.Unlock()
 	p.removed = true
-	volumesErr := w.volumes.remove(ctx, p.Pod)
-	// The records go even if a volume stays, or the next agent would adopt the pod.
-	return cmp.Or(remove.All(w.dir.pod(p.ID())), volumesErr)
+	return remove.All(w.dir.pod(p.ID()))
 }

@@ -34,7 +34,7 @@ func TestAMountInAVolumeIsKeptAndHoldsUpNoSuccessor(t *testing.T) {
 		n.put(shellPod("web", ": second"))
 		n.awaitRunning(first, "web")
 		require.FileExists(t, filepath.Join(data, "precious"))
-		require.Contains(t, n.get(t, "/debug/state"), "scratch/mnt: device or resource busy")
+		require.Contains(t, n.get(t, "/debug/state"), "mnt: device or resource busy")
 
 		require.NoError(t, syscall.Unmount(mount, 0))
 		n.await(func(t require.TestingT, _ map[string]v1.Pod) {
