@@ -1,6 +1,7 @@
 package reconcile_test
 
 import (
+	"context"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -198,5 +199,48 @@ func FuzzReconciler(f *testing.F) {
 			}
 			m.converge()
 		})
+	})
+}
+
+// The fuzzer makes one change at a time. Here users race each other and the calls,
+// and follow the order that SetInUse asks for.
+func TestVolumeIsAttachedWhileItsUserHasIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		driver, err := attachtest.NewDriver[string](attachtest.Config{Faults: fuzzFaults[2]})
+		require.NoError(t, err)
+		w := &world{t: t, driver: &recorder{Driver: driver}}
+		w.build(setup{executor: opexec.Config{InitialBackoff: time.Millisecond, MaxBackoff: time.Second}})
+		w.MarkSynced()
+		w.run()
+		defer w.stop()
+
+		var users sync.WaitGroup
+		for _, node := range fuzzNodes {
+			users.Go(func() {
+				for i := range 200 {
+					assert.NoError(t, w.Want(node, request{Volume: "v", Node: node, Mode: fuzzModes[i%4]}))
+					if i%3 == 0 {
+						w.Release(node)
+						continue
+					}
+					w.SetInUse(node, "v")
+					ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+					_, err := w.Wait(ctx, "v", node)
+					cancel()
+					if err == nil {
+						w.Release(node)
+						time.Sleep(time.Duration(i%2) * time.Second)
+						assert.Contains(t, driver.Nodes("v"), node)
+					}
+					w.Release(node)
+					w.SetInUse(node)
+				}
+			})
+		}
+		users.Wait()
+		w.sleep(time.Hour)
+		require.NoError(t, driver.Err())
+		require.Empty(t, driver.Nodes("v"))
+		require.Greater(t, driver.Calls().Attach, 50)
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -51,7 +52,8 @@ func BenchmarkSharedVolume(b *testing.B) {
 
 func attachEverywhere(b *testing.B, api client.WithWatch, volume string, nodes int) {
 	require.NoError(b, api.Create(b.Context(), persistentVolume(volume, corev1.ReadOnlyMany)))
-	events, err := api.Watch(b.Context(), &storagev1.VolumeAttachmentList{})
+	fromCache := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}} // with etcd 3.4, the newest version may never come
+	events, err := api.Watch(b.Context(), &storagev1.VolumeAttachmentList{}, fromCache)
 	require.NoError(b, err)
 	defer events.Stop()
 
