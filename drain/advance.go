@@ -13,7 +13,7 @@ func (d *Drainer) update(change func()) {
 	from := d.state
 	change()
 	changed := d.state
-	d.advance()
+	d.advanceLocked()
 	to := d.state
 	d.mu.Unlock()
 	d.report(from, changed)
@@ -28,38 +28,61 @@ func (d *Drainer) report(from, to State) {
 	}
 	d.cfg.Logger.Info("drain: state changed", "from", from, "to", to)
 	if hook := d.cfg.Hooks.OnStateChange; hook != nil {
-		d.notify(func() { hook(from, to) })
+		guard.Hook(d.cfg.Logger, "OnStateChange", func() { hook(from, to) })
 	}
 }
 
-// notify calls a hook on behalf of a timer or of someone else's request, which its
-// panic must not end.
-func (d *Drainer) notify(hook func()) {
-	if err := guard.Call(func() error { hook(); return nil }); err != nil {
-		d.cfg.Logger.Error("drain: a hook failed", "error", err)
+// setStateLocked makes every transition:
+//
+//	To             From                     When
+//	draining       serving, restarting      Drain or preStop is called
+//	restarting     draining                 the last preStop ends, and Drain was not called
+//	serving        draining, restarting     Reset is called, or the application is back
+//	shutting-down  any other, and for good  Shutdown is called
+func (d *Drainer) setStateLocked(to State) {
+	from := d.state
+	if from == to {
+		return
 	}
-}
+	d.state = to
 
-func (d *Drainer) setState(s State) {
-	d.state = s
-	d.traffic.draining.Store(s != StateServing)
-	if d.restart != nil && d.cancelCheck != nil {
-		d.cancelCheck()
+	switch from {
+	case StateServing:
+		d.traffic.startDrain()
+		// Read after readiness went off: work that arrived before then left no time.
+		now := d.cfg.Clock.Now()
+		d.drain = drain{start: now, timeoutStart: now}
+		d.draining.fire()
+		d.serving = newEvent()
+	case StateRestarting:
+		d.restart = nil
+		if d.cancelCheck != nil {
+			d.cancelCheck()
+		}
 	}
-	d.restart = nil
-	if s == StateServing {
+
+	now := d.cfg.Clock.Now()
+	switch to {
+	case StateServing:
+		d.traffic.draining.Store(false)
 		d.drain = drain{}
+		d.serving.fire()
+		d.draining = newEvent()
+	case StateRestarting:
+		d.restart = &restart{resumeAt: now.Add(d.cfg.ResumeAfter), nextCheck: now}
+	case StateShuttingDown:
+		d.drain.shutdownStart = now
 	}
 }
 
-func (d *Drainer) advance() {
-	next := d.release()
-	// A drain with no caller that Drain does not hold was preStop's.
-	if d.state == StateDraining && !d.drain.held && len(d.waiters) == 0 {
-		d.beginRestart()
+// advanceLocked does all that is due, and sets the timer for what is not yet.
+func (d *Drainer) advanceLocked() {
+	next := d.checkProgressLocked()
+	if d.state == StateDraining && !d.drain.needsReset && d.waitersLocked() == 0 {
+		d.setStateLocked(StateRestarting)
 	}
-	if d.restart != nil {
-		next = next.sooner(d.pollRestart())
+	if d.state == StateRestarting {
+		next = next.sooner(d.advanceRestartLocked())
 	}
 	if next.set && d.state != StateServing {
 		d.timer.Set(d.cfg.Clock, next.at, d.wake)
@@ -68,42 +91,51 @@ func (d *Drainer) advance() {
 	}
 }
 
-// release answers the callers whose wait is over, and returns when to look again.
-func (d *Drainer) release() (next deadline) {
-	// A drain is watched to its end even with no caller, or a Shutdown long after it
-	// would find DrainTimeout used up.
-	watched := func() bool { return len(d.waiters) > 0 || d.state != StateServing && !d.drain.completed }
-	// Raised before the count is read, so that work which ends later sees it.
-	d.traffic.overdue.Store(watched())
-	if !watched() {
+// checkProgressLocked releases the callers whose wait is over, notes whether the
+// drain has completed, and returns when to check again.
+func (d *Drainer) checkProgressLocked() (next deadline) {
+	if !d.awaitsCompletionLocked() {
+		d.traffic.wakeWhenIdle.Store(false)
 		return deadline{}
 	}
-	p := d.progress()
-	var left []*waiter
-	for _, w := range d.waiters {
-		seen := d.seenBy(w.call, p)
-		if over, err := seen.verdict(); over {
-			d.drain.completed = d.drain.completed || err == nil
-			w.result <- err
-		} else {
-			left = append(left, w)
-			next = next.sooner(seen.next())
+	// Set before the count is read, so that work which ends later sees it.
+	d.traffic.wakeWhenIdle.Store(true)
+	shared := d.progressLocked()
+
+	for call, waiters := range d.waiters {
+		if waiters.Len() == 0 {
+			continue
+		}
+		switch p := d.progressForLocked(call, shared); {
+		case p.complete():
+			d.drain.completed = true
+			d.releaseLocked(call, func() error { return nil })
+		case p.timedOut():
+			d.releaseLocked(call, func() error { return p.incomplete(ErrTimeout) })
+		default:
+			next = next.sooner(p.next())
 		}
 	}
-	if d.waiters = left; len(left) == 0 && watched() {
-		d.drain.completed = p.idle()
-		next = deadline{p.quietAt, p.quietLeft() > 0}
+	if d.waitersLocked() == 0 && !d.drain.completed {
+		d.drain.completed = shared.idle()
+		next = deadline{at: shared.quietAt, set: shared.quietLeft() > 0}
 	}
-	d.traffic.overdue.Store(watched() && p.quietLeft() == 0)
+	d.traffic.wakeWhenIdle.Store(d.awaitsCompletionLocked() && shared.quietLeft() == 0)
 	return next
 }
 
-func (d *Drainer) progress() progress {
+// awaitsCompletionLocked holds until a drain completes even if its callers have
+// left. Otherwise a Shutdown long after it would find DrainTimeout used up.
+func (d *Drainer) awaitsCompletionLocked() bool {
+	return d.waitersLocked() > 0 || d.state != StateServing && !d.drain.completed
+}
+
+func (d *Drainer) progressLocked() progress {
 	p := progress{
 		now:       d.cfg.Clock.Now(),
 		inFlight:  int(d.traffic.inFlight.Load()),
 		longLived: d.longLived,
-		limit:     after(d.drain.limitStart, d.cfg.DrainTimeout),
+		timeout:   after(d.drain.timeoutStart, d.cfg.DrainTimeout),
 	}
 	last := d.epoch.Add(time.Duration(d.traffic.lastArrival.Load()))
 	if last.Before(d.drain.start) {
@@ -113,13 +145,13 @@ func (d *Drainer) progress() progress {
 	return p
 }
 
-// seenBy applies a call's view of long-lived work.
-func (d *Drainer) seenBy(call Call, p progress) progress {
+// progressForLocked applies one kind of call's rule for long-lived work.
+func (d *Drainer) progressForLocked(call Call, p progress) progress {
 	switch {
 	case call == CallShutdown:
-		p.longLivedLimit = after(d.drain.shutdown, d.cfg.LongLivedTimeout)
+		p.longLivedTimeout = after(d.drain.shutdownStart, d.cfg.LongLivedTimeout)
 	case d.cfg.WaitForLongLived:
-		p.longLivedLimit = after(d.drain.limitStart, d.cfg.LongLivedTimeout)
+		p.longLivedTimeout = after(d.drain.timeoutStart, d.cfg.LongLivedTimeout)
 	default:
 		p.longLived = 0
 	}

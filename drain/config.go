@@ -59,9 +59,15 @@ type Config struct {
 	IsExcluded func(*http.Request) bool
 	// IsLongLived picks requests, such as watches, that are long-lived work.
 	IsLongLived func(*http.Request) bool
-	// CloseConnections answers the ordinary requests that arrive during a drain
-	// with "Connection: close", which net/http sends as GOAWAY over HTTP/2. It
-	// leaves alone those with an Upgrade header.
+
+	// NoGoAway keeps Handler from answering an HTTP/2 request during a drain with
+	// GOAWAY. Set it behind a proxy that stops sending by itself, and cannot retry
+	// a request that crosses a GOAWAY. CloseConnections overrides it.
+	NoGoAway bool
+	// CloseConnections sends more clients away. Over HTTP/1, the ordinary requests
+	// of a drain are answered with "Connection: close", but for those with an
+	// Upgrade header. Under Serve, idle HTTP/2 connections get GOAWAY as the drain
+	// starts; see [Server].
 	CloseConnections bool
 
 	// CloseTimeout is how long, after the drain, Serve lets each server finish
@@ -75,8 +81,8 @@ type Config struct {
 	Hooks  Hooks
 }
 
-// Hooks report to metrics. Each is optional. For gauges of the work in flight,
-// read [Drainer.Snapshot].
+// Hooks report to metrics. Each is optional, and its panic is logged. For gauges
+// of the work in flight, read [Drainer.Snapshot].
 type Hooks struct {
 	// OnStateChange is called after each change. Calls for changes in quick
 	// succession may overtake each other.

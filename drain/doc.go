@@ -5,13 +5,30 @@
 //
 // A drain turns readiness off and goes on serving. It is complete when nothing
 // is in flight and the quiet period has passed since the later of its start and
-// the last arrival. [Drainer.Handler] counts HTTP requests, and [Drainer.Begin]
-// any other work. [Drainer.Serve] runs the whole sequence for a set of servers.
+// the last arrival. [Drainer.Handler] counts HTTP requests, [Drainer.Listener]
+// TCP connections, contrib/grpcdrain gRPC calls, and [Drainer.Begin] any other
+// work. [Drainer.Serve] runs the whole sequence for a set of servers, each an
+// [net/http.Server] or any other [Service].
 //
 // Callers share one drain, which goes on when they give up. Work that arrives
 // at the instant of expiry either extends the drain or comes just after it; it
 // is served and counted both ways. Work that comes after a completed drain
 // holds the next call of Drain or Shutdown, quiet period included.
+//
+// # Clients that hold a connection
+//
+// A balancer that works by connection stops only new ones. A client that keeps
+// its connection would restart the quiet period for ever, so it is told to go:
+//
+//	Protocol  A busy connection                      An idle connection
+//	HTTP/2    GOAWAY with its next response          GOAWAY at once, with Config.CloseConnections under Serve
+//	HTTP/1    closed after its next response,        closed when the server stops, since a
+//	          with Config.CloseConnections           request that crosses a close is lost
+//	gRPC      GOAWAY at once, by contrib/grpcdrain   the same
+//	TCP       up to the handler: [Drainer.Draining]  closed after ListenerConfig.IdleTimeout
+//
+// New connections are served to the end. If the balancer has not noticed yet and
+// sends the client back, it is told again.
 //
 // # Restart or shutdown
 //
@@ -39,7 +56,8 @@
 //   - a connection hijacked from an Upgrade or CONNECT request, until it is
 //     closed, even if its handler has returned;
 //   - a CONNECT stream over HTTP/2;
-//   - what Config.IsLongLived or [Drainer.BeginLongLived] marks.
+//   - what Config.IsLongLived, ListenerConfig.LongLived or
+//     [Drainer.BeginLongLived] marks.
 //
 // # In a pod
 //

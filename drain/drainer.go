@@ -1,12 +1,26 @@
 package drain
 
+// Internals. A Drainer is a state machine under one mutex, with no goroutine of
+// its own. Every event goes through update, in advance.go: a caller comes or
+// gives up, the timer fires, a health check returns, or the last work ends.
+//
+//	ordinary work ── atomics in traffic (work.go) ──┐
+//	Drain, Shutdown, preStop (wait.go) ─────────────┼─▶ update ─▶ progress decides (progress.go)
+//	the timer, a health check (restart.go) ─────────┘
+//
+// A health check runs in a goroutine, one at a time. Serve runs a goroutine for
+// each server, and Listener none; both use the Drainer as any caller could.
+//
+// Lock order: a counted connection's mutex, then Drainer.mu. Hooks, the logger
+// and HealthCheck run with neither.
+
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
+	"github.com/podrig/podrig/internal/list"
 )
 
 // Controller is the part of a [Drainer] that knows no protocol.
@@ -24,31 +38,41 @@ var _ Controller = (*Drainer)(nil)
 // no Run: its only goroutine is a health check in progress.
 type Drainer struct {
 	cfg     Config
-	epoch   time.Time
+	epoch   time.Time // what traffic.lastArrival counts from
 	traffic traffic
 
-	mu          sync.Mutex
+	mu          sync.Mutex // guards the fields below
 	state       State
 	drain       drain // zero while serving
 	longLived   int
-	waiters     []*waiter
-	restart     *restart           // set in StateRestarting
-	cancelCheck context.CancelFunc // set until a health check returns
+	waiters     map[Call]*list.List[*waiter] // callers of one kind share a result
+	restart     *restart                     // set in StateRestarting
+	cancelCheck context.CancelFunc           // set until a health check returns
 	timer       alarm.Slot
+
+	// Exactly one of these two has fired at any time.
+	draining, serving event
 }
 
 // drain is one stretch of not being ready.
 type drain struct {
-	start      time.Time
-	limitStart time.Time // what DrainTimeout counts from
-	shutdown   time.Time // the first call of Shutdown
-	completed  bool      // the next call gets a new limitStart
-	held       bool      // Drain was called, so only Reset ends it
+	start         time.Time
+	timeoutStart  time.Time // what DrainTimeout counts from
+	shutdownStart time.Time // the first call of Shutdown
+	completed     bool      // the next call gets a new timeoutStart
+	needsReset    bool      // Drain was called, so only Reset ends it
 }
 
-type waiter struct {
-	call   Call
-	result chan error
+// event happens once. It is a context so that [context.AfterFunc] can wait for
+// it without a goroutine.
+type event struct {
+	context.Context
+	fire context.CancelFunc
+}
+
+func newEvent() event {
+	ctx, cancel := context.WithCancel(context.Background())
+	return event{ctx, cancel}
 }
 
 // New returns a Drainer that is serving.
@@ -56,11 +80,39 @@ func New(cfg Config) (*Drainer, error) {
 	if err := cfg.complete(); err != nil {
 		return nil, err
 	}
-	return &Drainer{cfg: cfg, epoch: cfg.Clock.Now(), state: StateServing}, nil
+	d := &Drainer{
+		cfg:      cfg,
+		epoch:    cfg.Clock.Now(),
+		state:    StateServing,
+		waiters:  map[Call]*list.List[*waiter]{CallDrain: {}, CallPreStop: {}, CallShutdown: {}},
+		draining: newEvent(),
+		serving:  newEvent(),
+	}
+	d.serving.fire()
+	return d, nil
 }
 
 // Ready reports whether the drainer is serving, and so wants traffic.
 func (d *Drainer) Ready() bool { return !d.traffic.draining.Load() }
+
+// Draining returns a channel that is closed when the next drain starts, or is
+// closed already if the drainer is not ready. A stream or a connection selects
+// on it to say goodbye in its own protocol.
+func (d *Drainer) Draining() <-chan struct{} { return d.drainStart().Done() }
+
+func (d *Drainer) drainStart() context.Context {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.draining.Context
+}
+
+// Serving returns a channel that is closed when the drainer is ready again, or
+// is closed already if it is ready now. After Shutdown it is never closed.
+func (d *Drainer) Serving() <-chan struct{} {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.serving.Done()
+}
 
 // Drain starts a drain or joins the one in progress, and returns nil when it is
 // complete. The drainer stays unready until Reset, whatever Drain returns, so a
@@ -78,75 +130,14 @@ func (d *Drainer) Shutdown(ctx context.Context) error { return d.wait(ctx, CallS
 // After Shutdown it does nothing, and returns false.
 func (d *Drainer) Reset() (ok bool) {
 	d.update(func() {
-		if ok = d.state != StateShuttingDown; !ok {
+		if d.state == StateShuttingDown {
 			return
 		}
-		for _, w := range d.waiters {
-			w.result <- ErrReset
+		ok = true
+		for call := range d.waiters {
+			d.releaseLocked(call, func() error { return ErrReset })
 		}
-		d.waiters = nil
-		d.setState(StateServing)
+		d.setStateLocked(StateServing)
 	})
 	return ok
-}
-
-func (d *Drainer) wait(ctx context.Context, call Call) (err error) {
-	began := d.cfg.Clock.Now()
-	w := &waiter{call: call, result: make(chan error, 1)}
-	d.update(func() { d.join(w) })
-	select {
-	case err = <-w.result:
-	case <-ctx.Done():
-		d.giveUp(w, ctx.Err())
-		err = <-w.result
-	}
-	if hook := d.cfg.Hooks.OnFinish; hook != nil {
-		hook(call, d.cfg.Clock.Since(began), err)
-	}
-	return err
-}
-
-func (d *Drainer) join(w *waiter) {
-	now := d.cfg.Clock.Now()
-	if d.state != StateShuttingDown {
-		fresh := d.state == StateServing
-		if w.call == CallShutdown {
-			d.setState(StateShuttingDown)
-		} else {
-			d.setState(StateDraining)
-		}
-		// Read again: work that arrived before readiness went off left no stamp.
-		now = d.cfg.Clock.Now()
-		if fresh {
-			d.drain = drain{start: now, limitStart: now}
-		}
-		if w.call == CallShutdown {
-			d.drain.shutdown = now
-		}
-	}
-	if d.drain.completed {
-		d.drain.limitStart, d.drain.completed = now, false
-	}
-	d.drain.held = d.drain.held || w.call == CallDrain
-	d.waiters = append(d.waiters, w)
-}
-
-// giveUp releases w with cause, unless it has a result or one is due.
-func (d *Drainer) giveUp(w *waiter, cause error) {
-	d.update(func() {
-		d.release()
-		if i := slices.Index(d.waiters, w); i >= 0 {
-			d.waiters = slices.Delete(d.waiters, i, i+1)
-			w.result <- d.seenBy(w.call, d.progress()).incomplete(cause)
-		}
-	})
-}
-
-func (d *Drainer) preStops() (n int) {
-	for _, w := range d.waiters {
-		if w.call == CallPreStop {
-			n++
-		}
-	}
-	return n
 }

@@ -3,6 +3,7 @@ package drain_test
 import (
 	"context"
 	"encoding/json"
+	"math"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -183,6 +184,7 @@ func TestHooks(t *testing.T) {
 				HealthCheck: func(context.Context) error { return nil },
 				Hooks: drain.Hooks{
 					OnStateChange: func(_, _ drain.State) { quit() },
+					OnFinish:      func(drain.Call, time.Duration, error) { quit() },
 					OnHealthCheck: func(time.Duration, error) { quit() },
 				},
 			})
@@ -193,11 +195,12 @@ func TestHooks(t *testing.T) {
 	}
 }
 
-// nosyError calls back into the drainer.
+// nosyError calls back into the drainer, which would deadlock under its lock. It
+// begins no work: that would restart the quiet period each time it is printed.
 type nosyError struct{ d *drain.Drainer }
 
 func (e nosyError) Error() string {
-	e.d.BeginLongLived()()
+	e.d.Snapshot()
 	return "down"
 }
 
@@ -246,5 +249,61 @@ func TestMockClock(t *testing.T) {
 		mock.Add(time.Minute)
 		synctest.Wait()
 		require.True(t, d.Ready())
+	})
+}
+
+func TestClockStepsBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		mock := clock.NewMock()
+		d := newDrainer(t, drain.Config{Clock: mock})
+		unready(t, d)
+		d.Begin()()
+		d.Reset()
+		mock.Set(mock.Now().Add(-time.Hour))
+		unready(t, d)
+		require.Equal(t, quiet, d.Snapshot().QuietLeft)
+	})
+}
+
+func TestLongestDurations(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDrainer(t, drain.Config{QuietPeriod: math.MaxInt64, DrainTimeout: math.MaxInt64, LongLivedTimeout: math.MaxInt64})
+		c := start(t, d.Shutdown)
+		pass(time.Hour)
+		d.BeginLongLived()
+		pass(time.Hour)
+		c.cancel()
+		c.ends(t, 2*time.Hour, context.Canceled)
+	})
+}
+
+func TestDrainingAndServing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		closed := func(c <-chan struct{}) bool {
+			select {
+			case <-c:
+				return true
+			default:
+				return false
+			}
+		}
+		d := newDrainer(t, drain.Config{})
+		for range 3 {
+			draining := d.Draining()
+			require.True(t, closed(d.Serving()))
+			require.False(t, closed(draining))
+			c := start(t, preStop(d))
+			require.True(t, closed(draining))
+			serving := d.Serving()
+			c.ends(t, quiet, nil)
+			require.True(t, closed(d.Draining()), "while restarting")
+			require.False(t, closed(serving))
+			<-serving
+			require.True(t, d.Ready())
+		}
+		require.NoError(t, d.Shutdown(t.Context()))
+		d.Reset()
+		require.True(t, closed(d.Draining()))
+		require.False(t, closed(d.Serving()))
 	})
 }

@@ -3,7 +3,9 @@ package drain_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"log"
+	"net"
 	"net/http"
 	"os/signal"
 	"syscall"
@@ -53,4 +55,47 @@ func ExampleDrainer_Begin() {
 	// reset: true ready: true
 	// shut down: <nil>
 	// reset: false ready: false
+}
+
+// A TCP connection holds a drain from its first byte, until it has been idle for a while.
+func ExampleDrainer_Listener() {
+	d, err := drain.New(drain.Config{QuietPeriod: time.Millisecond})
+	if err != nil {
+		log.Fatal(err)
+	}
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		log.Fatal(err)
+	}
+	l, err = d.Listener(l, drain.ListenerConfig{IdleTimeout: 10 * time.Millisecond})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer l.Close()
+	go func() {
+		for {
+			conn, err := l.Accept()
+			if err != nil {
+				return
+			}
+			go func() {
+				defer conn.Close()
+				_, _ = io.Copy(conn, conn)
+			}()
+		}
+	}()
+
+	client, err := net.Dial("tcp", l.Addr().String())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+	var echo string
+	fmt.Fprintln(client, "hello")
+	_, _ = fmt.Fscanln(client, &echo)
+	fmt.Println(echo, d.Snapshot().InFlight)
+	fmt.Println(d.Shutdown(context.Background()), d.Snapshot().InFlight)
+	// Output:
+	// hello 1
+	// <nil> 0
 }

@@ -19,6 +19,9 @@ const (
 //	K-Network-Probe: probe   200 with K-Network-Hash echoed,   503
 //	                         or 400 if that is empty
 //
+// A probe that is a gRPC health call gets SERVING where another would get a
+// status from 200 to 399, and NOT_SERVING otherwise.
+//
 // A request counts until next returns or panics; an idle connection does not
 // count. Only Upgrade and CONNECT requests get a wrapped ResponseWriter, so a
 // connection hijacked from any other request counts only as that request does.
@@ -44,8 +47,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodConnect || first(r.Header, "Upgrade") != "":
 		h.serveUpgrade(w, r)
 	case cfg.IsLongLived != nil && cfg.IsLongLived(r):
-		defer h.BeginLongLived()()
-		h.next.ServeHTTP(w, r)
+		h.serveLongLived(w, r)
 	default:
 		h.serveOrdinary(w, r)
 	}
@@ -54,11 +56,28 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (h *handler) serveOrdinary(w http.ResponseWriter, r *http.Request) {
 	draining := h.enter()
 	defer h.leave()
-	if draining && h.cfg.CloseConnections {
-		w.Header().Set("Connection", "close")
+	if draining && (h.cfg.CloseConnections || h.sendsGoAway(r)) {
+		closeConnection(w)
 	}
 	h.next.ServeHTTP(w, r)
 }
+
+func (h *handler) serveLongLived(w http.ResponseWriter, r *http.Request) {
+	end := h.BeginLongLived()
+	defer end()
+	if !h.Ready() && h.sendsGoAway(r) {
+		closeConnection(w)
+	}
+	h.next.ServeHTTP(w, r)
+}
+
+func (h *handler) sendsGoAway(r *http.Request) bool {
+	return r.ProtoMajor == 2 && (h.cfg.CloseConnections || !h.cfg.NoGoAway)
+}
+
+// closeConnection makes this the connection's last request. Over HTTP/2, net/http
+// turns the header into GOAWAY, and lets the open streams finish.
+func closeConnection(w http.ResponseWriter) { w.Header().Set("Connection", "close") }
 
 // first is Header.Get without the cost of making the key canonical.
 func first(h http.Header, canonicalKey string) string {
@@ -82,6 +101,8 @@ func (h *handler) serveProbe(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case h.cfg.IsLiveness != nil && h.cfg.IsLiveness(r):
 		h.next.ServeHTTP(w, r)
+	case isGRPC(r.Header):
+		h.serveGRPCProbe(w, r)
 	case !h.Ready():
 		refuseProbe(w)
 	case h.cfg.ProbeHandler != nil:

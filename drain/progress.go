@@ -7,8 +7,8 @@ type progress struct {
 	now                 time.Time
 	inFlight, longLived int
 	quietAt             time.Time
-	limit               deadline // for quiet and ordinary work
-	longLivedLimit      deadline
+	timeout             deadline // for quiet and ordinary work
+	longLivedTimeout    deadline
 }
 
 // deadline is an instant that may never come, which its zero value stands for.
@@ -35,20 +35,18 @@ func (p progress) quietLeft() time.Duration { return max(0, p.quietAt.Sub(p.now)
 
 func (p progress) idle() bool { return p.inFlight == 0 && p.quietLeft() == 0 }
 
-// verdict says whether a caller's wait is over, and with what result.
-func (p progress) verdict() (over bool, err error) {
-	switch {
-	case p.idle() && p.longLived == 0:
-		return true, nil
-	case !p.idle() && !p.limit.passed(p.now), p.longLived > 0 && !p.longLivedLimit.passed(p.now):
-		return false, nil
-	}
-	return true, p.incomplete(ErrTimeout)
+func (p progress) complete() bool { return p.idle() && p.longLived == 0 }
+
+// timedOut reports whether work is left, and each kind that is left has used up its time.
+func (p progress) timedOut() bool {
+	awaitsOrdinary := !p.idle() && !p.timeout.passed(p.now)
+	awaitsLongLived := p.longLived > 0 && !p.longLivedTimeout.passed(p.now)
+	return !p.complete() && !awaitsOrdinary && !awaitsLongLived
 }
 
-// next is when time alone could change the verdict.
+// next is when time alone could end the wait.
 func (p progress) next() (next deadline) {
-	for _, d := range [...]deadline{{p.quietAt, true}, p.limit, p.longLivedLimit} {
+	for _, d := range [...]deadline{{p.quietAt, true}, p.timeout, p.longLivedTimeout} {
 		if !d.passed(p.now) {
 			next = next.sooner(d)
 		}

@@ -9,11 +9,12 @@ import (
 	"github.com/podrig/podrig/internal/guard"
 )
 
-// restart is the watch for the application's return.
+// restart is the wait for the application to come back.
 type restart struct {
-	resumeAt  time.Time
+	resumeAt  time.Time // from here on, a check that passes is of the new application
 	nextCheck time.Time
-	down      error // the last failed check
+	sawDown   bool   // a check has failed
+	lastError string // of the last check that failed
 }
 
 // PreStopHandler serves the application's preStop hook, on any path. It drains,
@@ -30,50 +31,54 @@ func (d *Drainer) PreStopHandler() http.Handler {
 	})
 }
 
-func (d *Drainer) beginRestart() {
+// advanceRestartLocked serves again or starts a check if that is due, and
+// returns when to look again.
+func (d *Drainer) advanceRestartLocked() deadline {
+	r := d.restart
 	now := d.cfg.Clock.Now()
-	d.setState(StateRestarting)
-	d.restart = &restart{resumeAt: now.Add(d.cfg.ResumeAfter), nextCheck: now}
-}
-
-// pollRestart resumes or starts a check if that is due, and returns when to
-// look again.
-func (d *Drainer) pollRestart() deadline {
-	r, now := d.restart, d.cfg.Clock.Now()
 	switch {
 	case d.cfg.HealthCheck == nil && now.Before(r.resumeAt):
 		return deadline{r.resumeAt, true}
 	case d.cfg.HealthCheck == nil:
-		d.setState(StateServing)
-	case d.cancelCheck != nil: // even one from an earlier restart has to return first
+		d.setStateLocked(StateServing)
+	case d.cancelCheck != nil: // even a check of an earlier restart has to return first
 	case now.Before(r.nextCheck):
 		return deadline{r.nextCheck, true}
 	default:
-		d.startCheck(r, now)
+		d.startCheckLocked(r, now)
 	}
 	return deadline{}
 }
 
-func (d *Drainer) startCheck(r *restart, began time.Time) {
+func (d *Drainer) startCheckLocked(r *restart, began time.Time) {
 	ctx, cancel := alarm.WithLimit(context.Background(), d.cfg.Clock, d.cfg.HealthCheckTimeout)
 	d.cancelCheck = cancel
 	go guard.Run(func() error { return d.cfg.HealthCheck(ctx) }, func(err error) {
 		cancel()
-		took := d.cfg.Clock.Since(began)
-		d.update(func() {
-			d.cancelCheck = nil
-			r.nextCheck = d.cfg.Clock.Now().Add(d.cfg.HealthCheckPeriod)
-			switch {
-			case d.restart != r:
-			case err != nil:
-				r.down = err
-			case r.down != nil || !began.Before(r.resumeAt):
-				d.setState(StateServing)
-			}
-		})
-		d.cfg.Logger.Debug("drain: checked the application", "error", err)
-		if hook := d.cfg.Hooks.OnHealthCheck; hook != nil {
-			d.notify(func() { hook(took, err) })
+		d.finishCheck(r, began, err)
+	})
+}
+
+func (d *Drainer) finishCheck(r *restart, began time.Time, err error) {
+	took := d.cfg.Clock.Since(began)
+	var text string
+	if err != nil {
+		text = err.Error() // user code, so not under the lock
+	}
+	d.update(func() {
+		d.cancelCheck = nil
+		r.nextCheck = d.cfg.Clock.Now().Add(d.cfg.HealthCheckPeriod)
+		switch {
+		case d.restart != r: // the answer is about a restart that is over
+		case err != nil:
+			r.sawDown = true
+			r.lastError = text
+		case r.sawDown || !began.Before(r.resumeAt):
+			d.setStateLocked(StateServing)
 		}
 	})
+	d.cfg.Logger.Debug("drain: checked the application", "error", err)
+	if hook := d.cfg.Hooks.OnHealthCheck; hook != nil {
+		guard.Hook(d.cfg.Logger, "OnHealthCheck", func() { hook(took, err) })
+	}
 }

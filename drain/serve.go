@@ -13,18 +13,35 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/podrig/podrig/internal/alarm"
+	"github.com/podrig/podrig/internal/guard"
 )
 
-// Server is one of the servers of [Drainer.Serve].
+// Service is a server of any protocol, as [Drainer.Serve] runs it. It counts its
+// own work, through [Drainer.Listener] or [Drainer.Begin].
+type Service interface {
+	// Serve serves l until Shutdown. What it returns after that is ignored.
+	Serve(l net.Listener) error
+	// Shutdown stops accepting and finishes the work that is left. When ctx ends,
+	// it cuts that work and returns an error. It is called once for each Server.
+	Shutdown(ctx context.Context) error
+}
+
+// Server is one of the servers of [Drainer.Serve]. Set either HTTP or Service.
 type Server struct {
 	// HTTP is served as it is, so wrap its handler in [Drainer.Handler] for its
 	// requests to count. With a TLSConfig, it serves TLS.
+	//
+	// net/http sends GOAWAY to idle connections only as a server stops. So with
+	// Config.CloseConnections, copies of HTTP serve its HTTP/2 connections, and
+	// each drain stops one. That excludes admin servers, and those with a TLSNextProto.
 	HTTP *http.Server
 	// Listener is already open. If nil, Serve listens on HTTP.Addr.
 	Listener net.Listener
 	// Admin servers stop after all the others, so that preStop and metrics are
 	// answered to the end.
 	Admin bool
+	// Service serves any other protocol. It needs a Listener.
+	Service Service
 }
 
 // Serve serves until ctx ends or a server fails. It then calls Shutdown, and
@@ -43,24 +60,18 @@ func (d *Drainer) Serve(ctx context.Context, servers ...Server) error {
 			}
 		}
 	}()
-	// Noted first: serving gives a server a TLSConfig, and it may have several listeners.
-	secure := make([]bool, len(servers))
+	// All are prepared before any is served: serving changes an http.Server, and
+	// one may be here several times, with different listeners.
 	for i := range servers {
-		if err := servers[i].listen(); err != nil {
+		if err := d.prepare(&servers[i]); err != nil {
 			return fmt.Errorf("drain: server %d: %w", i, err)
 		}
-		secure[i] = servers[i].HTTP.TLSConfig != nil
 	}
 
 	var stopping atomic.Bool
 	group, serving := errgroup.WithContext(ctx)
-	for i, s := range servers {
-		group.Go(func() error {
-			if err := s.serve(secure[i]); !stopping.Load() || !errors.Is(err, http.ErrServerClosed) {
-				return fmt.Errorf("drain: serving on %v: %w", s.Listener.Addr(), err)
-			}
-			return nil
-		})
+	for _, s := range servers {
+		group.Go(func() error { return s.serve(&stopping) })
 	}
 	<-serving.Done()
 
@@ -83,12 +94,28 @@ func (d *Drainer) Serve(ctx context.Context, servers ...Server) error {
 	return errors.Join(group.Wait(), drainErr, ordinaryErr, adminErr)
 }
 
-func (s *Server) listen() (err error) {
+// prepare leaves s with a Service and a Listener.
+func (d *Drainer) prepare(s *Server) (err error) {
 	switch {
-	case s.HTTP == nil:
-		err = errors.New("Server.HTTP is nil")
+	case s.HTTP == nil && s.Service == nil:
+		return errors.New("Server.HTTP is nil, and so is Server.Service")
+	case s.HTTP != nil && s.Service != nil:
+		return errors.New("Server.HTTP and Server.Service are both set")
+	case s.Service != nil && s.Listener == nil:
+		return errors.New("Server.Service needs a Listener")
+	case s.Service != nil:
+		return nil
+	}
+
+	secure := s.HTTP.TLSConfig != nil
+	if d.cfg.CloseConnections && !s.Admin && usesBuiltInHTTP2(s.HTTP) {
+		s.Service = newHTTP2Service(d, s.HTTP)
+	} else {
+		s.Service = httpService{server: s.HTTP, secure: secure}
+	}
+	switch {
 	case s.Listener != nil:
-	case s.HTTP.TLSConfig != nil:
+	case secure:
 		s.Listener, err = net.Listen("tcp", cmp.Or(s.HTTP.Addr, ":https"))
 	default:
 		s.Listener, err = net.Listen("tcp", cmp.Or(s.HTTP.Addr, ":http"))
@@ -96,19 +123,47 @@ func (s *Server) listen() (err error) {
 	return err
 }
 
-func (s *Server) serve(secure bool) error {
-	if secure {
-		return s.HTTP.ServeTLS(s.Listener, "", "")
+func (s Server) serve(stopping *atomic.Bool) error {
+	err := guard.Call(func() error { return s.Service.Serve(s.Listener) })
+	// Every library has its own error for "stopped", and only net/http's is known here.
+	if stopping.Load() && (s.HTTP == nil || errors.Is(err, http.ErrServerClosed)) {
+		return nil
 	}
-	return s.HTTP.Serve(s.Listener)
+	if err == nil {
+		err = errors.New("the service ended before Shutdown")
+	}
+	return fmt.Errorf("drain: serving on %v: %w", s.Listener.Addr(), err)
 }
 
 func (d *Drainer) stop(ctx context.Context, s Server) error {
 	ctx, cancel := alarm.WithLimit(ctx, d.cfg.Clock, d.cfg.CloseTimeout)
 	defer cancel()
-	if err := s.HTTP.Shutdown(ctx); err != nil {
-		s.HTTP.Close()
+	if s.HTTP == nil {
+		defer s.Listener.Close() // ends the service's Serve, even if its Shutdown panics
+	}
+	if err := guard.Call(func() error { return s.Service.Shutdown(ctx) }); err != nil {
 		return fmt.Errorf("drain: waiting for the last responses on %v: %w", s.Listener.Addr(), err)
 	}
 	return nil
+}
+
+// httpService is an http.Server as a Service.
+type httpService struct {
+	server *http.Server
+	secure bool
+}
+
+func (s httpService) Serve(l net.Listener) error {
+	if s.secure {
+		return s.server.ServeTLS(l, "", "")
+	}
+	return s.server.Serve(l)
+}
+
+func (s httpService) Shutdown(ctx context.Context) error {
+	err := s.server.Shutdown(ctx)
+	if err != nil {
+		s.server.Close()
+	}
+	return err
 }

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httptrace"
+	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -133,4 +135,40 @@ func TestHijackedConnectionCountsUntilClosed(t *testing.T) {
 			require.Equal(t, drain.Snapshot{State: drain.StateServing}, d.Snapshot())
 		})
 	}
+}
+
+// unwrapper is middleware that hides the methods of the writer under it.
+type unwrapper struct{ http.ResponseWriter }
+
+func (w unwrapper) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func TestUpgradeWriterKeepsEveryAbility(t *testing.T) {
+	d := newDrainer(t, drain.Config{})
+	notified := make(chan struct{})
+	s := serveOver(t, "", http.HandlerFunc(func(original http.ResponseWriter, r *http.Request) {
+		d.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			for i := range reflect.TypeOf(original).NumMethod() {
+				name := reflect.TypeOf(original).Method(i).Name
+				assert.True(t, reflect.ValueOf(w).MethodByName(name).IsValid(), "%s is lost", name)
+			}
+			_, err := io.WriteString(w, "a")
+			assert.NoError(t, err)
+			_, err = w.(io.ReaderFrom).ReadFrom(strings.NewReader("b"))
+			assert.NoError(t, err)
+			w.(http.Flusher).Flush()
+			<-w.(interface{ CloseNotify() <-chan bool }).CloseNotify()
+			close(notified)
+		})).ServeHTTP(unwrapper{original}, r)
+	}))
+	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.URL, nil)
+	require.NoError(t, err)
+	req.Header.Set("Upgrade", "unknown")
+	resp, err := s.Client().Do(req)
+	require.NoError(t, err)
+	body := make([]byte, 2)
+	_, err = io.ReadFull(resp.Body, body)
+	require.NoError(t, err)
+	require.Equal(t, "ab", string(body))
+	resp.Body.Close()
+	<-notified
 }

@@ -39,21 +39,21 @@ type Snapshot struct {
 // Snapshot reports the present state.
 func (d *Drainer) Snapshot() Snapshot {
 	d.mu.Lock()
-	p := d.progress()
+	defer d.mu.Unlock()
+	p := d.progressLocked()
 	s := Snapshot{
-		State: d.state, InFlight: p.inFlight, LongLived: p.longLived,
-		Waiters: len(d.waiters), PreStops: d.preStops(), Checking: d.cancelCheck != nil,
+		State:     d.state,
+		InFlight:  p.inFlight,
+		LongLived: p.longLived,
+		Waiters:   d.waitersLocked(),
+		PreStops:  d.waiters[CallPreStop].Len(),
+		Checking:  d.cancelCheck != nil,
 	}
 	if d.state != StateServing {
 		s.QuietLeft = p.quietLeft()
 	}
-	var down error
 	if d.restart != nil {
-		down = d.restart.down
-	}
-	d.mu.Unlock()
-	if down != nil {
-		s.CheckError = down.Error() // user code, so not under the lock
+		s.CheckError = d.restart.lastError
 	}
 	return s
 }

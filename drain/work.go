@@ -1,17 +1,17 @@
 package drain
 
 import (
-	"sync"
+	"math"
 	"sync/atomic"
 )
 
 const cacheLine = 128
 
 // traffic is all that ordinary work touches, so that it takes no lock. An
-// arrival only records its time; the timer finds out when it fires, and moves.
+// arrival only records its time. The timer sees that when it fires, and is set again.
 type traffic struct {
-	draining atomic.Bool
-	overdue  atomic.Bool // the quiet period is over, so the last to leave must say so
+	draining     atomic.Bool
+	wakeWhenIdle atomic.Bool // the quiet period is over, so no timer will notice the last work end
 
 	// What every request writes stays off the cache lines that it only reads.
 	_           [cacheLine]byte
@@ -20,21 +20,40 @@ type traffic struct {
 	_           [cacheLine]byte
 }
 
+// startDrain forgets the arrivals of earlier drains, which would lie in the
+// future if the clock has stepped back.
+func (t *traffic) startDrain() {
+	t.lastArrival.Store(math.MinInt64)
+	t.draining.Store(true)
+}
+
 // Begin counts one unit of work that is not an HTTP request, in any state, and
 // restarts the quiet period. Call end when it is done; further calls do nothing.
 func (d *Drainer) Begin() (end func()) {
 	d.enter()
-	return sync.OnceFunc(d.leave)
+	return d.once((*Drainer).leave)
 }
 
 // BeginLongLived is Begin for long-lived work.
 func (d *Drainer) BeginLongLived() (end func()) {
-	defer d.Begin()()
-	return d.addLongLived()
+	// Passing through as ordinary work restarts the quiet period.
+	d.enter()
+	defer d.leave()
+	return d.enterLongLived()
 }
 
-// enter counts before it stamps, and progress reads in the same order, so an
-// arrival always shows in one of the two.
+// once is sync.OnceFunc at a fraction of its cost, which every gRPC call would pay.
+func (d *Drainer) once(f func(*Drainer)) func() {
+	var called atomic.Bool
+	return func() {
+		if !called.Swap(true) {
+			f(d)
+		}
+	}
+}
+
+// enter counts an arrival before it records the time, and progressLocked reads
+// in the same order, so an arrival always shows in one of the two.
 func (d *Drainer) enter() (draining bool) {
 	d.traffic.inFlight.Add(1)
 	if !d.traffic.draining.Load() {
@@ -50,12 +69,15 @@ func (d *Drainer) enter() (draining bool) {
 }
 
 func (d *Drainer) leave() {
-	if d.traffic.inFlight.Add(-1) == 0 && d.traffic.overdue.Load() {
+	left := d.traffic.inFlight.Add(-1)
+	if left == 0 && d.traffic.wakeWhenIdle.Load() {
 		d.wake()
 	}
 }
 
-func (d *Drainer) addLongLived() (end func()) {
+func (d *Drainer) enterLongLived() (end func()) {
 	d.update(func() { d.longLived++ })
-	return sync.OnceFunc(func() { d.update(func() { d.longLived-- }) })
+	return d.once((*Drainer).leaveLongLived)
 }
+
+func (d *Drainer) leaveLongLived() { d.update(func() { d.longLived-- }) }

@@ -1,0 +1,71 @@
+//go:build unix
+
+package draine2e
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+
+	"github.com/podrig/podrig/drain"
+)
+
+// The kubelet's gRPC probe is grpc-go with the kubelet's User-Agent.
+func TestHandlerAnswersAGRPCProbe(t *testing.T) {
+	const serving, notServing = healthpb.HealthCheckResponse_SERVING, healthpb.HealthCheckResponse_NOT_SERVING
+	own, ownHealth := grpc.NewServer(), health.NewServer()
+	ownHealth.SetServingStatus("", healthpb.HealthCheckResponse_SERVICE_UNKNOWN)
+	healthpb.RegisterHealthServer(own, ownHealth)
+	answer := func(status int) http.HandlerFunc {
+		return func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "text", status) }
+	}
+
+	for name, tc := range map[string]struct {
+		probeHandler http.Handler
+		want         healthpb.HealthCheckResponse_ServingStatus
+	}{
+		"by default":                       {nil, serving},
+		"with a ProbeHandler that passes":  {answer(http.StatusOK), serving},
+		"with a ProbeHandler that fails":   {answer(http.StatusInternalServerError), notServing},
+		"with a ProbeHandler that is gRPC": {own, healthpb.HealthCheckResponse_SERVICE_UNKNOWN},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d, err := drain.New(drain.Config{ProbeHandler: tc.probeHandler})
+			require.NoError(t, err)
+			server := httptest.NewUnstartedServer(d.Handler(http.NotFoundHandler()))
+			server.Config.Protocols = new(http.Protocols)
+			server.Config.Protocols.SetUnencryptedHTTP2(true)
+			server.Start()
+			defer server.Close()
+			conn, err := grpc.NewClient(server.Listener.Addr().String(),
+				grpc.WithUserAgent("kube-probe/1.34"), grpc.WithTransportCredentials(insecure.NewCredentials()))
+			require.NoError(t, err)
+			defer conn.Close()
+			client := healthpb.NewHealthClient(conn)
+			probe := func() healthpb.HealthCheckResponse_ServingStatus {
+				reply, err := client.Check(t.Context(), &healthpb.HealthCheckRequest{})
+				require.NoError(t, err)
+				return reply.GetStatus()
+			}
+
+			require.Equal(t, tc.want, probe())
+			ended, cancel := context.WithCancel(t.Context())
+			cancel()
+			require.ErrorIs(t, d.Drain(ended), context.Canceled)
+			require.Equal(t, notServing, probe())
+			_, err = client.List(t.Context(), &healthpb.HealthListRequest{})
+			require.Equal(t, codes.Unimplemented, status.Code(err))
+			d.Reset()
+			require.Equal(t, tc.want, probe())
+		})
+	}
+}
