@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -108,6 +109,9 @@ func notWatched(pod *v1.Pod, watched startupmonitor.Live) (reason, how string) {
 	case label != strconv.Itoa(watched.Revision) || pod.Annotations[staticpod.FallbackForAnnotation] != "":
 		return startupmonitor.ReasonWrongRevision, fmt.Sprintf("at revision %q", label)
 	case uid != "" && watched.UID != "" && uid != watched.UID:
+		return startupmonitor.ReasonNotReady, "that of an earlier install"
+	case watched.UID == "" && watched.Install != "" && strings.Contains(uid, "-"):
+		// An edit has removed the manifest's UUID. The hash that a kubelet then uses has no dash.
 		return startupmonitor.ReasonNotReady, "that of an earlier install"
 	}
 	return "", ""

@@ -14,6 +14,10 @@ import (
 )
 
 func checkPods(t *testing.T, code int, body string) (startupmonitor.Status, error) {
+	return checkPodsFor(t, startupmonitor.Live{Revision: 2, UID: "new"}, code, body)
+}
+
+func checkPodsFor(t *testing.T, watched startupmonitor.Live, code int, body string) (startupmonitor.Status, error) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(code)
 		fmt.Fprint(w, body)
@@ -21,7 +25,7 @@ func checkPods(t *testing.T, code int, body string) (startupmonitor.Status, erro
 	defer server.Close()
 	checker, err := kube.NewPodsChecker(server.URL, "web", kube.PodsCheckerConfig{MaxRestarts: 5})
 	require.NoError(t, err)
-	return checker.Check(t.Context(), startupmonitor.Live{Revision: 2, UID: "new"})
+	return checker.Check(t.Context(), watched)
 }
 
 func TestPodsChecker(t *testing.T) {
@@ -77,6 +81,15 @@ func TestPodsChecker(t *testing.T) {
 	require.NoError(t, err)
 	require.NotEqual(t, before.Instance, after.Instance)
 	require.Equal(t, "container a is waiting; it last exited with status 7", after.Message)
+}
+
+func TestAnEditThatRemovesTheUIDIsNotJudgedByThePodBefore(t *testing.T) {
+	for hash, want := range map[string]int{"0b7c3e1a-52f4-4d0e-9a61-7c1d2e3f4a5b": 0, "6f1ed002ab5595859014ebf0951522d9": 2} {
+		got, err := checkPodsFor(t, startupmonitor.Live{Revision: 2, Install: "edited"}, http.StatusOK,
+			`{"items":[{"metadata":{"name":"web","labels":{"revision":"2"},"annotations":{"kubernetes.io/config.hash":"`+hash+`"}}}]}`)
+		require.NoError(t, err)
+		require.Equal(t, want, got.Revision, hash)
+	}
 }
 
 func TestPodsCheckerErrors(t *testing.T) {
