@@ -19,9 +19,10 @@ import (
 
 func main() {
 	if len(os.Args) < 4 {
-		log.Fatal("usage: upgrade DIR ADDRESS BINARY...")
+		log.Fatal("usage: upgrade NEW_DIR ADDRESS BINARY...")
 	}
 	ctx, dir, address := context.Background(), os.Args[1], os.Args[2]
+	must(0, os.Mkdir(dir, 0o755)) // a new one, since no server of an earlier run is left
 	var server *exec.Cmd
 	stop := func() {
 		if server != nil && server.Process != nil {

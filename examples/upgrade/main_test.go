@@ -35,7 +35,7 @@ func TestUpgradesAndFallsBack(t *testing.T) {
 	address := listener.Addr().String()
 	require.NoError(t, listener.Close())
 
-	upgrade := exec.Command(build("upgrade", "-ldflags=-s", "."), dir, address, v1, v2, hangs)
+	upgrade := exec.Command(build("upgrade", "-ldflags=-s", "."), filepath.Join(dir, "run"), address, v1, v2, hangs)
 	upgrade.Stderr = os.Stderr
 	stdin, err := upgrade.StdinPipe()
 	require.NoError(t, err)
