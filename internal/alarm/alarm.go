@@ -16,7 +16,17 @@ import (
 // Timer is one armed deadline. A nil Timer is a stopped one.
 type Timer struct {
 	spent atomic.Bool
-	inner *clock.Timer
+	inner Stopper
+}
+
+// Stopper is a timer of a clock.
+type Stopper interface{ Stop() bool }
+
+// Scheduler is a clock that arms its own timers. An adapter of another library's
+// clock has to be one, since it cannot make a clock.Timer whose Stop it hears of.
+type Scheduler interface {
+	// Schedule runs f in its own goroutine when the clock reaches deadline.
+	Schedule(deadline time.Time, f func()) Stopper
 }
 
 // At runs f once, in its own goroutine, when c reaches deadline. A deadline
@@ -32,6 +42,10 @@ func At(c clock.Clock, deadline time.Time, f func()) *Timer {
 		delay := c.Until(deadline)
 		if delay <= 0 {
 			go fire() // a Mock would sit on it until the next Add
+			return t
+		}
+		if s, ok := c.(Scheduler); ok {
+			t.inner = s.Schedule(deadline, fire)
 			return t
 		}
 		t.inner = c.AfterFunc(delay, fire)
