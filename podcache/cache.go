@@ -34,6 +34,7 @@ import (
 
 	"github.com/benbjohnson/clock"
 
+	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/conf"
 	"github.com/podrig/podrig/internal/guard"
 )
@@ -82,6 +83,7 @@ func New[K comparable, V any](cfg Config[K, V]) (*Cache[K, V], error) {
 	c := &Cache[K, V]{clock: conf.Clock(cfg.Clock), logger: conf.Logger(cfg.Logger), onStore: cfg.OnStore}
 	c.store.confirmed.Store(new(Stamp))
 	c.stamps.clock = c.clock
+	c.stamps.isReal = alarm.IsReal(c.clock)
 	c.waiters.epoch = c.clock.Now()
 	return c, nil
 }

@@ -296,3 +296,54 @@ func TestStepRetriesAtOnceWhenALoadThatBeganBeforeItFails(t *testing.T) {
 		assert.Equal(t, answer{value: "a"}, get(r.cache, 1))
 	})
 }
+
+// A mock that was set from time.Now has monotonic readings, and they step with it.
+func TestAStepOfAMockWithMonotonicReadings(t *testing.T) {
+	mock := clock.NewMock()
+	mock.Set(time.Now())
+	c := newCache(t, config{Clock: mock})
+	c.Set(1, "before", c.Begin())
+	mock.Set(mock.Now().Add(-time.Minute))
+	poll, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := c.GetNewerThan(poll, 1, mock.Now())
+	require.ErrorIs(t, err, context.Canceled)
+}
+
+// exitingLog ends the goroutine that writes to it, as a test's t.Fatal does.
+type exitingLog struct{}
+
+func (exitingLog) Write([]byte) (int, error) {
+	runtime.Goexit()
+	return 0, nil
+}
+
+func TestALoggerThatDoesNotReturnLosesNoKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, podcache.RefreshConfig{Logger: slog.New(slog.NewTextHandler(exitingLog{}, nil))})
+		r.source.Set(1, "a")
+		r.source.FailLoad(1, errBroken)
+		assert.ErrorIs(t, answered(t, await(t.Context(), r.cache, 1, time.Now())).err, errBroken)
+		r.source.FailLoad(1, nil)
+		sleep(time.Second)
+		assert.Equal(t, answer{value: "a"}, get(r.cache, 1))
+	})
+}
+
+func TestChangesGoBeforeRetries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const retried, busy, changed = 1, 2, 3
+		r := start(t, podcache.RefreshConfig{Parallelism: 1})
+		r.source.FailLoad(retried, errBroken)
+		releaseBusy := r.source.HangLoad(busy)
+		r.source.HangLoad(changed)
+		r.Refresh(retried)
+		r.Refresh(busy)
+		sleep(500 * time.Millisecond) // the backoff is over, and the retry is queued
+		r.Refresh(changed)
+		releaseBusy()
+		synctest.Wait()
+		assert.Equal(t, 1, r.source.LoadCalls(changed))
+		assert.Equal(t, 1, r.source.LoadCalls(retried))
+	})
+}

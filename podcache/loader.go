@@ -120,23 +120,23 @@ func (l *loader[K, V]) startLocked(j *job[K]) {
 	group.loads.Go(func() {
 		var value V
 		guard.Run(func() (err error) {
+			defer cancel()
 			value, err = l.load(ctx, j.key)
 			return err
 		}, func(err error) {
-			cancel()
 			if err != nil && !isNotFound(err) && group.ctx.Err() != nil {
 				l.finish(j, Stamp{}, nil) // it was cut short, and counts as no read
-				return
+			} else {
+				l.takeResult(j, began, value, err)
 			}
-			l.finish(j, began, l.takeResult(j, began, value, err))
 		})
 	})
 }
 
-// takeResult stores or reports what Load returned, and returns the error that
-// callers get.
-func (l *loader[K, V]) takeResult(j *job[K], began Stamp, value V, err error) (failed error) {
+// takeResult stores or reports what Load returned, and then finishes the load.
+func (l *loader[K, V]) takeResult(j *job[K], began Stamp, value V, err error) {
 	took := l.cache.clock.Since(began.at)
+	var failed error // as callers get it
 	switch {
 	case err == nil:
 		l.cache.write(j.key, record[V]{value: value, present: true, fresh: began}, l.cfg.Logger)
@@ -145,18 +145,22 @@ func (l *loader[K, V]) takeResult(j *job[K], began Stamp, value V, err error) (f
 		err = nil
 	default:
 		failed = fmt.Errorf("podcache: load %v: %w", j.key, err)
-		l.cfg.Logger.Warn("load failed", "key", j.key, "error", err)
 	}
+	defer l.finish(j, began, failed) // also if the logger ends the goroutine
+
 	l.cache.mu.Lock()
-	l.scheduler.record(j, err, l.cache.clock.Now())
+	l.scheduler.setResult(j, err, l.cache.clock.Now())
 	if failed != nil {
 		l.cache.failLocked(j.key, began, failed)
 	}
 	l.cache.mu.Unlock()
+
 	if hook := l.cfg.Hooks.OnLoad; hook != nil {
 		guard.Hook(l.cfg.Logger, "OnLoad", func() { hook(took, err) })
 	}
-	return failed
+	if failed != nil {
+		l.cfg.Logger.Warn("load failed", "key", j.key, "error", err)
+	}
 }
 
 // finish ends j's load, which began at s. It comes after OnStore and OnLoad, so
@@ -171,7 +175,7 @@ func (l *loader[K, V]) finish(j *job[K], s Stamp, err error) {
 			b.complete(j.key, err)
 		case !j.need.wantsLoad(now): // this load began too early to count, but no other is needed
 			b.complete(j.key, nil)
-		case b.pending[j.key]:
+		case b.pending[j.key]: // b needs another load, and does not wait out a backoff for it
 			j.endBackoff()
 		}
 	}

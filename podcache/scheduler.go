@@ -126,8 +126,8 @@ func (s *scheduler[K]) update(key K, n need, now time.Time) *job[K] {
 	return j
 }
 
-// record takes in the result of j's load, which stays in flight until finish.
-func (s *scheduler[K]) record(j *job[K], err error, now time.Time) {
+// setResult takes in the result of j's load, which stays in flight until finish.
+func (s *scheduler[K]) setResult(j *job[K], err error, now time.Time) {
 	if err == nil {
 		j.failure = failure{}
 		return

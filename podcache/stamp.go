@@ -28,6 +28,7 @@ type request struct {
 // caller's time. Its owner's lock guards it, except in beganAfter.
 type stamper struct {
 	clock       clock.Clock
+	isReal      bool // only the real clock's monotonic readings never go back
 	latest      uint64
 	lastReading time.Time
 	// beforeStep is the latest stamp from before the clock was seen to go back.
@@ -70,7 +71,7 @@ func (st *stamper) beganAfter(s Stamp, t time.Time) bool {
 	if s.seq == 0 || !s.at.After(t) {
 		return false
 	}
-	if isMonotonic(s.at) && isMonotonic(t) || t.IsZero() {
+	if st.isReal && isMonotonic(t) || t.IsZero() {
 		return true
 	}
 	// That compared two readings of a wall clock, which may have stepped back in
