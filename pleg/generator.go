@@ -4,11 +4,12 @@ package pleg
 //
 //	Runtime ◀── source ◀── podcache.Refresher ──▶ podcache.Cache
 //	   │                        ▲                      │ OnStore
-//	   └── hints ──▶ stream ────┘                      ▼
+//	   └── hints ──▶ watch ─────┘                      ▼
 //	                                     diff ──▶ broadcaster ──▶ a mailbox for each Subscription
 //
 // The refresher owns the goroutines that list and inspect, and an event is
-// published by the goroutine that inspected its pod. Run adds one for the stream.
+// published by the goroutine that inspected its pod. Run adds one that calls
+// Watch, and one that keeps the state of its stream.
 //
 // Generator.mu may be held while podcache takes its lock, and podcache calls back
 // with none held. broadcaster.mu is never held together with another. Hooks and

@@ -3,6 +3,7 @@ package pleg
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/backoff"
@@ -27,21 +28,20 @@ func (g *Generator) watch(ctx context.Context, w Watcher) {
 	retry := backoff.Policy{Initial: g.cfg.InitialBackoff, Max: g.cfg.MaxBackoff, NoJitter: g.cfg.NoJitter}
 	for failures := 1; ; failures++ {
 		began := g.cfg.Clock.Now()
-		s := &stream{generator: g}
-		err := guard.Call(func() error { return w.Watch(ctx, s.hint) })
+		err := g.watchOnce(ctx, w)
 		ended := g.cfg.Clock.Now()
 		switch {
 		case ctx.Err() != nil:
-			s.end(StreamDown, nil)
+			g.setStream(StreamDown, nil)
 			return
 		case errors.Is(err, errors.ErrUnsupported):
-			s.end(StreamUnsupported, nil)
+			g.setStream(StreamUnsupported, nil)
 			g.cfg.Logger.Info("the runtime has no event stream; relying on relists")
 			return
 		case err == nil:
 			err = errStreamEnded
 		}
-		s.end(StreamDown, err)
+		g.setStream(StreamDown, err)
 		g.cfg.Logger.Warn("the runtime's event stream broke", "error", err)
 		// Coming up is not enough: some streams do, and end at once.
 		if ended.Sub(began) >= retry.Max {
@@ -53,44 +53,40 @@ func (g *Generator) watch(ctx context.Context, w Watcher) {
 	}
 }
 
-// stream is one call of Watch. Generator.mu guards up and ended.
-type stream struct {
-	generator *Generator
-	up, ended bool
+// watchOnce makes one call of Watch, and marks the stream up at its first hint.
+// The hint leaves that to this goroutine, so that it waits for no hook, and so that
+// a late one cannot mark a stream up after its end.
+func (g *Generator) watchOnce(ctx context.Context, w Watcher) error {
+	cameUp := make(chan bool, 1) // says whether a hint or the end came first
+	var first sync.Once
+	hint := func(id PodID) {
+		g.Refresh(id)
+		first.Do(func() {
+			if id != "" { // the hint that says "subscribed" was lost
+				g.RefreshAll()
+			}
+			cameUp <- true
+		})
+	}
+	result := make(chan error, 1)
+	go guard.Run(func() error { return w.Watch(ctx, hint) }, func(err error) {
+		first.Do(func() { cameUp <- false })
+		result <- err
+	})
+	if <-cameUp {
+		g.setStream(StreamUp, nil)
+	}
+	return <-result
 }
 
-func (s *stream) hint(id PodID) {
-	g := s.generator
+// setStream is called only by the goroutine of watch, so OnStream's calls are in order.
+func (g *Generator) setStream(state StreamState, err error) {
 	g.mu.Lock()
-	first := !s.up && !s.ended
-	if first {
-		s.up = true
-		g.setStreamLocked(StreamUp, nil)
-	}
-	g.mu.Unlock()
-
-	g.Refresh(id)
-	if first {
-		if id != "" { // the hint that says "subscribed" was lost
-			g.RefreshAll()
-		}
-		callHook(g.cfg.Logger, "OnStream", g.cfg.Hooks.OnStream, true)
-	}
-}
-
-func (s *stream) end(state StreamState, err error) {
-	g := s.generator
-	g.mu.Lock()
-	s.ended = true
-	wasUp := s.up
-	g.setStreamLocked(state, err)
-	g.mu.Unlock()
-	if wasUp {
-		callHook(g.cfg.Logger, "OnStream", g.cfg.Hooks.OnStream, false)
-	}
-}
-
-func (g *Generator) setStreamLocked(state StreamState, err error) {
+	wasUp := g.stream == StreamUp
 	g.stream, g.streamErr = state, err
 	g.applyPeriodLocked()
+	g.mu.Unlock()
+	if up := state == StreamUp; up != wasUp {
+		callHook(g.cfg.Logger, "OnStream", g.cfg.Hooks.OnStream, up)
+	}
 }

@@ -122,3 +122,26 @@ func TestWatchRelistPeriodHoldsOnlyWhileTheStreamIsUp(t *testing.T) {
 		assert.Equal(t, 60, listsInAMinute())
 	})
 }
+
+func TestASlowOnStreamBlocksNoHintAndEndsAsTheStreamDoes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var hinted, up atomic.Bool
+		onStream := func(isUp bool) {
+			if isUp {
+				time.Sleep(time.Second)
+			}
+			up.Store(isUp)
+		}
+		start(t, watchFunc{newRuntime(), func(hint func(pleg.PodID)) error {
+			go func() {
+				hint("")
+				hinted.Store(true)
+			}()
+			time.Sleep(time.Millisecond)
+			return nil
+		}}, pleg.Config{InitialBackoff: time.Hour, Hooks: pleg.Hooks{OnStream: onStream}})
+		assert.True(t, hinted.Load(), "the hint blocked")
+		sleep(time.Minute)
+		assert.False(t, up.Load(), "the hook was left with a stream that is up")
+	})
+}
