@@ -15,9 +15,10 @@
 //
 // # A failing peer
 //
-// An outage begins when [Config.OutageAfter] keys in a row fail for the first time.
-// From then on one send at a time, a probe, tests the peer, however many keys wait
-// or change. The first success releases all the rest, whatever their backoff.
+// An outage begins when [Config.OutageAfter] keys in a row fail for the first time,
+// not counting their failures in an earlier outage. From then on one send at a time,
+// a probe, tests the peer, however many keys wait or change. The first success
+// releases all the rest, whatever their backoff.
 //
 // Probes back off to half of [Config.MaxBackoff], and take the keys in turn, with
 // those that have never failed first. So once the peer is back, everything is

@@ -177,7 +177,8 @@ func (o *Outbox[K, V]) dispatch(ctx context.Context, stop <-chan struct{}) {
 	sending := 0
 	defer func() {
 		for range sending {
-			o.record(<-results)
+			// Each is deferred, so that a logger that ends the goroutine skips no other.
+			defer func() { o.record(<-results) }()
 		}
 	}()
 	var timer alarm.Slot

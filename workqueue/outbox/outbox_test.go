@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -404,4 +405,47 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 	_, err = outbox.New(newPeer(t), outbox.Config{Workers: -1, InitialBackoff: time.Hour, MaxBackoff: time.Second})
 	require.ErrorContains(t, err, "outbox: Config.Workers")
 	require.ErrorContains(t, err, "outbox: Config.MaxBackoff")
+}
+
+func TestAPeerThatIsBackForOneSendIsProbedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const keys = 200
+		p := newPeer(t)
+		onOutage := func(bool) { p.setDown(true) } // the peer goes as soon as it is seen to be back
+		o := newBox(t, p, outbox.Config{Hooks: outbox.Hooks{OnOutage: onOutage}})
+		defer run(t, o)()
+		p.setDown(true)
+		for key := range keys {
+			o.Put(key, 1)
+		}
+		time.Sleep(2 * time.Hour) // long enough for every key to fail as a probe
+		p.setDown(false)
+		p.takeCounts()
+		time.Sleep(10 * time.Minute)
+		calls, _ := p.takeCounts()
+		assert.Equal(t, keys-1, o.Len())
+		assert.Less(t, calls, 50)
+		assert.True(t, o.Snapshot().Outage)
+	})
+}
+
+// exitingLog ends the goroutine that logs, as a test's t.Fatal does.
+type exitingLog struct{ slog.Handler }
+
+func (exitingLog) Enabled(context.Context, slog.Level) bool {
+	runtime.Goexit()
+	return false
+}
+
+func TestALoggerThatDoesNotReturnLeavesNoKeyBeingSent(t *testing.T) {
+	bubble(t, outbox.Config{Logger: slog.New(exitingLog{})}, func(t *testing.T, o *box, p *peer) {
+		p.setDown(true)
+		for key := range workers {
+			o.Put(key, 1)
+		}
+		time.Sleep(time.Second)
+		for _, key := range o.Snapshot().Keys {
+			assert.False(t, key.Sending, "key %s", key.Key)
+		}
+	})
 }

@@ -19,6 +19,9 @@ type entry[K comparable, V any] struct {
 	dirty    bool  // latest has changed since its last send began
 	failures int   // in a row
 	lastErr  error // of the last of them
+	// suspect says that one of them came while the peer was taken to be up. The key
+	// itself may be at fault then, so its further failures say nothing of the peer.
+	suspect bool
 
 	inUntried list.Element[*entry[K, V]]
 	inRetries heap.Item[*entry[K, V]]
@@ -54,9 +57,8 @@ type schedule[K comparable, V any] struct {
 	retrying     int  // those of them that are retries
 	lastWasRetry bool // retries and untried keys take turns, so that neither starves
 
-	// newFailures counts the keys that have failed for the first time since the peer
-	// last answered. A key that fails again says nothing new about the peer.
-	newFailures int
+	// newSuspects counts the keys that have become suspect since the peer last answered.
+	newSuspects int
 	outage      *outage // nil while the peer is taken to be up
 }
 
@@ -145,17 +147,23 @@ func (s *schedule[K, V]) succeed(a attempt[K, V], now time.Duration) {
 	}
 	e.failures = 0
 	e.lastErr = nil
+	e.suspect = false
 	s.untried.PushBack(&e.inUntried, e)
 }
 
 // fail backs the key off. A rejection is the fault of the key alone.
 func (s *schedule[K, V]) fail(a attempt[K, V], now time.Duration, err error, rejected bool) {
-	if rejected {
-		s.peerAnswered(now)
-	} else {
-		s.peerFailed(a, now)
-	}
 	e := s.end(a)
+	switch {
+	case rejected:
+		e.suspect = true
+		s.peerAnswered(now)
+	case s.outage == nil && !e.suspect:
+		e.suspect = true
+		s.countSuspect(now)
+	case s.outage != nil && a.probe:
+		s.probeFailed(a, now)
+	}
 	e.failures++
 	e.lastErr = err
 	delay := s.keyBackoff.Delay(e.failures)
@@ -176,29 +184,29 @@ func (s *schedule[K, V]) abandon(a attempt[K, V], now time.Duration) {
 }
 
 func (s *schedule[K, V]) peerAnswered(now time.Duration) {
-	s.newFailures = 0
+	s.newSuspects = 0
 	if s.outage != nil {
 		s.outage = nil
 		s.skipBackoffs(now)
 	}
 }
 
-func (s *schedule[K, V]) peerFailed(a attempt[K, V], now time.Duration) {
-	if !a.retry {
-		s.newFailures++
-	}
-	o := s.outage
-	switch {
-	case o == nil && s.newFailures >= s.outageAfter:
+// countSuspect begins an outage once there are too many suspects in a row.
+func (s *schedule[K, V]) countSuspect(now time.Duration) {
+	s.newSuspects++
+	if s.newSuspects >= s.outageAfter {
 		first := after(now, s.probeBackoff.Delay(1))
 		s.outage = &outage{nextUntried: first, nextRetry: first}
-	case o != nil && a.probe:
-		o.allProbes++
-		o.nextRetry = after(now, s.probeBackoff.Delay(o.allProbes+1))
-		if !a.retry {
-			o.untriedProbes++
-			o.nextUntried = after(now, s.probeBackoff.Delay(o.untriedProbes+1))
-		}
+	}
+}
+
+func (s *schedule[K, V]) probeFailed(a attempt[K, V], now time.Duration) {
+	o := s.outage
+	o.allProbes++
+	o.nextRetry = after(now, s.probeBackoff.Delay(o.allProbes+1))
+	if !a.retry {
+		o.untriedProbes++
+		o.nextUntried = after(now, s.probeBackoff.Delay(o.untriedProbes+1))
 	}
 }
 
