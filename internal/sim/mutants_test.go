@@ -22,16 +22,16 @@ var mutants = []struct {
 }{
 	{
 		name: "a load is as fresh as its end",
-		file: "podcache/load.go",
-		old:  "c.store(j.key, value, present, l.stamp)",
-		new:  "c.store(j.key, value, present, c.begin())",
+		file: "podcache/loader.go",
+		old:  "present: true, fresh: began}",
+		new:  "present: true, fresh: l.cache.Begin()}",
 		want: staleStatus,
 	},
 	{
 		name: "a list vouches for the pods that it found changed",
-		file: "podcache/entry.go",
-		old:  "!r.invalid() && r.stored < confirmed.seq",
-		new:  "r.stored < confirmed.seq",
+		file: "podcache/store.go",
+		old:  "!r.invalid() && r.storedAt < confirmed.seq",
+		new:  "r.storedAt < confirmed.seq",
 		want: staleStatus,
 	},
 	{
