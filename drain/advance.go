@@ -141,7 +141,7 @@ func (d *Drainer) progressLocked() progress {
 	if last.Before(d.drain.start) {
 		last = d.drain.start
 	}
-	p.quietAt = last.Add(d.cfg.QuietPeriod)
+	p.quietAt = last.Add(d.quietPeriod)
 	return p
 }
 

@@ -43,7 +43,8 @@ type Drainer struct {
 
 	mu          sync.Mutex // guards the fields below
 	state       State
-	drain       drain // zero while serving
+	quietPeriod time.Duration // cfg's, until SetQuietPeriod
+	drain       drain         // zero while serving
 	longLived   int
 	waiters     map[Call]*list.List[*waiter] // callers of one kind share a result
 	restart     *restart                     // set in StateRestarting
@@ -81,15 +82,27 @@ func New(cfg Config) (*Drainer, error) {
 		return nil, err
 	}
 	d := &Drainer{
-		cfg:      cfg,
-		epoch:    cfg.Clock.Now(),
-		state:    StateServing,
-		waiters:  map[Call]*list.List[*waiter]{CallDrain: {}, CallPreStop: {}, CallShutdown: {}},
-		draining: newEvent(),
-		serving:  newEvent(),
+		cfg:         cfg,
+		epoch:       cfg.Clock.Now(),
+		state:       StateServing,
+		quietPeriod: cfg.QuietPeriod,
+		waiters:     map[Call]*list.List[*waiter]{CallDrain: {}, CallPreStop: {}, CallShutdown: {}},
+		draining:    newEvent(),
+		serving:     newEvent(),
 	}
 	d.serving.fire()
 	return d, nil
+}
+
+// SetQuietPeriod replaces Config.QuietPeriod, by the same rules. It applies to a
+// drain in progress too.
+func (d *Drainer) SetQuietPeriod(period time.Duration) error {
+	cfg := Config{QuietPeriod: period, DrainTimeout: d.cfg.DrainTimeout}
+	if err := cfg.complete(); err != nil {
+		return err
+	}
+	d.update(func() { d.quietPeriod = cfg.QuietPeriod })
+	return nil
 }
 
 // Ready reports whether the drainer is serving, and so wants traffic.

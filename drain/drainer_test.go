@@ -34,6 +34,14 @@ func TestDrain(t *testing.T) {
 		}
 		c.ends(t, 4*quiet-3, nil)
 	})
+	bubble(t, "the quiet period can change", func(t *testing.T) {
+		d := newDrainer(t, drain.Config{DrainTimeout: time.Minute})
+		c := start(t, d.Drain)
+		require.NoError(t, d.SetQuietPeriod(time.Second))
+		require.ErrorContains(t, d.SetQuietPeriod(time.Hour), "DrainTimeout")
+		require.ErrorContains(t, d.SetQuietPeriod(-1), "QuietPeriod")
+		c.ends(t, time.Second, nil)
+	})
 	bubble(t, "90s of work holds a 30s drain", func(t *testing.T) {
 		d := newDrainer(t, drain.Config{})
 		end, other := d.Begin(), d.Begin()

@@ -23,8 +23,9 @@ import (
 
 // Drainer answers probes, and passes other requests to Inner. Its zero value works.
 //
-// Set its fields before you use it. A value that [drain.New] refuses, such as an
-// empty prefix, makes every method panic, since none of Knative's returns an error.
+// HealthCheckUAPrefixes and Config are read once, at its first use. A value that
+// [drain.New] refuses, such as an empty prefix, makes the methods panic, since
+// none of Knative's returns an error.
 type Drainer struct {
 	// RWMutex is here because Knative's Drainer has its methods. It guards nothing.
 	sync.RWMutex
@@ -62,14 +63,24 @@ func (d *Drainer) get() *drain.Drainer {
 			d.handler = d.drainer.Handler(http.HandlerFunc(d.serveInner))
 		}
 	})
-	if d.err != nil {
-		panic(fmt.Errorf("knative: Drainer: %w", d.err))
-	}
+	must(d.err)
 	return d.drainer
 }
 
-// The two handlers are read for each request, as Knative reads them: programs
-// hand out PreStopHandler or Drain first, and build Inner afterwards.
+// forDrain takes up a change of QuietPeriod, which Knative reads as a drain starts.
+func (d *Drainer) forDrain() *drain.Drainer {
+	drainer := d.get()
+	must(drainer.SetQuietPeriod(max(d.QuietPeriod, 0)))
+	return drainer
+}
+
+func must(err error) {
+	if err != nil {
+		panic(fmt.Errorf("knative: Drainer: %w", err))
+	}
+}
+
+// The two handlers are read for each request, as Knative reads them.
 
 func (d *Drainer) serveInner(w http.ResponseWriter, r *http.Request) { d.Inner.ServeHTTP(w, r) }
 
@@ -90,14 +101,16 @@ func (d *Drainer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // Drain fails probes from now until Reset. It returns when nothing is in flight
 // and the quiet period has passed, or at Reset or Config.DrainTimeout. Do not call
 // it from Inner, where it would wait for its own request.
-func (d *Drainer) Drain() { _ = d.get().Drain(context.Background()) }
+func (d *Drainer) Drain() { _ = d.forDrain().Drain(context.Background()) }
 
 // Reset releases the callers of Drain and serves again. After Shutdown it does nothing.
 func (d *Drainer) Reset() { d.get().Reset() }
 
 // PreStopHandler is [drain.Drainer.PreStopHandler]. It replaces a /wait-for-drain
 // handler that calls Drain, and the code that calls Reset after it.
-func (d *Drainer) PreStopHandler() http.Handler { return d.get().PreStopHandler() }
+func (d *Drainer) PreStopHandler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { d.forDrain().PreStopHandler().ServeHTTP(w, r) })
+}
 
 // Shutdown is [drain.Drainer.Shutdown]: a Drain that no Reset or restart undoes.
-func (d *Drainer) Shutdown(ctx context.Context) error { return d.get().Shutdown(ctx) }
+func (d *Drainer) Shutdown(ctx context.Context) error { return d.forDrain().Shutdown(ctx) }

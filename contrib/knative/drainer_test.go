@@ -58,6 +58,9 @@ func TestFields(t *testing.T) {
 		require.Equal(t, 45*time.Second, timed(d.Drain))
 		require.Equal(t, http.StatusServiceUnavailable, get(d, "balancer/2"))
 		require.Equal(t, http.StatusTeapot, get(d, "curl/8"))
+		d.Reset()
+		d.QuietPeriod = time.Second
+		require.Equal(t, time.Second, timed(d.Drain))
 	})
 }
 
