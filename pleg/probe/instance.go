@@ -26,7 +26,7 @@ func newInstance(c Container, startedAt time.Time) *instance {
 			in.probes[kind] = p
 		}
 	}
-	if !in.has(Startup) || c.Previous.Ready {
+	if !in.has(Startup) || c.Previous.Started || c.Previous.Ready {
 		in.markStarted()
 	}
 	return in

@@ -100,11 +100,7 @@ func (p *Prober) Sync(status pleg.PodStatus, probesOf func(pleg.ContainerStatus)
 func (p *Prober) update(status pleg.PodStatus) (added []pleg.ContainerStatus) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	known, ok := p.pods.Get(status.ID)
-	if !ok {
-		known = &pod{containers: map[string]*container{}}
-		p.pods.Set(status.ID, known)
-	}
+	known := p.getOrCreateLocked(status.ID)
 
 	states := make(map[string]pleg.State, len(status.Containers))
 	for _, c := range status.Containers {
@@ -124,6 +120,15 @@ func (p *Prober) update(status pleg.PodStatus) (added []pleg.ContainerStatus) {
 		}
 	}
 	return added
+}
+
+func (p *Prober) getOrCreateLocked(id pleg.PodID) *pod {
+	known, ok := p.pods.Get(id)
+	if !ok {
+		known = &pod{containers: map[string]*container{}}
+		p.pods.Set(id, known)
+	}
+	return known
 }
 
 func (p *Prober) add(id pleg.PodID, status pleg.ContainerStatus, probes Container) {
@@ -169,14 +174,12 @@ func (p *Prober) Result(id pleg.PodID, containerID string) Result {
 }
 
 // Terminate stops the pod's startup and liveness probes, so that a container is
-// not failed for shutting down. Readiness goes on until Remove.
+// not failed for shutting down. That holds for instances that Sync finds later too.
+// Readiness goes on until Remove.
 func (p *Prober) Terminate(id pleg.PodID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	known, ok := p.pods.Get(id)
-	if !ok {
-		return
-	}
+	known := p.getOrCreateLocked(id)
 	known.terminating = true
 	for _, c := range known.containers {
 		c.terminating = true
@@ -184,7 +187,8 @@ func (p *Prober) Terminate(id pleg.PodID) {
 	}
 }
 
-// Remove cancels the pod's checks and forgets it. Each pod that was given to Sync needs it.
+// Remove cancels the pod's checks and forgets it. Each pod that was given to Sync or
+// Terminate needs it.
 func (p *Prober) Remove(id pleg.PodID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

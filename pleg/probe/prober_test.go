@@ -228,6 +228,23 @@ func TestAContainerThatWasReadyStaysSoUntilAProbeSaysOtherwise(t *testing.T) {
 	})
 }
 
+func TestTerminateHoldsForAPodThatIsSyncedLater(t *testing.T) {
+	simulate(t, probe.Config{}, func(t *testing.T, r *rig) {
+		liveness := &target{err: errDown}
+		r.Terminate("pod")
+		r.sync(probe.Container{Liveness: probe.Probe{Check: liveness.check}}, running("a"))
+		require.Empty(t, r.after(time.Minute).Failed)
+		require.Zero(t, liveness.calls.Load())
+	})
+}
+
+func TestAContainerThatHadStartedIsReadyWithNoReadinessProbe(t *testing.T) {
+	simulate(t, probe.Config{}, func(t *testing.T, r *rig) {
+		r.sync(probe.Container{Startup: probe.Probe{Check: new(target).check}, Previous: probe.Result{Started: true}}, running("a"))
+		require.Equal(t, probe.Result{Started: true, Ready: true}, r.after(time.Minute))
+	})
+}
+
 func TestAnUnknownStateChangesNoResult(t *testing.T) {
 	simulate(t, probe.Config{}, func(t *testing.T, r *rig) {
 		a := running("a")
