@@ -16,7 +16,8 @@
 // Pods that come together, in one Replace or before Run, are admitted in order:
 // adopted ones, static ones, other critical ones, and then by priority. So none is
 // started only to be preempted by another of them. A pod that waits for its
-// exclusive name holds up no other. After Shutdown, no pod or change is admitted.
+// exclusive name holds up no other, but one that waits for its victims holds up those
+// behind it. After Shutdown, no change is admitted, and no pod but an adopted one.
 //
 // A changed value is admitted again, which checks only the requests that grow. Until
 // it fits, the pod runs on, and Sync gets the last value that did.

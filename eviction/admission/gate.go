@@ -92,10 +92,22 @@ func (g gate[K, V]) reserve(ctx context.Context, pod eviction.Pod, r *record[V])
 			return err
 		}
 	}
+	if err := g.refuseInShutdown(); err != nil {
+		return err
+	}
+	if err := g.ledger.Admit(ctx, pod); err != nil {
+		return err
+	}
+	// A shutdown may have begun while Admit waited for a preemption. The pod's
+	// reservation then lasts until the shutdown ends the pod.
+	return g.refuseInShutdown()
+}
+
+func (g gate[K, V]) refuseInShutdown() error {
 	if g.ShuttingDown() {
 		return &eviction.RejectionError{Reason: ReasonShutdown, Message: "The node is shutting down.", Retry: true}
 	}
-	return g.ledger.Admit(ctx, pod)
+	return nil
 }
 
 func (g gate[K, V]) waitForTurn(ctx context.Context, key K) error {

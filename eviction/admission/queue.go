@@ -43,20 +43,15 @@ func (q *queue[K]) has(key K) bool {
 	return queued
 }
 
-// add queues key behind those of its rank, unless it is queued already.
-func (q *queue[K]) add(key K, rank int64) {
-	if q.has(key) {
-		return
+// set puts key behind the others of that rank, unless it is queued with that rank already.
+func (q *queue[K]) set(key K, rank int64) {
+	p, queued := q.places.Get(key)
+	if !queued {
+		p = new(place)
+		p.item.Value = p
+		q.places.Set(key, p)
 	}
-	p := new(place)
-	p.item.Value = p
-	q.places.Set(key, p)
-	q.order.Set(&p.item, rank)
-}
-
-// promote gives key an earlier rank, if it is queued.
-func (q *queue[K]) promote(key K, rank int64) {
-	if p, queued := q.places.Get(key); queued {
+	if !queued || q.order.Key(&p.item) != rank {
 		q.order.Set(&p.item, rank)
 		q.wakeFront()
 	}

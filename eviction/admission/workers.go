@@ -104,7 +104,9 @@ func (w *Workers[K, V]) Adopt(key K) {
 	defer w.mu.Unlock()
 	if _, begun := w.records.Get(key); !begun {
 		w.adopted.Set(key, struct{}{})
-		w.queue.promote(key, rankAdopted)
+		if w.queue.has(key) {
+			w.queue.set(key, rankAdopted)
+		}
 	}
 }
 
@@ -172,10 +174,10 @@ func (w *Workers[K, V]) enqueue(pods []entry[K, V]) {
 		if _, begun := w.records.Get(p.key); begun {
 			continue
 		}
-		w.queue.add(p.key, p.rank)
 		if _, adopted := w.adopted.Get(p.key); adopted {
-			w.queue.promote(p.key, rankAdopted)
+			p.rank = rankAdopted
 		}
+		w.queue.set(p.key, p.rank)
 	}
 }
 

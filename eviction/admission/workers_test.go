@@ -387,3 +387,31 @@ func TestBadArguments(t *testing.T) {
 	}{Restarter: node}, describe, node, restarts)
 	require.NoError(t, err)
 }
+
+func TestAPreemptionThatEndsDuringShutdownStartsNoPod(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		web, slow := pod("web", 60, 0), pod("slow", 0, 0)
+		web.GracePeriod = 10 * time.Second
+		slow.GracePeriod = time.Minute
+		a := newAgent(t, config{}).start(t)
+		a.want(web, slow)
+		a.want(web, slow, static("etcd", 60))
+		require.NoError(t, a.Shutdown(t.Context(), lifecycle.Tier[string, eviction.Pod]{
+			Match: func(id string, _ eviction.Pod) bool { return id != "etcd" },
+		}))
+		require.False(t, a.last(a.ends, "etcd").Synced)
+		require.Zero(t, a.Ledger().Snapshot().Records)
+	})
+}
+
+func TestAQueuedPodIsRankedByItsLatestValue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newAgent(t, config{})
+		a.node.Hang(evictiontest.OpObserve(eviction.Memory))
+		a.Update("web", static("web", 10))
+		a.Update("web", pod("web", 10, 0)) // now it has to wait for the first observation
+		a.Update("etcd", static("etcd", 10))
+		a.start(t)
+		require.Equal(t, []string{"etcd"}, a.node.Running())
+	})
+}
