@@ -3,13 +3,14 @@ package storagelimit
 // Internals
 //
 // A round runs in the goroutine of Run or Step, with one more for each call of user code.
-// There is no lock, since a round keeps nothing for the next but an abandoned measurement.
+// There is no lock, since a round keeps nothing for the next but its abandoned calls.
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -42,7 +43,8 @@ type Config struct {
 	// GracePeriod is the time that an evicted pod gets. The default is 1s.
 	GracePeriod   time.Duration
 	NoGracePeriod bool
-	// Timeout bounds each call of the Node. The default is 2m.
+	// Timeout bounds each call of the Node. One that outlasts it is left behind, and is
+	// not made again until it returns. The default is 2m.
 	Timeout   time.Duration
 	NoTimeout bool
 	// DryRun logs the evictions, and has Step return them, but stops no pod.
@@ -65,8 +67,11 @@ type Enforcer struct {
 	cfg     Config
 	node    Node
 	running atomic.Bool // Run or Step is under way
-	// A walk over a dead mount does not end with its context, so it can be abandoned.
+
+	// A call that is stuck on a dead mount does not end with its context, so each can be abandoned.
+	listing   guard.Serial[[]eviction.Pod]
 	measuring guard.Serial[map[string]eviction.Storage]
+	evicting  map[string]*guard.Serial[struct{}] // by pod ID, until the round after the call has returned
 }
 
 // New returns an Enforcer. It does nothing until Run or Step is called.
@@ -84,7 +89,7 @@ func New(node Node, cfg Config) (*Enforcer, error) {
 	cfg.Criticality.LegacyNamespaces = slices.Clone(cfg.Criticality.LegacyNamespaces)
 	cfg.Clock = conf.Clock(cfg.Clock)
 	cfg.Logger = conf.Logger(cfg.Logger)
-	return &Enforcer{cfg: cfg, node: node}, nil
+	return &Enforcer{cfg: cfg, node: node, evicting: map[string]*guard.Serial[struct{}]{}}, nil
 }
 
 // Run does a round at once and then after each Period, and logs what fails. It returns nil
@@ -100,8 +105,15 @@ func (e *Enforcer) Run(ctx context.Context) error {
 		}
 		_ = alarm.Sleep(ctx, e.cfg.Clock, e.cfg.Clock.Now().Add(e.cfg.Period))
 	}
-	_, err := e.measuring.Wait(context.WithoutCancel(ctx))
-	return err
+
+	// Wait fails only if its context ends.
+	forever := context.WithoutCancel(ctx)
+	_, _ = e.listing.Wait(forever)
+	_, _ = e.measuring.Wait(forever)
+	for _, call := range e.evicting {
+		_, _ = call.Wait(forever)
+	}
+	return nil
 }
 
 // Step does one round in place of Run. It returns the evictions that it asked for, in the
@@ -115,6 +127,7 @@ func (e *Enforcer) Step(ctx context.Context) ([]eviction.Eviction, error) {
 }
 
 func (e *Enforcer) round(ctx context.Context) ([]eviction.Eviction, error) {
+	maps.DeleteFunc(e.evicting, func(_ string, call *guard.Serial[struct{}]) bool { return !call.Running() })
 	pods, err := e.limitedPods(ctx)
 	if err != nil || len(pods) == 0 {
 		return nil, err
@@ -135,27 +148,27 @@ func (e *Enforcer) round(ctx context.Context) ([]eviction.Eviction, error) {
 	for i, order := range evictions {
 		e.cfg.Logger.Warn("storagelimit: a pod is over its limit", "pod", order.Pod.String(), "message", order.Message, "dryRun", e.cfg.DryRun)
 		if !e.cfg.DryRun {
-			wg.Go(func() { errs[i] = e.evict(ctx, order) })
+			call := new(guard.Serial[struct{}])
+			e.evicting[order.Pod.ID] = call
+			wg.Go(func() { errs[i] = e.evict(ctx, call, order) })
 		}
 	}
 	wg.Wait()
 	return evictions, errors.Join(append(errs, measureErr)...)
 }
 
-// limitedPods lists the pods that have a limit and can be evicted.
+// limitedPods lists the pods that have a limit and can be evicted. It leaves out those
+// for which an abandoned call of Evict still runs.
 func (e *Enforcer) limitedPods(ctx context.Context) ([]eviction.Pod, error) {
 	ctx, cancel := alarm.WithLimit(ctx, e.cfg.Clock, e.cfg.Timeout)
 	defer cancel()
-	var all, limited []eviction.Pod
-	err := guard.Call(func() (err error) {
-		all, err = e.node.Pods(ctx)
-		return err
-	})
+	all, err := e.listing.Call(ctx, e.node.Pods)
 	if err != nil {
 		return nil, fmt.Errorf("storagelimit: list pods: %w", err)
 	}
+	var limited []eviction.Pod
 	for _, pod := range all {
-		if hasLimit(pod.StorageLimits) && !e.cfg.Criticality.IsCritical(pod) {
+		if hasLimit(pod.StorageLimits) && !e.cfg.Criticality.IsCritical(pod) && e.evicting[pod.ID] == nil {
 			limited = append(limited, pod)
 		}
 	}
@@ -174,11 +187,11 @@ func (e *Enforcer) measure(ctx context.Context, pods []eviction.Pod) (map[string
 	return usage, err
 }
 
-func (e *Enforcer) evict(ctx context.Context, order eviction.Eviction) error {
+func (e *Enforcer) evict(ctx context.Context, call *guard.Serial[struct{}], order eviction.Eviction) error {
 	ctx, cancel := alarm.WithLimit(ctx, e.cfg.Clock, e.cfg.Timeout)
 	defer cancel()
 	began := e.cfg.Clock.Now()
-	err := guard.Call(func() error { return e.node.Evict(ctx, order) })
+	_, err := call.Call(ctx, func(ctx context.Context) (struct{}, error) { return struct{}{}, e.node.Evict(ctx, order) })
 	if err != nil {
 		err = fmt.Errorf("storagelimit: evict %s: %w", order.Pod, err)
 	}

@@ -183,6 +183,58 @@ func TestAStuckWalkCostsOneGoroutineAndRunWaitsForIt(t *testing.T) {
 	})
 }
 
+// deafNode ignores the context until release is closed, in Pods or in Evict of the pod "a".
+type deafNode struct {
+	*evictiontest.Node
+	op      evictiontest.Op
+	stuck   atomic.Int64
+	release chan struct{}
+}
+
+func (n *deafNode) hangIn(op evictiontest.Op) {
+	if op == n.op {
+		n.stuck.Add(1)
+		<-n.release
+	}
+}
+
+func (n *deafNode) Pods(ctx context.Context) ([]eviction.Pod, error) {
+	n.hangIn(evictiontest.OpListPods)
+	return n.Node.Pods(ctx)
+}
+
+func (n *deafNode) Evict(ctx context.Context, e eviction.Eviction) error {
+	if e.Pod.ID == "a" {
+		n.hangIn(evictiontest.OpStop)
+	}
+	return n.Node.Evict(ctx, e)
+}
+
+func TestTheTimeoutBoundsACallThatIgnoresIt(t *testing.T) {
+	for _, op := range []evictiontest.Op{evictiontest.OpListPods, evictiontest.OpStop} {
+		synctest.Test(t, func(t *testing.T) {
+			node := &deafNode{Node: overLimit("a"), op: op, release: make(chan struct{})}
+			release := time.AfterFunc(time.Hour, func() { close(node.release) })
+			e := newEnforcer(t, node, storagelimit.Config{})
+			_, err := e.Step(t.Context())
+			require.ErrorIs(t, err, context.DeadlineExceeded, op)
+			require.True(t, release.Reset(time.Hour), "Step waited for %s", op)
+			began := time.Now()
+
+			node.SetPod(eviction.Pod{ID: "b", StorageLimits: eviction.Storage{Total: 1}}, eviction.Usage{})
+			node.SetStorage("b", eviction.Storage{Total: 2})
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
+			defer cancel()
+			require.NoError(t, e.Run(ctx))
+			assert.Equal(t, time.Hour, time.Since(began), "Run waits for %s", op)
+			assert.EqualValues(t, 1, node.stuck.Load(), op)
+			if op == evictiontest.OpStop {
+				assert.NotContains(t, node.Running(), "b")
+			}
+		})
+	}
+}
+
 func TestBadConfigsAreNamed(t *testing.T) {
 	_, err := storagelimit.New(overLimit(), storagelimit.Config{Period: -1})
 	require.ErrorContains(t, err, "Config.Period")
