@@ -57,8 +57,9 @@
 //
 // The resource's reclaimers run, a new sample is taken, and if the threshold is still
 // met the pods are ranked and the first is evicted. If the sample is by then older than
-// Config.MinSamplePeriod, another has to confirm the need. If the pods cannot be measured,
-// priority decides. If they cannot be listed, nothing is evicted.
+// Config.MinSamplePeriod, another has to confirm the need, as it does before a grace period
+// is shortened. If the pods cannot be measured, priority decides. If they cannot be listed,
+// nothing is evicted.
 //
 // There is one victim at a time. The next needs a sample that began after the last
 // was gone, or after Config.EvictTimeout had passed. Meanwhile sampling goes on and

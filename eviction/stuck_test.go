@@ -129,3 +129,25 @@ func TestAnOldSampleStopsNoPod(t *testing.T) {
 		})
 	}
 }
+
+func TestAnOldSampleShortensNoGracePeriod(t *testing.T) {
+	// The disk is full for a second, and memory's soft threshold is due after a minute.
+	for slow, diskFullAt := range map[evictiontest.Op]time.Duration{measureDisk: 55 * time.Second, measureMemory: 61 * time.Second} {
+		bubble(t, string(slow), func(t *testing.T) {
+			node := crowdedNode(Gi - Mi)
+			node.IgnoreSIGTERM("a")
+			node.Hang(slow)
+			m := run(t, newManager(t, node, eviction.Config{Settings: softMemory()}))
+			advance(diskFullAt)
+			node.SetAvailable(eviction.NodeFSAvailable, 0)
+			m.Wake()
+			advance(time.Second)
+			node.SetAvailable(eviction.NodeFSAvailable, 50*Gi)
+			advance(6 * time.Second)
+			node.Fail(slow, nil)
+			advance(10 * time.Second)
+			assert.Equal(t, []string{"a"}, victims(node.Evictions()))
+			assert.Contains(t, node.Running(), "a")
+		})
+	}
+}

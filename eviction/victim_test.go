@@ -96,6 +96,15 @@ func TestHardShortensSoft(t *testing.T) {
 	}
 }
 
+func TestSoftEvictionsFollowEachOtherUntilTheThresholdIsClear(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node := crowdedNode(Gi - 100*Mi)
+		run(t, newManager(t, node, eviction.Config{Settings: softMemory()}))
+		advance(time.Minute)
+		assert.Equal(t, []string{"a", "b"}, victims(node.Evictions()))
+	})
+}
+
 type deafEvictor struct{ *evictiontest.Node }
 
 func (deafEvictor) Evict(context.Context, eviction.Eviction) error { return nil }

@@ -112,10 +112,23 @@ func (w *worker) respond(ctx context.Context) (d Decision) {
 	if w.mayAct(ctx) && !w.wouldRepeat(ctx) {
 		d = w.conclude(ctx, w.decide(ctx))
 	}
+	if d.Outcome != "" {
+		return d
+	}
+	w.confirm(ctx)
 	if w.breached() {
 		w.killer.hurry(ctx, w.breach().Threshold, w.latest.epoch)
 	}
-	return d
+	return Decision{}
+}
+
+// confirm takes another sample if the latest calls for an eviction but has grown old, so
+// that no pod suffers for a shortage that has passed. It keeps the epoch, since pods that
+// were listed in it may still be ranked.
+func (w *worker) confirm(ctx context.Context) {
+	if w.breached() && w.cfg.Clock.Since(w.latest.ended) > w.cfg.MinSamplePeriod {
+		w.check(ctx, w.latest.epoch)
+	}
 }
 
 // wouldRepeat reports whether a recent decision stopped no pod, and none could be stopped
@@ -165,10 +178,7 @@ func (w *worker) decide(ctx context.Context) Decision {
 	}
 	w.killer.forgetUnlisted(pods)
 	usage := w.usage(ctx, pods)
-	// No pod is stopped for a shortage that passed while the pods were measured.
-	if w.mayAct(ctx) && w.cfg.Clock.Now().Sub(w.latest.ended) > w.cfg.MinSamplePeriod {
-		w.check(ctx, w.latest.epoch)
-	}
+	w.confirm(ctx)
 	if !w.mayAct(ctx) {
 		return Decision{}
 	}
