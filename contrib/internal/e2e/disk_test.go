@@ -90,7 +90,7 @@ func TestWhatAFinishedPodHoldsIsReclaimedFirst(t *testing.T) {
 }
 
 func TestAPodOverItsStorageLimitIsEvictedUnlessItIsStatic(t *testing.T) {
-	withFirstAgentNode(t, func(t *testing.T, n *agentNode) {
+	withFirstAgentNode(t, func(_ *testing.T, n *agentNode) {
 		limit := resource.MustParse("1Mi")
 		fill := func(name string) *v1.Pod {
 			return withScratch(shellPod(name, "dd if=/dev/zero of=/scratch/x bs=1M count=2"), v1.EmptyDirVolumeSource{SizeLimit: &limit})
