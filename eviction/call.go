@@ -80,8 +80,9 @@ type errorLog struct {
 	cfg *Config
 
 	mu       sync.Mutex // guards the fields below
-	kept     *[]error   // nil unless Step is under way
-	logged   string     // the last in the log, which is not repeated until logAgain
+	keeping  bool       // Step is under way
+	kept     []error
+	logged   string // the last in the log, which is not repeated until logAgain
 	logAgain time.Time
 }
 
@@ -108,25 +109,26 @@ func (l *errorLog) report(ctx context.Context, err error) {
 func (l *errorLog) keep(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err != nil && l.kept != nil {
-		*l.kept = append(*l.kept, err)
+	if err != nil && l.keeping {
+		l.kept = append(l.kept, err)
 	}
 }
 
-// collect returns the failures during f, in an order that does not depend on scheduling.
-func (l *errorLog) collect(f func()) error {
-	var errs []error
-	l.keepIn(&errs)
-	f()
-	l.keepIn(nil)
-	slices.SortFunc(errs, func(a, b error) int { return cmp.Compare(a.Error(), b.Error()) })
-	return errors.Join(errs...)
-}
-
-func (l *errorLog) keepIn(errs *[]error) {
+func (l *errorLog) startKeeping() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.kept = errs
+	l.keeping = true
+	l.kept = nil
+}
+
+// stopKeeping returns what was kept, in an order that does not depend on scheduling.
+func (l *errorLog) stopKeeping() error {
+	l.mu.Lock()
+	l.keeping = false
+	errs := l.kept
+	l.mu.Unlock()
+	slices.SortFunc(errs, func(a, b error) int { return cmp.Compare(a.Error(), b.Error()) })
+	return errors.Join(errs...)
 }
 
 func errorText(err error) string {

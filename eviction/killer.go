@@ -36,7 +36,8 @@ type killer struct {
 }
 
 // epoch counts what makes a sample out of date. A sample may stop a pod, or repeat a
-// call that failed, only if the epoch is still the one in which it began.
+// call that failed, only if the epoch is still the one in which it began. Otherwise it may
+// show memory that the last victim has since freed, and cost a second pod for nothing.
 type epoch struct {
 	evictions uint64 // that have ended
 	failures  uint64 // calls of the Evictor that failed
@@ -240,8 +241,8 @@ func (k *killer) history() history {
 	return history{lingering: maps.Clone(k.lingering), mayRestart: mayRestart}
 }
 
-// forgetUnlisted drops the lingering victims that are not among pods.
-func (k *killer) forgetUnlisted(pods []Pod) {
+// keepLingering forgets the lingering victims that are not among pods.
+func (k *killer) keepLingering(pods []Pod) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	listed := map[string]uint64{}

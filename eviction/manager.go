@@ -12,6 +12,14 @@ package eviction
 // A worker owns its sampler, which for memory has a stallMeter. The monitor and the killer
 // are shared. The flags' syntax, in syntax.go, only fills in Settings.
 //
+// A round of a worker is takeSample and then respond, under Run and Step alike. A rule on
+// evictions belongs in one of four places:
+//
+//	rule.due        whether readings call for one; a Policy and a dry run see this too
+//	worker.mayAct   whether a Manager may act on that now, be it only to reclaim
+//	rank, decide    which pod goes, given the history of earlier victims
+//	killer          how long a victim may take, and what follows a failure
+//
 // Goroutines: Run has one for each worker and for each call of Watch; Step has one for each
 // sample, and then acts in its own. Each call of user code has one more, so that it can be
 // abandoned.
@@ -91,7 +99,7 @@ func (m *Manager) Run(ctx context.Context) error {
 	for i, w := range m.workers {
 		w.schedule.reset()
 		wg.Go(func() { w.run(ctx, m.workers[:i]) })
-		wg.Go(func() { w.watch(ctx) })
+		wg.Go(func() { w.sampler.watch(ctx) })
 	}
 	<-ctx.Done()
 	wg.Wait()
@@ -111,18 +119,18 @@ func (m *Manager) Step(ctx context.Context) (result Decision, err error) {
 	}
 	defer m.running.Store(false)
 
-	err = m.errs.collect(func() {
-		m.killer.expire() // first, so that this round's samples count
-		for i, sampled := range m.sampleAll(ctx) {
-			<-sampled
-			m.workers[i].idleUntil = time.Time{}
-			if d := m.workers[i].respond(ctx); result.Outcome == "" || d.stopsPod() && !d.DryRun {
-				result = d
-			}
+	m.errs.startKeeping()
+	m.killer.expire() // first, so that this round's samples count
+	for i, sampled := range m.sampleAll(ctx) {
+		<-sampled
+		w := m.workers[i]
+		w.idleUntil = time.Time{} // each Step decides anew
+		if d := w.respond(ctx); result.Outcome == "" || d.stopsPod() && !d.DryRun {
+			result = d
 		}
-		m.killer.awaited.Wait()
-	})
-	return result, err
+	}
+	m.killer.awaited.Wait()
+	return result, m.errs.stopKeeping()
 }
 
 // sampleAll starts a sample for each worker, and returns channels that are closed when
@@ -135,7 +143,7 @@ func (m *Manager) sampleAll(ctx context.Context) []chan struct{} {
 		done[i] = make(chan struct{})
 		go func() {
 			defer close(done[i])
-			w.check(ctx, e)
+			w.takeSample(ctx, e)
 		}()
 	}
 	briefly, cancel := alarm.WithTimeout(ctx, m.cfg.Clock, m.cfg.MinSamplePeriod)

@@ -17,18 +17,18 @@ type monitor struct {
 	lastDecision Decision
 }
 
-// assessment is what the Policy makes of the node, after a sample of one resource.
-type assessment struct {
+// finding is a sample of one resource, and what the Policy made of the node after it.
+type finding struct {
+	sample
 	conditions []Condition   // of every resource
 	anyBreach  bool          // of any resource
-	breaches   []Breach      // of this resource, the most urgent first
-	healthy    []Threshold   // of this resource: read, and not met
+	breaches   []Breach      // of this resource, the hard ones first
 	safe       time.Duration // how long this resource can go unwatched
 }
 
 // observe takes in a sample. Conditions are known once each resource has been tried and
 // one could be read, so that a broken disk source does not shut the node.
-func (m *monitor) observe(resource Resource, s sample) assessment {
+func (m *monitor) observe(resource Resource, s sample) finding {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	p := m.policy
@@ -40,16 +40,10 @@ func (m *monitor) observe(resource Resource, s sample) assessment {
 		close(m.synced)
 	}
 
-	a := assessment{
-		conditions: p.Conditions(s.ended), anyBreach: len(p.Breaches()) > 0,
+	return finding{
+		sample: s, conditions: p.Conditions(s.ended), anyBreach: len(p.Breaches()) > 0,
 		breaches: p.breaches(resource), safe: p.sampleDelay(resource, s.err != nil),
 	}
-	for _, r := range p.rules[resource] {
-		if r.current && !r.met {
-			a.healthy = append(a.healthy, r.Threshold)
-		}
-	}
-	return a
 }
 
 func (m *monitor) admit(now time.Time, pod Pod) error {

@@ -13,29 +13,31 @@ import (
 // resource has its own, so that a slow disk never delays a look at memory. One
 // goroutine at a time uses it, but for snapshot.
 type worker struct {
-	*sampler
-	monitor *monitor
-	killer  *killer
+	resource Resource
+	cfg      *Config
+	schedule *schedule // the sampler's
+	sampler  *sampler
+	monitor  *monitor
+	killer   *killer
 
 	reclaimers []*caller[struct{}]
 	callers    []anyCaller // the sampler's, and the reclaimers
 
 	latest   finding
-	pressure bool // as last told to OnCondition
-	// After a decision that stopped no pod, that threshold is left alone for a while.
+	epoch    epoch // in which the latest sample began
+	pressure bool  // as last told to OnCondition
+	// After a decision that stopped no pod, that threshold is left alone for a while. A full
+	// node is sampled many times a second, which is too often to reclaim and to walk folders
+	// for nothing. This never holds back a pod that could be stopped.
 	idleFor   Threshold
 	idleUntil time.Time
 }
 
-// finding is a sample, and what the Policy made of it.
-type finding struct {
-	sample
-	assessment
-	epoch epoch // in which the sample began
-}
-
 func newWorker(s *sampler, m *monitor, k *killer) *worker {
-	w := &worker{sampler: s, monitor: m, killer: k, callers: []anyCaller{s.observe, s.list, s.measure}}
+	w := &worker{
+		resource: s.resource, cfg: s.cfg, schedule: s.schedule, sampler: s, monitor: m, killer: k,
+		callers: []anyCaller{s.observe, s.list, s.measure},
+	}
 	for range s.cfg.Reclaimers[s.resource] {
 		c := newCaller[struct{}]("reclaim "+string(s.resource), s.cfg.Clock, s.cfg.ReclaimTimeout, s.cfg.MinSamplePeriod)
 		w.reclaimers = append(w.reclaimers, c)
@@ -49,14 +51,14 @@ func newWorker(s *sampler, m *monitor, k *killer) *worker {
 func (w *worker) run(ctx context.Context, ahead []*worker) {
 	for w.schedule.startRound(ctx) {
 		w.killer.expire()
-		w.check(ctx, w.killer.currentEpoch())
+		w.takeSample(ctx, w.killer.currentEpoch())
 		for _, other := range ahead {
 			if w.mayAct(ctx) {
 				other.schedule.awaitRound(ctx)
 			}
 		}
 		w.respond(ctx)
-		w.schedule.endRound(w.nextSample(w.latest.sample, w.latest.safe))
+		w.schedule.endRound(w.sampler.nextSample(w.latest.sample, w.latest.safe))
 	}
 	w.schedule.reset()
 	for _, c := range w.callers {
@@ -64,30 +66,31 @@ func (w *worker) run(ctx context.Context, ahead []*worker) {
 	}
 }
 
-// check takes a sample, has the Policy assess it, and leaves the result in w.latest.
-func (w *worker) check(ctx context.Context, e epoch) {
-	if e.evictions != w.latest.epoch.evictions {
-		w.forgetStall() // or the stall that cost one pod would cost the next
+// takeSample leaves a new finding in w.latest, and reports it. The epoch e was read
+// before the call.
+func (w *worker) takeSample(ctx context.Context, e epoch) {
+	if e.evictions != w.epoch.evictions {
+		w.sampler.forgetStall() // or the stall that cost one pod would cost the next
 	}
-	s, ok := w.sample(ctx)
+	w.epoch = e
+	s, ok := w.sampler.sample(ctx)
 	if !ok {
-		w.latest = finding{epoch: e}
+		w.latest = finding{}
 		return
 	}
-	a := w.monitor.observe(w.resource, s)
-	w.latest = finding{s, a, e}
-	if !a.anyBreach {
+	w.latest = w.monitor.observe(w.resource, s)
+	if !w.latest.anyBreach {
 		w.killer.forgetLastEvicted()
 	}
-	if len(a.conditions) == 0 {
-		w.killer.forgetUnlisted(nil)
+	if len(w.latest.conditions) == 0 {
+		w.killer.keepLingering(nil)
 	}
 
 	if hook := w.cfg.Hooks.OnSample; hook != nil {
 		guard.Hook(w.cfg.Logger, "OnSample", func() { hook(w.resource, s.Observation, s.ended.Sub(s.began), s.err) })
 	}
 	condition := conditionOf[w.resource]
-	if on := slices.Contains(a.conditions, condition); on != w.pressure {
+	if on := slices.Contains(w.latest.conditions, condition); on != w.pressure {
 		w.pressure = on
 		w.cfg.Logger.Info("eviction: a condition changed", "condition", condition, "on", on)
 		if hook := w.cfg.Hooks.OnCondition; hook != nil {
@@ -99,25 +102,28 @@ func (w *worker) check(ctx context.Context, e epoch) {
 // breached reports whether the latest sample calls for an eviction.
 func (w *worker) breached() bool { return len(w.latest.breaches) > 0 }
 
-// breach is the most urgent reason for that.
+// breach is the most urgent reason for that. It is soft only if no hard one is met.
 func (w *worker) breach() Breach { return w.latest.breaches[0] }
 
-// mayAct reports whether the latest sample calls for an eviction, and may cause one.
+// mayAct reports whether the latest sample calls for an eviction, and may cause one. It is
+// asked again after each slow step, since another worker may have stopped a pod meanwhile.
 func (w *worker) mayAct(ctx context.Context) bool {
-	return w.breached() && ctx.Err() == nil && w.killer.ready(w.latest.epoch)
+	return w.breached() && ctx.Err() == nil && w.killer.ready(w.epoch)
 }
 
-// respond acts on the latest sample. It returns the decision, if it came to one.
-func (w *worker) respond(ctx context.Context) (d Decision) {
-	if w.mayAct(ctx) && !w.wouldRepeat(ctx) {
-		d = w.conclude(ctx, w.decide(ctx))
-	}
-	if d.Outcome != "" {
-		return d
+// respond acts on the latest sample. It comes to a decision and returns that, or else it
+// hurries the victim that is in its way.
+func (w *worker) respond(ctx context.Context) Decision {
+	if w.mayAct(ctx) {
+		if d := w.reclaimOrRank(ctx); d.Outcome != "" {
+			if done := w.carryOut(ctx, d); done {
+				return d
+			}
+		}
 	}
 	w.confirm(ctx)
 	if w.breached() {
-		w.killer.hurry(ctx, w.breach().Threshold, w.latest.epoch)
+		w.killer.hurry(ctx, w.breach().Threshold, w.epoch)
 	}
 	return Decision{}
 }
@@ -127,43 +133,51 @@ func (w *worker) respond(ctx context.Context) (d Decision) {
 // were listed in it may still be ranked.
 func (w *worker) confirm(ctx context.Context) {
 	if w.breached() && w.cfg.Clock.Since(w.latest.ended) > w.cfg.MinSamplePeriod {
-		w.check(ctx, w.latest.epoch)
+		w.takeSample(ctx, w.epoch)
 	}
 }
 
-// wouldRepeat reports whether a recent decision stopped no pod, and none could be stopped
-// now either. A full node is sampled many times a second, which is too often to reclaim
-// and to walk folders for nothing.
-func (w *worker) wouldRepeat(ctx context.Context) bool {
-	idle := w.breach().Threshold == w.idleFor && w.cfg.Clock.Now().Before(w.idleUntil)
-	if !idle || w.cfg.DryRun {
-		return idle
-	}
-	pods, listed := w.pods(ctx)
-	h := w.killer.history()
-	var usage map[string]Usage
-	if h.mayRestart && w.resource == Memory { // cheap to measure, and quick to grow
-		usage = w.usage(ctx, pods)
-	}
-	return !listed || !decide(w.cfg, w.breach(), pods, usage, h).stopsPod()
-}
-
-func (w *worker) idle(t Threshold) {
+func (w *worker) goIdle(t Threshold) {
 	w.idleFor = t
 	w.idleUntil = w.cfg.Clock.Now().Add(w.cfg.SamplePeriod)
 }
 
-// decide reclaims, and if that is not enough it ranks the pods. The Outcome is empty if
-// the breach has gone from view, or the pods cannot be listed.
-func (w *worker) decide(ctx context.Context) Decision {
+func (w *worker) isIdle() bool {
+	return w.breach().Threshold == w.idleFor && w.cfg.Clock.Now().Before(w.idleUntil)
+}
+
+// lookForVictim is the cheap look that an idle worker takes. It lists the pods, and
+// reports whether one could be stopped now.
+func (w *worker) lookForVictim(ctx context.Context) bool {
+	if w.cfg.DryRun {
+		return false
+	}
+	pods, listed := w.sampler.pods(ctx)
+	h := w.killer.history()
+	var usage map[string]Usage
+	if h.mayRestart && w.resource == Memory { // cheap to measure, and quick to grow
+		usage = w.sampler.usage(ctx, pods)
+	}
+	return listed && decide(w.cfg, w.breach(), pods, usage, h).stopsPod()
+}
+
+// reclaimOrRank reclaims, and if that is not enough it ranks the pods. The Outcome is empty
+// if the breach has gone from view, the pods cannot be listed, or the worker stays idle.
+func (w *worker) reclaimOrRank(ctx context.Context) Decision {
+	if w.isIdle() {
+		if found := w.lookForVictim(ctx); !found {
+			return Decision{}
+		}
+	}
+
 	// Reclaiming for one signal may leave another of the same resource in front.
 	reclaimed := map[Signal]bool{}
 	for len(w.reclaimers) > 0 && !w.cfg.DryRun && !reclaimed[w.breach().Threshold.Signal] {
 		b := w.breach()
 		reclaimed[b.Threshold.Signal] = true
 		w.reclaim(ctx, b.Threshold.Signal)
-		w.check(ctx, w.killer.currentEpoch())
-		if !w.breached() && slices.Contains(w.latest.healthy, b.Threshold) {
+		w.takeSample(ctx, w.killer.currentEpoch())
+		if _, read := w.latest.Signals[b.Threshold.Signal]; read && !w.breached() {
 			return Decision{Outcome: OutcomeReclaimed, Breach: b}
 		}
 		if !w.breached() {
@@ -171,13 +185,13 @@ func (w *worker) decide(ctx context.Context) Decision {
 		}
 	}
 
-	pods, ok := w.pods(ctx)
+	pods, ok := w.sampler.pods(ctx)
 	if !ok {
-		w.idle(w.breach().Threshold)
+		w.goIdle(w.breach().Threshold)
 		return Decision{}
 	}
-	w.killer.forgetUnlisted(pods)
-	usage := w.usage(ctx, pods)
+	w.killer.keepLingering(pods)
+	usage := w.sampler.usage(ctx, pods)
 	w.confirm(ctx)
 	if !w.mayAct(ctx) {
 		return Decision{}
@@ -190,26 +204,26 @@ func (w *worker) decide(ctx context.Context) Decision {
 func (w *worker) reclaim(ctx context.Context, signal Signal) {
 	for i, reclaim := range w.cfg.Reclaimers[w.resource] {
 		_, err := w.reclaimers[i].call(ctx, func(ctx context.Context) (struct{}, error) { return struct{}{}, reclaim(ctx, signal) })
-		w.errs.report(ctx, err)
+		w.sampler.errs.report(ctx, err)
 	}
 }
 
-// conclude carries d out, reports it and returns it. If another worker has stopped a pod
-// since the sample began, it drops d.
-func (w *worker) conclude(ctx context.Context, d Decision) Decision {
-	if d.Outcome == "" || ctx.Err() != nil {
-		return Decision{}
+// carryOut acts on d and reports it. It returns false, and drops d, if another worker has
+// stopped a pod since the sample began.
+func (w *worker) carryOut(ctx context.Context, d Decision) bool {
+	if ctx.Err() != nil {
+		return false
 	}
 	// The eviction starts before OnDecision, so that a slow hook does not delay it.
 	announced := make(chan struct{})
 	defer close(announced)
 	stops := d.stopsPod() && !d.DryRun
 	if stops {
-		if started := w.killer.tryStart(ctx, d, w.latest.epoch, announced); !started {
-			return Decision{}
+		if started := w.killer.tryStart(ctx, d, w.epoch, announced); !started {
+			return false
 		}
 	} else if d.Outcome != OutcomeReclaimed {
-		w.idle(d.Breach.Threshold)
+		w.goIdle(d.Breach.Threshold)
 	}
 
 	previous := w.monitor.recordDecision(d)
@@ -221,7 +235,7 @@ func (w *worker) conclude(ctx context.Context, d Decision) Decision {
 	if hook := w.cfg.Hooks.OnDecision; hook != nil {
 		guard.Hook(w.cfg.Logger, "OnDecision", func() { hook(d) })
 	}
-	return d
+	return true
 }
 
 func (w *worker) snapshot() ResourceSnapshot {
