@@ -76,7 +76,8 @@ type ReclaimFunc func(ctx context.Context, signal Signal) error
 
 // Hooks report what a Manager does. What they are given is shared: do not change it.
 type Hooks struct {
-	// OnSample follows each call of Observe.
+	// OnSample follows each call of Observe. If measuring the pods for MemoryStall takes so
+	// long that the call is repeated, it follows only the second.
 	OnSample func(resource Resource, o Observation, took time.Duration, err error)
 	// OnCondition follows the first sample that finds a condition changed.
 	OnCondition func(c Condition, on bool)

@@ -1,6 +1,7 @@
 package eviction
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,43 +59,54 @@ func newSampler(resource Resource, cfg *Config, observer Observer, evictor Evict
 
 // sample observes the node. It returns false if the end of ctx cut that short.
 func (s *sampler) sample(ctx context.Context) (sample, bool) {
+	got := s.read(ctx)
+	if s.stall != nil {
+		got = s.withStall(ctx, got)
+	}
+	s.errs.keep(got.err)
+	if got.err != nil && ctx.Err() != nil {
+		return sample{}, false
+	}
+
+	s.failures++
+	if got.err == nil {
+		s.failures = 0
+	}
+	if got.err != nil && got.err.Error() != s.lastError {
+		s.cfg.Logger.Error("eviction: a sample failed", "error", got.err)
+	}
+	s.lastError = errorText(got.err)
+	return got, true
+}
+
+func (s *sampler) read(ctx context.Context) sample {
 	began := s.cfg.Clock.Now()
 	o, err := s.observe.call(ctx, func(ctx context.Context) (Observation, error) {
 		s.schedule.serveWakes()
 		return s.observer.Observe(ctx, s.resource)
 	})
-	ended := s.cfg.Clock.Now()
-	if s.stall != nil && o.Stall != nil {
-		o.Signals = s.withStall(ctx, began, o)
-	} else if s.stall != nil && err == nil {
-		err = errNoStall
-	}
-	s.errs.keep(err)
-	if err != nil && ctx.Err() != nil {
-		return sample{}, false
-	}
-
-	s.failures++
-	if err == nil {
-		s.failures = 0
-	}
-	if err != nil && err.Error() != s.lastError {
-		s.cfg.Logger.Error("eviction: a sample failed", "error", err)
-	}
-	s.lastError = errorText(err)
-	return sample{Observation: o, err: err, began: began, ended: ended}, true
+	return sample{Observation: o, err: err, began: began, ended: s.cfg.Clock.Now()}
 }
 
-// withStall returns the signals of o, and MemoryStall.
-func (s *sampler) withStall(ctx context.Context, at time.Time, o Observation) map[Signal]Reading {
-	s.stall.observe(at, *o.Stall, func() map[string]Usage {
+// withStall returns got with MemoryStall among its signals.
+func (s *sampler) withStall(ctx context.Context, got sample) sample {
+	if got.Stall == nil {
+		got.err = cmp.Or(got.err, errNoStall)
+		return got
+	}
+	s.stall.observe(got.began, *got.Stall, func() map[string]Usage {
 		pods, _ := s.pods(ctx)
 		return s.usage(ctx, pods)
 	})
+	// If the pods were slow to measure, the other signals are too old to stop one.
+	if s.cfg.Clock.Since(got.ended) > s.cfg.MinSamplePeriod {
+		got = s.read(ctx)
+	}
 	signals := map[Signal]Reading{} // a copy, since the Observer may keep its own
-	maps.Copy(signals, o.Signals)
+	maps.Copy(signals, got.Signals)
 	signals[MemoryStall] = s.stall.reading()
-	return signals
+	got.Signals = signals
+	return got
 }
 
 // forgetStall makes the stall so far count for nothing.

@@ -151,3 +151,18 @@ func TestAnOldSampleShortensNoGracePeriod(t *testing.T) {
 		})
 	}
 }
+
+func TestMeasuringAStallAgesNoReading(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node := withHolder(smallNode(), evictiontest.Thrashing{Share: 0.1, Cache: 200 * Mi})
+		runWithFlags(t, node, hardStall)
+		advance(5*time.Second - floor/2)
+		node.Hang(measureMemory) // each call now takes SampleTimeout
+		node.SetAvailable(eviction.MemoryAvailable, 0)
+		advance(25 * time.Second)
+		require.Empty(t, node.Evictions())
+		node.SetAvailable(eviction.MemoryAvailable, 400*Mi)
+		advance(time.Minute)
+		assert.Empty(t, node.Evictions())
+	})
+}
