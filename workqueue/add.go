@@ -65,23 +65,24 @@ func (q *Queue[K]) addNowLocked(e *entry[K], opts AddOptions) {
 
 // delayLocked gives e a delayed add, or merges this one into the one that it has.
 func (q *Queue[K]) delayLocked(e *entry[K], delay time.Duration, priority int) {
-	due := q.watch.after(delay)
+	due := q.after(delay)
 	if e.delayed == nil {
-		e.delayed = &delayedAdd[K]{priority: priority}
-		e.delayed.timer.Value = e
-		q.delays.set(&e.delayed.timer, due)
+		e.delayed = &delayedAdd{priority: priority}
+		q.delayed++
+		q.setTimerLocked(e, due)
 		return
 	}
 	e.delayed.priority = max(e.delayed.priority, priority)
-	if due < q.delays.due(&e.delayed.timer) {
-		q.delays.set(&e.delayed.timer, due)
+	if due < q.dueLocked(e) {
+		q.setTimerLocked(e, due)
 	}
 }
 
 func (q *Queue[K]) cancelDelayLocked(e *entry[K]) {
 	if e.delayed != nil {
-		q.delays.stop(&e.delayed.timer)
+		q.stopTimerLocked(e)
 		e.delayed = nil
+		q.delayed--
 	}
 }
 
@@ -121,7 +122,7 @@ func (q *Queue[K]) addRateLimited(key K, opts AddOptions) {
 
 // beginBackoff returns the delayed add that needs the limiter's answer, or nil if
 // the add is already complete or is refused.
-func (q *Queue[K]) beginBackoff(key K, opts AddOptions) (backoff *delayedAdd[K], shuttingDown bool) {
+func (q *Queue[K]) beginBackoff(key K, opts AddOptions) (backoff *delayedAdd, shuttingDown bool) {
 	q.lock()
 	defer q.unlock()
 	if q.shuttingDown {
@@ -130,11 +131,11 @@ func (q *Queue[K]) beginBackoff(key K, opts AddOptions) (backoff *delayedAdd[K],
 	}
 	e := q.entryLocked(key)
 	switch {
-	case e.removed:
-	case e.dirty:
+	case e.removed: // no retry between a Remove and its Done
+	case e.dirty: // it is queued already, and can only rise in priority
 		q.callbacks.retry()
 		q.addNowLocked(e, opts)
-	case e.delayed != nil && e.delayed.backoff:
+	case e.delayed != nil && e.delayed.backoff: // it joins the retry that is waiting
 		q.callbacks.retry()
 		q.delayLocked(e, opts.limit(never), opts.Priority)
 	default:
@@ -145,7 +146,7 @@ func (q *Queue[K]) beginBackoff(key K, opts AddOptions) (backoff *delayedAdd[K],
 	return nil, false
 }
 
-func (q *Queue[K]) completeBackoff(key K, backoff *delayedAdd[K], opts AddOptions, delay time.Duration) {
+func (q *Queue[K]) completeBackoff(key K, backoff *delayedAdd, opts AddOptions, delay time.Duration) {
 	q.lock()
 	defer q.unlock()
 	q.callbacks.retry()
@@ -158,7 +159,7 @@ func (q *Queue[K]) completeBackoff(key K, backoff *delayedAdd[K], opts AddOption
 		q.addNowLocked(e, opts)
 	case delay > 0:
 		q.delayLocked(e, opts.limit(delay), opts.Priority)
-	case backoff.scheduled || q.delays.due(&backoff.timer) != never:
+	case backoff.scheduled || q.dueLocked(e) != never:
 		// It includes another delayed add, which an add with no delay does not cancel.
 		backoff.backoff = false
 		q.addNowLocked(e, opts)

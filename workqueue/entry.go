@@ -10,6 +10,7 @@ import (
 )
 
 // shrinkDelay is how long the room that a burst of keys took is kept for the next.
+// Shrinking at once makes a queue with busy producers and workers about a fifth slower.
 const shrinkDelay = time.Second
 
 // owner says who is processing a key, and so who may end that work.
@@ -31,16 +32,19 @@ type entry[K comparable] struct {
 	// removed says that Remove came during the present work, which rules out a retry.
 	removed bool
 
-	priority  int           // of the add while dirty, and otherwise of the present work
+	// priority is that of the add while dirty, and otherwise of the present work. So
+	// an add during the work overwrites it: work.priority is that of the hand-out.
+	priority  int
 	queuedAt  time.Duration // when it became dirty
 	startedAt time.Duration // when it was handed out
 
-	delayed  *delayedAdd[K] // nil if there is none
-	failures *failures[K]   // nil if there is no failure count to forget
+	delayed  *delayedAdd // nil if there is none
+	failures *failures   // nil if there is no failure count to forget
 
 	byKey      index.Item[K, *entry[K]] // its place in Queue.entries
 	byAge      list.Element[*entry[K]]  // its place in readyKeys.byAge or in Queue.processing
 	byPriority heap.Item[*entry[K]]     // its place in readyKeys.byPriority
+	timer      heap.Item[*entry[K]]     // its place in Queue.timers
 }
 
 func (e *entry[K]) key() K { return e.byKey.Key() }
@@ -52,8 +56,7 @@ func (e *entry[K]) idle() bool { return !e.dirty && !e.processing() && e.delayed
 
 // delayedAdd is all the delayed adds of a key, merged: it has the earliest of their
 // times and the highest of their priorities.
-type delayedAdd[K comparable] struct {
-	timer    heap.Item[*entry[K]] // its place in Queue.delays
+type delayedAdd struct {
 	priority int
 	// backoff says that it includes a retry, with no Forget since. Further retries
 	// join it, and do not consult the limiter.
@@ -63,16 +66,14 @@ type delayedAdd[K comparable] struct {
 }
 
 // failures is kept for a key from its first failure until it is forgotten.
-type failures[K comparable] struct {
-	expiry     heap.Item[*entry[K]] // its place in Queue.expiries, only while the key is idle
-	attempts   int                  // failures in a row in Run
-	firstAdded time.Duration        // when the key was queued for the first of them
+type failures struct {
+	attempts   int           // failures in a row in Run
+	firstAdded time.Duration // when the key was queued for the first of them
 }
 
 func (e *entry[K]) recordFailure() {
 	if e.failures == nil {
-		e.failures = new(failures[K])
-		e.failures.expiry.Value = e
+		e.failures = new(failures)
 	}
 }
 
@@ -96,8 +97,8 @@ func (q *Queue[K]) entryLocked(key K) *entry[K] {
 		e.byKey.Value = e
 		return &e.byKey
 	})
-	if e.failures != nil {
-		q.expiries.stop(&e.failures.expiry)
+	if e.failures != nil && e.idle() {
+		q.stopTimerLocked(e) // the count no longer expires
 	}
 	return e
 }
@@ -116,7 +117,7 @@ func (q *Queue[K]) releaseIfIdleLocked(e *entry[K]) {
 	case q.shuttingDown:
 		q.forgetLocked(e)
 	case !q.cfg.NoFailureExpiry:
-		q.expiries.set(&e.failures.expiry, q.watch.after(q.cfg.FailureExpiry))
+		q.setTimerLocked(e, q.after(q.cfg.FailureExpiry))
 	}
 }
 
@@ -137,12 +138,11 @@ func (q *Queue[K]) shrinkSoonLocked() {
 // forgetLocked drops the failure count, and with it an idle entry. The limiter has
 // a count of its own, which is the caller's to clear.
 func (q *Queue[K]) forgetLocked(e *entry[K]) {
-	if e.failures != nil {
-		q.expiries.stop(&e.failures.expiry)
-		e.failures = nil
-	}
+	e.failures = nil
 	if e.delayed != nil {
 		e.delayed.backoff = false
+	} else {
+		q.stopTimerLocked(e)
 	}
 	q.releaseIfIdleLocked(e)
 }

@@ -64,9 +64,9 @@ func (c *callbacks[K]) get(priority int, waited time.Duration) {
 	}
 }
 
-func (c *callbacks[K]) done(watch *stopwatch, startedAt time.Duration) {
+func (c *callbacks[K]) done(startedAt time.Duration, now func() time.Duration) {
 	if c.hooks.OnDone != nil {
-		took := max(watch.now()-startedAt, 0)
+		took := max(now()-startedAt, 0)
 		c.collect("OnDone", func() { c.hooks.OnDone(took) })
 	}
 }

@@ -14,13 +14,17 @@ package workqueue
 // This file has those steps. On them, add.go builds delayed and rate-limited adds,
 // remove.go the ways to take an add back, run.go the workers and stop.go the
 // shutdown. The order of hand-outs is in ready.go alone, and entry.go says when an
-// entry is made and dropped.
+// entry is made and dropped. Entries are reused, so do not keep one past an unlock.
+//
+// An empty Queue.ready is taken to mean that there is nothing to hand out: Get waits
+// on that, and after a shutdown reports the end. A rule that holds a key back has to
+// keep it out of ready, as processing does, and Get has to wait for such a key.
 //
 // The queue's state has one lock, Queue.mu, and no user code but the clock runs
 // under it. Calls of hooks and of the limiter's Forget are collected in
 // Queue.callbacks, and unlock makes them.
 //
-// The only goroutines are those of the timers, and one for each key that Run is
+// The only goroutines are those of the alarms, and one for each key that Run is
 // handling.
 
 import (
@@ -33,6 +37,7 @@ import (
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/internal/heap"
 	"github.com/podrig/podrig/internal/index"
 	"github.com/podrig/podrig/internal/list"
 	"github.com/podrig/podrig/internal/table"
@@ -53,7 +58,7 @@ type Producer[K comparable] interface {
 // Queue hands keys to workers. It is safe for concurrent use.
 type Queue[K comparable] struct {
 	cfg     Config[K]
-	watch   stopwatch
+	start   time.Time   // the times in the queue count from here
 	running atomic.Bool // a Run is in progress
 
 	// mu guards the fields below, and every entry.
@@ -70,10 +75,12 @@ type Queue[K comparable] struct {
 	ready readyKeys[K]
 	// processing has the entries that have been handed out and are not done.
 	processing list.List[*entry[K]]
-	// delays has the entries with a delayed add. It is empty after a shutdown.
-	delays timers[*entry[K]]
-	// expiries has the idle entries, unless NoFailureExpiry is set.
-	expiries timers[*entry[K]]
+	// delayed counts the entries with a delayed add. It is zero after a shutdown.
+	delayed int
+	// timers has those entries and, unless NoFailureExpiry is set, the idle ones.
+	timers heap.Heap[*entry[K]]
+	// alarm is set for the first of the timers, or earlier.
+	alarm alarm.Slot
 	// dropped has the keys that lost an add to the shutdown. See Remaining.
 	dropped table.Map[K, struct{}]
 
@@ -92,12 +99,10 @@ func New[K comparable](cfg Config[K]) (*Queue[K], error) {
 	}
 	q := &Queue[K]{
 		cfg:       cfg,
-		watch:     stopwatch{clock: cfg.Clock, start: cfg.Clock.Now()},
+		start:     cfg.Clock.Now(),
 		entries:   index.New[K, *entry[K]](),
 		callbacks: callbacks[K]{hooks: cfg.Hooks, limiter: cfg.RateLimiter, logger: cfg.Logger},
 	}
-	q.delays = timers[*entry[K]]{watch: &q.watch, onAlarm: q.fireTimers}
-	q.expiries = timers[*entry[K]]{watch: &q.watch, onAlarm: q.fireTimers}
 	if !cfg.NoAging {
 		q.ready.maxOvertakes = cfg.MaxOvertakes
 	}
@@ -126,13 +131,18 @@ func (q *Queue[K]) markDirtyLocked(e *entry[K], priority int) {
 	q.dirty++
 	// Reading the clock is a large part of an Add, and only these two are told the time.
 	if q.cfg.Hooks.OnGet != nil || q.cfg.Retry != nil {
-		e.queuedAt = q.watch.now()
+		e.queuedAt = q.now()
 	}
 	q.callbacks.add(priority)
 	if !e.processing() {
-		q.ready.push(e)
-		q.keyReady.signal()
+		q.makeReadyLocked(e)
 	}
+}
+
+// makeReadyLocked is the one way in which a key comes to be available to Get.
+func (q *Queue[K]) makeReadyLocked(e *entry[K]) {
+	q.ready.push(e)
+	q.keyReady.signal()
 }
 
 func (q *Queue[K]) raiseLocked(e *entry[K], priority int) {
@@ -185,11 +195,11 @@ type work[K comparable] struct {
 
 // get reports false if ctx ends, or the queue is shut down, with no key ready.
 func (q *Queue[K]) get(ctx context.Context, by owner) (work[K], bool) {
-	now := q.watch.now() // reading the clock is slow, so do it before locking
+	now := q.now() // reading the clock is slow, so do it before locking
 	q.lock()
 	for q.ready.len() == 0 && !q.shuttingDown && ctx.Err() == nil {
 		q.keyReady.wait(ctx, &q.mu)
-		now = q.watch.now()
+		now = q.now()
 	}
 	// A ready key wins over ctx, or the signal that was meant for it would be lost.
 	if q.ready.len() == 0 {
@@ -250,10 +260,9 @@ func (q *Queue[K]) done(key K, by owner) {
 	e.owner = nobody
 	e.removed = false
 	e.byAge.Remove()
-	q.callbacks.done(&q.watch, e.startedAt)
+	q.callbacks.done(e.startedAt, q.now)
 	if e.dirty {
-		q.ready.push(e)
-		q.keyReady.signal()
+		q.makeReadyLocked(e)
 	}
 	q.releaseIfIdleLocked(e)
 	q.wakeDrainersLocked()
@@ -270,7 +279,7 @@ func (q *Queue[K]) Len() int {
 // a caller who has seen the time pass must see its effects too.
 func (q *Queue[K]) lock() {
 	q.mu.Lock()
-	if q.delays.len()+q.expiries.len() > 0 && q.watch.now() >= min(q.delays.firstDue(), q.expiries.firstDue()) {
+	if q.timers.Len() > 0 && q.firstDueLocked() <= q.now() {
 		q.mu.Unlock()
 		// In another goroutine, so that a runtime.Goexit in a hook cannot end the caller
 		// before it has taken its own step.

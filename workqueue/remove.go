@@ -14,7 +14,7 @@ func (q *Queue[K]) Reschedule(key K, delay time.Duration) bool {
 	if delay <= 0 {
 		q.endDelayLocked(e)
 	} else {
-		q.delays.set(&e.delayed.timer, q.watch.after(delay))
+		q.setTimerLocked(e, q.after(delay))
 	}
 	return true
 }

@@ -143,7 +143,7 @@ func (q *Queue[K]) countFailure(w work[K], err error) (failure Failure[K], wante
 		f.firstAdded = w.queuedAt
 	}
 	f.attempts = min(f.attempts, math.MaxInt-1) + 1
-	return Failure[K]{Key: w.key, Err: err, Attempts: f.attempts, FirstAdded: q.watch.timeAt(f.firstAdded)}, true
+	return Failure[K]{Key: w.key, Err: err, Attempts: f.attempts, FirstAdded: q.start.Add(f.firstAdded)}, true
 }
 
 func (q *Queue[K]) retryAfter(w work[K], delay time.Duration) {

@@ -22,7 +22,7 @@ func (q *Queue[K]) Counts() Counts {
 }
 
 func (q *Queue[K]) countsLocked() Counts {
-	return Counts{Queued: q.dirty, Delayed: q.delays.len(), InWork: q.processing.Len()}
+	return Counts{Queued: q.dirty, Delayed: q.delayed, InWork: q.processing.Len()}
 }
 
 // Unfinished returns the sum and the largest of the times for which keys have been
@@ -30,7 +30,7 @@ func (q *Queue[K]) countsLocked() Counts {
 func (q *Queue[K]) Unfinished() (total, longest time.Duration) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	now := q.watch.now()
+	now := q.now()
 	for e := range q.processing.All() {
 		age := max(now-e.startedAt, 0)
 		total += min(age, never-total) // saturates
@@ -90,7 +90,7 @@ func (q *Queue[K]) Snapshot() Snapshot {
 func (q *Queue[K]) describeLocked(e *entry[K]) KeySnapshot {
 	k := KeySnapshot{Queued: e.dirty, InWork: e.processing()}
 	if e.delayed != nil {
-		k.Due = q.watch.timeAt(q.delays.due(&e.delayed.timer))
+		k.Due = q.start.Add(q.dueLocked(e))
 		k.Priority = e.delayed.priority
 	}
 	if e.dirty || e.processing() {
@@ -98,9 +98,9 @@ func (q *Queue[K]) describeLocked(e *entry[K]) KeySnapshot {
 	}
 	if e.failures != nil {
 		k.Attempts = e.failures.attempts
-		if e.failures.expiry.Queued() {
-			k.Expires = q.watch.timeAt(q.expiries.due(&e.failures.expiry))
-		}
+	}
+	if e.idle() && e.timer.Queued() {
+		k.Expires = q.start.Add(q.dueLocked(e))
 	}
 	return k
 }

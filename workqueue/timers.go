@@ -3,78 +3,51 @@ package workqueue
 import (
 	"math"
 	"time"
-
-	"github.com/benbjohnson/clock"
-
-	"github.com/podrig/podrig/internal/alarm"
-	"github.com/podrig/podrig/internal/heap"
 )
+
+// An entry has one timer. It is that of its delayed add or, while the key is idle,
+// that of the expiry of its failure count. All timers share one alarm.
 
 const never = time.Duration(math.MaxInt64)
 
-// stopwatch tells the time as a duration since its start. On the real clock that
-// is monotonic, so a step of the wall clock moves no delay.
-type stopwatch struct {
-	clock clock.Clock
-	start time.Time
-}
-
-func (s *stopwatch) now() time.Duration { return s.clock.Since(s.start) }
+// now is the time since New. On the real clock that is monotonic, so a step of the
+// wall clock moves no delay.
+func (q *Queue[K]) now() time.Duration { return q.cfg.Clock.Since(q.start) }
 
 // after is now plus a positive delay, without overflow.
-func (s *stopwatch) after(delay time.Duration) time.Duration {
-	now := s.now()
+func (q *Queue[K]) after(delay time.Duration) time.Duration {
+	now := q.now()
 	return now + min(delay, never-max(now, 0))
 }
 
-func (s *stopwatch) timeAt(d time.Duration) time.Time { return s.start.Add(d) }
+// dueLocked is when e's timer fires. It has to be set.
+func (q *Queue[K]) dueLocked(e *entry[K]) time.Duration { return time.Duration(q.timers.Key(&e.timer)) }
 
-// timers is any number of deadlines on one alarm. Its owner's lock guards it.
-type timers[T any] struct {
-	watch *stopwatch
-	// onAlarm runs in its own goroutine, and has to call arm again.
-	onAlarm func()
-	heap    heap.Heap[T]
-	alarm   alarm.Slot // set for the first deadline, or earlier
-}
-
-func (t *timers[T]) len() int { return t.heap.Len() }
-
-func (t *timers[T]) due(timer *heap.Item[T]) time.Duration { return time.Duration(t.heap.Key(timer)) }
-
-// set starts the timer, or moves it.
-func (t *timers[T]) set(timer *heap.Item[T], due time.Duration) {
-	t.heap.Set(timer, int64(due))
-	if first, _ := t.heap.Min(); first == timer {
-		t.arm()
-	}
-}
-
-func (t *timers[T]) stop(timer *heap.Item[T]) {
-	t.heap.Remove(timer)
-	if t.len() == 0 {
-		t.alarm.Stop()
-	}
-}
-
-// firstDue is the earliest deadline, or never.
-func (t *timers[T]) firstDue() time.Duration {
-	timer, due := t.heap.Min()
-	if timer == nil {
-		return never
-	}
+// firstDueLocked is when the first timer fires. There has to be one.
+func (q *Queue[K]) firstDueLocked() time.Duration {
+	_, due := q.timers.Min()
 	return time.Duration(due)
 }
 
-// first is the value with the earliest deadline. There has to be one.
-func (t *timers[T]) first() T {
-	timer, _ := t.heap.Min()
-	return timer.Value
+// setTimerLocked starts e's timer, or moves it.
+func (q *Queue[K]) setTimerLocked(e *entry[K], due time.Duration) {
+	e.timer.Value = e
+	q.timers.Set(&e.timer, int64(due))
+	if first, _ := q.timers.Min(); first.Value == e {
+		q.armLocked()
+	}
 }
 
-func (t *timers[T]) arm() {
-	if due := t.firstDue(); due != never {
-		t.alarm.SetEarlier(t.watch.clock, t.watch.timeAt(due), t.onAlarm)
+func (q *Queue[K]) stopTimerLocked(e *entry[K]) {
+	q.timers.Remove(&e.timer)
+	if q.timers.Len() == 0 {
+		q.alarm.Stop()
+	}
+}
+
+func (q *Queue[K]) armLocked() {
+	if q.timers.Len() > 0 && q.firstDueLocked() != never {
+		q.alarm.SetEarlier(q.cfg.Clock, q.start.Add(q.firstDueLocked()), q.fireTimers)
 	}
 }
 
@@ -82,15 +55,16 @@ func (t *timers[T]) arm() {
 func (q *Queue[K]) fireTimers() {
 	q.mu.Lock()
 	defer q.unlock()
-	now := q.watch.now()
-	for q.delays.len() > 0 && q.delays.firstDue() <= now {
-		q.endDelayLocked(q.delays.first())
+	now := q.now()
+	for q.timers.Len() > 0 && q.firstDueLocked() <= now {
+		first, _ := q.timers.Min()
+		e := first.Value
+		if e.delayed != nil {
+			q.endDelayLocked(e)
+		} else {
+			q.callbacks.forget(e.key())
+			q.forgetLocked(e)
+		}
 	}
-	for q.expiries.len() > 0 && q.expiries.firstDue() <= now {
-		e := q.expiries.first()
-		q.callbacks.forget(e.key())
-		q.forgetLocked(e)
-	}
-	q.delays.arm()
-	q.expiries.arm()
+	q.armLocked()
 }
