@@ -12,6 +12,10 @@ package podcache
 //	└─ backlog  for OnStore          │  └─ slots   Parallelism, and hung loads
 //	                                 └─ batch      what Step or WaitForSync awaits
 //
+// A load's path: a write, an Invalidate or a waiter calls loader.updateLocked, which
+// tells the scheduler the key's need. scheduler.advance picks the loads to start, the
+// queued ones by scheduler.rank, and loader.takeResult stores what they return.
+//
 // The right side calls the left. The only way back is Cache.onKeyChange.
 //
 // A Cache has no goroutine. A Refresher has Run's, one for each load in flight,
@@ -23,12 +27,10 @@ package podcache
 // includes formatting a key or an error.
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"iter"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
@@ -282,29 +284,4 @@ func (c *Cache[K, V]) notifyLocked(key K) {
 	if c.onKeyChange != nil {
 		c.onKeyChange(key)
 	}
-}
-
-// Snapshot reports what the cache holds and who waits on it.
-func (c *Cache[K, V]) Snapshot() Snapshot {
-	c.mu.Lock()
-	snap := Snapshot{
-		Values:    c.store.values,
-		Records:   c.store.live.Len() + c.store.tombstones.Len(),
-		Confirmed: c.store.confirmed.Load().at,
-	}
-	for _, queue := range c.backlog.queues.All() {
-		snap.Backlog += len(queue)
-	}
-	var keys []K
-	for key, onKey := range c.waiters.byKey.All() {
-		keys = append(keys, key)
-		snap.Waits = append(snap.Waits, WaitSnapshot{Waiters: onKey.Len(), NewerThan: c.waiters.first(key).t})
-	}
-	c.mu.Unlock()
-
-	for i, key := range keys {
-		snap.Waits[i].Key = fmt.Sprint(key)
-	}
-	slices.SortFunc(snap.Waits, func(a, b WaitSnapshot) int { return cmp.Compare(a.Key, b.Key) })
-	return snap
 }

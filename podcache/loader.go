@@ -176,7 +176,7 @@ func (l *loader[K, V]) finish(j *job[K], s Stamp, err error) {
 		case !j.need.wantsLoad(now): // this load began too early to count, but no other is needed
 			b.complete(j.key, nil)
 		case b.pending[j.key]: // b needs another load, and does not wait out a backoff for it
-			j.endBackoff()
+			l.scheduler.endBackoff(j, now)
 		}
 	}
 	l.scheduler.finish(j, now)
@@ -211,16 +211,14 @@ func (l *loader[K, V]) beginBatchLocked(b *batch[K], s Stamp) {
 		inOnStore := j.inFlight() && l.cache.backlog.hasReporter(j.key)
 		if !skipped && (j.need.wantsLoad(now) || inOnStore) {
 			b.pending[j.key] = true
-			j.endBackoff()
-			l.scheduler.update(j.key, j.need, now)
+			l.scheduler.endBackoff(j, now)
 		}
 	}
 	b.closeIfDone()
 	l.advanceLocked()
 }
 
-// await waits until b is done or ctx ends. The error names a load that is
-// pending, so it is nil too if b has not begun.
+// await returns nil once b is done. If ctx ends first, the error says what is awaited.
 func (l *loader[K, V]) await(ctx context.Context, b *batch[K]) error {
 	select {
 	case <-b.done:
@@ -228,6 +226,7 @@ func (l *loader[K, V]) await(ctx context.Context, b *batch[K]) error {
 	case <-ctx.Done():
 	}
 	l.cache.mu.Lock()
+	done := b.isDone()
 	left := len(b.pending)
 	for j := range l.scheduler.all.All() {
 		if b.pending[j.key] {
@@ -236,5 +235,8 @@ func (l *loader[K, V]) await(ctx context.Context, b *batch[K]) error {
 		}
 	}
 	l.cache.mu.Unlock()
-	return nil
+	if done {
+		return nil
+	}
+	return fmt.Errorf("podcache: waiting for the first refresh: %w", ctx.Err())
 }

@@ -1,11 +1,9 @@
 package podcache
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -181,18 +179,12 @@ func (r *Refresher[K, V]) Step(ctx context.Context) error {
 func (r *Refresher[K, V]) WaitForSync(ctx context.Context) error {
 	err := r.loader.await(ctx, r.loader.firstBatch)
 	r.cache.mu.Lock()
-	synced := r.loader.firstBatch.isDone()
 	lastErr := r.failure.err
 	r.cache.mu.Unlock()
-	switch {
-	case synced:
-		return nil
-	case err != nil:
-		return err
-	case lastErr != nil:
-		return fmt.Errorf("podcache: waiting for the first refresh: %w; the last attempt failed: %w", ctx.Err(), lastErr)
+	if err != nil && lastErr != nil {
+		return fmt.Errorf("%w; the latest refresh failed: %w", err, lastErr)
 	}
-	return fmt.Errorf("podcache: waiting for the first refresh: %w", ctx.Err())
+	return err
 }
 
 // refresh calls Changed and applies its answer. If that succeeds and b is not
@@ -259,29 +251,4 @@ func (r *Refresher[K, V]) applyLocked(changed []K, s Stamp, b *batch[K]) {
 	if b != nil {
 		r.loader.beginBatchLocked(b, s)
 	}
-}
-
-// Snapshot reports what the refresher is waiting on, stuck loads included.
-func (r *Refresher[K, V]) Snapshot() RefresherSnapshot {
-	r.cache.mu.Lock()
-	snap := RefresherSnapshot{
-		Running:         r.running.Load(),
-		Synced:          r.loader.firstBatch.isDone(),
-		Period:          r.period,
-		RefreshingSince: r.refreshingSince,
-	}
-	changedFailure := r.failure
-	now := r.cache.clock.Now()
-	var jobs []job[K]
-	for j := range r.loader.scheduler.all.All() {
-		jobs = append(jobs, *j)
-	}
-	r.cache.mu.Unlock()
-
-	snap.Error = changedFailure.text()
-	for _, j := range jobs {
-		snap.Loads = append(snap.Loads, j.snapshot(now))
-	}
-	slices.SortFunc(snap.Loads, func(a, b LoadSnapshot) int { return cmp.Compare(a.Key, b.Key) })
-	return snap
 }

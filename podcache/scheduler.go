@@ -1,7 +1,6 @@
 package podcache
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/podrig/podrig/internal/backoff"
@@ -62,15 +61,14 @@ type job[K comparable] struct {
 
 func (j *job[K]) inFlight() bool { return j.state == LoadRunning || j.state == LoadStuck }
 
-// endBackoff lets the retry come at once, from the next update or finish.
-func (j *job[K]) endBackoff() { j.failure.retryAt = time.Time{} }
-
 // waitingState returns the state of a job that has no load in flight, and its deadline.
+// There are two ways to a load: LoadQueued waits for a slot, and LoadScheduled starts
+// at its deadline without one, so at the next advance if that has passed.
 func (j *job[K]) waitingState(now time.Time) (LoadState, time.Time) {
 	switch {
 	case !j.need.invalid && j.need.awaitedAt.IsZero():
 		return loadIdle, time.Time{}
-	case !j.need.invalid || j.need.urgent(now):
+	case !j.need.invalid || j.need.urgent(now): // only a waiter needs it, or one needs it now
 		return LoadScheduled, j.need.awaitedAt
 	case now.Before(j.failure.retryAt):
 		return LoadBackoff, earlier(j.need.awaitedAt, j.failure.retryAt)
@@ -134,6 +132,14 @@ func (s *scheduler[K]) setResult(j *job[K], err error, now time.Time) {
 	}
 	j.failure = j.failure.next(err, now, s.backoff)
 	j.failure.wasStuck = now.Sub(j.started) >= s.slowAfter
+}
+
+// endBackoff lets j's retry come at once.
+func (s *scheduler[K]) endBackoff(j *job[K], now time.Time) {
+	j.failure.retryAt = time.Time{}
+	if !j.inFlight() {
+		s.wait(j, now)
+	}
 }
 
 // finish frees j for its next load.
@@ -212,27 +218,13 @@ func (s *scheduler[K]) enter(j *job[K], state LoadState, deadline, now time.Time
 }
 
 // rank is j's place in the queue, where the lowest starts first. It is a time,
-// so that a job that is put behind others is not overtaken for ever.
+// so that a job that is put behind others is not overtaken for ever. It is taken
+// when j joins the queue, under the cache's lock, so it cannot ask user code.
 func (s *scheduler[K]) rank(j *job[K], now time.Time) int64 {
 	if j.failure.count > 0 {
 		now = now.Add(s.backoff.Max) // changes go before retries
 	}
 	return int64(now.Sub(s.epoch))
-}
-
-// snapshot formats the key and the error, so call it on a copy, with no lock held.
-func (j *job[K]) snapshot(now time.Time) LoadSnapshot {
-	snap := LoadSnapshot{Key: fmt.Sprint(j.key), State: j.state, Failures: j.failure.count, Error: j.failure.text()}
-	if j.state == LoadBackoff {
-		snap.RetryAt = j.failure.retryAt
-	}
-	if j.inFlight() {
-		snap.Started = j.started
-	}
-	if j.state == LoadRunning && !now.Before(j.deadline) { // the timer has yet to fire
-		snap.State = LoadStuck
-	}
-	return snap
 }
 
 // earlier returns the earlier of two times, of which zero means never.

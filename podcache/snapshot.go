@@ -1,6 +1,11 @@
 package podcache
 
-import "time"
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
 
 // Snapshot is the state of a Cache. Keys are formatted as by fmt.Sprint.
 type Snapshot struct {
@@ -54,4 +59,69 @@ type LoadSnapshot struct {
 	RetryAt  time.Time `json:"retryAt,omitzero"`   // if in backoff
 	Failures int       `json:"failures,omitempty"` // in a row
 	Error    string    `json:"error,omitempty"`    // the latest of them
+}
+
+// Snapshot reports what the cache holds and who waits on it.
+func (c *Cache[K, V]) Snapshot() Snapshot {
+	c.mu.Lock()
+	snap := Snapshot{
+		Values:    c.store.values,
+		Records:   c.store.live.Len() + c.store.tombstones.Len(),
+		Confirmed: c.store.confirmed.Load().at,
+	}
+	for _, queue := range c.backlog.queues.All() {
+		snap.Backlog += len(queue)
+	}
+	var keys []K
+	for key, onKey := range c.waiters.byKey.All() {
+		keys = append(keys, key)
+		snap.Waits = append(snap.Waits, WaitSnapshot{Waiters: onKey.Len(), NewerThan: c.waiters.first(key).t})
+	}
+	c.mu.Unlock()
+
+	for i, key := range keys {
+		snap.Waits[i].Key = fmt.Sprint(key)
+	}
+	slices.SortFunc(snap.Waits, func(a, b WaitSnapshot) int { return cmp.Compare(a.Key, b.Key) })
+	return snap
+}
+
+// Snapshot reports what the refresher is waiting on, stuck loads included.
+func (r *Refresher[K, V]) Snapshot() RefresherSnapshot {
+	r.cache.mu.Lock()
+	snap := RefresherSnapshot{
+		Running:         r.running.Load(),
+		Synced:          r.loader.firstBatch.isDone(),
+		Period:          r.period,
+		RefreshingSince: r.refreshingSince,
+	}
+	changedFailure := r.failure
+	now := r.cache.clock.Now()
+	var jobs []job[K]
+	for j := range r.loader.scheduler.all.All() {
+		jobs = append(jobs, *j)
+	}
+	r.cache.mu.Unlock()
+
+	snap.Error = changedFailure.text()
+	for _, j := range jobs {
+		snap.Loads = append(snap.Loads, j.snapshot(now))
+	}
+	slices.SortFunc(snap.Loads, func(a, b LoadSnapshot) int { return cmp.Compare(a.Key, b.Key) })
+	return snap
+}
+
+// snapshot formats the key and the error, so call it on a copy, with no lock held.
+func (j *job[K]) snapshot(now time.Time) LoadSnapshot {
+	snap := LoadSnapshot{Key: fmt.Sprint(j.key), State: j.state, Failures: j.failure.count, Error: j.failure.text()}
+	if j.state == LoadBackoff {
+		snap.RetryAt = j.failure.retryAt
+	}
+	if j.inFlight() {
+		snap.Started = j.started
+	}
+	if j.state == LoadRunning && !now.Before(j.deadline) { // the timer has yet to fire
+		snap.State = LoadStuck
+	}
+	return snap
 }
