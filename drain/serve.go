@@ -33,7 +33,8 @@ type Server struct {
 	//
 	// net/http sends GOAWAY to idle connections only as a server stops. So with
 	// Config.CloseConnections, copies of HTTP serve its HTTP/2 connections, and
-	// each drain stops one. That excludes admin servers, and those with a TLSNextProto.
+	// each drain stops one. Without TLS, its connections are then wrapped, and have
+	// a NetConn method. Admin servers and those with a TLSNextProto are left out.
 	HTTP *http.Server
 	// Listener is already open. If nil, Serve listens on HTTP.Addr.
 	Listener net.Listener

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
@@ -41,15 +42,7 @@ func TestHandlerAnswersAGRPCProbe(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			d, err := drain.New(drain.Config{ProbeHandler: tc.probeHandler})
 			require.NoError(t, err)
-			server := httptest.NewUnstartedServer(d.Handler(http.NotFoundHandler()))
-			server.Config.Protocols = new(http.Protocols)
-			server.Config.Protocols.SetUnencryptedHTTP2(true)
-			server.Start()
-			defer server.Close()
-			conn, err := grpc.NewClient(server.Listener.Addr().String(),
-				grpc.WithUserAgent("kube-probe/1.34"), grpc.WithTransportCredentials(insecure.NewCredentials()))
-			require.NoError(t, err)
-			defer conn.Close()
+			conn := dialThrough(t, d.Handler(http.NotFoundHandler()), "kube-probe/1.34")
 			client := healthpb.NewHealthClient(conn)
 			probe := func() healthpb.HealthCheckResponse_ServingStatus {
 				reply, err := client.Check(t.Context(), &healthpb.HealthCheckRequest{})
@@ -58,9 +51,7 @@ func TestHandlerAnswersAGRPCProbe(t *testing.T) {
 			}
 
 			require.Equal(t, tc.want, probe())
-			ended, cancel := context.WithCancel(t.Context())
-			cancel()
-			require.ErrorIs(t, d.Drain(ended), context.Canceled)
+			startDrain(t, d)
 			require.Equal(t, notServing, probe())
 			_, err = client.List(t.Context(), &healthpb.HealthListRequest{})
 			require.Equal(t, codes.Unimplemented, status.Code(err))
@@ -68,4 +59,45 @@ func TestHandlerAnswersAGRPCProbe(t *testing.T) {
 			require.Equal(t, tc.want, probe())
 		})
 	}
+}
+
+func TestHandlerTellsAGRPCClientToGo(t *testing.T) {
+	d, err := drain.New(drain.Config{})
+	require.NoError(t, err)
+	server := grpc.NewServer()
+	healthpb.RegisterHealthServer(server, health.NewServer())
+	conn := dialThrough(t, d.Handler(server), "client")
+	call := func() {
+		_, err := healthpb.NewHealthClient(conn).Check(t.Context(), &healthpb.HealthCheckRequest{})
+		require.NoError(t, err)
+	}
+	call()
+	require.Equal(t, connectivity.Ready, conn.GetState())
+	startDrain(t, d)
+	for range 3 {
+		call()
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		require.True(t, conn.WaitForStateChange(ctx, connectivity.Ready))
+		cancel()
+	}
+}
+
+// dialThrough connects grpc-go to h, served by net/http.
+func dialThrough(t *testing.T, h http.Handler, userAgent string) *grpc.ClientConn {
+	server := httptest.NewUnstartedServer(h)
+	server.Config.Protocols = new(http.Protocols)
+	server.Config.Protocols.SetUnencryptedHTTP2(true)
+	server.Start()
+	t.Cleanup(server.Close)
+	conn, err := grpc.NewClient(server.Listener.Addr().String(),
+		grpc.WithUserAgent(userAgent), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	require.NoError(t, err)
+	t.Cleanup(func() { conn.Close() })
+	return conn
+}
+
+func startDrain(t *testing.T, d *drain.Drainer) {
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	require.ErrorIs(t, d.Drain(ended), context.Canceled)
 }
