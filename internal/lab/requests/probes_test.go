@@ -4,11 +4,14 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"reflect"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"knative.dev/pkg/network/handlers"
 
+	"github.com/podrig/podrig/contrib/knative"
 	"github.com/podrig/podrig/drain"
 )
 
@@ -50,11 +53,17 @@ func TestProbeRepliesMatchKnative(t *testing.T) {
 			cfg.ProbeUserAgents, theirs.HealthCheckUAPrefixes = []string{"balancer/"}, []string{"balancer/"}
 		}
 		draining := options&4 != 0
-		podrig, knative := ours(t, cfg, app, draining), peer(t, theirs, draining)
-		for range 5000 {
+		dropIn := &knative.Drainer{
+			Inner: app, HealthCheck: theirs.HealthCheck, HealthCheckUAPrefixes: theirs.HealthCheckUAPrefixes, QuietPeriod: time.Hour,
+		}
+		if draining {
+			holdDrain(t, dropIn, dropIn.Drain, dropIn.Reset)
+		}
+		subjects, original := []http.Handler{ours(t, cfg, app, draining), dropIn}, peer(t, theirs, draining)
+		for i := range 10_000 {
 			r, got, want := randomRequest(random), httptest.NewRecorder(), httptest.NewRecorder()
-			podrig.ServeHTTP(got, r)
-			knative.ServeHTTP(want, r)
+			subjects[i%len(subjects)].ServeHTTP(got, r)
+			original.ServeHTTP(want, r)
 			seen[want.Code] = true
 			require.Equal(t, want.Code, got.Code, "options %d, %v", options, r.Header)
 			require.Equal(t, want.Header(), got.Header(), "options %d, %v", options, r.Header)
@@ -67,4 +76,16 @@ func TestProbeRepliesMatchKnative(t *testing.T) {
 		}
 	}
 	require.Equal(t, map[int]bool{200: true, 202: true, 400: true, 418: true, 503: true}, seen)
+}
+
+func TestDropInHasKnativesFieldsAndMethods(t *testing.T) {
+	theirs, dropIn := reflect.ValueOf(new(handlers.Drainer)), reflect.ValueOf(new(knative.Drainer))
+	for field := range theirs.Elem().Type().Fields() {
+		if field.IsExported() {
+			require.Equal(t, field.Type, dropIn.Elem().FieldByName(field.Name).Type(), field.Name)
+		}
+	}
+	for method, value := range theirs.Methods() {
+		require.Equal(t, value.Type(), dropIn.MethodByName(method.Name).Type(), method.Name)
+	}
 }
