@@ -97,12 +97,13 @@ func (k *killer) tryStart(ctx context.Context, d Decision, e epoch, announced <-
 }
 
 // hurry is all that a breach can do while there is a victim: if hard, it shortens the
-// grace period, and if its sample began after a call failed, it repeats the call.
+// grace period, and if its sample began after a call failed, it repeats the call. A
+// sample that began before the last victim went does neither, since a new one is due.
 func (k *killer) hurry(ctx context.Context, t Threshold, e epoch) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	v := k.victim
-	if v == nil || ctx.Err() != nil {
+	if v == nil || ctx.Err() != nil || e.evictions != k.epoch.evictions {
 		return
 	}
 	now := k.cfg.Clock.Now()

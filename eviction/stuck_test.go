@@ -166,3 +166,26 @@ func TestMeasuringAStallAgesNoReading(t *testing.T) {
 		assert.Empty(t, node.Evictions())
 	})
 }
+
+func TestASampleFromBeforeTheLastVictimWentShortensNoGracePeriod(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node := crowdedNode(Gi - 100*Mi)
+		node.IgnoreSIGTERM("a")
+		node.IgnoreSIGTERM("b")
+		var reportFullDisk atomic.Bool
+		m, err := eviction.New(observerFunc(func(ctx context.Context, r eviction.Resource) (eviction.Observation, error) {
+			if r == eviction.EphemeralStorage && reportFullDisk.Swap(false) {
+				time.Sleep(5 * time.Second)
+				return reading(eviction.NodeFSAvailable, 0), nil
+			}
+			return node.Observe(ctx, r)
+		}), node, eviction.Config{Settings: softMemory()})
+		require.NoError(t, err)
+		run(t, m)
+		advance(89 * time.Second) // a goes at 90s, and b is next
+		reportFullDisk.Store(true)
+		m.Wake()
+		advance(10 * time.Second)
+		assert.Equal(t, []string{"a", "b"}, victims(node.Evictions()))
+	})
+}
