@@ -219,8 +219,28 @@ func (c containerBench) burst(ctx context.Context, a *agent) error {
 	}
 	time.Sleep(3 * time.Second) // a few relists
 	memory, err := a.residentMemory()
-	if err == nil {
-		c.results.add(fmt.Sprintf("resident memory at %d pods", c.pods), a.column, memory)
+	if err != nil {
+		return err
 	}
-	return err
+	c.results.add(fmt.Sprintf("resident memory at %d pods", c.pods), a.column, memory)
+	return c.exitTogether(ctx, a, pods)
+}
+
+func (c containerBench) exitTogether(ctx context.Context, a *agent, pods []pod) error {
+	var pids []int
+	for _, p := range pods {
+		pid, err := c.awaitSleeper(ctx, p)
+		if err != nil {
+			return err
+		}
+		pids = append(pids, pid)
+	}
+	return c.record(fmt.Sprintf("%d pods exit at once", c.pods), a.column, func() error {
+		for _, pid := range pids {
+			if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
+				return err
+			}
+		}
+		return await(ctx, 4*c.limit, slowPoll, a.shows(ctx, v1.PodSucceeded, pods...))
+	})
 }
