@@ -7,15 +7,22 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"testing"
 )
 
 const variable = "PODRIG_UNSHARED"
 
+// T is the part of testing.T that Inside needs. Only test files import package testing.
+type T interface {
+	Helper()
+	Name() string
+	Skipf(format string, args ...any)
+	Fatalf(format string, args ...any)
+}
+
 // Inside reports whether this is the test's second run, in a private user and mount
 // namespace where the shell script setUp has run. If not, it carries out that run, and
 // the test should return. It skips the test where namespaces cannot be made.
-func Inside(t *testing.T, setUp string) bool {
+func Inside(t T, setUp string) bool {
 	t.Helper()
 	if os.Getenv(variable) == t.Name() {
 		return true
