@@ -17,7 +17,7 @@ import (
 // build compiles the peer's files with the shim. It returns the test binary, which is
 // in scratch beside a copy of the peer's testdata.
 func (s *suite) build(ctx context.Context, scratch string) (binary string, err error) {
-	peerDir, err := s.goCommand(ctx, "list", "-f", "{{.Dir}}", s.Package)
+	peerDir, err := s.peerDir(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -34,6 +34,22 @@ func (s *suite) build(ctx context.Context, scratch string) (binary string, err e
 	return binary, err
 }
 
+// peerDir returns the package's folder in the module cache.
+func (s *suite) peerDir(ctx context.Context) (string, error) {
+	if s.Module == "" {
+		return s.goCommand(ctx, "list", "-f", "{{.Dir}}", s.Package)
+	}
+	text, err := s.goCommand(ctx, "mod", "download", "-json", s.Module)
+	if err != nil {
+		return "", err
+	}
+	var module struct{ Path, Dir string }
+	if err := json.Unmarshal([]byte(text), &module); err != nil {
+		return "", err
+	}
+	return filepath.Join(module.Dir, strings.TrimPrefix(s.Package, module.Path)), nil
+}
+
 // writeOverlay puts the peer's files into the shim's folder. The reverse is not
 // possible, since the go command lets no overlay change the module cache.
 func (s *suite) writeOverlay(ctx context.Context, peerDir, scratch string) (overlay string, err error) {
@@ -41,7 +57,8 @@ func (s *suite) writeOverlay(ctx context.Context, peerDir, scratch string) (over
 	if err != nil {
 		return "", err
 	}
-	r := newRewriter(slices.AppendSeq(slices.Clone(s.Omit), maps.Keys(s.Private)))
+	private, _ := s.splitPrivate()
+	r := newRewriter(slices.Concat(s.Omit, private))
 	r.imports[s.Package] = shim
 	maps.Copy(r.imports, s.Imports)
 

@@ -66,7 +66,8 @@ func runSuite(ctx context.Context, name, manual string, verbose bool) error {
 	if err != nil {
 		return err
 	}
-	results, err := runAll(ctx, binary)
+	_, skip := s.splitPrivate()
+	results, err := runAll(ctx, binary, skip)
 	if err != nil {
 		return err
 	}

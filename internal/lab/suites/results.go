@@ -49,14 +49,14 @@ func (rs results) print() {
 
 // runAll gives each test function its own process, so that a panic or a hang in one
 // hides no other.
-func runAll(ctx context.Context, binary string) (results, error) {
+func runAll(ctx context.Context, binary string, skip []string) (results, error) {
 	list, err := runBinary(ctx, binary, "-test.list=^Test")
 	if err != nil {
 		return nil, fmt.Errorf("listing the tests: %w\n%s", err, list)
 	}
 	all := results{}
 	for _, test := range regexp.MustCompile(`(?m)^Test\w*$`).FindAllString(list, -1) {
-		cases, err := runTest(ctx, binary, test)
+		cases, err := runTest(ctx, binary, test, skip)
 		if err != nil {
 			return nil, err
 		}
@@ -66,11 +66,11 @@ func runAll(ctx context.Context, binary string) (results, error) {
 }
 
 // runTest starts the test again after a crash, without the cases that have had their turn.
-func runTest(ctx context.Context, binary, test string) (results, error) {
+func runTest(ctx context.Context, binary, test string, skip []string) (results, error) {
 	cases := results{}
 	for {
 		output, err := runBinary(ctx, binary, "-test.v=test2json", "-test.timeout=2m",
-			"-test.run="+exactly(test), "-test.skip="+exactly(slices.Collect(maps.Keys(cases))...))
+			"-test.run="+exactly(test), "-test.skip="+exactly(slices.AppendSeq(slices.Clone(skip), maps.Keys(cases))...))
 		if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
 			return nil, err
 		}

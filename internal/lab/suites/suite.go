@@ -16,6 +16,8 @@ import (
 type suite struct {
 	// Package is the import path of the peer's package.
 	Package string `json:"package"`
+	// Module is the package's module, as path@version, if the lab does not require it.
+	Module string `json:"module"`
 	// Files are patterns for the files to take from it: its tests, and whatever else
 	// they need that is not under test.
 	Files []string `json:"files"`
@@ -25,8 +27,8 @@ type suite struct {
 	// has its own or nothing needs them. A type takes its methods with it, and a single
 	// method is written Type.Method. Benchmarks are always left out.
 	Omit []string `json:"omit"`
-	// Private has the test functions that are left out because they test the peer's
-	// private parts, each with the part.
+	// Private has the test functions and subtests that are left out because they test the
+	// peer's private parts, each with the part.
 	Private map[string]string `json:"private"`
 	// Differences has the cases that fail on purpose.
 	Differences []difference `json:"differences"`
@@ -55,6 +57,19 @@ func loadSuite(dir string) (*suite, error) {
 		return nil, fmt.Errorf("suite.yaml: %w", err)
 	}
 	return s, nil
+}
+
+// splitPrivate returns the names in Private by how they are left out: a function is not
+// compiled, and a subtest is skipped.
+func (s *suite) splitPrivate() (functions, subtests []string) {
+	for name := range s.Private {
+		if strings.Contains(name, "/") {
+			subtests = append(subtests, name)
+		} else {
+			functions = append(functions, name)
+		}
+	}
+	return functions, subtests
 }
 
 // checkResults requires the cases that failed to be exactly the listed ones.
