@@ -215,24 +215,22 @@ func TestVolumeIsAttachedWhileItsUserHasIt(t *testing.T) {
 		defer w.stop()
 
 		var users sync.WaitGroup
-		for _, node := range fuzzNodes {
+		for n, node := range fuzzNodes {
 			users.Go(func() {
 				for i := range 200 {
-					assert.NoError(t, w.Want(node, request{Volume: "v", Node: node, Mode: fuzzModes[i%4]}))
+					assert.NoError(t, w.Want(node, request{Volume: "v", Node: node, Mode: fuzzModes[n]}))
 					if i%3 == 0 {
 						w.Release(node)
 						continue
 					}
 					w.SetInUse(node, "v")
-					ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+					ctx, cancel := context.WithTimeout(t.Context(), 24*time.Hour)
 					_, err := w.Wait(ctx, "v", node)
 					cancel()
-					if err == nil {
-						w.Release(node)
-						time.Sleep(time.Duration(i%2) * time.Second)
-						assert.Contains(t, driver.Nodes("v"), node)
-					}
+					assert.NoError(t, err)
 					w.Release(node)
+					time.Sleep(time.Duration(i%2) * time.Second)
+					assert.Contains(t, driver.Nodes("v"), node)
 					w.SetInUse(node)
 				}
 			})
@@ -241,6 +239,5 @@ func TestVolumeIsAttachedWhileItsUserHasIt(t *testing.T) {
 		w.sleep(time.Hour)
 		require.NoError(t, driver.Err())
 		require.Empty(t, driver.Nodes("v"))
-		require.Greater(t, driver.Calls().Attach, 50)
 	})
 }

@@ -12,8 +12,9 @@ import (
 // not wait. Wanting something again keeps its place in line, and replaces its Data
 // for later calls.
 //
-// All users of one attachment must ask for the same mode. Refresh is refused,
-// since it describes one call and not a state. After an error, nothing has changed.
+// All users of one attachment must ask for the same mode. A change to or from an
+// exclusive mode needs a detach, and so waits while the volume is in use. Refresh is
+// refused, since it describes one call and not a state. After an error, nothing has changed.
 func (r *Reconciler[D]) Want(user string, reqs ...attach.Request[D]) error {
 	if user == "" {
 		return errors.New("reconcile: the user is empty")
