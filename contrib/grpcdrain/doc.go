@@ -8,6 +8,8 @@
 //	ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 //	err := d.Serve(ctx, drain.Server{Service: server, Listener: l})
 //
+// For a whole program, see the recipe for [a gRPC drain].
+//
 // # Calls
 //
 // A unary call is ordinary work. A stream is long-lived work, unless
@@ -35,4 +37,6 @@
 // credentials that need a *net.TCPConn or *net.UnixConn have to unwrap them with
 // NetConn. A client that stalls halfway through its handshake delays GOAWAY to
 // the others, for up to [grpc.ConnectionTimeout].
+//
+// [a gRPC drain]: https://github.com/podrig/podrig/blob/main/docs/recipes.md#a-grpc-drain
 package grpcdrain

@@ -2,6 +2,8 @@
 // commands on the host. It needs no root, has no images and isolates nothing. It
 // runs on Unix systems, and needs /bin/sh.
 //
+// For a whole program, see the recipe for [an agent].
+//
 // # Containers
 //
 // A container is a session of its own, with the agent's user, and with PATH and its
@@ -44,4 +46,6 @@
 // it, from which no process escapes. That takes Linux 5.14. The agent itself is never
 // moved, and the kernel counts memory only below a cgroup that holds no process. So
 // give a systemd unit both Delegate=yes and DelegateSubgroup=agent.
+//
+// [an agent]: https://github.com/podrig/podrig/blob/main/docs/recipes.md#an-agent
 package process

@@ -11,6 +11,8 @@
 // attach's backoff. A call that has reached the driver is left to finish: cancelling
 // it would not stop the storage system, only hide when it is done.
 //
+// For a whole program, see the recipe for [volumes].
+//
 // # Exclusive volumes
 //
 // Wants that conflict are served in their order of arrival, and a volume moves as
@@ -45,4 +47,6 @@
 // neither wanted nor held, because the detach needs it too. It is never logged or
 // shown. What was restored or found, and never wanted, is detached with zero Data;
 // to supply some, want and release it before Run.
+//
+// [volumes]: https://github.com/podrig/podrig/blob/main/docs/recipes.md#volumes
 package reconcile

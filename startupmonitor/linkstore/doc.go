@@ -9,6 +9,8 @@
 // A revision's version is in [startupmonitor.Live], where
 // [startupmonitor.NewHTTPVersionChecker] finds it.
 //
+// For a whole program, see the recipe for [a binary upgrade].
+//
 // # What is live already
 //
 // An install first adopts what it finds at the link's path, so that there is
@@ -28,4 +30,6 @@
 // Each method holds a lock on a file throughout, so processes may share a store. That
 // takes flock(2), which Windows lacks. The record of attempts is that of package
 // staticpod. docs/startupmonitor-state.md in the repository specifies the files.
+//
+// [a binary upgrade]: https://github.com/podrig/podrig/blob/main/examples/upgrade/main.go
 package linkstore

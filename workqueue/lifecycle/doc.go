@@ -5,6 +5,8 @@
 //	           for a name  Sync, again  Terminating,    Terminated,
 //	                       and again    until nil       until nil
 //
+// For a whole program, see the recipe for [an agent].
+//
 // # Calls
 //
 // Calls for one key never overlap, and calls for different keys never wait for
@@ -54,4 +56,6 @@
 // of arrival; a key that is created again arrives when its old life ends.
 // Termination never waits for a name, since what it ends may be running already,
 // but holds it against those that do.
+//
+// [an agent]: https://github.com/podrig/podrig/blob/main/docs/recipes.md#an-agent
 package lifecycle

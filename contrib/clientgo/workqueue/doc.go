@@ -21,4 +21,8 @@
 //
 // A delaying queue over a Queue of yours, or a rate-limiting one over a DelayingQueue
 // of yours, is client-go's own layer, and has none of the differences for that layer.
+//
+// For a whole program, see the recipe for [a controller's queue].
+//
+// [a controller's queue]: https://github.com/podrig/podrig/blob/main/docs/recipes.md#a-controllers-queue
 package workqueue

@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"sync"
@@ -25,4 +26,15 @@ func (s *stage) say(format string, args ...any) {
 // took prints a transition with its measured time.
 func (s *stage) took(d time.Duration, format string, args ...any) {
 	s.say("%8.1f ms  %s", float64(d)/float64(time.Millisecond), fmt.Sprintf(format, args...))
+}
+
+// background runs a service until stop is called. A Run fails only if it is called twice.
+func background(ctx context.Context, run func(context.Context) error) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var service sync.WaitGroup
+	service.Go(func() { _ = run(ctx) })
+	return func() {
+		cancel()
+		service.Wait()
+	}
 }

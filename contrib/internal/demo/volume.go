@@ -10,6 +10,7 @@ import (
 	"github.com/podrig/podrig/opexec"
 	"github.com/podrig/podrig/opexec/attach"
 	"github.com/podrig/podrig/opexec/attach/attachtest"
+	"github.com/podrig/podrig/opexec/reconcile"
 )
 
 const (
@@ -74,6 +75,40 @@ func volumeScene(ctx context.Context, s *stage) error {
 	}
 	s.took(race, "all race for a ReadWriteOnce volume: %d driver call, and %d refusals like this one", calls, len(errs))
 	s.say("%v", errs[0])
+	return errors.Join(moveVolume(ctx, s), driver.Err())
+}
+
+// moveVolume only says where a pod wants its volume, and leaves the calls to a reconciler.
+func moveVolume(ctx context.Context, s *stage) error {
+	driver, err := attachtest.NewDriver[struct{}](attachtest.Config{Latency: volumeDelay})
+	if err != nil {
+		return err
+	}
+	attacher, err := attach.New(driver, attach.Config{})
+	if err != nil {
+		return err
+	}
+	volumes, err := reconcile.New(attacher, reconcile.Config{})
+	if err != nil {
+		return err
+	}
+	volumes.MarkSynced()
+	defer background(ctx, volumes.Run)()
+
+	var began time.Time
+	for _, node := range []string{"node-01", "node-02"} {
+		began = time.Now()
+		if err := volumes.Want("db-0", volumeRequest{Volume: "db", Node: node, Mode: attach.ReadWriteOnce}); err != nil {
+			return err
+		}
+		if _, err := volumes.Wait(ctx, "db", node); err != nil {
+			return err
+		}
+	}
+	if nodes := driver.Nodes("db"); len(nodes) != 1 {
+		return fmt.Errorf("after a move, an exclusive volume is on %v", nodes)
+	}
+	s.took(time.Since(began), "a pod moves: its ReadWriteOnce volume is detached, and attached to the new node")
 	return driver.Err()
 }
 

@@ -9,4 +9,8 @@
 // The fault that a call meets depends only on the seed, its method, volume and
 // node, and how many such calls came before. So a seed replays, in whatever
 // order goroutines run.
+//
+// For a whole program, see the recipe for [a fuzz test of your own code].
+//
+// [a fuzz test of your own code]: https://github.com/podrig/podrig/blob/main/docs/testing.md#fuzzing
 package attachtest
