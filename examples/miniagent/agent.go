@@ -76,7 +76,7 @@ func newAgent(m machine, connect func(podcache.Reader[pleg.PodID, spec]) control
 	if a.specs, err = podcache.NewRefresher(wanted, api, podcache.RefreshConfig{Period: period, NoJitter: true}); err != nil {
 		return nil, err
 	}
-	if a.reports, err = outbox.New(api, outbox.Config{Clock: clk}); err != nil {
+	if a.reports, err = outbox.New(api, outbox.Config{NoJitter: true, Clock: clk}); err != nil {
 		return nil, err
 	}
 	if a.generator, err = pleg.New(m, pleg.Config{RelistPeriod: period, NoJitter: true, Clock: clk}); err != nil {

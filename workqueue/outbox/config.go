@@ -22,6 +22,8 @@ type Config struct {
 	// doubles with each further one, up to MaxBackoff, and jitter takes up to a
 	// tenth off. Defaults: 500ms and 1m.
 	InitialBackoff, MaxBackoff time.Duration
+	// NoJitter makes each backoff exact, so that a seeded test replays.
+	NoJitter bool
 	// OutageAfter is how many different keys have to fail in a row before the peer
 	// is blamed. Default: 3.
 	OutageAfter int

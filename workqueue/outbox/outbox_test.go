@@ -359,6 +359,24 @@ func TestThePeerEndsWithTheLatestOfAnyHistory(t *testing.T) {
 	}
 }
 
+func TestNoJitterMakesBackoffsExact(t *testing.T) {
+	for name, outageAfter := range map[string]int{"of a key": 2, "of the peer": 1} {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			var sends []time.Duration
+			o := newBox(t, sender(func(context.Context, change) error {
+				sends = append(sends, time.Since(began))
+				return errDown
+			}), outbox.Config{InitialBackoff: time.Second, OutageAfter: outageAfter, NoJitter: true})
+			o.Put(1, 1)
+			stop := run(t, o)
+			time.Sleep(10 * time.Second)
+			stop()
+			assert.Equal(t, []time.Duration{0, time.Second, 3 * time.Second, 7 * time.Second}, sends, "the backoff %s", name)
+		})
+	}
+}
+
 func TestHooksOnlyWatch(t *testing.T) {
 	events := make(chan string, 10)
 	hooks := outbox.Hooks{

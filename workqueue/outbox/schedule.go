@@ -66,8 +66,8 @@ func newSchedule[K comparable, V any](cfg Config) schedule[K, V] {
 	return schedule[K, V]{
 		workers:      cfg.Workers,
 		outageAfter:  cfg.OutageAfter,
-		keyBackoff:   backoff.Policy{Initial: cfg.InitialBackoff, Max: cfg.MaxBackoff},
-		probeBackoff: backoff.Policy{Initial: cfg.InitialBackoff, Max: max(cfg.MaxBackoff/2, 1)},
+		keyBackoff:   backoff.Policy{Initial: cfg.InitialBackoff, Max: cfg.MaxBackoff, NoJitter: cfg.NoJitter},
+		probeBackoff: backoff.Policy{Initial: cfg.InitialBackoff, Max: max(cfg.MaxBackoff/2, 1), NoJitter: cfg.NoJitter},
 	}
 }
 
