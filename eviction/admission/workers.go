@@ -147,10 +147,15 @@ func (w *Workers[K, V]) Shutdown(ctx context.Context, tiers ...lifecycle.Tier[K,
 func (w *Workers[K, V]) terminateOrphans(cause error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	var orphans []K
 	for key := range w.adopted.All() {
 		if w.Phase(key) == lifecycle.PhaseAbsent {
-			w.TerminateCause(key, w.cfg.OrphanGrace, cause)
+			orphans = append(orphans, key)
 		}
+	}
+	slices.Sort(orphans) // so that a seeded test replays
+	for _, key := range orphans {
+		w.TerminateCause(key, w.cfg.OrphanGrace, cause)
 	}
 }
 

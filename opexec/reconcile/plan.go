@@ -54,7 +54,10 @@ func (r *Reconciler[D]) reconcileAllLocked() {
 		}
 	}
 	// Newest first, because of two holders that conflict, the first to be looked at gives way.
-	slices.SortFunc(all, func(a, b *attachment[D]) int { return cmp.Compare(b.arrival, a.arrival) })
+	// Those that were never wanted go by name, so that a seeded test replays.
+	slices.SortFunc(all, func(a, b *attachment[D]) int {
+		return cmp.Or(cmp.Compare(b.arrival, a.arrival), cmp.Compare(a.volume, b.volume), cmp.Compare(a.node, b.node))
+	})
 	r.reconcileLocked(all...)
 }
 

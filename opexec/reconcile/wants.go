@@ -3,6 +3,7 @@ package reconcile
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/podrig/podrig/opexec/attach"
@@ -165,7 +166,7 @@ func (r *Reconciler[D]) setNodeLocked(name string, n node) {
 		r.nodes.Delete(name)
 	}
 	for _, volumes := range []map[string]bool{old.inUse, n.inUse} {
-		for volume := range volumes {
+		for _, volume := range slices.Sorted(maps.Keys(volumes)) { // so that a seeded test replays
 			if a := r.findLocked(id{volume, name}); a != nil {
 				r.reconcileLocked(a)
 			}

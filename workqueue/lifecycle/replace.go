@@ -1,6 +1,9 @@
 package lifecycle
 
-import "iter"
+import (
+	"iter"
+	"slices"
+)
 
 // Replace makes desired the whole set of keys, in one step; pass maps.All for a
 // map. Of a key that is listed twice, the last value counts.
@@ -44,11 +47,16 @@ func (w *Workers[K, V]) Replace(desired iter.Seq2[K, V]) {
 	w.desired = next
 }
 
+// terminateUnlistedLocked goes oldest first, so that a seeded test replays.
 func (w *Workers[K, V]) terminateUnlistedLocked(listed map[K]*update[V]) {
+	var unlisted []*life[K, V]
 	for key, l := range w.lives.All() {
-		if listed[key] != nil {
-			continue
+		if listed[key] == nil {
+			unlisted = append(unlisted, l)
 		}
+	}
+	slices.SortFunc(unlisted, compareAge)
+	for _, l := range unlisted {
 		l.successor = nil
 		if !l.ending() {
 			w.terminateLocked(l, l.grace, ErrDeleted)

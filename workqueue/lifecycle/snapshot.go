@@ -94,6 +94,8 @@ func (w *Workers[K, V]) oldestFirstLocked() []*life[K, V] {
 	for _, l := range w.lives.All() {
 		lives = append(lives, l)
 	}
-	slices.SortFunc(lives, func(a, b *life[K, V]) int { return cmp.Compare(a.seq, b.seq) })
+	slices.SortFunc(lives, compareAge)
 	return lives
 }
+
+func compareAge[K comparable, V any](a, b *life[K, V]) int { return cmp.Compare(a.seq, b.seq) }
