@@ -38,5 +38,7 @@
 //
 // Call [Workers.Adopt] for each pod that the runtime has, before the first Update
 // or Replace. Those that are still wanted are admitted whether or not they fit,
-// and Replace or Shutdown ends the others.
+// and Replace or Shutdown ends the others. Those have no value, and so hold no
+// exclusive name. Give an unwanted pod that had one to TerminateWith instead, or its
+// successor starts while it still runs.
 package admission
