@@ -3,19 +3,26 @@ package sim
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/eviction/admission"
 	"github.com/podrig/podrig/eviction/capacity"
+	"github.com/podrig/podrig/eviction/storagelimit"
 	"github.com/podrig/podrig/pleg"
+	"github.com/podrig/podrig/pleg/probe"
+	"github.com/podrig/podrig/pleg/restart"
 	"github.com/podrig/podrig/podcache"
 	"github.com/podrig/podrig/workqueue"
 	"github.com/podrig/podrig/workqueue/lifecycle"
+	"github.com/podrig/podrig/workqueue/outbox"
 )
 
 var (
-	podRejected     = newEvent("pod rejected")
 	queueRetried    = newEvent("queue retried a key")
 	eventsCoalesced = newEvent("events coalesced")
 	eventsCollapsed = newEvent("events collapsed into a resync")
@@ -29,71 +36,101 @@ const (
 	expiry     = 10 * time.Second // of what is remembered of failures
 )
 
-// agent is a node agent, as a user of the packages would write it. A spec goes
-// from the cache through the queue and admission to its worker.
+// agent is one process of a node agent, as a user of the packages would write it.
+// A spec goes from the cache through the queue to admission's workers. All that it
+// knows of earlier processes, it reads from the world as it boots.
 type agent struct {
 	*world
+	*process
 	specs     *podcache.Cache[pleg.PodID, spec]
 	refresher *podcache.Refresher[pleg.PodID, spec]
 	queue     *workqueue.Queue[pleg.PodID]
-	pressure  *eviction.Manager
-	ledger    *capacity.Ledger
-	workers   *lifecycle.Workers[pleg.PodID, spec]
+	workers   *admission.Workers[pleg.PodID, spec]
 	statuses  *pleg.Generator
 	events    *pleg.Subscription
+	probes    *probe.Prober
+	reports   *outbox.Outbox[pleg.PodID, report]
+	volumes   *volumes
+	backoff   restart.Backoff
+	replaces  bool // it feeds the workers with Replace, and not with Update and Terminate
 
-	mu sync.Mutex
-	// ended are the pods that an Update must not bring back.
-	ended map[pleg.PodID]bool
+	booted atomic.Bool
+
+	mu         sync.Mutex             // guards the fields below
+	wanted     map[pleg.PodID]spec    // the pods that exist, with those that have ended
+	ended      map[pleg.PodID]*ending // the pods that must never run again
+	adopted    map[pleg.PodID]bool    // found at boot, until their first life is over
+	lastPut    map[pleg.PodID]report  // what the outbox was given last; zero for a deletion
+	shutdownAt time.Time              // zero until a shutdown begins
 }
 
-func newAgent(w *world, d dice) *agent {
+func newAgent(w *world, p *process, d dice) *agent {
 	r := w.run
-	a := &agent{world: w, ended: map[pleg.PodID]bool{}}
+	a := &agent{
+		world: w, process: p, replaces: d.chance(0.5),
+		backoff: restart.Backoff{Initial: d.about(time.Second), Max: d.about(8 * time.Second), ResetAfter: 10 * time.Second},
+		ended:   map[pleg.PodID]*ending{}, adopted: map[pleg.PodID]bool{}, lastPut: map[pleg.PodID]report{},
+	}
 	a.queue = must(workqueue.New(workqueue.Config[pleg.PodID]{
 		RateLimiter: must(workqueue.NewExponential[pleg.PodID](
 			workqueue.ExponentialConfig{InitialBackoff: d.about(grid), MaxBackoff: d.about(maxBackoff)})),
-		FailureExpiry: expiry, MaxOvertakes: 2,
+		FailureExpiry: expiry, MaxOvertakes: 2, Clock: r.clock,
 		Hooks: workqueue.Hooks{OnRetry: func() { r.count(queueRetried) }},
 	}))
-	a.specs = must(podcache.New(podcache.Config[pleg.PodID, spec]{OnStore: a.specStored}))
+	a.specs = must(podcache.New(podcache.Config[pleg.PodID, spec]{OnStore: a.specStored, Clock: r.clock}))
 	a.refresher = must(podcache.NewRefresher(a.specs, clusterSource{w.cluster, w.link.faulty, a.specs}, podcache.RefreshConfig{
 		Period: d.about(3 * time.Second), Parallelism: pick(d, 1, 16), SlowAfter: d.about(time.Second),
 		ChangedTimeout: d.about(callTimeout), LoadTimeout: d.about(callTimeout),
 		InitialBackoff: d.about(grid), MaxBackoff: d.about(maxBackoff), NoJitter: true,
 	}))
+	a.statuses = newGenerator(w, d)
+	a.events = a.statuses.Subscribe()
 
+	a.workers = must(admission.New(worker{a}, func(_ pleg.PodID, s spec) eviction.Pod { return s.pod() }, w.machine.memory,
+		admission.Config[pleg.PodID, spec]{
+			Allocatable: eviction.Resources{eviction.Memory: allocatable},
+			Lifecycle: lifecycle.Config[pleg.PodID, spec]{
+				ExclusiveName: exclusiveName,
+				// A resync would make up for a lost event, and so hide it.
+				NoResync: true, InitialBackoff: d.about(2 * grid), MaxBackoff: d.about(maxBackoff), NoJitter: true,
+				Hooks: lifecycle.Hooks{OnFinish: func(_ lifecycle.Phase, _ time.Duration, err error) {
+					r.countIf(errors.Is(err, lifecycle.ErrSuperseded), callSuperseded)
+				}},
+			},
+			Eviction:      evictionConfig(r, d),
+			Capacity:      capacity.Config{EvictTimeout: d.upTo(15 * time.Second)},
+			StorageLimits: storagelimit.Config{Period: d.about(10 * time.Second), Timeout: d.about(callTimeout)},
+			RetryPeriod:   d.about(time.Second), OrphanGrace: d.upTo(5 * time.Second), Clock: r.clock,
+			Hooks: admission.Hooks[pleg.PodID, spec]{OnRejection: a.checkRejection},
+		}))
+	a.probes = must(probe.New(func(id pleg.PodID) { a.workers.Wake(id) }, probe.Config{NoJitter: true, Clock: r.clock}))
+	a.reports = newOutbox(a, d)
+	a.volumes = newVolumes(w.storage, p, d)
+	return a
+}
+
+func newGenerator(w *world, d dice) *pleg.Generator {
 	var runtime pleg.Runtime = w.link
 	if noStream := d.chance(0.15); noStream {
 		runtime = struct{ pleg.Runtime }{runtime}
 	}
-	a.statuses = must(pleg.New(runtime, pleg.Config{
+	return must(pleg.New(runtime, pleg.Config{
 		RelistPeriod: d.about(2 * time.Second), WatchRelistPeriod: pick(d, 0, d.about(6*time.Second)),
 		Parallelism: pick(d, 1, 2, 16), Buffer: pick(d, 2, 4, 0), UnhealthyAfter: 10 * time.Second,
 		ListTimeout: d.about(callTimeout), InspectTimeout: d.about(callTimeout), SlowAfter: d.about(time.Second),
-		InitialBackoff: d.about(grid), MaxBackoff: d.about(maxBackoff), NoJitter: true,
+		InitialBackoff: d.about(grid), MaxBackoff: d.about(maxBackoff), NoJitter: true, Clock: w.run.clock,
 		Hooks: pleg.Hooks{OnOverflow: func(into pleg.EventType) {
-			r.countIf(into == pleg.PodChanged, eventsCoalesced)
-			r.countIf(into == pleg.Resync, eventsCollapsed)
+			w.run.countIf(into == pleg.PodChanged, eventsCoalesced)
+			w.run.countIf(into == pleg.Resync, eventsCollapsed)
 		}},
 	}))
-	a.events = a.statuses.Subscribe()
+}
 
-	a.workers = must(lifecycle.New(worker{a}, lifecycle.Config[pleg.PodID, spec]{
-		ExclusiveName: func(_ pleg.PodID, s spec) string {
-			if s.static {
-				return s.name
-			}
-			return ""
-		},
-		// A resync would make up for a lost event, and so hide it.
-		NoResync: true, InitialBackoff: d.about(2 * grid), MaxBackoff: d.about(maxBackoff), NoJitter: true,
-		Hooks: lifecycle.Hooks{OnFinish: func(_ lifecycle.Phase, _ time.Duration, err error) {
-			r.countIf(errors.Is(err, lifecycle.ErrSuperseded), callSuperseded)
-		}},
-	}))
-	a.pressure, a.ledger = newAdmitters(evictor{w.machine.memory, a}, d)
-	return a
+func exclusiveName(_ pleg.PodID, s spec) string {
+	if s.static {
+		return s.name
+	}
+	return ""
 }
 
 func (a *agent) specStored(c podcache.Change[pleg.PodID, spec]) {
@@ -108,61 +145,47 @@ func (a *agent) specStored(c podcache.Change[pleg.PodID, spec]) {
 
 func (a *agent) runQueue(ctx context.Context) error { return a.queue.Run(ctx, 3, a.reconcile) }
 
+// reconcile hands one pod's spec to the workers.
 func (a *agent) reconcile(ctx context.Context, id pleg.PodID) error {
-	s, err := a.specAfter(ctx, id, time.Now())
-	switch {
-	case err != nil:
+	s, err := a.specAfter(ctx, id, a.run.clock.Now())
+	if err != nil {
 		return err
-	case s.version == 0:
-		a.workers.Terminate(id, a.cluster.lookUp(id).grace)
-		return nil
-	case a.hasEnded(id):
-		return nil
-	case !s.static && a.workers.Phase(id) == lifecycle.PhaseAbsent:
-		err := a.admit(ctx, s)
-		if rejection := (*eviction.RejectionError)(nil); errors.As(err, &rejection) && !rejection.Retry {
-			a.run.count(podRejected)
-			a.stop(id, 0)
-			return nil
-		} else if err != nil {
-			return err
-		}
 	}
-
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if !a.ended[id] {
+	switch {
+	case s.version == 0:
+		delete(a.wanted, id)
+		a.reportLocked(id, report{})
+		if a.replaces {
+			a.replaceLocked()
+		} else {
+			a.workers.Terminate(id, a.cluster.lookUp(id).grace)
+		}
+	case s == a.wanted[id], a.ended[id] != nil:
+	default:
+		a.wanted[id] = s
 		a.run.countIf(a.workers.Phase(id) == lifecycle.PhaseTerminating, podRecreated)
-		a.workers.Update(id, s)
+		if a.replaces {
+			a.replaceLocked()
+		} else {
+			a.workers.Update(id, s)
+		}
 		a.run.countIf(a.workers.Phase(id) == lifecycle.PhaseWaiting, nameAwaited)
-	} else if a.workers.Phase(id) == lifecycle.PhaseAbsent {
-		a.ledger.Release(string(id)) // it ended while it was being admitted
 	}
 	return nil
 }
 
-func (a *agent) admit(ctx context.Context, s spec) error {
-	if err := a.pressure.Admit(ctx, s.pod()); err != nil {
-		if s.static {
-			a.run.violate(brokenPromise, "the static pod %s was refused under pressure: %v", s.id, err)
+// replaceLocked goes on listing a pod that has ended in this process, since
+// Replace promises not to start it again.
+func (a *agent) replaceLocked() {
+	a.workers.Replace(func(yield func(pleg.PodID, spec) bool) {
+		for _, id := range slices.Sorted(maps.Keys(a.wanted)) {
+			if !a.ended[id].isInherited() && !yield(id, a.wanted[id]) {
+				return
+			}
 		}
-		return err
-	}
-	return a.ledger.Admit(ctx, s.pod())
-}
-
-// stop ends a pod for good.
-func (a *agent) stop(id pleg.PodID, grace time.Duration) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.ended[id] = true
-	a.workers.Terminate(id, grace)
-}
-
-func (a *agent) hasEnded(id pleg.PodID) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.ended[id]
+	})
 }
 
 // passEvents wakes workers, and now and then falls behind.
@@ -170,7 +193,7 @@ func (a *agent) passEvents(ctx context.Context, d dice) {
 	defer a.events.Close()
 	pass := func(wake func()) {
 		if !d.coarse {
-			time.Sleep(d.upTo(time.Millisecond)) // not to race with the call that the same status has released
+			d.pause(ctx, time.Millisecond) // not to race with the call that the same status has released
 		}
 		wake()
 		if d.chance(0.05) {
@@ -204,10 +227,10 @@ func (a *agent) statusAfter(ctx context.Context, id pleg.PodID, t time.Time) (pl
 
 // readAround asks for statuses as of other times than a worker would: long
 // past, and yet to come. It gives up on some.
-func (a *agent) readAround(ctx context.Context, d dice) {
+func (n *node) readAround(ctx context.Context, d dice) {
 	for d.pause(ctx, 3*time.Second) {
-		impatient, cancel := context.WithTimeout(ctx, d.upTo(callTimeout))
-		_, _ = a.statusAfter(impatient, a.machine.anyPod(d), time.Now().Add(time.Second-d.upTo(4*time.Second)))
+		impatient, cancel := n.run.withTimeout(ctx, d.upTo(callTimeout))
+		_, _ = n.agent().statusAfter(impatient, n.machine.anyPod(d), n.run.clock.Now().Add(time.Second-d.upTo(4*time.Second)))
 		cancel()
 	}
 }

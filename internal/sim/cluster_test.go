@@ -11,6 +11,7 @@ import (
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/pleg"
 	"github.com/podrig/podrig/pleg/plegtest"
+	"github.com/podrig/podrig/pleg/restart"
 	"github.com/podrig/podrig/podcache"
 )
 
@@ -28,7 +29,8 @@ type spec struct {
 	version    int    // from 1
 	containers int
 	static     bool
-	job        bool // ends when a container exits
+	policy     restart.Policy // of its main container, with whose last exit it ends
+	probed     bool
 	stubborn   bool // sits out its grace period
 	priority   int32
 	request    int64 // of memory
@@ -45,13 +47,27 @@ func (s spec) state() string {
 	return "version " + strconv.Itoa(s.version)
 }
 
-func (s spec) containerNames() []string { return []string{"main", "sidecar", "logs"}[:s.containers] }
+var allContainers = []string{"main", "sidecar", "logs"}
+
+func (s spec) containerNames() []string { return allContainers[:s.containers] }
+
+func (s spec) policyOf(container string) restart.Policy {
+	if container == "main" {
+		return s.policy
+	}
+	return restart.Always
+}
+
+// isDone says whether that exit of its main container is the end of the pod.
+func (s spec) isDone(exitCode int) bool {
+	return s.policy == restart.Never || s.policy == restart.OnFailure && exitCode == 0
+}
 
 // pod gives a static pod no priority, so that only its source protects it.
 func (s spec) pod() eviction.Pod {
 	pod := eviction.Pod{
 		ID: string(s.id), Name: s.name, Priority: s.priority, GracePeriod: s.grace,
-		Requests: eviction.Resources{eviction.Memory: s.request},
+		Requests: eviction.Resources{eviction.Memory: s.request}, StorageLimits: eviction.Storage{Total: storageLimit},
 	}
 	if s.static {
 		pod.Source = eviction.SourceStatic
@@ -99,6 +115,12 @@ func (c *cluster) pods() map[pleg.PodID]spec {
 	return maps.Clone(c.wanted)
 }
 
+func (c *cluster) get(id pleg.PodID) spec {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.wanted[id]
+}
+
 // lookUp knows deleted pods too.
 func (c *cluster) lookUp(id pleg.PodID) spec {
 	c.mu.Lock()
@@ -123,9 +145,10 @@ func (c *cluster) schedule(ctx context.Context, d dice) {
 	for n := 0; d.pause(ctx, 6*time.Second); n++ {
 		if len(live) < 2 || len(live) < 7 && d.chance(0.5) {
 			name := fmt.Sprint("pod-", n)
+			policy := pick(d, restart.Always, restart.Always, restart.Always, restart.OnFailure, restart.Never)
 			live = append(live, spec{
 				id: pleg.PodID(name), name: name, containers: 1 + d.IntN(2),
-				job: d.chance(0.2), stubborn: d.chance(0.3), grace: d.upTo(10 * time.Second),
+				policy: policy, probed: policy == restart.Always && d.chance(0.4), stubborn: d.chance(0.3), grace: d.upTo(10 * time.Second),
 				priority: pick[int32](d, 0, 0, 100), request: pick[int64](d, 0, 100, 200, 300),
 				volume: pick(d, append([]string{"", ""}, volumeNames...)...),
 			})
@@ -183,7 +206,7 @@ func (s clusterSource) Changed(ctx context.Context) (changed []pleg.PodID, err e
 }
 
 func (s clusterSource) Load(ctx context.Context, id pleg.PodID) (found spec, err error) {
-	err = s.link.Do(ctx, "get spec", id, func() error { found = s.cluster.pods()[id]; return nil })
+	err = s.link.Do(ctx, "get spec", id, func() error { found = s.cluster.get(id); return nil })
 	if err == nil && found.version == 0 {
 		err = podcache.ErrNotFound
 	}

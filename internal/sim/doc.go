@@ -1,20 +1,46 @@
 // Package sim is a seeded simulation of a whole node, in virtual time. It has
 // only tests.
 //
-// An agent made of the seven packages runs pods through a storm of faults, while
-// the world around it checks the invariants against records of its own. Then
-// the faults stop and the node has to converge; then every pod is deleted, and
-// no record or goroutine may be left.
+// An agent made of the library's packages runs pods through a storm of faults. It is
+// killed, shut down and started anew, and its wall clock steps. The world around it
+// outlives it, and checks against records of its own:
 //
-//	go test ./internal/sim                            a few hundred seeds
-//	go test ./internal/sim -first 500 -seeds 20000    those seeds; -v adds the counts
-//	go test ./internal/sim -run Mutants -mutants      break the packages, and see it caught
+//   - no stale status is called fresh;
+//   - no container runs twice, and no exit is lost, whichever agent started it;
+//   - no pod starts after a shutdown began, and no static pod is evicted;
+//   - no exclusive volume is on two nodes, and none is detached under a pod;
+//   - no drain ends with work in flight, and no manifest is torn.
 //
-// A seed fixes the settings and the dice of every actor and fault. It does not
-// fix the order of goroutines within one instant, so a failure that rests on a
-// race may take several runs to come back. Every fourth seed makes instants tie
-// on purpose, and the others avoid it.
+// Then the faults stop. The node has to converge, and the control plane has to hold
+// each pod's last status. Then every pod is deleted, and no record or goroutine may be left.
 //
-// The manifests are real files, and no write to them is cut short: crashes in
-// mid-write are left to the tests of package staticpod.
+//	go test ./internal/sim                                200 seeds
+//	go test ./internal/sim -first 500 -seeds 20000        those seeds; -v adds the counts
+//	go test ./internal/sim -first 7 -seeds 1 -v -story    all that happens in one
+//	go test ./internal/sim -run Mutants -mutants          break the packages, and see it caught
+//	go test ./internal/sim -run Replay -replay -v         how many seeds repeat exactly
+//
+// # Replay
+//
+// A seed fixes the settings, the dice of every actor and fault, and the order of
+// timers that are due together. Every fourth seed makes many of them tie. Seeds run one
+// at a time, on one processor and with no collection, so goroutines take turns in the
+// same order. To use more processors, start more processes, each with its own -first.
+//
+// About one seed in a hundred still differs between two runs, so the command that a
+// failure prints tries up to 20 times. What Go offers no way to fix is:
+//
+//   - which case a select takes when two are ready, as when a call is cancelled in the
+//     instant of its answer;
+//   - the order in which a cancelled context tells its children;
+//   - the turn that a goroutine loses on a busy machine, or in a slow system call.
+//
+// With -race, Go also shuffles the goroutines on purpose. That tries more orders, and a
+// seed that fails only there needs -race and a higher -count to come back.
+//
+// # Limits
+//
+// A request does not outlive the agent that made it, as it can in a real runtime. The
+// manifests are real files, and no write to them is cut short: crashes in mid-write
+// are left to the tests of package staticpod.
 package sim

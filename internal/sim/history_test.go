@@ -32,7 +32,8 @@ func newHistory(r *run) *history { return &history{run: r, states: map[pleg.PodI
 
 // record and of need mu.
 func (h *history) record(id pleg.PodID, state string) {
-	h.states[id] = append(h.of(id), dated{time.Now(), state})
+	h.states[id] = append(h.of(id), dated{h.run.clock.Now(), state})
+	h.run.note(string(id), "is", state)
 }
 
 func (h *history) of(id pleg.PodID) []dated {

@@ -33,7 +33,7 @@ type link struct {
 
 func newLink(m *machine, d dice) *link {
 	cfg := plegtest.FaultConfig{
-		Seed: m.run.seed, Faults: plegtest.Faults{
+		Seed: m.run.seed, Clock: m.run.clock, Faults: plegtest.Faults{
 			MaxLatency:       pick(d, 20*time.Millisecond, 300*time.Millisecond, 1500*time.Millisecond),
 			ErrorRate:        pick(d, 0, 0.05, 0.2),
 			HangRate:         pick(d, 0, 0.02, 0.1),
@@ -92,7 +92,7 @@ func (l *link) countHints() {
 
 // try makes a change that the machine may refuse.
 func (l *link) try(ctx context.Context, op plegtest.Op, id pleg.PodID, change func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := l.machine.run.withTimeout(ctx, callTimeout)
 	defer cancel()
 	done := false
 	err := l.faulty.Do(ctx, op, id, func() error {
@@ -105,8 +105,4 @@ func (l *link) try(ctx context.Context, op plegtest.Op, id pleg.PodID, change fu
 	})
 	l.machine.run.countIf(done && err != nil, replyLost)
 	return l.note(err)
-}
-
-func (l *link) do(ctx context.Context, op plegtest.Op, id pleg.PodID, change func(pleg.PodID)) error {
-	return l.try(ctx, op, id, func() error { change(id); return nil })
 }

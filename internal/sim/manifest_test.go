@@ -97,7 +97,7 @@ func (ro *rollout) readSlowly(ctx context.Context, d dice) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	time.Sleep(d.upTo(5 * time.Second))
+	d.pause(context.Background(), 5*time.Second)
 	tail, err := io.ReadAll(file)
 	ro.run.count(manifestRead)
 	ro.run.countIf(ctx.Err() == nil && ro.writes.Load() != writes, replacedDuringRead)

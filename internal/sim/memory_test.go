@@ -8,13 +8,13 @@ import (
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/eviction/capacity"
 	"github.com/podrig/podrig/eviction/evictiontest"
-	"github.com/podrig/podrig/pleg"
 )
 
 var (
 	memoryShort      = newEvent("memory pressure came on")
 	podEvicted       = newEvent("pod evicted")
 	podPreempted     = newEvent("pod preempted")
+	overLimit        = newEvent("pod evicted for its storage")
 	onlyStaticLeft   = newEvent("pressure with only static pods left")
 	statisticsFailed = newEvent("statistics failed")
 	statisticsHung   = newEvent("statistics hung")
@@ -23,30 +23,12 @@ var (
 const (
 	memoryCapacity = 2000
 	allocatable    = 900
+	storageLimit   = 1000 // of each pod
 )
 
-// evictor lists and measures pods on the machine, and stops them through the agent.
-type evictor struct {
-	*evictiontest.Node
-	agent *agent
-}
-
-func (e evictor) Evict(ctx context.Context, order eviction.Eviction) error {
-	a, id := e.agent, pleg.PodID(order.Pod.ID)
-	if a.cluster.lookUp(id).static {
-		a.run.violate(staticEvicted, "%s: %s: %s", id, order.Reason, order.Message)
-	}
-	a.run.countIf(order.Reason == eviction.ReasonEvicted, podEvicted)
-	a.run.countIf(order.Reason == capacity.ReasonPreempting, podPreempted)
-	a.stop(id, order.GracePeriod)
-	return a.workers.Wait(ctx, id)
-}
-
-func newAdmitters(e evictor, d dice) (*eviction.Manager, *capacity.Ledger) {
+func evictionConfig(r *run, d dice) eviction.Config {
 	const signal = eviction.MemoryAvailable
-	r := e.agent.run
-	e.SetCapacity(signal, memoryCapacity)
-	manager := must(eviction.New(e, e, eviction.Config{
+	return eviction.Config{
 		Settings: eviction.Settings{
 			NoDefaults:        true,
 			Hard:              eviction.Thresholds{signal: {Quantity: 100}},
@@ -62,10 +44,27 @@ func newAdmitters(e evictor, d dice) (*eviction.Manager, *capacity.Ledger) {
 			OnCondition: func(_ eviction.Condition, on bool) { r.countIf(on, memoryShort) },
 			OnDecision:  func(d eviction.Decision) { r.countIf(d.Outcome == eviction.OutcomeOnlyCritical, onlyStaticLeft) },
 		},
-	}))
-	ledger := must(capacity.New(eviction.Resources{eviction.Memory: allocatable},
-		capacity.Config{Preempter: e, EvictTimeout: d.upTo(15 * time.Second)}))
-	return manager, ledger
+	}
+}
+
+func kindOf(e eviction.Eviction) event {
+	switch {
+	case e.Reason == capacity.ReasonPreempting:
+		return podPreempted
+	case e.Signal != eviction.MemoryAvailable:
+		return overLimit
+	}
+	return podEvicted
+}
+
+// fillDisk has a pod, which may be static, write more than its limit.
+func (n *node) fillDisk(ctx context.Context, d dice) {
+	for d.pause(ctx, 100*time.Second) {
+		id := string(n.machine.anyPod(d))
+		n.machine.memory.SetStorage(id, eviction.Storage{Total: storageLimit + 1})
+		d.pause(ctx, 20*time.Second)
+		n.machine.memory.SetStorage(id, eviction.Storage{})
+	}
 }
 
 // leakMemory has a pod, which may be static, or else the system use memory up.
@@ -79,7 +78,7 @@ func (n *node) leakMemory(ctx context.Context, d dice) {
 			memory.SetAvailable(eviction.MemoryAvailable, d.Int64N(300))
 		}
 		if d.chance(0.5) {
-			n.agent.pressure.Wake()
+			n.agent().workers.Pressure().Wake()
 		}
 		d.pause(ctx, 15*time.Second)
 		memory.SetUsage(hog, eviction.Usage{Memory: 50})
@@ -90,7 +89,7 @@ func (n *node) leakMemory(ctx context.Context, d dice) {
 func (n *node) breakStatistics(ctx context.Context, d dice) {
 	memory := n.machine.memory
 	for d.pause(ctx, 40*time.Second) {
-		op := pick(d, evictiontest.OpObserve(eviction.Memory), evictiontest.OpMeasure(eviction.Memory), evictiontest.OpListPods)
+		op := pick(d, evictiontest.OpObserve(eviction.Memory), evictiontest.OpMeasure(eviction.Memory), evictiontest.OpMeasureStorage)
 		before, fault := memory.Calls(op), statisticsHung
 		if d.chance(0.5) {
 			memory.Hang(op)

@@ -47,7 +47,7 @@ type work struct {
 func newProxy(m *machine) *proxy {
 	p := &proxy{run: m.run, machine: m}
 	p.drainer = must(drain.New(drain.Config{
-		QuietPeriod: quietPeriod, ResumeAfter: 8 * time.Second, HealthCheckPeriod: time.Second,
+		QuietPeriod: quietPeriod, ResumeAfter: 8 * time.Second, HealthCheckPeriod: time.Second, Clock: m.run.clock,
 		HealthCheck: func(context.Context) error {
 			if !runs(m.fake.Status(m.cluster.named(appName).id), "main") {
 				return errors.New("connection refused")
@@ -63,12 +63,12 @@ func newProxy(m *machine) *proxy {
 
 // serve is the work itself, which the drainer has already counted.
 func (p *proxy) serve(took time.Duration, longLived bool) {
-	w := &work{arrived: time.Now(), longLived: longLived}
+	w := &work{arrived: p.run.clock.Now(), longLived: longLived}
 	p.mu.Lock()
 	p.work = append(p.work, w)
 	p.mu.Unlock()
 	p.run.countIf(!p.drainer.Ready(), requestInDrain)
-	time.Sleep(took)
+	p.run.sleep(context.Background(), took)
 	s := p.drainer.Snapshot()
 	p.run.countIf(!longLived && s.Waiters > 0 && s.QuietLeft == 0, requestOutlasts)
 	p.mu.Lock()
@@ -82,7 +82,7 @@ func (p *proxy) checkDrained(call drain.Call) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, w := range p.work {
-		switch age := time.Since(w.arrived); {
+		switch age := p.run.clock.Since(w.arrived); {
 		case age == 0:
 		case !w.done && (!w.longLived || call == drain.CallShutdown):
 			p.run.violate(earlyDrain, "%s left work that arrived %v ago", call, age)
@@ -137,10 +137,10 @@ func (p *proxy) preStop(ctx context.Context) {
 // failLiveness restarts the application's container alone, as the kubelet does.
 func (p *proxy) failLiveness(ctx context.Context, d dice) {
 	for d.pause(ctx, 80*time.Second) {
-		grace, cancel := context.WithTimeout(ctx, d.upTo(15*time.Second))
+		grace, cancel := p.run.withTimeout(ctx, d.upTo(15*time.Second))
 		p.preStop(grace)
 		cancel()
-		p.machine.crash(p.machine.cluster.named(appName).id, "main")
+		p.machine.crash(p.machine.cluster.named(appName).id, "main", 1)
 	}
 }
 

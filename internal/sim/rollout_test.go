@@ -35,7 +35,7 @@ var errStore = errors.New("input/output error")
 // rollout installs revisions of one static pod in a store on disk, and has a
 // monitor watch each. An image's name says whether it can become ready.
 type rollout struct {
-	*agent
+	*world
 	layout staticpod.Layout
 	store  *staticpod.Store
 	writes atomic.Int64 // of the live manifest
@@ -45,15 +45,15 @@ type rollout struct {
 	promoted   bool           // some revision has been
 }
 
-func newRollout(a *agent) *rollout {
-	dir := a.run.dir
-	ro := &rollout{agent: a, images: map[int]string{}, layout: staticpod.Layout{
+func newRollout(w *world) *rollout {
+	dir := w.run.dir
+	ro := &rollout{world: w, images: map[int]string{}, layout: staticpod.Layout{
 		TargetName: appName, ManifestsDir: filepath.Join(dir, "manifests"), ResourceDir: filepath.Join(dir, "resources"),
 	}}
-	if a.run.seed%8 == 1 {
+	if w.run.seed%8 == 1 {
 		ro.layout.LockFile = filepath.Join(dir, "lock")
 	}
-	ro.store = must(staticpod.New(ro.layout, startupmonitortest.JSONCodec{}, staticpod.Config{NoSync: true}))
+	ro.store = must(staticpod.New(ro.layout, startupmonitortest.JSONCodec{}, staticpod.Config{NoSync: true, Clock: w.run.clock}))
 	return ro
 }
 
@@ -86,7 +86,7 @@ func (ro *rollout) Check(ctx context.Context, _ startupmonitor.Live) (startupmon
 	if app.id == "" {
 		return startupmonitor.Status{}, nil
 	}
-	pod, err := ro.statusAfter(ctx, app.id, time.Now())
+	pod, err := ro.agent().statusAfter(ctx, app.id, ro.run.clock.Now())
 	if err != nil || !runs(pod, "main") {
 		return startupmonitor.Status{Revision: app.revision}, err
 	}
@@ -114,7 +114,7 @@ func (ro *rollout) deploy(ctx context.Context, d dice) {
 			delay, next := d.upTo(8*time.Second), 0
 			image = fmt.Sprint("good-rival-", n)
 			rival.Go(func() {
-				time.Sleep(delay)
+				ro.run.sleep(context.Background(), delay)
 				next = ro.install(image)
 			})
 			ro.watch(ctx, d, revision)
@@ -143,12 +143,13 @@ func (ro *rollout) watch(storm context.Context, d dice, revision int) {
 		monitor := must(startupmonitor.New(store, ro, startupmonitor.Config{
 			Revision: revision, Timeout: d.about(20 * time.Second), Extension: d.about(8 * time.Second), RetryIncrement: time.Second,
 			MaxAttempts: 2, StabilityWindow: 3 * time.Second, PollPeriod: d.about(3 * time.Second), CheckTimeout: d.about(callTimeout / 2),
+			Clock: ro.run.clock,
 		}))
 		stormy, life := storm.Err() == nil, settleLimit
 		if stormy {
 			life = d.upTo(time.Minute)
 		}
-		ctx, cancel := context.WithTimeout(context.Background(), life)
+		ctx, cancel := ro.run.withTimeout(context.Background(), life)
 		result, err := monitor.Run(ctx)
 		cancel()
 		switch {

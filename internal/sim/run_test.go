@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/podrig/podrig/internal/alarm"
 )
 
 // violation opens the message of a check that failed.
@@ -17,6 +19,10 @@ type violation string
 const (
 	staleStatus   violation = "a stale status was called fresh"
 	doubleStart   violation = "a container started twice"
+	lostExit      violation = "an exit was lost"
+	lostStatus    violation = "the control plane lacks the last status"
+	lateStart     violation = "a pod started after the shutdown began"
+	volumePulled  violation = "a volume was detached while in use"
 	doubleAttach  violation = "an exclusive volume was on two nodes"
 	staticEvicted violation = "a static pod was evicted"
 	earlyDrain    violation = "a drain ended with work in flight"
@@ -32,8 +38,10 @@ type run struct {
 	seed   uint64
 	dir    string
 	bubble string
+	clock  *nodeClock
 	began  time.Time
-	tally
+	tally  tally
+	trace  *trace // nil unless it is wanted
 
 	reporting  sync.Mutex
 	violations []string
@@ -44,7 +52,24 @@ func (r *run) violate(v violation, format string, args ...any) {
 	r.reporting.Lock()
 	defer r.reporting.Unlock()
 	if !slices.ContainsFunc(r.violations, func(s string) bool { return strings.HasPrefix(s, string(v)) }) {
-		r.violations = append(r.violations, fmt.Sprintf("%s, at %v: %s", v, time.Since(r.began), fmt.Sprintf(format, args...)))
+		r.violations = append(r.violations, fmt.Sprintf("%s, at %v: %s", v, r.clock.elapsed(), fmt.Sprintf(format, args...)))
+	}
+}
+
+func (r *run) count(e event) {
+	r.tally.count(e)
+	r.note(eventNames[e])
+}
+
+func (r *run) countIf(happened bool, e event) {
+	if happened {
+		r.count(e)
+	}
+}
+
+func (r *run) note(words ...string) {
+	if r.trace != nil {
+		r.trace.add(r.clock.elapsed(), strings.Join(words, " "))
 	}
 }
 
@@ -65,13 +90,14 @@ const grid = 250 * time.Millisecond
 // dice belong to one goroutine, so that no other changes what they roll.
 type dice struct {
 	*rand.Rand
+	run    *run
 	coarse bool
 }
 
 func (r *run) dice(name string) dice {
 	hash := fnv.New64a()
 	hash.Write([]byte(name))
-	return dice{rand.New(rand.NewPCG(r.seed, hash.Sum64())), r.coarse()}
+	return dice{rand.New(rand.NewPCG(r.seed, hash.Sum64())), r, r.coarse()}
 }
 
 func (d dice) chance(p float64) bool { return d.Float64() < p }
@@ -85,8 +111,7 @@ func (d dice) upTo(limit time.Duration) time.Duration {
 	return n + 1
 }
 
-// about skews a period or a timeout, so that it ties with no other. Goroutines
-// that wake together run in any order, and a seed would not replay.
+// about skews a period or a timeout, so that it ties with no other.
 func (d dice) about(n time.Duration) time.Duration {
 	if d.coarse {
 		return n
@@ -95,37 +120,41 @@ func (d dice) about(n time.Duration) time.Duration {
 }
 
 // pause sleeps for up to limit, and reports whether ctx is still live.
-func (d dice) pause(ctx context.Context, limit time.Duration) bool { return sleep(ctx, d.upTo(limit)) }
+func (d dice) pause(ctx context.Context, limit time.Duration) bool {
+	return d.run.sleep(ctx, d.upTo(limit))
+}
 
 func pick[T any](d dice, from ...T) T { return from[d.IntN(len(from))] }
 
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
+// sleep and withTimeout are the only ways to wait. The timers of package time would
+// tie with those of the node's clock in a random order.
+func (r *run) sleep(ctx context.Context, d time.Duration) bool {
+	_ = alarm.Sleep(ctx, r.clock, r.clock.Now().Add(d))
 	return ctx.Err() == nil
+}
+
+func (r *run) withTimeout(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
+	return alarm.WithTimeout(ctx, r.clock, d)
 }
 
 // crew is a set of goroutines that are told to stop together.
 type crew struct {
-	run    *run
+	of     *run
+	name   string
 	ctx    context.Context
 	cancel context.CancelFunc
 	group  sync.WaitGroup
 }
 
-func (r *run) crew(ctx context.Context) *crew {
-	c := &crew{run: r}
+func (r *run) crew(ctx context.Context, name string) *crew {
+	c := &crew{of: r, name: name}
 	c.ctx, c.cancel = context.WithCancel(ctx)
 	return c
 }
 
 func (c *crew) start(name string, actor func(context.Context, dice)) {
 	c.group.Go(func() {
-		d := c.run.dice(name)
+		d := c.of.dice(c.name + " " + name)
 		d.pause(c.ctx, grid)
 		actor(c.ctx, d)
 	})
@@ -139,7 +168,7 @@ func (c *crew) stop(limit time.Duration) bool {
 		c.group.Wait()
 		done()
 	}()
-	return !sleep(waiting, limit)
+	return !c.of.sleep(waiting, limit)
 }
 
 func must[T any](value T, err error) T {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -11,11 +12,15 @@ import (
 	"github.com/podrig/podrig/eviction/evictiontest"
 	"github.com/podrig/podrig/pleg"
 	"github.com/podrig/podrig/pleg/plegtest"
+	"github.com/podrig/podrig/pleg/probe"
 )
 
 var (
 	containerStarted = newEvent("container started")
 	containerCrashed = newEvent("container crashed")
+	containerHung    = newEvent("container hung")
+	livenessFailed   = newEvent("container stopped for a failed probe")
+	exitChecked      = newEvent("last exit removed after it was reported")
 	runtimeRestarted = newEvent("runtime restarted")
 	sandboxKilled    = newEvent("sandbox killed by a restart")
 )
@@ -28,10 +33,12 @@ type machine struct {
 	*history
 	cluster *cluster
 	storage *storage
+	plane   *plane
 	fake    *plegtest.Runtime
 	memory  *evictiontest.Node
 	down    atomic.Bool
 	hints   atomic.Int64 // sent
+	hung    sync.Map     // the IDs of the containers that no longer answer
 }
 
 func describe(status pleg.PodStatus) string {
@@ -115,6 +122,9 @@ func (m *machine) startContainer(id pleg.PodID, name string) (err error) {
 				m.run.violate(doubleStart, "%s of %s, while that of %s runs", name, id, other)
 			}
 		}
+		if last, ran := status.LatestContainer(name); ran && name == "main" && s.isDone(last.ExitCode) {
+			m.run.violate(lostExit, "%s runs again after %s", id, exitOf(last))
+		}
 		if s.volume != "" && !m.storage.isHere(s.volume) {
 			m.run.violate(brokenPromise, "%s started without its volume %s", id, s.volume)
 		}
@@ -133,17 +143,41 @@ func (m *machine) stopSandboxes(id pleg.PodID) {
 }
 
 func (m *machine) removeContainer(id pleg.PodID, container string) {
-	m.change(id, func(pleg.PodStatus) { m.fake.RemoveContainer(container) })
+	m.change(id, func(status pleg.PodStatus) {
+		m.checkRemoval(status, container)
+		m.fake.RemoveContainer(container)
+	})
+}
+
+// checkRemoval comes before one instance of a pod is removed or, for "", all. The
+// latest one holds a container's exit and its count of restarts, so it may go only once
+// the pod is deleted, or the control plane knows how it ended.
+func (m *machine) checkRemoval(status pleg.PodStatus, container string) {
+	s, reported := m.cluster.get(status.ID), m.plane.get(status.ID)
+	if s.static && container == "" { // it may have been deleted and have come back
+		return
+	}
+	for _, name := range s.containerNames() {
+		if last, ran := status.LatestContainer(name); ran && (container == "" || container == last.ID) {
+			m.run.count(exitChecked)
+			if reported.ended == "" || !strings.Contains(reported.containers, exitOf(last)) {
+				m.run.violate(lostExit, "%s was removed, and is reported as %+v", exitOf(last), reported)
+			}
+		}
+	}
 }
 
 func (m *machine) removePod(id pleg.PodID) {
-	m.change(id, func(pleg.PodStatus) { m.fake.RemovePod(id) })
+	m.change(id, func(status pleg.PodStatus) {
+		m.checkRemoval(status, "")
+		m.fake.RemovePod(id)
+	})
 }
 
-func (m *machine) crash(id pleg.PodID, name string) {
+func (m *machine) crash(id pleg.PodID, name string, code int) {
 	m.change(id, func(status pleg.PodStatus) {
 		c, found := status.LatestContainer(name)
-		m.run.countIf(found && m.fake.ExitContainer(c.ID, 1), containerCrashed)
+		m.run.countIf(found && m.fake.ExitContainer(c.ID, code), containerCrashed)
 	})
 }
 
@@ -157,9 +191,44 @@ func (m *machine) anyPod(d dice) pleg.PodID {
 }
 
 func (m *machine) crashContainers(ctx context.Context, d dice) {
-	for d.pause(ctx, 8*time.Second) {
-		m.crash(m.anyPod(d), pick(d, "main", "main", "sidecar"))
+	for d.pause(ctx, 6*time.Second) {
+		m.crash(m.anyPod(d), pick(d, "main", "main", "sidecar"), d.IntN(2))
 	}
+}
+
+// hangContainers makes probed containers stop answering, for good.
+func (m *machine) hangContainers(ctx context.Context, d dice) {
+	for d.pause(ctx, 10*time.Second) {
+		id := m.anyPod(d)
+		if c, found := m.fake.Status(id).LatestContainer("main"); found && m.cluster.lookUp(id).probed {
+			m.run.count(containerHung)
+			m.hung.Store(c.ID, true)
+		}
+	}
+}
+
+func (m *machine) isHung(container string) bool {
+	_, hung := m.hung.Load(container)
+	return hung
+}
+
+// ping is a probe that is run through the runtime.
+func (m *machine) ping(ctx context.Context, container string) error {
+	switch {
+	case m.down.Load():
+		return probe.ErrNotRun
+	case m.isHung(container):
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	return nil
+}
+
+func (m *machine) stopUnhealthy(id pleg.PodID, container string) {
+	if !m.isHung(container) {
+		m.run.violate(brokenPromise, "%s failed its probes, and is well", container)
+	}
+	m.change(id, func(pleg.PodStatus) { m.run.countIf(m.fake.ExitContainer(container, 137), livenessFailed) })
 }
 
 func (m *machine) restartRuntime(ctx context.Context, d dice) {

@@ -16,7 +16,7 @@ import (
 // await reports v unless, within settleLimit, there is a moment at which all
 // checks pass.
 func (n *node) await(v violation, checks ...func() error) {
-	for deadline := time.Now().Add(settleLimit); ; time.Sleep(3 * time.Second) {
+	for deadline := n.run.clock.elapsed() + settleLimit; ; n.run.sleep(context.Background(), 3*time.Second) {
 		synctest.Wait()
 		var err error
 		for i := 0; i < len(checks) && err == nil; i++ {
@@ -25,7 +25,7 @@ func (n *node) await(v violation, checks ...func() error) {
 		if err == nil {
 			return
 		}
-		if time.Now().After(deadline) {
+		if n.run.clock.elapsed() > deadline {
 			n.run.violate(v, "%v", err)
 			return
 		}
@@ -35,15 +35,18 @@ func (n *node) await(v violation, checks ...func() error) {
 // unsettled says how the machine, the caches, the ledger or the volumes differ
 // from what the cluster wants.
 func (n *node) unsettled() error {
-	a, wanted := n.agent, n.cluster.pods()
+	a, wanted := n.agent(), n.cluster.pods()
+	if !a.booted.Load() {
+		return errors.New("the agent has not booted")
+	}
 	if cached := maps.Collect(a.specs.All()); !maps.Equal(cached, wanted) {
 		return fmt.Errorf("the cached specs are %v, and not %v", cached, wanted)
 	}
-	maps.DeleteFunc(wanted, func(id pleg.PodID, _ spec) bool { return a.hasEnded(id) })
+	maps.DeleteFunc(wanted, func(id pleg.PodID, _ spec) bool { return a.endOf(id) != "" })
 	ids := slices.Sorted(maps.Keys(wanted))
 
 	var reserved []pleg.PodID
-	for _, r := range a.ledger.Snapshot().Reservations {
+	for _, r := range a.workers.Ledger().Snapshot().Reservations {
 		reserved = append(reserved, pleg.PodID(r.ID))
 	}
 	cached, phases := maps.Collect(a.statuses.All()), maps.Collect(a.workers.All())
@@ -64,6 +67,9 @@ func (n *node) unsettled() error {
 				return fmt.Errorf("%s of %s does not run, or its worker is stopping: %s", name, id, describe(truth))
 			}
 		}
+		if main, _ := truth.LatestContainer("main"); n.machine.isHung(main.ID) {
+			return fmt.Errorf("%s hangs, and has not been restarted", main.ID)
+		}
 		if describe(cached[id]) != describe(truth) {
 			return fmt.Errorf("%s is cached as %q, and is %q", id, describe(cached[id]), describe(truth))
 		}
@@ -74,7 +80,7 @@ func (n *node) unsettled() error {
 			return err
 		}
 	}
-	if conditions, known := a.pressure.Conditions(); !known || len(conditions) > 0 {
+	if conditions, known := a.workers.Pressure().Conditions(); !known || len(conditions) > 0 {
 		return fmt.Errorf("the conditions are %v (known: %v)", conditions, known)
 	}
 	return a.statuses.Healthy()
@@ -110,7 +116,7 @@ func (n *node) leftovers() error {
 			errs = append(errs, fmt.Errorf("%s holds %+v", holder, snapshot))
 		}
 	}
-	a := n.agent
+	a := n.agent()
 	specs, loads := a.specs.Snapshot(), a.refresher.Snapshot()
 	none("podcache", specs.Records+len(specs.Waits), specs)
 	none("podcache's refresher", len(loads.Loads), loads)
@@ -119,10 +125,13 @@ func (n *node) leftovers() error {
 	queue, workers := a.queue.Snapshot(), a.workers.Snapshot()
 	none("workqueue", queue.Records, queue)
 	none("lifecycle", workers.Records, workers)
-	mounts, attachments := n.storage.mounts.Snapshot(), n.storage.attacher.Snapshot()
-	none("opexec", mounts.Records, mounts)
+	probes, reports := a.probes.Snapshot(), a.reports.Snapshot()
+	none("probe", len(probes.Probes), probes)
+	none("outbox", len(reports.Keys), reports)
+	wants, attachments := a.volumes.reconciler.Snapshot(), a.volumes.attacher.Snapshot()
+	none("reconcile", wants.Records, wants)
 	none("attach", attachments.Records+attachments.Operations.Records, attachments)
-	pressure, ledger := a.pressure.Snapshot(), a.ledger.Snapshot()
+	pressure, ledger := a.workers.Pressure().Snapshot(), a.workers.Ledger().Snapshot()
 	none("eviction", pressure.Records, pressure)
 	none("capacity", ledger.Records+ledger.Waiting, ledger)
 	drainer := n.proxy.drainer.Snapshot()

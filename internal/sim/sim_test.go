@@ -1,14 +1,13 @@
 package sim
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -16,9 +15,10 @@ import (
 )
 
 var (
-	firstSeed = flag.Uint64("first", 1, "the first seed")
-	seedCount = flag.Uint64("seeds", 300, "how many seeds to run")
-	until     = flag.String("until", "", "stop at the first violation that has this text, and for no other")
+	firstSeed  = flag.Uint64("first", 1, "the first seed")
+	seedCount  = flag.Uint64("seeds", seedsForEveryEvent, "how many seeds to run")
+	printTrace = flag.Bool("story", false, "print all that happens")
+	until      = flag.String("until", "", "stop at the first violation that has this text, and for no other")
 )
 
 const (
@@ -28,33 +28,26 @@ const (
 )
 
 func TestNode(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("needs flock, symbolic links, and renames over open files")
+	prepare(t)
+	var total tally
+	for i, failed := uint64(0), 0; i < *seedCount && failed < maxFailedSeeds; i++ {
+		r := &run{seed: *firstSeed + i}
+		if *printTrace {
+			r.trace = new(trace)
+		}
+		passed := t.Run(fmt.Sprint(r.seed), func(t *testing.T) { runSeed(t, r) })
+		total.addAll(&r.tally)
+		if *printTrace {
+			fmt.Println(strings.Join(r.trace.lines(), "\n"))
+		}
+		switch {
+		case passed:
+		case *until == "":
+			failed++
+		case strings.Contains(strings.Join(r.violations, "\n"), *until):
+			return
+		}
 	}
-	// The live heap is tiny, so by default much of the time goes to collecting.
-	defer debug.SetGCPercent(debug.SetGCPercent(1000))
-	var (
-		total        tally
-		next, failed atomic.Uint64
-		runners      sync.WaitGroup
-	)
-	for range runtime.GOMAXPROCS(0) {
-		runners.Go(func() {
-			for i := next.Add(1) - 1; i < *seedCount && failed.Load() < maxFailedSeeds; i = next.Add(1) - 1 {
-				r := &run{seed: *firstSeed + i}
-				passed := t.Run(fmt.Sprint(r.seed), func(t *testing.T) { runSeed(t, r) })
-				total.addAll(&r.tally)
-				switch {
-				case passed:
-				case *until == "":
-					failed.Add(1)
-				case strings.Contains(strings.Join(r.violations, "\n"), *until):
-					failed.Store(maxFailedSeeds)
-				}
-			}
-		})
-	}
-	runners.Wait()
 	if t.Failed() {
 		return
 	}
@@ -64,7 +57,34 @@ func TestNode(t *testing.T) {
 	}
 }
 
+// prepare has the goroutines take turns in the same order each time. That takes one
+// processor, and no collection but those between the seeds.
+func prepare(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("needs flock, symbolic links, and renames over open files")
+	}
+	processors, percent := runtime.GOMAXPROCS(1), debug.SetGCPercent(-1)
+	t.Cleanup(func() {
+		runtime.GOMAXPROCS(processors)
+		debug.SetGCPercent(percent)
+	})
+	go holdStack(t.Context(), 128)
+}
+
+// holdStack keeps that many KiB of stack in use. The runtime starts goroutines with
+// the average that the last collection saw, and growing them took a fifth of the time.
+func holdStack(ctx context.Context, kib int) byte {
+	var frame [1024]byte
+	if kib == 0 {
+		<-ctx.Done()
+		return 0
+	}
+	frame[kib] = holdStack(ctx, kib-1)
+	return frame[kib/2]
+}
+
 func runSeed(t *testing.T, r *run) {
+	defer runtime.GC()
 	r.dir = memoryDir(t)
 	t.Cleanup(func() {
 		if t.Failed() {
