@@ -57,7 +57,8 @@ type Hooks struct {
 	// for a pod that may start. A Reason can hold a resource name that the pod's author
 	// chose, so label a metric only with those that you know.
 	OnAdmit func(pod eviction.Pod, rejection *eviction.RejectionError)
-	// OnEviction follows each call of the Preempter.
+	// OnEviction follows each call of the Preempter. Unlike the Preempter's, its e has a
+	// Signal: the first resource that the critical pod was short of, such as "memory".
 	OnEviction func(e eviction.Eviction, took time.Duration, err error)
 }
 

@@ -33,7 +33,7 @@ func (l *Ledger) preemptLocked(ctx context.Context, pod eviction.Pod, short evic
 	for i, victim := range victims {
 		victim.preempted = true
 		e := l.evictionOf(victim.pod, pod)
-		wg.Go(func() { errs[i] = l.evict(ctx, victim, e) })
+		wg.Go(func() { errs[i] = l.evict(ctx, victim, e, firstShort(short)) })
 	}
 	l.mu.Unlock()
 	wg.Wait()
@@ -67,7 +67,7 @@ func (l *Ledger) evictionOf(victim, preemptor eviction.Pod) eviction.Eviction {
 }
 
 // evict stops one victim, and releases it if that worked.
-func (l *Ledger) evict(ctx context.Context, victim *reservation, e eviction.Eviction) error {
+func (l *Ledger) evict(ctx context.Context, victim *reservation, e eviction.Eviction, short eviction.Resource) error {
 	l.cfg.Logger.Info("capacity: preempting a pod", "pod", e.Pod.String(), "why", e.Message)
 	began := l.cfg.Clock.Now()
 	err := l.callPreempter(ctx, e)
@@ -84,6 +84,7 @@ func (l *Ledger) evict(ctx context.Context, victim *reservation, e eviction.Evic
 	l.mu.Unlock()
 
 	if hook := l.cfg.Hooks.OnEviction; hook != nil {
+		e.Signal = eviction.Signal(short)
 		guard.Hook(l.cfg.Logger, "OnEviction", func() { hook(e, took, err) })
 	}
 	if err != nil {

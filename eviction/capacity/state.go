@@ -1,7 +1,6 @@
 package capacity
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"strings"
@@ -103,17 +102,20 @@ func (s *state) victims(pod *eviction.Pod, short eviction.Resources, cfg *Config
 	return chosen
 }
 
+// firstShort returns the first resource of a shortfall, in the kubelet's order.
+func firstShort(short eviction.Resources) eviction.Resource {
+	for _, r := range []eviction.Resource{Pods, eviction.CPU, eviction.Memory, eviction.EphemeralStorage} {
+		if short[r] > 0 {
+			return r
+		}
+	}
+	return sortedNames(short)[0]
+}
+
 // outOf explains a shortfall. Its reason names the first resource in the kubelet's
 // order, and its message names all.
 func (s *state) outOf(pod *eviction.Pod, short eviction.Resources) *eviction.RejectionError {
 	names := sortedNames(short)
-	var first eviction.Resource
-	for _, r := range []eviction.Resource{Pods, eviction.CPU, eviction.Memory, eviction.EphemeralStorage} {
-		if short[r] > 0 {
-			first = r
-			break
-		}
-	}
 	parts := make([]string, len(names))
 	for i, r := range names {
 		unit := ""
@@ -124,7 +126,7 @@ func (s *state) outOf(pod *eviction.Pod, short eviction.Resources) *eviction.Rej
 			r, request(pod, r), unit, short[r], s.allocatable[r])
 	}
 	return &eviction.RejectionError{
-		Reason:  "OutOf" + string(cmp.Or(first, names[0])),
+		Reason:  "OutOf" + string(firstShort(short)),
 		Message: "The node has too little of " + strings.Join(parts, ", ") + ".",
 	}
 }
