@@ -10,9 +10,10 @@
 // Counters end in _total, which the kubelet's evictions and preemptions do not.
 // Each method lists its metrics.
 //
-// Metrics is an unchecked collector, so it can join controller-runtime's registry,
-// which has workqueue metrics of its own. If any controller there keeps the
-// built-in queue, set a prefix, or gathering fails on the clash.
+// Metrics is an unchecked collector, so it can join controller-runtime's registry.
+// Its workqueue series are then served beside those of the controllers and of named
+// client-go queues, under the same names. In component-base's registry, whose help for
+// those names is different, set a prefix.
 //
 // # Labels
 //

@@ -27,11 +27,14 @@ type Config struct {
 type Metrics struct {
 	cfg Config
 
-	mu       sync.Mutex
+	mu       sync.Mutex // guards the fields below
 	families map[string]prometheus.Collector
 	values   map[string]map[string]bool // seen so far, by kind of label
-	queues   map[string]Queue
+	samplers map[watched]func()         // each sets gauges before a scrape
 }
+
+// watched names something that is read at each scrape.
+type watched struct{ kind, name string }
 
 var validPrefix = regexp.MustCompile(`^([a-zA-Z_][a-zA-Z0-9_]*)?$`)
 
@@ -48,7 +51,7 @@ func New(cfg Config) (*Metrics, error) {
 		cfg:      cfg,
 		families: map[string]prometheus.Collector{},
 		values:   map[string]map[string]bool{},
-		queues:   map[string]Queue{},
+		samplers: map[watched]func(){},
 	}, nil
 }
 
@@ -57,13 +60,22 @@ func (*Metrics) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements prometheus.Collector.
 func (m *Metrics) Collect(out chan<- prometheus.Metric) {
-	m.sampleQueues()
 	m.mu.Lock()
+	samplers := slices.Collect(maps.Values(m.samplers))
 	families := slices.Collect(maps.Values(m.families))
 	m.mu.Unlock()
+	for _, sample := range samplers {
+		sample()
+	}
 	for _, f := range families {
 		f.Collect(out)
 	}
+}
+
+func (m *Metrics) watch(kind, name string, sample func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.samplers[watched{kind, name}] = sample
 }
 
 func family[C prometheus.Collector](m *Metrics, name string, create func() C) C {

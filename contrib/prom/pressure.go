@@ -1,11 +1,14 @@
 package prom
 
 import (
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/eviction/admission"
 	"github.com/podrig/podrig/eviction/capacity"
+	"github.com/podrig/podrig/eviction/storagelimit"
 )
 
 // Eviction returns the hooks of a manager.
@@ -17,7 +20,6 @@ import (
 //	eviction_sample_duration_seconds{resource, result}
 //	admission_rejections_total{reason}
 func (m *Metrics) Eviction() eviction.Hooks {
-	evictions := m.counter("evictions_total", "Pods evicted, or restarted in place.", "eviction_signal", "result")
 	decisions := m.counter("eviction_decisions_total", "Answers to a threshold that was met, in a dry run too.", "outcome")
 	available := m.gauge("eviction_signal_available", "What is left of a signal, in its own unit.", "eviction_signal")
 	conditions := m.gauge("eviction_condition", "Whether the node is under this pressure.", "condition")
@@ -34,33 +36,64 @@ func (m *Metrics) Eviction() eviction.Hooks {
 		},
 		OnCondition: func(c eviction.Condition, on bool) { setBool(conditions.WithLabelValues(string(c)), on) },
 		OnDecision:  func(d eviction.Decision) { decisions.WithLabelValues(string(d.Outcome)).Inc() },
-		OnEviction: func(e eviction.Eviction, _ time.Duration, err error) {
-			evictions.WithLabelValues(string(e.Signal), result(err)).Inc()
-		},
-		OnAdmit: m.onAdmit,
+		OnEviction:  m.countEvictions(),
+		OnAdmit:     m.onAdmit,
 	}
 }
 
-// Capacity returns the hooks of a ledger.
+// StorageLimits returns the hooks of an enforcer. As in the kubelet, the signal is the
+// kind of limit, such as emptydirfs.limit.
 //
-//	preemptions_total{result}
+//	evictions_total{eviction_signal, result}
+func (m *Metrics) StorageLimits() storagelimit.Hooks {
+	return storagelimit.Hooks{OnEviction: m.countEvictions()}
+}
+
+func (m *Metrics) countEvictions() func(eviction.Eviction, time.Duration, error) {
+	evictions := m.counter("evictions_total", "Pods evicted, or restarted in place.", "eviction_signal", "result")
+	return func(e eviction.Eviction, _ time.Duration, err error) {
+		evictions.WithLabelValues(string(e.Signal), result(err)).Inc()
+	}
+}
+
+// Capacity returns the hooks of a ledger. As in the kubelet, the preemption signal is
+// the first resource that the critical pod was short of, such as memory.
+//
+//	preemptions_total{preemption_signal, result}
 //	admission_rejections_total{reason}
 func (m *Metrics) Capacity() capacity.Hooks {
-	preemptions := m.counter("preemptions_total", "Pods stopped to make room for a critical one.", "result")
+	preemptions := m.counter("preemptions_total", "Pods stopped to make room for a critical one.", "preemption_signal", "result")
 	return capacity.Hooks{
-		OnAdmit:    m.onAdmit,
-		OnEviction: func(_ eviction.Eviction, _ time.Duration, err error) { preemptions.WithLabelValues(result(err)).Inc() },
+		OnAdmit: m.onAdmit,
+		OnEviction: func(e eviction.Eviction, _ time.Duration, err error) {
+			preemptions.WithLabelValues(m.bounded("resource", string(e.Signal)), result(err)).Inc()
+		},
 	}
+}
+
+// Admission returns the hooks of admission's Workers. They count what the pods are told:
+// each refusal, those of a shutdown too, and whether the pod is tried again. The Configs
+// inside admission's take [Metrics.Lifecycle], [Metrics.Eviction] and [Metrics.Capacity].
+//
+//	admission_refusals_total{reason, retry}
+func Admission[K ~string, V any](m *Metrics) admission.Hooks[K, V] {
+	refusals := m.counter("admission_refusals_total", "Refusals that a pod's worker reported.", "reason", "retry")
+	return admission.Hooks[K, V]{OnRejection: func(_ K, _ V, rejection eviction.RejectionError) {
+		refusals.WithLabelValues(m.reasonLabel(rejection.Reason), strconv.FormatBool(rejection.Retry)).Inc()
+	}}
 }
 
 func (m *Metrics) onAdmit(_ eviction.Pod, rejection *eviction.RejectionError) {
 	if rejection == nil {
 		return
 	}
-	reason := rejection.Reason
+	m.counter("admission_rejections_total", "Refusals to admit a pod.", "reason").WithLabelValues(m.reasonLabel(rejection.Reason)).Inc()
+}
+
+func (m *Metrics) reasonLabel(reason string) string {
 	// An extended resource has a slash in its name, which the pod's author chose.
 	if strings.HasPrefix(reason, "OutOf") && strings.Contains(reason, "/") {
 		reason = "OutOfExtendedResources"
 	}
-	m.counter("admission_rejections_total", "Refusals to admit a pod.", "reason").WithLabelValues(m.bounded("reason", reason)).Inc()
+	return m.bounded("reason", reason)
 }

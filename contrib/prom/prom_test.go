@@ -103,6 +103,8 @@ func fireEveryHook(t *testing.T, m *prom.Metrics) {
 	q, err := workqueue.New(workqueue.Config[int]{Hooks: m.Workqueue("q")})
 	require.NoError(t, err)
 	m.WatchQueue("q", q)
+	m.Outbox("status").OnSend(time.Second, nil)
+	m.WatchOutbox("status", func() int { return 1 })
 	workers.OnStart(lifecycle.PhaseSyncing)
 	workers.OnFinish(lifecycle.PhaseSyncing, time.Second, lifecycle.ErrSuperseded)
 
@@ -127,7 +129,9 @@ func fireEveryHook(t *testing.T, m *prom.Metrics) {
 	ledger.OnAdmit(eviction.Pod{}, nil)
 	ledger.OnAdmit(eviction.Pod{}, &eviction.RejectionError{Reason: "OutOfexample.com/gpu"})
 	ledger.OnEviction(eviction.Eviction{}, time.Second, nil)
+	prom.Admission[string, int](m).OnRejection("pod", 1, eviction.RejectionError{Reason: eviction.ReasonEvicted})
 
+	m.DamagedState("etcd")("state.json", io.EOF)
 	drainer, monitor := m.Drain(), m.StartupMonitor("etcd")
 	drainer.OnStateChange("", drain.StateServing)
 	drainer.OnFinish(drain.CallDrain, time.Second, nil)
@@ -153,6 +157,7 @@ func TestEveryMetricPassesPromlintAndIsDocumented(t *testing.T) {
 		`kubelet_evictions_total{eviction_signal="memory.available",result="success"} 1`,
 		`kubelet_eviction_condition{condition="DiskPressure"} 0`,
 		`kubelet_admission_rejections_total{reason="OutOfExtendedResources"} 1`,
+		`kubelet_startupmonitor_damaged_states_total{target="etcd"} 1`,
 		`kubelet_startupmonitor_deadline_seconds{target="etcd"} 60`)
 
 	files, err := filepath.Glob("*.go")

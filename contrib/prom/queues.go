@@ -3,7 +3,6 @@ package prom
 import (
 	"context"
 	"errors"
-	"maps"
 	"sync"
 	"time"
 
@@ -11,6 +10,19 @@ import (
 
 	"github.com/podrig/podrig/workqueue"
 	"github.com/podrig/podrig/workqueue/lifecycle"
+)
+
+// A registry serves one name from two collectors only if their help is equal to the
+// byte, so these have to be controller-runtime's. A test gathers both.
+const (
+	depthHelp      = "Current depth of workqueue by workqueue and priority"
+	addsHelp       = "Total number of adds handled by workqueue"
+	retriesHelp    = "Total number of items added to the workqueue with a non-zero delay (rate-limited requeues, explicit RequeueAfter or AddAfter calls)"
+	waitHelp       = "How long in seconds an item stays in workqueue before being requested"
+	workHelp       = "How long in seconds processing an item from workqueue takes."
+	longestHelp    = "How many seconds has the longest running processor for workqueue been running."
+	unfinishedHelp = "How many seconds of work has been done that is in progress and hasn't been observed by work_duration. " +
+		"Large values indicate stuck threads. One can deduce the number of stuck threads by observing the rate at which this increases."
 )
 
 // Workqueue returns the hooks of the named queue. See also [Metrics.WatchQueue].
@@ -23,11 +35,11 @@ import (
 func (m *Metrics) Workqueue(name string) workqueue.Hooks {
 	name = m.bounded("queue", name)
 	buckets := prometheus.ExponentialBuckets(1e-8, 10, 12) // client-go's, and two more
-	depth := &depthGauge{gauge: m.gauge("workqueue_depth", "Keys that are queued.", "name").WithLabelValues(name)}
-	adds := m.counter("workqueue_adds_total", "Keys queued, not counting duplicates.", "name").WithLabelValues(name)
-	retries := m.counter("workqueue_retries_total", "Delayed and rate-limited adds.", "name").WithLabelValues(name)
-	waits := m.histogram("workqueue_queue_duration_seconds", "Time from queueing a key to handing it out.", buckets, "name").WithLabelValues(name)
-	work := m.histogram("workqueue_work_duration_seconds", "Time from handing a key out to Done.", buckets, "name").WithLabelValues(name)
+	depth := &depthGauge{gauge: m.gauge("workqueue_depth", depthHelp, "name").WithLabelValues(name)}
+	adds := m.counter("workqueue_adds_total", addsHelp, "name").WithLabelValues(name)
+	retries := m.counter("workqueue_retries_total", retriesHelp, "name").WithLabelValues(name)
+	waits := m.histogram("workqueue_queue_duration_seconds", waitHelp, buckets, "name").WithLabelValues(name)
+	work := m.histogram("workqueue_work_duration_seconds", workHelp, buckets, "name").WithLabelValues(name)
 	return workqueue.Hooks{
 		OnAdd:    func() { depth.add(1); adds.Inc() },
 		OnGet:    func(waited time.Duration) { depth.add(-1); waits.Observe(waited.Seconds()) },
@@ -66,22 +78,13 @@ type Queue interface {
 //	workqueue_longest_running_processor_seconds{name}
 func (m *Metrics) WatchQueue(name string, q Queue) {
 	name = m.bounded("queue", name)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.queues[name] = q
-}
-
-func (m *Metrics) sampleQueues() {
-	m.mu.Lock()
-	queues := maps.Clone(m.queues)
-	m.mu.Unlock()
-	for name, q := range queues {
+	totalGauge := m.gauge("workqueue_unfinished_work_seconds", unfinishedHelp, "name").WithLabelValues(name)
+	longestGauge := m.gauge("workqueue_longest_running_processor_seconds", longestHelp, "name").WithLabelValues(name)
+	m.watch("queue", name, func() {
 		total, longest := q.Unfinished()
-		m.gauge("workqueue_unfinished_work_seconds", "Time spent so far on all keys in work.", "name").
-			WithLabelValues(name).Set(total.Seconds())
-		m.gauge("workqueue_longest_running_processor_seconds", "Time spent so far on the oldest key in work.", "name").
-			WithLabelValues(name).Set(longest.Seconds())
-	}
+		totalGauge.Set(total.Seconds())
+		longestGauge.Set(longest.Seconds())
+	})
 }
 
 // Lifecycle returns the hooks of a set of workers. The operation type is the phase.

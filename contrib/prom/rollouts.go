@@ -53,3 +53,11 @@ func (m *Metrics) StartupMonitor(target string) startupmonitor.Hooks {
 		OnFinish:     func(o startupmonitor.Result) { outcomes.WithLabelValues(target, string(o.Outcome)).Inc() },
 	}
 }
+
+// DamagedState returns the OnDamagedState hook of the named target's staticpod or linkstore Store.
+//
+//	startupmonitor_damaged_states_total{target}
+func (m *Metrics) DamagedState(target string) func(path string, cause error) {
+	damaged := m.counter("startupmonitor_damaged_states_total", "State files that were set aside.", "target").WithLabelValues(m.bounded("target", target))
+	return func(string, error) { damaged.Inc() }
+}
