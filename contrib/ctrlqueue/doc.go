@@ -9,9 +9,13 @@
 //
 //   - Low priorities age, so the objects of an initial list are reconciled even
 //     while events keep coming. Config.NoAging turns that off.
-//   - A key that is added while in work takes its place in line at Done.
+//   - A key that is added while in work takes its place in line at Done, and Len
+//     counts it from then.
 //   - A rate-limited add of a key that is already waiting does not consult the
 //     limiter, and the failure counts of idle keys expire.
 //   - ShutDownWithDrain works.
-//   - It reports to Config.Hooks, not to controller-runtime's workqueue metrics.
+//
+// A queue from [Factory] or [New] feeds the controller's usual workqueue_* series, with
+// the depth by priority. Config.Hooks are called as well, so those of package prom would
+// count the queue a second time.
 package ctrlqueue

@@ -1,101 +1,123 @@
 package ctrlqueue_test
 
 import (
-	"maps"
-	"sync"
+	"fmt"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	clientqueue "k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"github.com/podrig/podrig/contrib/ctrlqueue"
 	"github.com/podrig/podrig/workqueue"
 )
 
-// provider is a MetricsProvider that keeps the sum of each metric.
-type provider struct {
-	mu   sync.Mutex // guards sums
-	sums map[string]float64
-}
+var controllers atomic.Int64
 
-type metric struct {
-	p    *provider
-	name string
-}
+// newName keeps the tests, and their reruns, apart in the global registry.
+func newName() string { return fmt.Sprint("controller-", controllers.Add(1)) }
 
-func (m metric) Inc()        { m.Observe(1) }
-func (m metric) Dec()        { m.Observe(-1) }
-func (m metric) Set(float64) {}
-
-func (m metric) Observe(v float64) {
-	m.p.mu.Lock()
-	defer m.p.mu.Unlock()
-	m.p.sums[m.name] += v
-}
-
-func (p *provider) read() map[string]float64 {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return maps.Clone(p.sums)
-}
-
-func (p *provider) NewDepthMetric(string) clientqueue.GaugeMetric       { return metric{p, "depth"} }
-func (p *provider) NewAddsMetric(string) clientqueue.CounterMetric      { return metric{p, "adds"} }
-func (p *provider) NewLatencyMetric(string) clientqueue.HistogramMetric { return metric{p, "latency"} }
-func (p *provider) NewRetriesMetric(string) clientqueue.CounterMetric   { return metric{p, "retries"} }
-
-func (p *provider) NewWorkDurationMetric(string) clientqueue.HistogramMetric {
-	return metric{p, "work"}
-}
-
-func (p *provider) NewUnfinishedWorkSecondsMetric(string) clientqueue.SettableGaugeMetric {
-	return metric{p, "unfinished"}
-}
-
-func (p *provider) NewLongestRunningProcessorSecondsMetric(string) clientqueue.SettableGaugeMetric {
-	return metric{p, "longest"}
-}
-
-func hooksFor(p clientqueue.MetricsProvider, name string) workqueue.Hooks {
-	depth, latency, work := p.NewDepthMetric(name), p.NewLatencyMetric(name), p.NewWorkDurationMetric(name)
-	return workqueue.Hooks{
-		OnAdd:   p.NewAddsMetric(name).Inc,
-		OnRetry: p.NewRetriesMetric(name).Inc,
-		OnGet:   func(waited time.Duration) { latency.Observe(waited.Seconds()) },
-		OnDone:  func(took time.Duration) { work.Observe(took.Seconds()) },
-		OnDepth: func(_, delta int) {
-			if delta > 0 {
-				depth.Inc()
-			} else {
-				depth.Dec()
+// series returns a controller's values in controller-runtime's registry. A histogram's is its sum.
+func series(t *testing.T, controller string) map[string]float64 {
+	families, err := ctrlmetrics.Registry.Gather()
+	require.NoError(t, err)
+	values := map[string]float64{}
+	for _, family := range families {
+		for _, m := range family.GetMetric() {
+			labels := map[string]string{}
+			for _, label := range m.GetLabel() {
+				labels[label.GetName()] = label.GetValue()
 			}
-		},
+			if labels["controller"] == controller && labels["name"] == controller {
+				name := strings.TrimSpace(family.GetName() + " " + labels["priority"])
+				values[name] = m.GetGauge().GetValue() + m.GetCounter().GetValue() + m.GetHistogram().GetSampleSum()
+			}
+		}
 	}
+	return values
 }
 
-func TestHooksFeedAMetricsProviderAsClientGoDoes(t *testing.T) {
+func TestSeriesAreThoseOfControllerRuntimesOwnQueue(t *testing.T) {
+	type queue = priorityqueue.PriorityQueue[int]
 	synctest.Test(t, func(t *testing.T) {
-		want, got := &provider{sums: map[string]float64{}}, &provider{sums: map[string]float64{}}
-		theirs := clientqueue.NewTypedRateLimitingQueueWithConfig(clientqueue.DefaultTypedControllerRateLimiter[int](),
-			clientqueue.TypedRateLimitingQueueConfig[int]{Name: "test", MetricsProvider: want})
+		newLimiter := func() clientqueue.TypedRateLimiter[int] {
+			return clientqueue.NewTypedItemExponentialFailureRateLimiter[int](250*time.Millisecond, time.Hour)
+		}
+		theirName, ourName := newName(), newName()
+		theirs := priorityqueue.New(theirName, func(o *priorityqueue.Opts[int]) { o.RateLimiter = newLimiter() })
 		defer theirs.ShutDown()
-		ours, err := workqueue.New(workqueue.Config[int]{Hooks: hooksFor(got, "test")})
+		newQueue, err := ctrlqueue.Factory(workqueue.Config[int]{})
 		require.NoError(t, err)
+		ours := newQueue(ourName, newLimiter()).(queue)
+		defer ours.ShutDown()
+
 		for i, step := range []func(queue){
-			func(q queue) { q.Add(1); q.Add(1); q.AddAfter(2, 0); q.AddAfter(3, 1500*time.Millisecond) },
-			func(q queue) { q.Get(); q.Add(1) },
+			func(q queue) { q.AddWithOpts(priorityqueue.AddOpts{Priority: new(-100)}, 1, 2, 3) },
+			func(q queue) { q.Add(2); q.AddAfter(4, 1250*time.Millisecond) },
 			func(q queue) { q.Get(); q.AddRateLimited(2) },
-			func(q queue) { q.Done(1); q.Done(2) },
-			func(q queue) { q.Get(); q.Get(); q.Get() },
-			func(q queue) { q.ShutDown(); q.Add(4); q.AddAfter(4, time.Second); q.Done(3) },
+			func(q queue) { q.Get() },
+			func(q queue) { q.Done(2) },
+			func(q queue) { q.Get(); q.Get() },
 		} {
 			step(theirs)
 			step(ours)
 			time.Sleep(time.Second)
 			synctest.Wait()
-			require.Equal(t, want.read(), got.read(), "step %d", i)
+			require.Equal(t, series(t, theirName), series(t, ourName), "step %d", i)
 		}
-		require.Len(t, got.read(), 5)
+		got := series(t, ourName)
+		require.Len(t, got, 8)
+		require.Equal(t, 1.0, got["workqueue_depth -100"])
+		require.Equal(t, 3.0, got["workqueue_longest_running_processor_seconds"])
 	})
+}
+
+func TestHooksAreCalledTooAndTheirPanicsChangeNoSeries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var calls []string
+		note := func(hook string) {
+			calls = append(calls, hook)
+			panic(hook)
+		}
+		name := newName()
+		q, err := ctrlqueue.New(name, workqueue.Config[int]{Hooks: workqueue.Hooks{
+			OnAdd:    func() { note("add") },
+			OnGet:    func(time.Duration) { note("get") },
+			OnDone:   func(time.Duration) { note("done") },
+			OnRemove: func() { note("remove") },
+			OnRetry:  func() { note("retry") },
+			OnDepth:  func(int, int) { note("depth") },
+		}}, nil)
+		require.NoError(t, err)
+		defer q.ShutDown()
+		q.Add(1)
+		q.Get()
+		q.Done(1)
+		q.Add(2)
+		q.Unwrap().Remove(2)
+		q.AddAfter(3, time.Hour)
+
+		require.Equal(t, "depth add depth get done depth add depth remove retry", strings.Join(calls, " "))
+		got := series(t, name)
+		require.Equal(t, 2.0, got["workqueue_adds_total"])
+		require.Equal(t, 1.0, got["workqueue_retries_total"])
+		require.Contains(t, got, "workqueue_depth 0")
+		require.Zero(t, got["workqueue_depth 0"])
+	})
+}
+
+func TestAQueueWithNoNameHasNoSeries(t *testing.T) {
+	q, err := ctrlqueue.New("", workqueue.Config[int]{}, nil)
+	require.NoError(t, err)
+	q.Add(1)
+	q.ShutDownWithDrain()
+	require.NotContains(t, series(t, ""), "workqueue_adds_total")
+
+	_, err = ctrlqueue.New("", workqueue.Config[int]{MaxOvertakes: -1}, nil)
+	require.ErrorContains(t, err, "MaxOvertakes")
 }

@@ -116,7 +116,7 @@ func newQueue[T comparable](cfg workqueue.Config[T], name string, provider Metri
 	inner, _ := workqueue.New(cfg) // no field that is set here can be invalid
 	q := &queue[T]{Queue: inner}
 	if provider != nil {
-		q.gauges = queuemetrics.Poll(provider, name, cfg.Clock, inner.Unfinished)
+		q.gauges = queuemetrics.Poll(provider, name, cfg.Clock, inner)
 	}
 	return q
 }

@@ -38,23 +38,30 @@ func Depth(gauge clientqueue.GaugeMetric) func(priority, delta int) {
 // period is that of client-go and controller-runtime.
 const period = 500 * time.Millisecond
 
-// Poller sets the two gauges of work in progress, twice a second. A nil one is stopped.
+// Queue is what a Poller needs of a [workqueue.Queue].
+type Queue interface {
+	Unfinished() (total, longest time.Duration)
+	ShuttingDown() bool
+}
+
+// Poller sets the two gauges of work in progress, twice a second, until its queue shuts
+// down. A nil one is stopped.
 type Poller struct {
 	clock          clock.Clock
-	unfinished     func() (total, longest time.Duration)
+	queue          Queue
 	total, longest clientqueue.SettableGaugeMetric
 
 	mu    sync.Mutex   // guards timer, and is held while the gauges are set
 	timer *alarm.Timer // nil once stopped
 }
 
-// Poll starts a Poller. unfinished is [workqueue.Queue.Unfinished].
-func Poll(p clientqueue.MetricsProvider, name string, c clock.Clock, unfinished func() (total, longest time.Duration)) *Poller {
+// Poll starts a Poller.
+func Poll(p clientqueue.MetricsProvider, name string, c clock.Clock, q Queue) *Poller {
 	poller := &Poller{
-		clock:      c,
-		unfinished: unfinished,
-		total:      p.NewUnfinishedWorkSecondsMetric(name),
-		longest:    p.NewLongestRunningProcessorSecondsMetric(name),
+		clock:   c,
+		queue:   q,
+		total:   p.NewUnfinishedWorkSecondsMetric(name),
+		longest: p.NewLongestRunningProcessorSecondsMetric(name),
 	}
 	poller.mu.Lock()
 	defer poller.mu.Unlock()
@@ -67,16 +74,16 @@ func (p *Poller) armLocked() { p.timer = alarm.At(p.clock, p.clock.Now().Add(per
 func (p *Poller) poll() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.timer == nil {
+	if p.timer == nil || p.queue.ShuttingDown() {
 		return
 	}
 	p.armLocked() // first, so that a test which sees the gauges change can step its clock again
-	total, longest := p.unfinished()
+	total, longest := p.queue.Unfinished()
 	p.total.Set(total.Seconds())
 	p.longest.Set(longest.Seconds())
 }
 
-// Stop ends the polling. No gauge is set after it has returned.
+// Stop drops the timer at once. No gauge is set after it has returned.
 func (p *Poller) Stop() {
 	if p == nil {
 		return
