@@ -56,7 +56,7 @@ func (c *controller) run(ctx context.Context, workers int) {
 	wg.Go(func() { c.informer.RunWithContext(ctx) })
 	for range workers {
 		wg.Go(func() {
-			for c.processNext() { //nolint:revive // The condition does the work.
+			for c.processNext() {
 			}
 		})
 	}
