@@ -11,9 +11,9 @@
 //
 // Calls for one key never overlap, and calls for different keys never wait for
 // each other. Only Run, Shutdown, Wait and the wait from Stop block, and a
-// [Handler] may call all else. Updates and wakes that arrive during a call collapse into one
-// more call, with the newest value. A key holds a goroutine only during a call,
-// and nothing once it has ended.
+// [Handler] may call all else. Updates and wakes that arrive during a call collapse
+// into one more call, with the newest value. A key holds a goroutine only during a
+// call. Once it has ended it holds nothing, except a value that Replace still lists.
 //
 // A call that fails or panics is repeated after a backoff, and a Sync that
 // succeeds after the resync period. A wake, a change of phase, or an update of a

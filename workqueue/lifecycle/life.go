@@ -31,6 +31,7 @@ type life[K comparable, V any] struct {
 	since     time.Time
 	deadline  time.Time     // zero until it terminates
 	cause     error         // nil until it terminates
+	tierEnd   time.Time     // when Shutdown goes on to the next tier without it; zero before its tier
 	successor *update[V]    // creates the key again once it has ended
 	ended     chan struct{} // closed at the end; nil until somebody waits
 
@@ -203,6 +204,8 @@ func (w *Workers[K, V]) scheduleLocked(l *life[K, V]) {
 	case w.ctx == nil || w.ctx.Err() != nil:
 		// The next Run schedules every key.
 	case l.inCall() || l.phase == PhaseWaiting || l.phase == PhaseAbsent:
+	case w.shuttingDown && l.phase == PhaseSyncing && !l.synced:
+		// It was added while there was no Run, and it is too late to start.
 	case l.dirty:
 		w.startCallLocked(l)
 	case l.due.IsZero():

@@ -27,9 +27,9 @@ type Tier[K comparable, V any] struct {
 // own keys are synced as usual. A key that was terminating already keeps its
 // cause, and its deadline if that is earlier or it has no value to match.
 //
-// From the call on, and for good, no key is added, created again or given the name
-// that it waits for. If ctx ends first, the tiers that have not begun are left
-// running, and another Shutdown can end them.
+// From the call on, and for good, no key is added, created again or synced for the
+// first time. If ctx ends first, the tiers that have not begun are left running.
+// Another Shutdown can end them, and gives an earlier tier only the time it has left.
 func (w *Workers[K, V]) Shutdown(ctx context.Context, tiers ...Tier[K, V]) error {
 	for i, tier := range tiers {
 		if tier.Grace < 0 {
@@ -78,19 +78,26 @@ func (w *Workers[K, V]) divide(tiers []Tier[K, V]) [][]*life[K, V] {
 
 // endTier terminates lives, and waits until they have ended or the tier's time is up.
 func (w *Workers[K, V]) endTier(ctx context.Context, lives []*life[K, V], tierGrace time.Duration) {
-	limit := tierGrace
 	w.mu.Lock()
+	now := w.cfg.Clock.Now()
+	end := now
 	for _, l := range lives {
 		grace := l.grace
 		if tierGrace > 0 && (grace > tierGrace || w.cfg.Grace == nil) {
 			grace = tierGrace
 		}
-		limit = max(limit, grace)
 		w.terminateLocked(l, grace, ErrShutdown)
+		// As with the deadline, another Shutdown can only bring this forward.
+		if limit := now.Add(max(grace, tierGrace)); l.tierEnd.IsZero() || limit.Before(l.tierEnd) {
+			l.tierEnd = limit
+		}
+		if l.tierEnd.After(end) {
+			end = l.tierEnd
+		}
 	}
 	w.mu.Unlock()
 
-	ctx, cancel := alarm.WithTimeout(ctx, w.cfg.Clock, limit)
+	ctx, cancel := alarm.WithDeadline(ctx, w.cfg.Clock, end)
 	defer cancel()
 	for _, l := range lives {
 		if w.waitForEnd(ctx, l) != nil {

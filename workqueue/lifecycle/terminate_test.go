@@ -246,6 +246,44 @@ func TestAStuckKeyHoldsUpNoLaterTier(t *testing.T) {
 	})
 }
 
+func TestARepeatedShutdownGivesNoTierItsTimeAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, _ := start(t, config{}, func(_ context.Context, p lifecycle.Phase, c call) (result, error) {
+			if p == lifecycle.PhaseTerminated && c.Key == 1 {
+				return result{}, errBoom
+			}
+			return result{}, nil
+		})
+		w.Update(1, 1)
+		w.Update(2, 2)
+		for _, want := range []lifecycle.Phase{lifecycle.PhaseSyncing, lifecycle.PhaseAbsent} {
+			ctx, cancel := context.WithTimeout(t.Context(), 6*time.Second)
+			require.Error(t, w.Shutdown(ctx, tier{Match: below(2), Grace: 10 * time.Second}))
+			cancel()
+			require.Equal(t, want, w.Phase(2))
+		}
+	})
+}
+
+func TestARunThatBeginsDuringShutdownStartsNoKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		j := &journal{start: time.Now()}
+		w, err := lifecycle.New(handler(j.handle), config{})
+		require.NoError(t, err)
+		w.Update(1, 1)
+		w.Update(2, 2)
+		done := make(chan error)
+		go func() { done <- w.Shutdown(t.Context(), tier{Match: below(2), Grace: time.Second}) }()
+		synctest.Wait()
+		run(t, w)
+		require.NoError(t, <-done)
+		require.Equal(t, []string{
+			"1: stop from 0s to 1s, lifecycle: shutting down",
+			"2: stop from 1s to 31s, lifecycle: shutting down",
+		}, j.take())
+	})
+}
+
 func TestShutdownRefusesANegativeGrace(t *testing.T) {
 	w, _ := startJournal(t, config{})
 	require.ErrorContains(t, w.Shutdown(t.Context(), tier{}, tier{Grace: -1}), "tier 1")
