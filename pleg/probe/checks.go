@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 )
 
 // UserAgent is what the checks send. Servers tell probes from traffic by its
@@ -25,7 +26,7 @@ func TCP(address string) Check {
 	return func(ctx context.Context) error {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 		if err != nil {
-			return err
+			return markNotRun(err)
 		}
 		_ = conn.Close() // it has opened, which is all that was asked
 		return nil
@@ -40,15 +41,6 @@ func TCP(address string) Check {
 // nil. It can set Host, and replace User-Agent and Accept.
 func HTTP(url string, header http.Header) Check {
 	header = withDefaultHeaders(header)
-	client := &http.Client{
-		Transport: &http.Transport{
-			TLSClientConfig:    &tls.Config{InsecureSkipVerify: true},
-			ForceAttemptHTTP2:  true,
-			DisableKeepAlives:  true,
-			DisableCompression: true,
-		},
-		CheckRedirect: checkRedirect,
-	}
 	return func(ctx context.Context) error {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 		if err != nil {
@@ -56,9 +48,14 @@ func HTTP(url string, header http.Header) Check {
 		}
 		request.Header = header.Clone()
 		request.Host = cmp.Or(header.Get("Host"), request.Host)
+		// A Transport goes on connecting after the request has ended. Against a process
+		// that hangs, each check would leave a TLS handshake waiting for ever. The
+		// client is this call's own, so that closing it cuts no other call short.
+		client := newClient()
+		defer client.CloseIdleConnections()
 		response, err := client.Do(request)
 		if err != nil {
-			return err
+			return markNotRun(err)
 		}
 		defer response.Body.Close()
 		if response.StatusCode < http.StatusOK || response.StatusCode >= http.StatusBadRequest {
@@ -68,6 +65,28 @@ func HTTP(url string, header http.Header) Check {
 		_, err = io.Copy(io.Discard, io.LimitReader(response.Body, maxBodyBytes))
 		return err
 	}
+}
+
+func newClient() *http.Client {
+	return &http.Client{
+		Transport: &http.Transport{
+			TLSClientConfig:    &tls.Config{InsecureSkipVerify: true},
+			ForceAttemptHTTP2:  true,
+			DisableKeepAlives:  true,
+			DisableCompression: true,
+		},
+		CheckRedirect: checkRedirect,
+	}
+}
+
+// markNotRun adds ErrNotRun to the error of a dial that got no socket. Otherwise an
+// agent that is out of descriptors would fail every container's liveness probe.
+func markNotRun(err error) error {
+	var failed *os.SyscallError
+	if errors.As(err, &failed) && failed.Syscall == "socket" {
+		return fmt.Errorf("%w: %w", ErrNotRun, err)
+	}
+	return err
 }
 
 func withDefaultHeaders(given http.Header) http.Header {

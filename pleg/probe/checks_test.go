@@ -1,11 +1,15 @@
 package probe_test
 
 import (
+	"context"
+	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -56,6 +60,29 @@ func TestHTTPHeaders(t *testing.T) {
 	}))
 	defer server.Close()
 	require.NoError(t, probe.HTTP(server.URL, http.Header{"host": {"shop.example"}, "accept": {"text/plain"}})(t.Context()))
+}
+
+// The kernel accepts connections for a process that hangs, so this is what a
+// liveness probe over HTTPS meets.
+func TestHTTPClosesAConnectionWhoseHandshakeHangs(t *testing.T) {
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	result := make(chan error, 1)
+	go func() { result <- probe.HTTP("https://"+listener.Addr().String(), nil)(ctx) }()
+
+	conn, err := listener.Accept()
+	require.NoError(t, err)
+	defer conn.Close()
+	require.NoError(t, conn.SetReadDeadline(time.Now().Add(10*time.Second)))
+	_, err = conn.Read(make([]byte, 1))
+	require.NoError(t, err)
+	cancel()
+	require.ErrorIs(t, <-result, context.Canceled)
+	_, err = io.Copy(io.Discard, conn)
+	require.NoError(t, err, "the connection outlived its check")
 }
 
 func TestTCP(t *testing.T) {

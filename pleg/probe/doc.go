@@ -25,8 +25,8 @@
 // [ErrNotRun], or panics, says nothing about the container: it is tried up to
 // three times, and then the answer is thrown away.
 //
-// [HTTP] and [TCP] are here. contrib/kube/probes has gRPC and converts a v1.Probe,
-// and the runtime supplies exec.
+// [HTTP] and [TCP] are here. They return ErrNotRun if the agent cannot open a socket.
+// contrib/kube/probes has gRPC and converts a v1.Probe, and the runtime supplies exec.
 //
 // A probe holds a goroutine only while its check runs, so a hung check holds up no
 // other. A check that ignores its context is not started a second time; each
