@@ -126,7 +126,7 @@ func (n *node) leftovers() error {
 	none("workqueue", queue.Records, queue)
 	none("lifecycle", workers.Records, workers)
 	probes, reports := a.probes.Snapshot(), a.reports.Snapshot()
-	none("probe", len(probes.Probes), probes)
+	none("probe", probes.Records, probes)
 	none("outbox", len(reports.Keys), reports)
 	wants, attachments := a.volumes.reconciler.Snapshot(), a.volumes.attacher.Snapshot()
 	none("reconcile", wants.Records, wants)

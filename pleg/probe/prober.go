@@ -34,7 +34,17 @@ type Prober struct {
 
 type pod struct {
 	terminating bool
-	containers  map[string]*container // by instance ID
+	containers  []*container // in the order in which Sync found them
+}
+
+// find returns the instance with that ID, or nil.
+func (p *pod) find(id string) *container {
+	for _, c := range p.containers {
+		if c.id == id {
+			return c
+		}
+	}
+	return nil
 }
 
 type container struct {
@@ -56,8 +66,9 @@ func New(changed func(pleg.PodID), cfg Config) (*Prober, error) {
 	return &Prober{cfg: cfg, changed: changed}, nil
 }
 
-// Run runs checks until ctx ends. It can be called once. The other methods work
-// before and after it, but nothing is checked then.
+// Run runs checks until ctx ends, then cancels those in progress and waits for them.
+// It can be called once. The other methods work before and after it, but nothing is
+// checked then.
 func (p *Prober) Run(ctx context.Context) error {
 	p.mu.Lock()
 	if p.ctx != nil {
@@ -82,7 +93,7 @@ func (p *Prober) Run(ctx context.Context) error {
 // have exited, and forgets those that are gone. Calls for one pod must not overlap.
 //
 // The error names each instance whose probes are invalid. That instance is not
-// probed, and so is never ready; the others are.
+// probed, and so is not ready, and the next Sync asks again. The others are probed.
 func (p *Prober) Sync(status pleg.PodStatus, probesOf func(pleg.ContainerStatus) Container) error {
 	var errs []error
 	for _, c := range p.update(status) {
@@ -105,27 +116,29 @@ func (p *Prober) update(status pleg.PodStatus) (added []pleg.ContainerStatus) {
 	states := make(map[string]pleg.State, len(status.Containers))
 	for _, c := range status.Containers {
 		states[c.ID] = c.State
-		if c.State == pleg.StateRunning && known.containers[c.ID] == nil {
+		if c.State == pleg.StateRunning && known.find(c.ID) == nil {
 			added = append(added, c)
 		}
 	}
-	for id, c := range known.containers {
-		state, present := states[id]
+	var kept []*container
+	for _, c := range known.containers {
+		state, present := states[c.id]
 		if !present || state == pleg.StateExited {
 			c.markExited()
 			p.rescheduleLocked(c)
 		}
-		if !present {
-			delete(known.containers, id)
+		if present {
+			kept = append(kept, c)
 		}
 	}
+	known.containers = kept
 	return added
 }
 
 func (p *Prober) getOrCreateLocked(id pleg.PodID) *pod {
 	known, ok := p.pods.Get(id)
 	if !ok {
-		known = &pod{containers: map[string]*container{}}
+		known = new(pod)
 		p.pods.Set(id, known)
 	}
 	return known
@@ -135,7 +148,7 @@ func (p *Prober) add(id pleg.PodID, status pleg.ContainerStatus, probes Containe
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	known, ok := p.pods.Get(id)
-	if !ok || known.containers[status.ID] != nil {
+	if !ok || known.find(status.ID) != nil {
 		return // another call came in between
 	}
 	c := &container{
@@ -147,7 +160,7 @@ func (p *Prober) add(id pleg.PodID, status pleg.ContainerStatus, probes Containe
 		schedules: map[Kind]*schedule{},
 	}
 	c.terminating = known.terminating
-	known.containers[status.ID] = c
+	known.containers = append(known.containers, c)
 	p.rescheduleLocked(c)
 }
 
@@ -167,10 +180,10 @@ func (p *Prober) Result(id pleg.PodID, containerID string) Result {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	known, ok := p.pods.Get(id)
-	if !ok || known.containers[containerID] == nil {
+	if !ok || known.find(containerID) == nil {
 		return Result{}
 	}
-	return known.containers[containerID].result
+	return known.find(containerID).result
 }
 
 // Terminate stops the pod's startup and liveness probes, so that a container is

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/benbjohnson/clock"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -204,12 +205,14 @@ func TestOnlyReadinessGoesOnDuringTermination(t *testing.T) {
 		r.Terminate("pod")
 		both.answer(errDown)
 		require.Equal(t, probe.Result{Started: true, Message: "down"}, r.after(time.Minute))
-		require.Equal(t, []probe.Status{{
+		require.Equal(t, []probe.CheckSnapshot{{
 			Pod: "pod", Container: "a", ContainerID: "a", Kind: probe.Readiness,
 			Due: time.Now().Add(10 * time.Second), Failures: 6, Error: "down",
 		}}, r.Snapshot().Probes)
 
+		require.Equal(t, 1, r.Snapshot().Records)
 		r.Remove("pod")
+		require.Zero(t, r.Snapshot())
 		require.Zero(t, r.after(time.Hour))
 		require.EqualValues(t, 2+6, both.calls.Load())
 	})
@@ -296,6 +299,40 @@ func TestRunStartsEarlierProbesAndWaitsForItsChecks(t *testing.T) {
 		require.NoError(t, prober.Run(ctx))
 		require.True(t, returned.Load())
 		require.Error(t, prober.Run(ctx))
+	})
+}
+
+// armings is a clock that notes how far off each timer is.
+type armings struct {
+	clock.Clock
+	delays []time.Duration
+}
+
+func (a *armings) AfterFunc(d time.Duration, f func()) *clock.Timer {
+	a.delays = append(a.delays, d)
+	return a.Clock.AfterFunc(d, f)
+}
+
+func TestProbesStartInAFixedOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		timers := &armings{Clock: clock.New()}
+		prober, err := probe.New(func(pleg.PodID) {}, probe.Config{Clock: timers})
+		require.NoError(t, err)
+		var want []time.Duration
+		next := func() probe.Probe {
+			want = append(want, time.Duration(len(want)+1)*time.Hour)
+			return probe.Probe{Check: new(target).check, InitialDelay: want[len(want)-1]}
+		}
+		for i := range 10 {
+			status := pleg.PodStatus{ID: pleg.PodID(fmt.Sprint(i)), Containers: []pleg.ContainerStatus{running("a"), running("b")}}
+			require.NoError(t, prober.Sync(status, func(pleg.ContainerStatus) probe.Container {
+				return probe.Container{Liveness: next(), Readiness: next()}
+			}))
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		require.NoError(t, prober.Run(ctx))
+		require.Equal(t, want, timers.delays)
 	})
 }
 

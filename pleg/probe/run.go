@@ -2,16 +2,20 @@ package probe
 
 import (
 	"errors"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/guard"
 )
 
+// rescheduleAllLocked goes in the order of the IDs, so that a seeded test replays.
 func (p *Prober) rescheduleAllLocked() {
-	for _, known := range p.pods.All() {
-		for _, c := range known.containers {
+	pods := maps.Collect(p.pods.All())
+	for _, id := range slices.Sorted(maps.Keys(pods)) {
+		for _, c := range pods[id].containers {
 			p.rescheduleLocked(c)
 		}
 	}
@@ -20,13 +24,13 @@ func (p *Prober) rescheduleAllLocked() {
 // rescheduleLocked starts the probes that c wants, and stops the others.
 func (p *Prober) rescheduleLocked(c *container) {
 	running := p.ctx != nil && p.ctx.Err() == nil
-	for kind, probe := range c.probes {
+	for _, kind := range []Kind{Startup, Liveness, Readiness} {
 		s := c.schedules[kind]
 		wanted := running && c.wants(kind)
 		if wanted && s == nil {
-			s = newSchedule(p.ctx, kind, probe)
+			s = newSchedule(p.ctx, kind, c.probes[kind])
 			c.schedules[kind] = s
-			p.armLocked(c, s, p.firstCheck(c, probe))
+			p.armLocked(c, s, p.firstCheck(c, s.probe))
 		}
 		if !wanted && s != nil {
 			s.stop()

@@ -10,12 +10,14 @@ import (
 
 // Snapshot is what a [Prober] is doing.
 type Snapshot struct {
+	// Records counts the pods held. It is zero once each has been given to Remove.
+	Records int `json:"records"`
 	// Probes are those that are running, by pod, container and kind.
-	Probes []Status `json:"probes"`
+	Probes []CheckSnapshot `json:"probes"`
 }
 
-// Status is one probe of one instance.
-type Status struct {
+// CheckSnapshot is one probe of one instance.
+type CheckSnapshot struct {
 	Pod         pleg.PodID `json:"pod"`
 	Container   string     `json:"container"`
 	ContainerID string     `json:"containerID"`
@@ -33,7 +35,7 @@ type Status struct {
 func (p *Prober) Snapshot() Snapshot {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var probes []Status
+	var probes []CheckSnapshot
 	for _, known := range p.pods.All() {
 		for _, c := range known.containers {
 			for _, s := range c.schedules {
@@ -41,14 +43,14 @@ func (p *Prober) Snapshot() Snapshot {
 			}
 		}
 	}
-	slices.SortFunc(probes, func(a, b Status) int {
+	slices.SortStableFunc(probes, func(a, b CheckSnapshot) int {
 		return cmp.Or(cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.Container, b.Container), cmp.Compare(a.Kind, b.Kind))
 	})
-	return Snapshot{Probes: probes}
+	return Snapshot{Records: p.pods.Len(), Probes: probes}
 }
 
-func describe(c *container, s *schedule) Status {
-	out := Status{
+func describe(c *container, s *schedule) CheckSnapshot {
+	out := CheckSnapshot{
 		Pod: c.pod, Container: c.name, ContainerID: c.id, Kind: s.kind,
 		Checking: s.checking, Due: s.next, Error: s.lastError,
 	}
