@@ -183,6 +183,7 @@ const cleanUpTimeout = 30 * time.Second
 func (a *Agent) endPods(ctx context.Context) error {
 	var longest time.Duration
 	for _, p := range a.livePods() {
+		p.markDeleted()
 		longest = max(longest, p.Grace())
 	}
 	ctx, cancel := context.WithTimeout(ctx, longest+cleanUpTimeout)

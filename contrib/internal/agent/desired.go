@@ -33,6 +33,12 @@ func (a *Agent) apply(set manifest.Set) {
 		}
 		a.desired[m.ID()] = p
 	}
+	for id, p := range previous {
+		if a.desired[id] == nil {
+			a.log.Info("pod is no longer wanted", "pod", p.FullName(), "uid", id)
+			p.markDeleted()
+		}
+	}
 	// A stray must hold its name before its successor asks for it.
 	a.endStraysLocked()
 	a.workers.Replace(func(yield func(pleg.PodID, *pod) bool) {

@@ -43,6 +43,15 @@ type start struct {
 
 func (p plan) blocked() bool { return len(p.stop)+len(p.remove) > 0 }
 
+// blockers returns the IDs of the instances to stop, and then of those to remove.
+func (p plan) blockers() []string {
+	var ids []string
+	for _, c := range slices.Concat(p.stop, p.remove) {
+		ids = append(ids, c.ID)
+	}
+	return ids
+}
+
 func makePlan(spec *v1.PodSpec, status observed, backoff restart.Backoff, now time.Time) plan {
 	sandbox, hasSandbox := status.LatestSandbox()
 	alive := hasSandbox && sandbox.State == pleg.StateRunning
@@ -63,7 +72,8 @@ func makePlan(spec *v1.PodSpec, status observed, backoff restart.Backoff, now ti
 
 	for _, c := range spec.InitContainers {
 		last, _ := status.LatestContainer(c.Name)
-		if alive && last.SandboxID == sandbox.ID && succeeded(last) {
+		done := pastInit(spec, status) || last.SandboxID == sandbox.ID && succeeded(last)
+		if alive && done {
 			continue
 		}
 		// Each new sandbox runs it again. Where it may not restart, the pod has finished.
@@ -75,6 +85,16 @@ func makePlan(spec *v1.PodSpec, status observed, backoff restart.Backoff, now ti
 		p.add(c, backoff.Decide(policyFor(spec, status, last), status.PodStatus, c.Name, now))
 	}
 	return p
+}
+
+// pastInit reports whether a main container is in the latest sandbox. The init
+// containers have then succeeded, even if the runtime no longer shows that.
+func pastInit(spec *v1.PodSpec, status observed) bool {
+	sandbox, _ := status.LatestSandbox()
+	return slices.ContainsFunc(spec.Containers, func(c v1.Container) bool {
+		last, ran := status.LatestContainer(c.Name)
+		return ran && last.SandboxID == sandbox.ID
+	})
 }
 
 func (p *plan) add(c v1.Container, decision restart.Decision) {

@@ -101,6 +101,11 @@ func TestPlanAndPhase(t *testing.T) {
 		{never, initialized + "app0@s0=unknown?", "", v1.PodRunning},
 		{always, initialized + "app0@s0=unknown", "stop app0, remove app0", v1.PodPending},
 
+		// An init container is unreadable, or has been removed, after the others have started.
+		{always, "s0=running init0@s0=unknown? app0@s0=exit1", "start app1", v1.PodRunning},
+		{always, "s0=running app0@s0=running", "", v1.PodRunning},
+		{never, "s0=running app0@s0=running", "", v1.PodRunning},
+
 		// The sandbox dies.
 		{always, "s0=exited init0@s0=exit0 app0@s0=running", "stop app0", v1.PodRunning},
 		{always, "s0=exited init0@s0=exit0 app0@s0=exit137", "start s1, start init1", v1.PodRunning},

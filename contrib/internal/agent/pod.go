@@ -3,7 +3,6 @@
 package agent
 
 import (
-	"errors"
 	"maps"
 	"sync"
 	"time"
@@ -14,7 +13,6 @@ import (
 	"github.com/podrig/podrig/contrib/kube"
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/eviction/admission"
-	"github.com/podrig/podrig/workqueue/lifecycle"
 )
 
 // pod is one life of a manifest: from its appearance to the end of its cleanup.
@@ -29,6 +27,7 @@ type pod struct {
 	prepared      bool
 	savedFile     string // the manifest's path in the saved record; empty if there is none
 	savedVerdicts verdicts
+	lastBlockers  []string // the instances that the last unblock stopped or removed
 
 	// removal guards removed. It is held while the pod's folder is reclaimed or
 	// removed, since the next life of the pod has the same folder.
@@ -85,20 +84,20 @@ func (p *pod) markRefused(rejection eviction.RejectionError) {
 	})
 }
 
-// markTerminating records why the pod ends, and reports whether it is newly deleted.
-func (p *pod) markTerminating(cause error) (deleted bool) {
+func (p *pod) markEvicted(evicted *admission.EvictedError) {
 	p.note(func(n *notes) {
-		if evicted, ok := errors.AsType[*admission.EvictedError](cause); ok {
-			n.failed = true
-			n.reason, n.message = evicted.Reason, evicted.Message
-		}
-		unwanted := errors.Is(cause, lifecycle.ErrDeleted) || errors.Is(cause, lifecycle.ErrShutdown)
-		if unwanted && n.deleted.IsZero() {
+		n.failed = true
+		n.reason, n.message = evicted.Reason, evicted.Message
+	})
+}
+
+// markDeleted has to come before the workers are told: see stopGrace.
+func (p *pod) markDeleted() {
+	p.note(func(n *notes) {
+		if n.deleted.IsZero() {
 			n.deleted = time.Now()
-			deleted = true
 		}
 	})
-	return deleted
 }
 
 // keepFinal makes the pod show as it is now, whatever is removed from the runtime later.

@@ -49,6 +49,7 @@ func (p *pod) render(status observed) v1.Pod {
 		s.InitContainerStatuses = append(s.InitContainerStatuses, cs)
 		initialized = initialized && cs.Ready
 	}
+	initialized = initialized || pastInit(&p.Spec, status)
 	waitingFor := "ContainerCreating"
 	if !initialized {
 		waitingFor = "PodInitializing"

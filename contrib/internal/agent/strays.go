@@ -48,6 +48,7 @@ func (a *Agent) isStrayLocked(id pleg.PodID) bool {
 func (a *Agent) endStrayLocked(id pleg.PodID, name, namespace string) {
 	p := newPod(manifest.Pod{Pod: &v1.Pod{ObjectMeta: metav1.ObjectMeta{UID: types.UID(id), Name: name, Namespace: namespace}}})
 	p.stray = true
+	p.markDeleted()
 	if a.leftovers[id] == "" {
 		a.log.Info("removing what is left of a pod", "uid", id)
 	}

@@ -51,6 +51,9 @@ func (w worker) Sync(ctx context.Context, c call) (lifecycle.Result, error) {
 	}
 
 	next := makePlan(&p.Spec, status, w.backoff, time.Now())
+	if err := w.removeObsolete(ctx, p, next); ctx.Err() == nil {
+		w.noteCleanUp(p.ID(), err)
+	}
 	result := backOff(p, next.wait)
 	switch {
 	case next.blocked():
@@ -60,9 +63,6 @@ func (w worker) Sync(ctx context.Context, c call) (lifecycle.Result, error) {
 	case finished(phase(&p.Spec, status)):
 		// Its containers stay, to show how they ended and that they have run.
 		w.workers.Ledger().Release(p.info.ID)
-	}
-	if err := w.removeObsolete(ctx, p, next); ctx.Err() == nil {
-		w.noteCleanUp(p.ID(), err)
 	}
 	return result, nil
 }
@@ -106,7 +106,16 @@ func (w worker) unblock(ctx context.Context, p *pod, status observed, next plan)
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return w.removeContainers(ctx, p, next.remove)
+	if err := w.removeContainers(ctx, p, next.remove); err != nil {
+		return err
+	}
+	// A runtime may report success and change nothing. An error brings a backoff.
+	blockers := next.blockers()
+	if slices.Equal(blockers, p.lastBlockers) {
+		return fmt.Errorf("the runtime still showed %v after it had stopped or removed them", blockers)
+	}
+	p.lastBlockers = blockers
+	return nil
 }
 
 func (w worker) removeObsolete(ctx context.Context, p *pod, next plan) error {

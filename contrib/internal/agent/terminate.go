@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/podrig/podrig/eviction/admission"
 	"github.com/podrig/podrig/internal/remove"
 	"github.com/podrig/podrig/pleg"
 )
@@ -17,20 +18,15 @@ import (
 // Terminating stops the pod's containers.
 func (w worker) Terminating(ctx context.Context, c call) error {
 	p := c.Value
-	justDeleted := p.markTerminating(c.Cause)
-	if justDeleted && !p.stray {
-		w.log.Info("pod is no longer wanted", "pod", p.FullName(), "uid", p.ID())
+	if evicted, ok := errors.AsType[*admission.EvictedError](c.Cause); ok {
+		p.markEvicted(evicted)
 	}
 	w.prober.Terminate(c.Key)
 	status, err := w.pleg.GetNewerThan(ctx, c.Key, c.Since)
 	if err != nil {
 		return err
 	}
-	grace := max(time.Until(c.Deadline), 0)
-	if justDeleted {
-		// When many pods end together, the wait for this call must not use up the grace.
-		grace = p.Grace()
-	}
+	grace := stopGrace(p, c.Deadline)
 	var group errgroup.Group
 	for _, container := range status.Containers {
 		if mayRun(container) {
@@ -38,6 +34,17 @@ func (w worker) Terminating(ctx context.Context, c call) error {
 		}
 	}
 	return group.Wait()
+}
+
+// stopGrace gives a deleted pod its whole grace period, as a kubelet does, since a
+// busy or absent runtime may have kept it from its SIGTERM so far. An earlier
+// deadline than the deletion's is an eviction's, and holds.
+func stopGrace(p *pod, deadline time.Time) time.Duration {
+	deleted := p.read().deleted
+	if deleted.IsZero() || deadline.Before(deleted.Add(p.Grace())) {
+		return max(time.Until(deadline), 0)
+	}
+	return p.Grace()
 }
 
 // removalRetries is how often a pod's successor waits for the runtime to try again.
