@@ -43,18 +43,34 @@ type http2Service struct {
 func newHTTP2Service(d *Drainer, server *http.Server) *http2Service {
 	s := &http2Service{server: server, template: copyServer(server)}
 	s.rotation = handoff.NewRotation(d.cfg.Clock, func(addr net.Addr) (handoff.Generation, error) {
-		g := &http2Generation{
-			httpService: httpService{server: copyServer(s.template)},
+		return &http2Generation{
+			httpService: httpService{server: s.newCopy()},
 			drainer:     d,
 			serving:     d.Serving(),
 			conns:       handoff.NewListener(addr),
-		}
-		if config := g.server.TLSConfig; config != nil {
-			config.NextProtos = []string{"h2"} // or Serve would not set HTTP/2 up
-		}
-		return g, nil
+		}, nil
 	})
 	return s
+}
+
+// newCopy returns a server for HTTP/2 connections.
+func (s *http2Service) newCopy() *http.Server {
+	server := copyServer(s.template)
+	if server.TLSConfig != nil {
+		server.TLSConfig.NextProtos = []string{"h2"} // or Serve would not set HTTP/2 up
+	}
+	return server
+}
+
+// checkCopy returns the error that every copy would fail with, such as cipher
+// suites that HTTP/2 forbids. A server that is closed still checks those.
+func (s *http2Service) checkCopy() error {
+	trial := s.newCopy()
+	trial.Close()
+	if err := trial.Serve(handoff.NewListener(nil)); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
 }
 
 // copyServer copies the exported fields, by reflection so as to miss none that a later Go adds.
@@ -71,6 +87,9 @@ func copyServer(s *http.Server) *http.Server {
 }
 
 func (s *http2Service) Serve(l net.Listener) error {
+	if err := s.checkCopy(); err != nil {
+		return err
+	}
 	if s.template.TLSConfig != nil {
 		config, err := s.tlsConfig()
 		if err != nil {
@@ -117,9 +136,12 @@ func (s *http2Service) tlsConfig() (*tls.Config, error) {
 	return config, nil
 }
 
-// identifyTimeout is the shortest of the server's timeouts, as net/http's limit
-// on a TLS handshake is. Zero means none.
+// identifyTimeout is net/http's own limit: on a request's header or, with TLS, on the
+// handshake, which is the shortest of the server's timeouts. Zero means none.
 func (s *http2Service) identifyTimeout() (shortest time.Duration) {
+	if s.template.TLSConfig == nil {
+		return max(0, cmp.Or(s.template.ReadHeaderTimeout, s.template.ReadTimeout))
+	}
 	for _, t := range []time.Duration{s.template.ReadHeaderTimeout, s.template.ReadTimeout, s.template.WriteTimeout} {
 		if t > 0 && (shortest == 0 || t < shortest) {
 			shortest = t

@@ -11,9 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/podrig/podrig/drain"
+	"github.com/podrig/podrig/internal/handoff"
 )
 
 // bothVersions is a server for HTTP/1 and HTTP/2 on one port.
@@ -80,6 +82,7 @@ func TestBusyHTTP2ClientIsToldToGo(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			tc.cfg.QuietPeriod = 1
+			tc.cfg.NoCloseTimeout = true // a busy machine could use up any timeout
 			d := newDrainer(t, tc.cfg)
 			s := newBothVersions(t, false, d.Handler(teapot))
 			stop, result := serve(t, d, s.Server)
@@ -163,9 +166,41 @@ func TestHTTP2RequestOutlivesGoAway(t *testing.T) {
 	}
 }
 
+func TestSilentConnectionGetsTheTimeThatNetHTTPGivesIt(t *testing.T) {
+	for name, tc := range map[string]struct {
+		server *http.Server
+		closed bool
+	}{
+		"ReadHeaderTimeout":          {&http.Server{ReadHeaderTimeout: time.Second, ReadTimeout: time.Hour}, true},
+		"ReadTimeout":                {&http.Server{ReadTimeout: time.Second}, true},
+		"a longer ReadHeaderTimeout": {&http.Server{ReadHeaderTimeout: time.Hour, ReadTimeout: time.Second}, false},
+		"no ReadHeaderTimeout":       {&http.Server{ReadHeaderTimeout: -1, ReadTimeout: time.Second}, false},
+		"WriteTimeout":               {&http.Server{WriteTimeout: time.Second}, false},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			tc.server.Protocols = new(http.Protocols)
+			tc.server.Protocols.SetUnencryptedHTTP2(true)
+			l := handoff.NewListener(nil)
+			stop, result := serve(t, newDrainer(t, drain.Config{CloseConnections: true}), drain.Server{HTTP: tc.server, Listener: l})
+			client, accepted := net.Pipe()
+			l.Put(accepted)
+			read := start(t, func(context.Context) error {
+				_, err := client.Read(make([]byte, 1))
+				return err
+			})
+			pass(time.Minute)
+			assert.Equal(t, tc.closed, read.ended())
+			stop()
+			require.NoError(t, <-result)
+		})
+	}
+}
+
 func TestHTTP2ServerFails(t *testing.T) {
+	unfitForHTTP2 := []uint16{tls.TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384}
 	for want, breakIt := range map[string]func(*bothVersions){
 		"no certificate":             func(s *bothVersions) { s.HTTP.TLSConfig = new(tls.Config) },
+		"missing an HTTP/2-required": func(s *bothVersions) { s.HTTP.TLSConfig.CipherSuites = unfitForHTTP2 },
 		net.ErrClosed.Error():        func(s *bothVersions) { s.Listener.Close() },
 		http.ErrServerClosed.Error(): func(s *bothVersions) { s.HTTP.Close() },
 	} {

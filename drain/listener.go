@@ -2,6 +2,7 @@ package drain
 
 import (
 	"context"
+	"errors"
 	"net"
 	"sync"
 	"time"
@@ -34,6 +35,9 @@ func (d *Drainer) Listener(l net.Listener, cfg ListenerConfig) (net.Listener, er
 	check.Duration("IdleTimeout", &cfg.IdleTimeout, 0)
 	if err := check.Err(); err != nil {
 		return nil, err
+	}
+	if l == nil {
+		return nil, errors.New("drain: the listener is nil")
 	}
 	return &listener{Listener: l, drainer: d, cfg: cfg}, nil
 }

@@ -127,6 +127,10 @@ func TestListener(t *testing.T) {
 		_, err := newDrainer(t, drain.Config{}).Listener(nil, drain.ListenerConfig{IdleTimeout: -1})
 		require.ErrorContains(t, err, "drain: ListenerConfig.IdleTimeout")
 	})
+	t.Run("a nil listener is refused", func(t *testing.T) {
+		_, err := newDrainer(t, drain.Config{}).Listener(nil, drain.ListenerConfig{})
+		require.ErrorContains(t, err, "the listener is nil")
+	})
 }
 
 // service is a drain.Service made of two functions.
