@@ -23,6 +23,12 @@ type Config struct {
 	// NoCallTimeout leaves that to the caller's context.
 	NoCallTimeout bool
 
+	// ForgetForeignAfter drops a foreign holder once this many listings in a row
+	// have left its volume out. That is the only sign of a deleted volume, and of a
+	// detach if the driver lists only what is attached. A paged listing can skip a
+	// volume, so allow a few. Default: never.
+	ForgetForeignAfter int
+
 	Clock  clock.Clock  // nil: the real one
 	Logger *slog.Logger // nil: silent
 	Hooks  Hooks
@@ -45,6 +51,7 @@ type Hooks struct {
 func (c *Config) complete() error {
 	check := conf.For("attach: Config")
 	check.Optional("CallTimeout", &c.CallTimeout, 2*time.Minute, c.NoCallTimeout)
+	check.Int("ForgetForeignAfter", &c.ForgetForeignAfter, 0)
 	c.Clock, c.Logger = conf.Clock(c.Clock), conf.Logger(c.Logger)
 	err := check.Err()
 	if err == nil && c.Executor == nil {

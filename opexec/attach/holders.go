@@ -41,7 +41,7 @@ type hold struct {
 	state    State
 	mode     Mode
 	metadata Metadata // never changed in place
-	unlisted int      // listings in a row that left the volume out; counts in StateAttached
+	unlisted int      // listings in a row that left the volume out; counts in StateAttached and StateForeign
 
 	call     State // StateAttaching, StateDetaching or empty
 	callMode Mode

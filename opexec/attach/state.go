@@ -52,6 +52,7 @@ func (h hold) restored(at Attachment) hold {
 		}
 	case at.State == StateAttached && (h.state == "" || h.state == StateForeign):
 		h.state = StateAttached
+		h.unlisted = 0
 		h.mode = at.Mode
 		h.metadata = maps.Clone(at.Metadata)
 	case at.State != h.state || at.Mode != h.mode || h.state == "":

@@ -20,7 +20,7 @@ const (
 	MismatchMissing MismatchKind = "missing"
 	// MismatchUnlisted is an attached or foreign volume that the listing leaves out.
 	// Its state stays, since a paged listing can skip a volume. If the volume was
-	// deleted, call Detach or ForceDetach.
+	// deleted, call Detach or ForceDetach, or see Config.ForgetForeignAfter.
 	MismatchUnlisted MismatchKind = "unlisted"
 	// MismatchUnexpected is a listed attachment that was neither made nor restored here.
 	// It is held as foreign until a listing shows the volume without that node,
@@ -109,7 +109,7 @@ func (a *Attacher[D]) applyLocked(l *listing, volume string, found Listing) (mis
 			continue
 		}
 		_, volumeSeen := found[i.volume]
-		next, kind := h.compared(isListed, volumeSeen)
+		next, kind := h.compared(isListed, volumeSeen, a.cfg.ForgetForeignAfter)
 		if next.state != h.state || next.unlisted != h.unlisted {
 			a.writeLocked(i, next)
 		}
@@ -121,7 +121,7 @@ func (a *Attacher[D]) applyLocked(l *listing, volume string, found Listing) (mis
 }
 
 // compared returns what h becomes after a listing, and the mismatch if there is one.
-func (h hold) compared(listed, volumeSeen bool) (hold, MismatchKind) {
+func (h hold) compared(listed, volumeSeen bool, forgetForeignAfter int) (hold, MismatchKind) {
 	switch h.state {
 	case StateAttached:
 		if listed {
@@ -137,7 +137,8 @@ func (h hold) compared(listed, volumeSeen bool) (hold, MismatchKind) {
 		if listed {
 			return hold{state: StateForeign}, MismatchUnexpected
 		}
-		if volumeSeen {
+		h.unlisted++
+		if volumeSeen || h.unlisted == forgetForeignAfter {
 			return hold{}, ""
 		}
 		return h, MismatchUnlisted
