@@ -141,10 +141,10 @@ func (a *Attacher[D]) lead(ctx context.Context, c *caller, shared *sharedAttach,
 func (a *Attacher[D]) beginAttach(ctx context.Context, c *caller, shared *sharedAttach) (known Metadata, needed bool, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if err := c.refusalLocked(ctx); err != nil {
+	h := a.holders.get(c.id)
+	if err := c.refusalLocked(ctx, h); err != nil {
 		return nil, false, err
 	}
-	h := a.holders.get(c.id)
 	needed = !h.done(shared.mode) || shared.refresh
 	if needed {
 		if err := a.holders.conflict(c.id, shared.mode); err != nil {

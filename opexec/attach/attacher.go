@@ -81,11 +81,11 @@ func (a *Attacher[D]) Detach(ctx context.Context, req Request[D]) error {
 func (a *Attacher[D]) beginDetach(ctx context.Context, c *caller, mode Mode) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if err := c.refusalLocked(ctx); err != nil {
+	h := a.holders.get(c.id)
+	if err := c.refusalLocked(ctx, h); err != nil {
 		return err
 	}
 	c.pending.lastDetach = max(c.pending.lastDetach, c.generation)
-	h := a.holders.get(c.id)
 	h.call = StateDetaching
 	if h.mode == "" {
 		h.callMode = mode

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/opexec/internal/precondition"
 )
 
 // pending is the calls of Attach and Detach in progress on one attachment.
@@ -29,6 +30,8 @@ type caller struct {
 	generation int
 	pending    *pending
 	cancel     context.CancelFunc
+
+	precondition precondition.Func // set only by the reconciler
 }
 
 // closeLocked lets no more requests join shared.
@@ -40,6 +43,7 @@ func (p *pending) closeLocked(shared *sharedAttach) {
 
 // register enters a call, and returns a context that ForceDetach can end.
 func (a *Attacher[D]) register(ctx context.Context, i id, kind State) (context.Context, *caller) {
+	ctx, check := precondition.Take(ctx)
 	ctx, cancel := context.WithCancel(ctx)
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -53,7 +57,7 @@ func (a *Attacher[D]) register(ctx context.Context, i id, kind State) (context.C
 		p.kind = kind
 		p.open = nil // an attach that comes after a detach must also run after it
 	}
-	c := &caller{id: i, kind: kind, generation: p.generation, pending: p, cancel: cancel}
+	c := &caller{id: i, kind: kind, generation: p.generation, pending: p, cancel: cancel, precondition: check}
 	p.callers[c] = struct{}{}
 	if kind == StateDetaching {
 		p.detaches++
@@ -75,16 +79,20 @@ func (a *Attacher[D]) unregister(c *caller) {
 	}
 }
 
-// refusalLocked says why c, whose turn has come, must not go ahead.
-func (c *caller) refusalLocked(ctx context.Context) error {
+// refusalLocked says why c, whose turn has come, must not go ahead. h is its attachment's hold.
+func (c *caller) refusalLocked(ctx context.Context, h hold) error {
 	p := c.pending
 	switch {
 	case p.forced:
 		return ErrForced
 	case c.kind == StateAttaching && p.lastDetach > c.generation, c.kind == StateDetaching && p.lastAttach > c.generation:
 		return fmt.Errorf("%w: %v", ErrSuperseded, c.id)
+	case ctx.Err() != nil:
+		return ctx.Err() // so that a caller who gave up leaves no uncertainty
+	case c.precondition != nil && !c.precondition(h.held()):
+		return fmt.Errorf("%w: %v", ErrSuperseded, c.id)
 	}
-	return ctx.Err() // so that a caller who gave up leaves no uncertainty
+	return nil
 }
 
 // forcedOr returns err, unless ForceDetach has overridden c.

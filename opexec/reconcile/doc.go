@@ -31,15 +31,17 @@
 // Call [attach.Attacher.Restore] first, as that package describes. Then say what
 // is wanted and in use, and call [Reconciler.MarkSynced]. Until then, nothing
 // that was restored or found is detached. If restored holders conflict and are all
-// wanted, one that is known to be attached keeps the volume, or else the first to
-// be wanted. The others are detached and wait in line.
+// wanted, those that are known to be attached or in use keep the volume, or else the
+// first to be wanted. The others are detached, and wait in their order of arrival.
 //
 // # Verification
 //
 // If the driver is an [attach.Lister], Run verifies the attacher as it starts and
 // then periodically. What is wanted and missing is attached again. What is listed
 // and not wanted is detached, so if the driver also lists volumes that are not
-// yours, such as the nodes' boot disks, set Config.KeepForeign.
+// yours, such as the nodes' boot disks, set Config.KeepForeign. Set the attacher's
+// Config.ForgetForeignAfter with it, or such a holder stays even after its volume
+// has left the listings.
 //
 // # Secrets
 //

@@ -63,11 +63,27 @@ func (m *model) apply(action, arg byte) {
 	case 5:
 		m.MarkSynced()
 	case 6:
-		m.driver.Remove(volume, node)
+		m.interfere(arg/48%4, volume, node)
 	default:
 		m.tell(action, user, req)
 	}
 	synctest.Wait()
+}
+
+// interfere changes an attachment behind the reconciler's back.
+func (m *model) interfere(how byte, volume, node string) {
+	switch how {
+	case 0:
+		m.driver.Remove(volume, node)
+		m.attacher.ForceDetach(volume, node)
+	case 1: // a foreign holder, as if a listing had just found it
+		if _, held := m.attacher.Get(volume, node); !held {
+			m.driver.Put(volume, node, attach.ReadOnlyMany)
+			require.NoError(m.t, m.attacher.Restore(attach.Attachment{Volume: volume, Node: node, State: attach.StateForeign}))
+		}
+	default:
+		m.driver.Remove(volume, node)
+	}
 }
 
 func (m *model) tell(action byte, user string, req request) {

@@ -2,11 +2,8 @@ package reconcile
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"slices"
 
-	"github.com/podrig/podrig/internal/guard"
 	"github.com/podrig/podrig/opexec/attach"
 )
 
@@ -114,7 +111,7 @@ func (r *Reconciler[D]) planLocked(a *attachment[D]) {
 	switch {
 	case a.call != nil:
 		if a.call.phase != a.phase || a.phase == PhaseAttaching && a.call.mode != a.mode {
-			r.dropCallLocked(a)
+			a.call.drop()
 		}
 	case running && (a.phase == PhaseAttaching || a.phase == PhaseDetaching):
 		r.startCallLocked(a)
@@ -149,64 +146,4 @@ func (r *Reconciler[D]) setPhaseLocked(a *attachment[D], phase Phase) {
 		a.wakeWaiters()
 	}
 	r.changedLocked(a)
-}
-
-// dropCallLocked cancels a's call, unless that has reached the driver. Either way,
-// a is reconciled again when the call has returned.
-func (r *Reconciler[D]) dropCallLocked(a *attachment[D]) {
-	hold, _ := r.attacher.Get(a.volume, a.node)
-	if hold.State != attach.StateAttaching && hold.State != attach.StateDetaching {
-		a.call.cancel()
-	}
-}
-
-func (r *Reconciler[D]) startCallLocked(a *attachment[D]) {
-	ctx, cancel := context.WithCancel(r.ctx)
-	c := &call{phase: a.phase, cancel: cancel}
-	if c.phase == PhaseAttaching {
-		c.mode = a.mode
-	}
-	a.call = c
-	req := attach.Request[D]{Volume: a.volume, Node: a.node, Mode: cmp.Or(c.mode, a.hold.Mode), Data: a.data}
-	r.goroutines.Go(func() {
-		defer cancel()
-		guard.Run(func() error {
-			if c.phase == PhaseDetaching {
-				return r.attacher.Detach(ctx, req)
-			}
-			_, err := r.attacher.Attach(ctx, req)
-			return err
-		}, func(err error) { r.finishCall(ctx, a, err) })
-	})
-}
-
-func (r *Reconciler[D]) finishCall(ctx context.Context, a *attachment[D], err error) {
-	r.mu.Lock()
-	phase := a.call.phase
-	took := r.cfg.Clock.Since(a.since)
-	n, _ := r.nodes.Get(a.node)
-	forced := n.inUse[a.volume] && n.outOfService
-
-	r.readHoldLocked(a) // while the call is set, so that its result does not count as inherited
-	a.call = nil
-	if err != nil && ctx.Err() == nil && phase == a.phase {
-		a.failures++
-		a.err = err
-		r.changedLocked(a)
-	}
-	changed := []*attachment[D]{a}
-	if errors.Is(err, attach.ErrConflict) { // the attacher knows of a holder that is news here
-		changed = append(changed, r.discoverLocked(a.volume)...)
-	}
-	r.reconcileLocked(changed...)
-	r.mu.Unlock()
-
-	hooks := r.cfg.Hooks
-	switch {
-	case err != nil:
-	case phase == PhaseAttaching && hooks.OnAttach != nil:
-		guard.Hook(r.cfg.Logger, "OnAttach", func() { hooks.OnAttach(took) })
-	case phase == PhaseDetaching && hooks.OnDetach != nil:
-		guard.Hook(r.cfg.Logger, "OnDetach", func() { hooks.OnDetach(took, forced) })
-	}
 }

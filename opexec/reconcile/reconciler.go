@@ -16,8 +16,8 @@ import (
 // There is no loop over the attachments. Whatever changes one, be it a user or the
 // end of a call, takes the mutex and calls reconcileLocked (plan.go). That reads
 // the attacher's hold, lets the volume decide the phase (volume.go), and starts or
-// drops a call to match. The attacher has the last word on who may attach, so a
-// wrong decision here can cost time, but cannot attach a volume twice.
+// drops a call to match (call.go). The attacher has the last word on who may attach,
+// so a wrong decision here can cost time, but cannot attach a volume twice.
 //
 // Each call has a goroutine. Run has one that verifies, and one that calls
 // OnChange. The mutex is taken before the attacher's and the executor's, and is
@@ -35,7 +35,7 @@ type Reconciler[D any] struct {
 	mu       sync.Mutex      // guards the fields below, and all that they point to
 	ctx      context.Context // Run's; nil before
 	synced   bool
-	arrivals uint64
+	arrivals int64
 	users    table.Map[string, []*attachment[D]]
 	volumes  table.Map[string, *volume[D]]
 	nodes    table.Map[string, node]

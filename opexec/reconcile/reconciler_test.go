@@ -295,6 +295,25 @@ func TestRestoredHoldersThatConflict(t *testing.T) {
 	}
 }
 
+func TestRestoredHoldersThatGiveWayKeepTheirOrderOfArrival(t *testing.T) {
+	bubble(t, setup{}, func(w *world) {
+		for _, node := range []string{"n1", "n2", "n3"} {
+			require.NoError(w.t, w.attacher.Restore(attach.Attachment{Volume: "v", Node: node, Mode: attach.ReadWriteOnce}))
+		}
+		order := []string{"n1", "n2", "n3", "not restored"}
+		for _, node := range order {
+			w.want(node, exclusive(node))
+		}
+		w.MarkSynced()
+		w.run()
+		for _, node := range order {
+			w.sleep(time.Minute)
+			require.Equal(w.t, []string{node}, w.driver.Nodes("v"))
+			w.release(node)
+		}
+	})
+}
+
 func TestVerificationRepairs(t *testing.T) {
 	for _, c := range []struct {
 		cfg  reconcile.Config

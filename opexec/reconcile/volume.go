@@ -1,9 +1,9 @@
 package reconcile
 
 import (
-	"context"
 	"time"
 
+	"github.com/podrig/podrig/internal/heap"
 	"github.com/podrig/podrig/internal/list"
 	"github.com/podrig/podrig/internal/table"
 	"github.com/podrig/podrig/opexec/attach"
@@ -22,7 +22,7 @@ type attachment[D any] struct {
 	users   int
 	mode    attach.Mode // that they want
 	data    D
-	arrival uint64 // of the want, among all wants
+	arrival int64 // of the want, among all wants
 
 	// What the attacher says.
 	hold      attach.Attachment // its State is empty if there is none
@@ -36,18 +36,11 @@ type attachment[D any] struct {
 	failures int       // in a row, in this phase
 	err      error     // the latest of them
 
-	waiters      chan struct{}                // made by Wait, and closed once it is attached or unwanted
-	place        list.Element[*attachment[D]] // in the volume's line or its blocked list
+	waiters      chan struct{} // made by Wait, and closed once it is attached or unwanted
+	inLine       heap.Item[*attachment[D]]
+	inBlocked    list.Element[*attachment[D]]
 	occupant     membership[D]
 	wantedHolder membership[D]
-}
-
-// call is one call of the attacher's Attach or Detach, which includes waiting
-// for a backoff and for the limits.
-type call struct {
-	phase  Phase       // PhaseAttaching or PhaseDetaching
-	mode   attach.Mode // of an attach
-	cancel context.CancelFunc
 }
 
 func (a *attachment[D]) wanted() bool { return a.users > 0 }
@@ -81,14 +74,14 @@ func exclusive(mode attach.Mode) bool {
 }
 
 // volume decides which nodes get one volume. It has no lock, clock or goroutine,
-// and each of its methods takes constant time.
+// and none of its methods looks at every attachment.
 //
 // It works like a fair read-write lock. A want waits in line until it conflicts
 // with no occupant, and is then admitted until it is released. An admitted want
 // can be blocked only by a holder that was restored or found.
 type volume[D any] struct {
 	nodes         table.Map[string, *attachment[D]]
-	line          list.List[*attachment[D]] // wanted and not admitted, by arrival
+	line          heap.Heap[*attachment[D]] // wanted and not admitted, by arrival
 	blocked       list.List[*attachment[D]] // admitted, with an occupant in the way
 	occupants     set[D]                    // admitted, or possibly held
 	wantedHolders set[D]                    // admitted and held
@@ -96,6 +89,8 @@ type volume[D any] struct {
 
 // update moves a to where it belongs in the volume, and returns its phase.
 // ifUnwanted is PhaseDetaching if a may be detached, and otherwise says why not.
+// It is also the phase of a wanted holder that has to leave first: to change its
+// mode, or to give way.
 func (v *volume[D]) update(a *attachment[D], ifUnwanted Phase) Phase {
 	defer v.index(a)
 	mayDetach := ifUnwanted == PhaseDetaching
@@ -103,27 +98,27 @@ func (v *volume[D]) update(a *attachment[D], ifUnwanted Phase) Phase {
 		leaving := a.phase == PhaseDetaching && mayDetach
 		if a.held() && a.holdFits() && !leaving {
 			v.admit(a) // it has the volume already, so it overtakes nobody
-		} else if !a.place.Queued() {
-			v.line.PushBack(&a.place, a)
+		} else {
+			v.enqueue(a)
 		}
 	}
 
 	if a.admitted {
 		switch {
 		case a.done():
-			a.place.Remove()
+			a.inBlocked.Remove()
 			return PhaseAttached
 		case a.holdFits() && v.occupants.conflict(a) == nil:
-			a.place.Remove()
+			a.inBlocked.Remove()
 			return PhaseAttaching
 		case a.holdFits() && !v.mustGiveWay(a, mayDetach):
-			if !a.place.Queued() {
-				v.blocked.PushBack(&a.place, a)
+			if !a.inBlocked.Queued() {
+				v.blocked.PushBack(&a.inBlocked, a)
 			}
 			return PhaseBlocked
 		}
 		v.withdraw(a)
-		v.line.PushBack(&a.place, a)
+		v.enqueue(a)
 	}
 
 	switch {
@@ -142,23 +137,39 @@ func (v *volume[D]) mustGiveWay(a *attachment[D], mayDetach bool) bool {
 	return canLeave && v.wantedHolders.conflict(a) != nil
 }
 
-// next returns the first in line if its turn has come, or nil.
-func (v *volume[D]) next() *attachment[D] {
-	front := v.line.Front()
-	if front == nil || !front.Value.holdFits() || v.occupants.conflict(front.Value) != nil {
+// enqueue puts a in line by its arrival, so one that gives way stays ahead of later wants.
+func (v *volume[D]) enqueue(a *attachment[D]) {
+	a.inLine.Value = a
+	v.line.Set(&a.inLine, a.arrival)
+}
+
+// first returns the first in line, or nil.
+func (v *volume[D]) first() *attachment[D] {
+	item, _ := v.line.Min()
+	if item == nil {
 		return nil
 	}
-	return front.Value
+	return item.Value
+}
+
+// next returns the first in line if its turn has come, or nil.
+func (v *volume[D]) next() *attachment[D] {
+	a := v.first()
+	if a == nil || !a.holdFits() || v.occupants.conflict(a) != nil {
+		return nil
+	}
+	return a
 }
 
 func (v *volume[D]) admit(a *attachment[D]) {
-	a.place.Remove()
+	v.line.Remove(&a.inLine)
 	a.admitted = true
 }
 
 // withdraw takes away a's turn, or its place in line.
 func (v *volume[D]) withdraw(a *attachment[D]) {
-	a.place.Remove()
+	v.line.Remove(&a.inLine)
+	a.inBlocked.Remove()
 	a.admitted = false
 }
 
@@ -167,8 +178,8 @@ func (v *volume[D]) inTheWay(a *attachment[D]) *attachment[D] {
 	if other := v.occupants.conflict(a); other != nil {
 		return other
 	}
-	if front := v.line.Front(); front != nil && front.Value != a {
-		return front.Value
+	if first := v.first(); first != a {
+		return first
 	}
 	return nil
 }

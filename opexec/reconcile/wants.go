@@ -112,7 +112,7 @@ func (r *Reconciler[D]) setRequestLocked(a *attachment[D], req attach.Request[D]
 	// The new Data may be what mends a failing attach. A call that is backing off
 	// has no place in line to lose, so it is dropped and made again.
 	if a.call != nil && !r.retryAtLocked(a).IsZero() {
-		r.dropCallLocked(a)
+		a.call.drop()
 	}
 }
 
