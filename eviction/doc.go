@@ -6,7 +6,8 @@
 // an [Admitter]. A [Policy] makes the same decisions with no clock and no goroutine.
 // [Settings] hold the thresholds, and take the kubelet's flags and configuration. The
 // subpackage hoststats observes a Linux host, capacity admits by requests, storagelimit
-// enforces pods' own limits on disk, and evictiontest is a node for tests.
+// enforces pods' own limits on disk, admission joins them to pod workers, and evictiontest
+// is a node for tests.
 //
 // # Critical pods
 //
@@ -67,7 +68,8 @@
 // one; and a call of Evict that failed is repeated at each sample that still calls for
 // an eviction. Under a hard threshold, such a failure brings in the much shorter
 // Config.FailedEvictTimeout. A victim that outstays its timeout, or is still listed
-// after two evictions in a row, is ranked last.
+// after two evictions in a row, is ranked last. An Observer that serves from a cache
+// has to say how old its signals are: see [Observation.MeasuredAt].
 //
 // # Not promised
 //

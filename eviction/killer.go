@@ -32,6 +32,7 @@ type killer struct {
 	epoch        epoch
 	lingering    map[string]uint64 // see history
 	lastEvicted  string            // a pod's ID, until nothing calls for an eviction
+	goneAt       time.Time         // when the last victim was gone, by the wall clock
 	restartAfter time.Time
 }
 
@@ -63,6 +64,17 @@ func (k *killer) currentEpoch() epoch {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.epoch
+}
+
+// lastGone is when the last victim was gone. It is zero if the clock has been set back
+// to before that, since every new measurement would look older.
+func (k *killer) lastGone() time.Time {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.goneAt.After(k.cfg.Clock.Now()) {
+		k.goneAt = time.Time{}
+	}
+	return k.goneAt
 }
 
 // ready reports whether a sample that began in e may stop a pod.
@@ -208,6 +220,9 @@ func (k *killer) finish(v *victim, err error) {
 	k.epoch.evictions++
 	v.end()
 	now := k.cfg.Clock.Now()
+	if err == nil {
+		k.goneAt = now.Round(0)
+	}
 	resampleAt := now
 	if id := v.Pod.ID; v.Reason == ReasonRestarted {
 		k.restartAfter = now.Add(k.cfg.RestartInterval)

@@ -2,6 +2,7 @@ package eviction
 
 import (
 	"context"
+	"maps"
 	"time"
 )
 
@@ -35,6 +36,24 @@ type Observation struct {
 	// Stall is the node's, and comes with the signals of Memory. It is nil if the
 	// kernel does not report one. A Manager works out MemoryStall from it.
 	Stall *Stall
+	// MeasuredAt has the time of each signal that was not read just now, such as one
+	// from a cache. A Manager leaves out a signal from before its last victim was gone,
+	// or one shortage would cost several pods. The times have to agree with its Clock.
+	MeasuredAt map[Signal]time.Time
+}
+
+// since returns o without the signals that were measured before t.
+func (o Observation) since(t time.Time) Observation {
+	if len(o.MeasuredAt) == 0 {
+		return o
+	}
+	o.Signals = maps.Clone(o.Signals) // the Observer may keep its own
+	for signal, at := range o.MeasuredAt {
+		if !at.IsZero() && at.Before(t) {
+			delete(o.Signals, signal)
+		}
+	}
+	return o
 }
 
 // Stall has the kernel's counters of waiting for memory, for a node or a pod. Only

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/benbjohnson/clock"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -172,4 +173,32 @@ func TestSnapshotKeysAreLowerCamel(t *testing.T) {
 		assert.Contains(t, string(text), `"victim":{"id":"a"`)
 		assert.NotRegexp(t, `"[A-Z]\w*":`, string(text))
 	})
+}
+
+func TestACachedSignalCostsNoSecondPod(t *testing.T) {
+	node := crowdedNode(0)
+	mock := clock.NewMock()
+	mock.Set(epoch)
+	cached := reading(eviction.MemoryAvailable, 0)
+	observer := observerFunc(func(context.Context, eviction.Resource) (eviction.Observation, error) { return cached, nil })
+	m, err := eviction.New(observer, node, eviction.Config{Clock: mock})
+	require.NoError(t, err)
+
+	for _, step := range []struct {
+		name            string
+		measuredAt, now time.Duration
+		want            []string
+	}{
+		{"the first sample", 0, time.Second, []string{"a"}},
+		{"the same again", 0, 2 * time.Second, []string{"a"}},
+		{"newer, but from before the victim went", time.Second - 1, 3 * time.Second, []string{"a"}},
+		{"measured since", 3 * time.Second, 4 * time.Second, []string{"a", "b"}},
+		{"the clock was set back", -time.Hour, -time.Hour, []string{"a", "b", "c"}},
+	} {
+		cached.MeasuredAt = map[eviction.Signal]time.Time{eviction.MemoryAvailable: epoch.Add(step.measuredAt)}
+		mock.Set(epoch.Add(step.now))
+		_, err := m.Step(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, step.want, victims(node.Evictions()), step.name)
+	}
 }

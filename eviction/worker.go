@@ -78,6 +78,7 @@ func (w *worker) takeSample(ctx context.Context, e epoch) {
 		w.latest = finding{}
 		return
 	}
+	s.Observation = s.since(w.killer.lastGone())
 	w.latest = w.monitor.observe(w.resource, s)
 	if !w.latest.anyBreach {
 		w.killer.forgetLastEvicted()

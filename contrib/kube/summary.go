@@ -5,62 +5,39 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"sync"
 	"time"
 
-	"github.com/benbjohnson/clock"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	stats "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
 
 	"github.com/podrig/podrig/eviction"
-	"github.com/podrig/podrig/eviction/storagelimit"
-	"github.com/podrig/podrig/internal/conf"
 	"github.com/podrig/podrig/internal/quantity"
 )
 
-// SummarySource is an agent that has the statistics of the kubelet's /stats/summary.
-// Pods and Evict are those of an [eviction.Evictor].
-type SummarySource interface {
-	Summary(ctx context.Context) (*stats.Summary, error)
-	Pods(ctx context.Context) ([]eviction.Pod, error)
-	Evict(ctx context.Context, e eviction.Eviction) error
-}
-
-// SummaryConfig configures a [SummaryNode].
+// SummaryConfig configures a [SummaryObserver].
 type SummaryConfig struct {
 	// Layout says which filesystems are one, since a Summary does not.
 	Layout eviction.Layout
-	// Clock has to agree with the times in the Summary.
-	Clock clock.Clock
 }
 
-// SummaryNode is an eviction.Observer, an eviction.Evictor and a storagelimit.Node that
-// reads a Summary. It is safe for concurrent use.
+// SummaryObserver reads a node and its pods from the statistics of the kubelet's
+// /stats/summary. It is safe for concurrent use.
 //
-// A kubelet serves statistics that are some seconds old. So after an eviction, a signal is
-// left out until it has been measured again, or one shortage would cost several pods.
+// It is a Node for package admission. Embedded in a type that has Pods and Evict, it also
+// makes that an [eviction.Evictor] and a Node for package storagelimit.
 //
 // Each call gets a Summary; raise the Manager's MinSamplePeriod if that is costly. There
 // is no memory.stall, since a Summary does not say whose limit a stall is due to.
-type SummaryNode struct {
-	source SummarySource
-	cfg    SummaryConfig
-
-	mu        sync.Mutex // guards evictedAt
-	evictedAt time.Time  // when the last victim had gone
+type SummaryObserver struct {
+	get    func(context.Context) (*stats.Summary, error)
+	layout eviction.Layout
 }
 
-var (
-	_ eviction.Observer = (*SummaryNode)(nil)
-	_ eviction.Evictor  = (*SummaryNode)(nil)
-	_ storagelimit.Node = (*SummaryNode)(nil)
-)
-
-// NewSummaryNode returns a SummaryNode. Give it to eviction.New as both the Observer
-// and the Evictor.
-func NewSummaryNode(source SummarySource, cfg SummaryConfig) (*SummaryNode, error) {
-	if source == nil {
-		return nil, errors.New("kube: NewSummaryNode needs a SummarySource")
+// NewSummaryObserver returns an observer of the summaries that get returns. It calls get
+// concurrently.
+func NewSummaryObserver(get func(context.Context) (*stats.Summary, error), cfg SummaryConfig) (*SummaryObserver, error) {
+	if get == nil {
+		return nil, errors.New("kube: NewSummaryObserver needs a source of summaries")
 	}
 	switch cfg.Layout {
 	case "":
@@ -69,43 +46,29 @@ func NewSummaryNode(source SummarySource, cfg SummaryConfig) (*SummaryNode, erro
 	default:
 		return nil, fmt.Errorf("kube: SummaryConfig.Layout is %q: want single, separate or split", cfg.Layout)
 	}
-	cfg.Clock = conf.Clock(cfg.Clock)
-	return &SummaryNode{source: source, cfg: cfg}, nil
+	return &SummaryObserver{get: get, layout: cfg.Layout}, nil
 }
 
-// Pods is the source's.
-func (n *SummaryNode) Pods(ctx context.Context) ([]eviction.Pod, error) { return n.source.Pods(ctx) }
-
-// Evict is the source's.
-func (n *SummaryNode) Evict(ctx context.Context, e eviction.Eviction) error {
-	if err := n.source.Evict(ctx, e); err != nil {
-		return err
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.evictedAt = n.cfg.Clock.Now()
-	return nil
-}
-
-// Observe reads the signals of resource as the kubelet does on Linux.
-func (n *SummaryNode) Observe(ctx context.Context, resource eviction.Resource) (eviction.Observation, error) {
-	summary, err := n.summary(ctx)
+// Observe reads the signals of resource as the kubelet does on Linux. A kubelet serves
+// statistics that are some seconds old, so the signals come with their MeasuredAt.
+func (s *SummaryObserver) Observe(ctx context.Context, resource eviction.Resource) (eviction.Observation, error) {
+	summary, err := s.summary(ctx)
 	if err != nil {
 		return eviction.Observation{}, err
 	}
-	n.mu.Lock()
-	evictedAt := n.evictedAt
-	n.mu.Unlock()
-	if evictedAt.After(n.cfg.Clock.Now()) { // the clock was set back
-		evictedAt = time.Time{}
-	}
-
-	o := eviction.Observation{Signals: map[eviction.Signal]eviction.Reading{}, Layout: n.cfg.Layout}
+	o := eviction.Observation{Signals: map[eviction.Signal]eviction.Reading{}, Layout: s.layout}
 	for signal, r := range readings(&summary.Node) {
-		outdated := !r.at.IsZero() && r.at.Time.Before(evictedAt)
-		if signal.Resource() == resource && !outdated {
-			o.Signals[signal] = r.Reading
+		if signal.Resource() != resource {
+			continue
 		}
+		o.Signals[signal] = r.Reading
+		if r.at.IsZero() {
+			continue
+		}
+		if o.MeasuredAt == nil {
+			o.MeasuredAt = map[eviction.Signal]time.Time{}
+		}
+		o.MeasuredAt[signal] = r.at.Time
 	}
 	return o, nil
 }
@@ -154,8 +117,8 @@ func readings(node *stats.NodeStats) map[eviction.Signal]timedReading {
 
 // Usage returns all that the Summary has on each pod, whatever the resource. It finds a
 // pod by its ID, which is its UID or "namespace/name", as [EvictionPod] makes it.
-func (n *SummaryNode) Usage(ctx context.Context, _ eviction.Resource, pods []eviction.Pod) (map[string]eviction.Usage, error) {
-	summary, err := n.summary(ctx)
+func (s *SummaryObserver) Usage(ctx context.Context, _ eviction.Resource, pods []eviction.Pod) (map[string]eviction.Usage, error) {
+	summary, err := s.summary(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -168,8 +131,8 @@ func (n *SummaryNode) Usage(ctx context.Context, _ eviction.Resource, pods []evi
 
 // StorageUsage finds pods as Usage does. As in the kubelet, a container's writable layer
 // counts against the container's limit only on a node with one filesystem.
-func (n *SummaryNode) StorageUsage(ctx context.Context, pods []eviction.Pod) (map[string]eviction.Storage, error) {
-	summary, err := n.summary(ctx)
+func (s *SummaryObserver) StorageUsage(ctx context.Context, pods []eviction.Pod) (map[string]eviction.Storage, error) {
+	summary, err := s.summary(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -178,7 +141,7 @@ func (n *SummaryNode) StorageUsage(ctx context.Context, pods []eviction.Pod) (ma
 		used := eviction.Storage{Total: diskUsage(pod.EphemeralStorage).Bytes, Containers: map[string]int64{}, Volumes: map[string]int64{}}
 		for _, c := range pod.Containers {
 			disk := diskUsage(c.Logs)
-			if n.cfg.Layout == eviction.LayoutSingle {
+			if s.layout == eviction.LayoutSingle {
 				disk = addDisk(disk, diskUsage(c.Rootfs))
 			}
 			used.Containers[c.Name] = disk.Bytes
@@ -191,8 +154,8 @@ func (n *SummaryNode) StorageUsage(ctx context.Context, pods []eviction.Pod) (ma
 	return usage, nil
 }
 
-func (n *SummaryNode) summary(ctx context.Context) (*stats.Summary, error) {
-	summary, err := n.source.Summary(ctx)
+func (s *SummaryObserver) summary(ctx context.Context) (*stats.Summary, error) {
+	summary, err := s.get(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("kube: get the stats summary: %w", err)
 	}

@@ -16,6 +16,8 @@ import (
 
 	"github.com/podrig/podrig/contrib/kube"
 	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/eviction/admission"
+	"github.com/podrig/podrig/eviction/storagelimit"
 )
 
 const summaryJSON = `{
@@ -49,12 +51,24 @@ func (s *summarySource) Evict(_ context.Context, e eviction.Eviction) error {
 	return nil
 }
 
-func newSummaryNode(t *testing.T, layout eviction.Layout) (*kube.SummaryNode, *summarySource) {
+// summaryNode is how an agent makes an Evictor and a storagelimit.Node of the observer.
+type summaryNode struct {
+	*kube.SummaryObserver
+	*summarySource
+}
+
+var (
+	_ admission.Node         = (*kube.SummaryObserver)(nil)
+	_ admission.StorageMeter = (*kube.SummaryObserver)(nil)
+	_ storagelimit.Node      = summaryNode{}
+)
+
+func newSummaryNode(t *testing.T, layout eviction.Layout) (summaryNode, *summarySource) {
 	source := &summarySource{pods: []eviction.Pod{{ID: "u1"}, {ID: "shop/bare"}, {ID: "u3", Namespace: "shop", Name: "web"}}}
 	require.NoError(t, json.Unmarshal([]byte(summaryJSON), &source.summary))
-	node, err := kube.NewSummaryNode(source, kube.SummaryConfig{Layout: layout})
+	observer, err := kube.NewSummaryObserver(source.Summary, kube.SummaryConfig{Layout: layout})
 	require.NoError(t, err)
-	return node, source
+	return summaryNode{observer, source}, source
 }
 
 func TestSummarySignals(t *testing.T) {
@@ -122,8 +136,8 @@ func TestSummaryErrors(t *testing.T) {
 	_, err = node.Usage(t.Context(), eviction.Memory, nil)
 	require.ErrorIs(t, err, assert.AnError)
 
-	_, err = kube.NewSummaryNode(source, kube.SummaryConfig{Layout: "both"})
+	_, err = kube.NewSummaryObserver(source.Summary, kube.SummaryConfig{Layout: "both"})
 	require.ErrorContains(t, err, `SummaryConfig.Layout is "both"`)
-	_, err = kube.NewSummaryNode(nil, kube.SummaryConfig{})
-	require.ErrorContains(t, err, "needs a SummarySource")
+	_, err = kube.NewSummaryObserver(nil, kube.SummaryConfig{})
+	require.ErrorContains(t, err, "needs a source")
 }

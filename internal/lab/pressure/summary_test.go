@@ -77,8 +77,12 @@ func (n *summarized) byPodrig(t *testing.T, signal, value string) (map[string]v1
 	if n.separate {
 		cfg.Layout = eviction.LayoutSeparate
 	}
-	node, err := kube.NewSummaryNode(n, cfg)
+	observer, err := kube.NewSummaryObserver(n.Summary, cfg)
 	require.NoError(t, err)
+	node := struct {
+		*kube.SummaryObserver
+		*summarized
+	}{observer, n}
 	enforcer, err := storagelimit.New(node, storagelimit.Config{})
 	require.NoError(t, err)
 	evictions, err := enforcer.Step(t.Context())

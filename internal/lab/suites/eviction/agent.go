@@ -19,7 +19,7 @@ import (
 	ours "github.com/podrig/podrig/eviction"
 )
 
-// agent is a kube.SummarySource on the tests' fakes.
+// agent has the Summary, the pods and the evictions of the tests' fakes.
 type agent struct {
 	provider summaryProvider
 	kill     peer.KillPodFunc
@@ -27,6 +27,16 @@ type agent struct {
 
 	mu      sync.Mutex // guards evicted and the calls of kill
 	evicted []*v1.Pod
+}
+
+// observedAgent is an Observer, an Evictor and a storagelimit.Node.
+type observedAgent struct {
+	*agent
+	*kube.SummaryObserver
+}
+
+func (a *agent) observed(layout ours.Layout) observedAgent {
+	return observedAgent{a, must(kube.NewSummaryObserver(a.Summary, kube.SummaryConfig{Layout: layout}))}
 }
 
 // idLocked changes with each eviction of a pod. The tests go on listing a victim, and

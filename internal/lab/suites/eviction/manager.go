@@ -1,7 +1,7 @@
 //go:build suite
 
 // Package eviction gives the tests of the kubelet's eviction manager an eviction.Manager
-// and a storagelimit.Enforcer, on a kube.SummaryNode.
+// and a storagelimit.Enforcer, on a kube.SummaryObserver.
 package eviction
 
 import (
@@ -19,7 +19,6 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/podrig/podrig/contrib/clientgo"
-	"github.com/podrig/podrig/contrib/kube"
 	ours "github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/eviction/storagelimit"
 )
@@ -78,7 +77,7 @@ func (m *managerImpl) synchronize(ctx context.Context, disks peer.DiskInfoProvid
 func (m *managerImpl) build(layout ours.Layout) {
 	ourClock := clientgo.Clock(m.clock)
 	m.agent = &agent{provider: m.summaryProvider, kill: m.killPodFunc}
-	node := must(kube.NewSummaryNode(m.agent, kube.SummaryConfig{Layout: layout, Clock: ourClock}))
+	node := m.agent.observed(layout)
 
 	settings := settingsOf(m.config.Thresholds)
 	settings.MaxPodGracePeriod = time.Duration(m.config.MaxPodGracePeriodSeconds) * time.Second
@@ -144,7 +143,7 @@ func (m *managerImpl) Admit(ctx context.Context, attrs *lifecycle.PodAdmitAttrib
 
 func (m *managerImpl) emptyDirLimitEviction(_ klog.Logger, stats statsapi.PodStats, pod *v1.Pod) bool {
 	a := &agent{provider: fixedSummary{Pods: []statsapi.PodStats{stats}}, kill: m.killPodFunc, pods: []*v1.Pod{pod}}
-	enforcer := must(storagelimit.New(must(kube.NewSummaryNode(a, kube.SummaryConfig{})), storagelimit.Config{}))
+	enforcer := must(storagelimit.New(a.observed(ours.LayoutSingle), storagelimit.Config{}))
 	return len(must(enforcer.Step(context.Background()))) > 0
 }
 

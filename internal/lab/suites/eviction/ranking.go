@@ -10,7 +10,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	statsapi "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
 
-	"github.com/podrig/podrig/contrib/kube"
 	ours "github.com/podrig/podrig/eviction"
 )
 
@@ -60,7 +59,8 @@ func (r ranking) Sort(pods []*v1.Pod) {
 		}
 	}
 	ctx := context.Background()
-	node := must(kube.NewSummaryNode(&agent{provider: summary, pods: pods}, kube.SummaryConfig{}))
+	a := &agent{provider: summary, pods: pods}
+	node := a.observed(ours.LayoutSingle)
 	listed := must(node.Pods(ctx))
 	breach := ours.Breach{Threshold: ours.Threshold{Signal: r.signal}}
 	decision := must(ours.NewPolicy(ours.Config{})).Decide(breach, listed, must(node.Usage(ctx, r.signal.Resource(), listed)))

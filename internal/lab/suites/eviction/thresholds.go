@@ -15,7 +15,6 @@ import (
 	statsapi "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
 	api "k8s.io/kubernetes/pkg/kubelet/eviction/api"
 
-	"github.com/podrig/podrig/contrib/kube"
 	ours "github.com/podrig/podrig/eviction"
 )
 
@@ -85,7 +84,7 @@ type (
 func makeSignalObservations(_ klog.Logger, summary *statsapi.Summary) (signalObservations, statsFunc) {
 	ctx := context.Background()
 	a := &agent{provider: fixedSummary(*summary)}
-	node := must(kube.NewSummaryNode(a, kube.SummaryConfig{}))
+	node := a.observed(ours.LayoutSingle)
 	observations := signalObservations{}
 	for _, name := range []ours.Resource{ours.Memory, ours.EphemeralStorage, ours.PIDs} {
 		for signal, r := range must(node.Observe(ctx, name)).Signals {
