@@ -85,14 +85,14 @@ func TestHooksAreCalledTooAndTheirPanicsChangeNoSeries(t *testing.T) {
 			panic(hook)
 		}
 		name := newName()
-		q, err := ctrlqueue.New(name, workqueue.Config[int]{Hooks: workqueue.Hooks{
+		q, err := ctrlqueue.New(name, nil, workqueue.Config[int]{Hooks: workqueue.Hooks{
 			OnAdd:    func() { note("add") },
 			OnGet:    func(time.Duration) { note("get") },
 			OnDone:   func(time.Duration) { note("done") },
 			OnRemove: func() { note("remove") },
 			OnRetry:  func() { note("retry") },
 			OnDepth:  func(int, int) { note("depth") },
-		}}, nil)
+		}})
 		require.NoError(t, err)
 		defer q.ShutDown()
 		q.Add(1)
@@ -112,12 +112,12 @@ func TestHooksAreCalledTooAndTheirPanicsChangeNoSeries(t *testing.T) {
 }
 
 func TestAQueueWithNoNameHasNoSeries(t *testing.T) {
-	q, err := ctrlqueue.New("", workqueue.Config[int]{}, nil)
+	q, err := ctrlqueue.New("", nil, workqueue.Config[int]{})
 	require.NoError(t, err)
 	q.Add(1)
 	q.ShutDownWithDrain()
 	require.NotContains(t, series(t, ""), "workqueue_adds_total")
 
-	_, err = ctrlqueue.New("", workqueue.Config[int]{MaxOvertakes: -1}, nil)
+	_, err = ctrlqueue.New("", nil, workqueue.Config[int]{MaxOvertakes: -1})
 	require.ErrorContains(t, err, "MaxOvertakes")
 }

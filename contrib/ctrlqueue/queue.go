@@ -27,7 +27,7 @@ func Factory[K comparable](cfg workqueue.Config[K]) (NewQueueFunc[K], error) {
 		if cfg.RateLimiter == nil {
 			cfg.RateLimiter = limiter
 		}
-		q, _ := New(controllerName, cfg, nil) // checked above
+		q, _ := New(controllerName, nil, cfg) // checked above
 		return q
 	}, nil
 }
@@ -44,7 +44,7 @@ var _ priorityqueue.PriorityQueue[string] = (*Queue[string])(nil)
 // means controller-runtime's workqueue_* series, and an empty name means no metrics.
 //
 // Call it from a NewQueue of your own when you want to keep the queue; see [Queue.Unwrap].
-func New[K comparable](name string, cfg workqueue.Config[K], provider clientqueue.MetricsProvider) (*Queue[K], error) {
+func New[K comparable](name string, provider clientqueue.MetricsProvider, cfg workqueue.Config[K]) (*Queue[K], error) {
 	if provider == nil {
 		provider = defaultProvider()
 	}

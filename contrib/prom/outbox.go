@@ -27,12 +27,16 @@ func (m *Metrics) Outbox(name string) outbox.Hooks {
 	}
 }
 
-// WatchOutbox calls undelivered, which is an outbox's method Len, at each scrape. It
-// replaces an earlier outbox of that name.
+// Outbox is what [Metrics.WatchOutbox] needs of an outbox.Outbox.
+type Outbox interface {
+	Len() int
+}
+
+// WatchOutbox reads o at each scrape. It replaces an earlier outbox of that name.
 //
 //	outbox_undelivered_keys{name}
-func (m *Metrics) WatchOutbox(name string, undelivered func() int) {
+func (m *Metrics) WatchOutbox(name string, o Outbox) {
 	name = m.bounded("outbox", name)
 	keys := m.gauge("outbox_undelivered_keys", "Keys whose latest change the peer has not accepted.", "name").WithLabelValues(name)
-	m.watch("outbox", name, func() { keys.Set(float64(undelivered())) })
+	m.watch("outbox", name, func() { keys.Set(float64(o.Len())) })
 }

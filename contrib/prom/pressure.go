@@ -71,15 +71,15 @@ func (m *Metrics) Capacity() capacity.Hooks {
 	}
 }
 
-// Admission returns the hooks of admission's Workers. They count what the pods are told:
-// each refusal, those of a shutdown too, and whether the pod is tried again. The Configs
-// inside admission's take [Metrics.Lifecycle], [Metrics.Eviction] and [Metrics.Capacity].
+// Admission returns the hooks of admission's Workers. They count each rejection that a pod
+// is told of, those of a shutdown too, and whether it is tried again. The Configs inside
+// admission's take [Metrics.Lifecycle], [Metrics.Eviction] and [Metrics.Capacity].
 //
-//	admission_refusals_total{reason, retry}
+//	pod_worker_rejections_total{reason, retry}
 func Admission[K ~string, V any](m *Metrics) admission.Hooks[K, V] {
-	refusals := m.counter("admission_refusals_total", "Refusals that a pod's worker reported.", "reason", "retry")
+	rejections := m.counter("pod_worker_rejections_total", "Refusals that a pod's worker reported.", "reason", "retry")
 	return admission.Hooks[K, V]{OnRejection: func(_ K, _ V, rejection eviction.RejectionError) {
-		refusals.WithLabelValues(m.reasonLabel(rejection.Reason), strconv.FormatBool(rejection.Retry)).Inc()
+		rejections.WithLabelValues(m.reasonLabel(rejection.Reason), strconv.FormatBool(rejection.Retry)).Inc()
 	}}
 }
 

@@ -50,6 +50,6 @@ func TestAdmissionTellsFinalRefusalsFromOthers(t *testing.T) {
 	refuse("web", 1, eviction.RejectionError{Reason: admission.ReasonShutdown, Retry: true})
 	refuse("trainer", 1, eviction.RejectionError{Reason: "OutOfexample.com/gpu"})
 	requireLines(t, scrape(),
-		`admission_refusals_total{reason="NodeShutdown",retry="true"} 1`,
-		`admission_refusals_total{reason="OutOfExtendedResources",retry="false"} 1`)
+		`pod_worker_rejections_total{reason="NodeShutdown",retry="true"} 1`,
+		`pod_worker_rejections_total{reason="OutOfExtendedResources",retry="false"} 1`)
 }

@@ -89,6 +89,15 @@ func TestLabelValuesAreBounded(t *testing.T) {
 	requireLines(t, text, `opexec_operations_in_progress{operation_name="other"} 48`)
 }
 
+// oneOfEach is an outbox with one key, and a reconciler with one attachment.
+type oneOfEach struct{}
+
+func (oneOfEach) Len() int { return 1 }
+
+func (oneOfEach) Counts() map[reconcile.Phase]int {
+	return map[reconcile.Phase]int{reconcile.PhaseAttached: 1}
+}
+
 func fireEveryHook(t *testing.T, m *prom.Metrics) {
 	cache, generator, workers := m.Podcache("c"), m.PLEG(), m.Lifecycle()
 	cache.OnRefresh(time.Second, 1, nil)
@@ -104,11 +113,11 @@ func fireEveryHook(t *testing.T, m *prom.Metrics) {
 	require.NoError(t, err)
 	m.WatchQueue("q", q)
 	m.Outbox("status").OnSend(time.Second, nil)
-	m.WatchOutbox("status", func() int { return 1 })
+	m.WatchOutbox("status", oneOfEach{})
 	workers.OnStart(lifecycle.PhaseSyncing)
 	workers.OnFinish(lifecycle.PhaseSyncing, time.Second, lifecycle.ErrSuperseded)
 
-	ops, attacher := m.Opexec(), m.Storage("disk")
+	ops, attacher := m.Opexec(), m.StorageOperations("disk")
 	ops.OnStart("attach", 0)
 	ops.OnFinish("attach", time.Second, nil)
 	ops.OnRefuse("attach", opexec.ErrBackoff)
@@ -117,7 +126,7 @@ func fireEveryHook(t *testing.T, m *prom.Metrics) {
 	attacher.OnMismatch("missing")
 	attacher.OnForceDetach()
 	m.Reconcile().OnDetach(time.Second, false)
-	m.WatchAttachments(func() map[reconcile.Phase]int { return map[reconcile.Phase]int{reconcile.PhaseAttached: 1} })
+	m.WatchReconciler(oneOfEach{})
 
 	pressure, ledger := m.Eviction(), m.Capacity()
 	seen := eviction.Observation{Signals: map[eviction.Signal]eviction.Reading{eviction.MemoryAvailable: {Available: 7}}}

@@ -50,7 +50,8 @@ func (m *Metrics) Workqueue(name string) workqueue.Hooks {
 }
 
 // depthGauge shows a sum that is briefly negative as zero. That happens when OnGet
-// overtakes the OnAdd of its key, which runs in another goroutine.
+// overtakes the OnAdd of its key, which runs in another goroutine. OnDepth has no such
+// race, but callers who wrap or copy the hooks one by one rely on the other three.
 type depthGauge struct {
 	gauge prometheus.Gauge // shared by the queues of one name
 

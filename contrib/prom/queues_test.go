@@ -87,7 +87,7 @@ func TestOutboxSeriesFollowAnOutage(t *testing.T) {
 		})
 		o, err := outbox.New(send, outbox.Config{Hooks: m.Outbox("status")})
 		require.NoError(t, err)
-		m.WatchOutbox("status", o.Len)
+		m.WatchOutbox("status", o)
 		go func() { _ = o.Run(t.Context()) }()
 		for key := range 5 {
 			o.Put(key, key)

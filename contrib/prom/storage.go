@@ -2,10 +2,7 @@ package prom
 
 import (
 	"strconv"
-	"sync/atomic"
 	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/podrig/podrig/opexec/attach"
 	"github.com/podrig/podrig/opexec/reconcile"
@@ -14,14 +11,14 @@ import (
 // storageOperations gives Kubernetes' names for an attacher's calls.
 var storageOperations = map[string]string{"attach": "volume_attach", "detach": "volume_detach", "list": "verify_volumes_are_attached"}
 
-// Storage returns the hooks of [Metrics.Attach], which then also report the
+// StorageOperations returns the hooks of [Metrics.Attach], which then also report the
 // histogram of Kubernetes' volume operations, with its labels and buckets. There,
 // a CSI driver's plugin is "kubernetes.io/csi:" and its name. The operation is
 // volume_attach, volume_detach or verify_volumes_are_attached, the status is
 // success or fail-unknown, and migrated is false.
 //
 //	storage_operation_duration_seconds{volume_plugin, operation_name, status, migrated}
-func (m *Metrics) Storage(plugin string) attach.Hooks {
+func (m *Metrics) StorageOperations(plugin string) attach.Hooks {
 	buckets := []float64{.1, .25, .5, 1, 2.5, 5, 10, 15, 25, 50, 120, 300, 600}
 	operations := m.histogram("storage_operation_duration_seconds", "Time of one storage operation.", buckets,
 		"volume_plugin", "operation_name", "status", "migrated")
@@ -40,7 +37,8 @@ func (m *Metrics) Storage(plugin string) attach.Hooks {
 }
 
 // Reconcile returns the hooks of a reconciler. The times run from the change of
-// wants to the success, so they include waiting and retries.
+// wants to the success, so they include waiting and retries. See also
+// [Metrics.WatchReconciler].
 //
 //	reconcile_attach_duration_seconds
 //	reconcile_detach_duration_seconds{forced}
@@ -55,31 +53,19 @@ func (m *Metrics) Reconcile() reconcile.Hooks {
 	}
 }
 
-// WatchAttachments calls counts, which is a reconciler's method Counts, at each
-// scrape. A later call replaces it.
+// Reconciler is what [Metrics.WatchReconciler] needs of a reconcile.Reconciler.
+type Reconciler interface {
+	Counts() map[reconcile.Phase]int
+}
+
+// WatchReconciler reads r at each scrape. It replaces an earlier reconciler.
 //
 //	reconcile_attachments{phase}
-func (m *Metrics) WatchAttachments(counts func() map[reconcile.Phase]int) {
-	const name = "reconcile_attachments"
-	family(m, name, func() *attachmentCounts {
-		fullName := prometheus.BuildFQName(m.cfg.Prefix, "", name)
-		return &attachmentCounts{desc: prometheus.NewDesc(fullName, "Attachments in each phase.", []string{"phase"}, nil)}
-	}).counts.Store(&counts)
-}
-
-type attachmentCounts struct {
-	desc   *prometheus.Desc
-	counts atomic.Pointer[func() map[reconcile.Phase]int]
-}
-
-func (c *attachmentCounts) Describe(out chan<- *prometheus.Desc) { out <- c.desc }
-
-func (c *attachmentCounts) Collect(out chan<- prometheus.Metric) {
-	counts := c.counts.Load()
-	if counts == nil {
-		return
-	}
-	for phase, n := range (*counts)() {
-		out <- prometheus.MustNewConstMetric(c.desc, prometheus.GaugeValue, float64(n), string(phase))
-	}
+func (m *Metrics) WatchReconciler(r Reconciler) {
+	attachments := m.gauge("reconcile_attachments", "Attachments in each phase.", "phase")
+	m.watch("reconciler", "", func() {
+		for phase, n := range r.Counts() {
+			attachments.WithLabelValues(string(phase)).Set(float64(n))
+		}
+	})
 }

@@ -18,11 +18,11 @@ func TestReconcilerSeries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		driver, err := attachtest.NewDriver[struct{}](attachtest.Config{Latency: time.Second})
 		require.NoError(t, err)
-		attacher, err := attach.New(driver, attach.Config{Hooks: m.Storage("kubernetes.io/csi:disk")})
+		attacher, err := attach.New(driver, attach.Config{Hooks: m.StorageOperations("kubernetes.io/csi:disk")})
 		require.NoError(t, err)
 		r, err := reconcile.New(attacher, reconcile.Config{Hooks: m.Reconcile()})
 		require.NoError(t, err)
-		m.WatchAttachments(r.Counts)
+		m.WatchReconciler(r)
 		go func() { _ = r.Run(t.Context()) }()
 
 		for _, node := range []string{"n1", "n2"} {

@@ -57,7 +57,7 @@ func TestMetricsJoinThoseOfTheCurrentControllerRuntime(t *testing.T) {
 	require.NoError(t, err)
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m)
-	q, err := ctrlqueue.New("pods", workqueue.Config[int]{Hooks: m.Workqueue("pods")}, nil)
+	q, err := ctrlqueue.New("pods", nil, workqueue.Config[int]{Hooks: m.Workqueue("pods")})
 	require.NoError(t, err)
 	defer q.ShutDown()
 	m.WatchQueue("pods", q.Unwrap())

@@ -25,7 +25,7 @@ import (
 type AddOpts = theirs.AddOpts
 
 func New[T comparable](name string) *ctrlqueue.Queue[T] {
-	return must(ctrlqueue.New(name, workqueue.Config[T]{}, nil))
+	return must(ctrlqueue.New(name, nil, workqueue.Config[T]{}))
 }
 
 func must[T any](value T, err error) T {
@@ -54,7 +54,7 @@ func newQueue() (*testQueue, *fakeMetricsProvider) {
 	q.clock = &jumpingClock{Clock: clock.New(), q: q}
 	metrics := newFakeMetricsProvider()
 	cfg := workqueue.Config[string]{Clock: q.clock, RateLimiter: currentLimiter{q}, NoAging: noAging}
-	q.Queue = must(ctrlqueue.New("test", cfg, metrics))
+	q.Queue = must(ctrlqueue.New("test", metrics, cfg))
 	q.locked = inWork{q.Unwrap()}
 	return q, metrics
 }
