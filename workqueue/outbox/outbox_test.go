@@ -411,7 +411,7 @@ func TestSnapshotOnAMockClock(t *testing.T) {
 		got, err := json.Marshal(o.Snapshot())
 		require.NoError(t, err)
 		require.JSONEq(t, `{"running":true,"outage":false,"keys":[{"key":"1","deleted":true,"sending":true},
-			{"key":"2","failures":1,"lastError":"context deadline exceeded"}]}`, string(got))
+			{"key":"2","failures":1,"error":"context deadline exceeded"}]}`, string(got))
 	})
 }
 

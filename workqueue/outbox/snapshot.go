@@ -22,11 +22,11 @@ type Snapshot struct {
 
 // KeySnapshot is one key of a [Snapshot].
 type KeySnapshot struct {
-	Key       string `json:"key"` // as fmt.Sprint prints it
-	Deleted   bool   `json:"deleted,omitempty"`
-	Sending   bool   `json:"sending,omitempty"`
-	Failures  int    `json:"failures,omitempty"` // in a row
-	LastError string `json:"lastError,omitempty"`
+	Key      string `json:"key"` // as fmt.Sprint prints it
+	Deleted  bool   `json:"deleted,omitempty"`
+	Sending  bool   `json:"sending,omitempty"`
+	Failures int    `json:"failures,omitempty"` // in a row
+	Error    string `json:"error,omitempty"`
 }
 
 // Snapshot reports every undelivered key. For metrics, Len is cheaper.
@@ -48,7 +48,7 @@ func (o *Outbox[K, V]) Snapshot() Snapshot {
 			Failures: e.failures,
 		}
 		if e.lastErr != nil {
-			s.Keys[i].LastError = e.lastErr.Error()
+			s.Keys[i].Error = e.lastErr.Error()
 		}
 	}
 	slices.SortFunc(s.Keys, func(a, b KeySnapshot) int { return cmp.Compare(a.Key, b.Key) })
