@@ -18,6 +18,7 @@ import (
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/eviction/admission"
 	"github.com/podrig/podrig/eviction/storagelimit"
+	"github.com/podrig/podrig/workqueue/lifecycle"
 )
 
 const summaryJSON = `{
@@ -124,6 +125,37 @@ func TestAnOldSummaryCostsNoSecondPod(t *testing.T) {
 			}
 			assert.Len(t, source.pods, left)
 		}
+	})
+}
+
+type idleCall = lifecycle.Call[string, struct{}]
+
+// idleHandler has pods that do nothing.
+type idleHandler struct{}
+
+func (idleHandler) Sync(context.Context, idleCall) (lifecycle.Result, error) {
+	return lifecycle.Result{}, nil
+}
+func (idleHandler) Terminating(context.Context, idleCall) error { return nil }
+func (idleHandler) Terminated(context.Context, idleCall) error  { return nil }
+
+func TestAnOldSummaryCostsNoSecondPodUnderAdmission(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node, source := newSummaryNode(t, "")
+		source.summary.Node.Memory.Time = metav1.Now()
+		var cfg admission.Config[string, struct{}]
+		cfg.Eviction.Settings = eviction.Settings{NoDefaults: true, Hard: eviction.Thresholds{eviction.MemoryAvailable: {Quantity: 11}}}
+		describe := func(string, struct{}) eviction.Pod { return eviction.Pod{} }
+		workers, err := admission.New(idleHandler{}, describe, node.SummaryObserver, cfg)
+		require.NoError(t, err)
+		for _, pod := range source.pods {
+			workers.Adopt(pod.ID)
+			workers.Update(pod.ID, struct{}{})
+		}
+		time.Sleep(time.Second)
+		go func() { _ = workers.Run(t.Context()) }()
+		time.Sleep(time.Minute)
+		assert.Len(t, workers.Ledger().Pods(), 2)
 	})
 }
 

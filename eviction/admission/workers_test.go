@@ -26,6 +26,8 @@ type (
 	config = admission.Config[string, eviction.Pod]
 )
 
+var _ lifecycle.Updater[string, eviction.Pod] = (*admission.Workers[string, eviction.Pod])(nil)
+
 const mebibyte = 1 << 20
 
 // agent runs pods on a node with 100 bytes to request. They take their whole grace period to stop.

@@ -39,10 +39,10 @@ func For(c v1.Container, target Target) probe.Container {
 
 // GracePeriod is how long an instance of c gets to stop once that probe has failed:
 // the probe's own grace period if it has one, and otherwise the pod's.
-func GracePeriod(c v1.Container, failed probe.Kind, pods time.Duration) time.Duration {
+func GracePeriod(c v1.Container, failed probe.Kind, podGrace time.Duration) time.Duration {
 	p := probeOf(c, failed)
 	if p == nil || p.TerminationGracePeriodSeconds == nil {
-		return pods
+		return podGrace
 	}
 	return seconds(int32(min(*p.TerminationGracePeriodSeconds, maxGraceSeconds)))
 }
