@@ -174,8 +174,7 @@ func (s *Store) makeLive(revision int, manifest []byte) error {
 	if err := s.prepareFallback(revision); err != nil {
 		return fmt.Errorf("prepare the fallback: %w", err)
 	}
-	uid := newUID()
-	data, err := s.stamp(manifest, revision, uid, nil)
+	data, err := s.stamp(manifest, revision, newUID(), nil)
 	if err != nil {
 		return err
 	}
@@ -183,16 +182,14 @@ func (s *Store) makeLive(revision int, manifest []byte) error {
 		return err
 	}
 	s.removePrepared(revision)
-	if err := disk.WriteFile(s.fs, s.layout.uidPath(), []byte(uid)); err != nil {
-		s.cfg.Logger.Warn("cannot note the installed uid, so no edit by hand that has a uid will be promoted", "err", err)
-	}
+	s.noteStarted()
 	return nil
 }
 
-// writeLive first drops the note of the installed UID, so that it is never stale.
+// writeLive first drops the copy of the started manifest, so that it is never stale.
 func (s *Store) writeLive(data []byte) error {
-	if err := s.fs.RemoveAll(s.layout.uidPath()); err != nil {
-		s.cfg.Logger.Warn("cannot remove the note of the installed uid", "err", err)
+	if err := s.fs.RemoveAll(s.layout.startedPath()); err != nil {
+		s.cfg.Logger.Warn("cannot remove the copy of the started manifest", "err", err)
 	}
 	return disk.WriteFile(s.fs, s.layout.LivePath(), data)
 }

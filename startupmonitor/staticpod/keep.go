@@ -44,12 +44,19 @@ func (s *Store) store(revision int, manifest []byte) error {
 	return disk.WriteFile(s.fs, path, manifest)
 }
 
-// adopt is preserve for an install, after which the live manifest may have to come
-// back. So one that the codec cannot read becomes revision 0, unless that holds a
-// manifest that it can: a kubelet accepts more than a codec may.
+// adopt is preserve for an install, after which the live manifest may have to come back.
 func (s *Store) adopt(live startupmonitor.Live, data []byte) error {
-	if len(data) > 0 && live.Install == "" {
+	good, err := s.readLink()
+	if err != nil {
+		return err
+	}
+	switch {
+	case len(data) > 0 && live.Install == "":
+		// A kubelet accepts more than a codec may. But the manifest may also be torn, so
+		// it becomes revision 0 only if that holds no readable one.
 		live.Install = disk.Digest(data)
+	case live.Install != "" && live.Revision == 0 && live.FallbackFor == 0 && good != 0:
+		return s.store(0, data) // it is newer than whatever was adopted before
 	}
 	return s.preserve(live, data)
 }

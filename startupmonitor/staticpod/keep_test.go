@@ -12,6 +12,7 @@ import (
 
 	sm "github.com/podrig/podrig/startupmonitor"
 	"github.com/podrig/podrig/startupmonitor/startupmonitortest"
+	"github.com/podrig/podrig/startupmonitor/staticpod"
 )
 
 // copies returns the manifests that were set aside.
@@ -67,7 +68,7 @@ func TestPromotionLinksWhatWasWatched(t *testing.T) {
 func TestAnEditThatKeepsTheUIDIsNotPromoted(t *testing.T) {
 	for name, before := range map[string]func(dir string){
 		"our uid":                 func(string) {},
-		"an earlier release's":    func(dir string) { require.NoError(t, os.Remove(filepath.Join(dir, "resources/app-installed-uid"))) },
+		"an earlier release's":    func(dir string) { require.NoError(t, os.Remove(filepath.Join(dir, "resources/app-pod.yaml.started"))) },
 		"that of an earlier edit": func(dir string) { edit(t, dir, "image-1", "image-1b", "by-hand") },
 	} {
 		dir := t.TempDir()
@@ -80,6 +81,64 @@ func TestAnEditThatKeepsTheUIDIsNotPromoted(t *testing.T) {
 		require.Equal(t, sm.OutcomeSuperseded, pass(t, store, 1).Outcome, name)
 		require.Contains(t, string(read(t, dir, linkFile)), "image-1", name)
 		require.Contains(t, string(read(t, dir, liveFile)), "never-ran", name)
+	}
+}
+
+func TestASecondEditIsNotJudgedByTheFirstOnesPod(t *testing.T) {
+	for _, second := range []string{"second-edit", "image-1"} { // the last undoes the first
+		dir := t.TempDir()
+		store := open(t, dir)
+		install(t, store, "image-1")
+		edit(t, dir, "image-1", "first-edit", "by-hand")
+		beginWatch(t, store)
+
+		edit(t, dir, "first-edit", second, "by-hand")
+		require.Equal(t, sm.OutcomeSuperseded, pass(t, store, 1).Outcome, second)
+		require.NoFileExists(t, filepath.Join(dir, linkFile))
+
+		require.Equal(t, sm.OutcomePromoted, pass(t, store, install(t, store, "installed")).Outcome)
+	}
+}
+
+// beginWatch does what a monitor does that is stopped before its verdict.
+func beginWatch(t *testing.T, store *staticpod.Store) {
+	live := store.Snapshot().Live
+	require.NoError(t, store.SetRecord(t.Context(), live.Revision, sm.Record{Attempts: 1, Install: live.Install}))
+}
+
+func TestAnEditThatKeepsAnotherInstallersUIDIsNotPromoted(t *testing.T) {
+	dir := t.TempDir()
+	store := open(t, dir)
+	install(t, store, "image-1")
+	stamp := func(image, uid string) string {
+		meta := staticpod.Metadata{UID: uid, Labels: map[string]string{staticpod.RevisionLabel: "2"}}
+		manifest, err := startupmonitortest.JSONCodec{}.WithMetadata(startupmonitortest.Manifest(image), meta)
+		require.NoError(t, err)
+		return string(manifest)
+	}
+	write(t, dir, "resources/app-pod-2/app-pod.yaml", stamp("image-2", ""))
+	write(t, dir, liveFile, stamp("never-ran", "theirs"))
+	require.Equal(t, sm.OutcomeSuperseded, pass(t, store, 2).Outcome)
+}
+
+func TestTheLatestManifestWrittenByHandComesBack(t *testing.T) {
+	dir := t.TempDir()
+	store := open(t, dir)
+	for _, image := range []string{"first", "second"} {
+		write(t, dir, liveFile, string(startupmonitortest.Manifest(image)))
+		requireFallsBack(t, store, install(t, store, "broken"), 0)
+		require.Contains(t, string(read(t, dir, liveFile)), image)
+	}
+	require.Equal(t, []string{string(startupmonitortest.Manifest("first"))}, copies(t, dir))
+}
+
+func TestAWatchedEditWithANewUIDIsPromoted(t *testing.T) {
+	dir := t.TempDir()
+	store := open(t, dir)
+	install(t, store, "image-1")
+	for _, uid := range []string{"first", "second", ""} {
+		edit(t, dir, "image-1", "image-1-"+uid+"-edit", uid)
+		require.Equal(t, sm.OutcomePromoted, pass(t, store, 1).Outcome, "uid %q", uid)
 	}
 }
 

@@ -83,7 +83,7 @@ func (l Layout) MonitorPath() string {
 func (l Layout) manifestName() string { return l.TargetName + "-pod.yaml" }
 func (l Layout) linkPath() string     { return l.resource("-last-known-good") }
 func (l Layout) statePath() string    { return l.resource("-startup-monitor-state.json") }
-func (l Layout) uidPath() string      { return l.resource("-installed-uid") }
+func (l Layout) startedPath() string  { return l.resource("-pod.yaml.started") }
 
 // A prepared fallback lies beside the live manifest, to be on the same file system.
 func (l Layout) preparedPrefix() string { return "." + l.manifestName() + ".fallback-for-" }

@@ -2,7 +2,6 @@ package staticpod
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
 
 	"github.com/podrig/podrig/startupmonitor"
@@ -36,28 +35,6 @@ func (s *Store) Promote(ctx context.Context, watched startupmonitor.Live) error 
 		target := filepath.Join(filepath.Base(s.layout.revisionDir(live.Revision)), s.layout.manifestName())
 		return disk.WriteLink(s.fs, target, s.layout.linkPath())
 	})
-}
-
-// checkRan fails if the pod with the live manifest's UID may have other content.
-func (s *Store) checkRan(live startupmonitor.Live, data []byte) error {
-	stored, err := s.readStored(live.Revision)
-	if err != nil || stored == nil || live.UID == "" || s.same(stored, data) {
-		return err
-	}
-	meta, err := s.metadata(stored)
-	if err != nil {
-		return err
-	}
-	installed, err := s.fs.ReadFile(s.layout.uidPath())
-	if disk.IgnoreMissing(err) != nil {
-		return err
-	}
-	// With no record of the installed UID, nothing shows that the edit changed it.
-	if len(installed) > 0 && live.UID != string(installed) && live.UID != meta.UID {
-		return nil
-	}
-	s.cfg.Logger.Warn("not promoting a manifest that was edited with no new uid, as a kubelet may not have run it", "manifest", s.layout.LivePath())
-	return fmt.Errorf("%s was edited with no new uid: %w", s.layout.LivePath(), startupmonitor.ErrSuperseded)
 }
 
 // RemoveMonitor removes the monitor's own manifest, if there is one, and the

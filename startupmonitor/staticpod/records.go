@@ -16,14 +16,16 @@ func (s *Store) Record(ctx context.Context, revision int) (record startupmonitor
 	return record, err
 }
 
-// SetRecord stores a revision's record. When that begins an attempt at what another
-// installer made live, it also prepares the fallback, as [Store.Install] would have.
+// SetRecord stores a revision's record. When that begins an attempt at what someone
+// else made live, it also keeps a copy of that and prepares the fallback, as [Store.Install]
+// would have.
 func (s *Store) SetRecord(ctx context.Context, revision int, record startupmonitor.Record) error {
 	return s.locked(ctx, "save the state", func() error {
 		old, err := s.state.Set(revision, record)
 		if err != nil || record.Install == old.Install || record.Verdict != "" {
 			return err
 		}
+		s.noteStarted()
 		if _, err := s.fs.ReadFile(s.layout.preparedPath(revision)); err == nil {
 			return nil
 		}
