@@ -16,8 +16,9 @@
 // An install first adopts what it finds at the link's path, so that there is
 // something to fall back to. A plain file is copied. The target of a link that the
 // store did not make is left where it is, and has to stay there. Either becomes
-// revision 0, or the next revision if the store has some. A real folder cannot be
-// replaced in one step, and is refused: move it, and put a link in its place.
+// revision 0, or the next revision if the store has some. It has not been judged, so
+// a fallback prefers the last known good revision. A real folder cannot be replaced
+// in one step, and is refused: move it, and put a link in its place.
 //
 // # Crashes
 //

@@ -158,6 +158,9 @@ func (s *Store) adopt(all state.Records) error {
 	if known, err := s.findDigest(file.Digest, revisions); err != nil || known != state.NoRevision {
 		return err
 	}
+	if linked, err := s.behindLink(revisions); err != nil || len(linked) > 0 {
+		return err
+	}
 	revision := 0
 	if len(revisions) > 0 {
 		if revision, _, err = s.number(file, all.Newest(startupmonitor.Live{})); err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -69,6 +70,23 @@ func (s *Store) findDigest(digest string, revisions []int) (int, error) {
 	return state.NoRevision, nil
 }
 
+// behindLink returns the revisions whose content the link leads to. Live names none
+// of them if someone has pointed the link into the store by hand.
+func (s *Store) behindLink(revisions []int) ([]int, error) {
+	linked, err := s.fs.Stat(s.layout.Link)
+	if err != nil {
+		return nil, disk.IgnoreMissing(err)
+	}
+	var found []int
+	for _, revision := range revisions {
+		content, err := s.fs.Stat(filepath.Join(s.layout.revisionDir(revision), contentName))
+		if err == nil && os.SameFile(content, linked) {
+			found = append(found, revision)
+		}
+	}
+	return found, nil
+}
+
 // listRevisions returns those that have a folder, oldest first.
 func (s *Store) listRevisions() ([]int, error) {
 	names, err := s.fs.ReadDir(s.layout.Dir)
@@ -123,7 +141,11 @@ func (s *Store) Prune(ctx context.Context, keep int) (removed []int, err error) 
 		if err != nil {
 			return err
 		}
-		removed, err = s.state.Prune(all, revisions, keep, inUse, s.layout.revisionDir, ".pruned-")
+		linked, err := s.behindLink(revisions)
+		if err != nil {
+			return err
+		}
+		removed, err = s.state.Prune(all, revisions, keep, append(inUse, linked...), s.layout.revisionDir, ".pruned-")
 		return err
 	})
 	return removed, err

@@ -143,6 +143,21 @@ func TestAdoptsWhatIsLive(t *testing.T) {
 	require.DirExists(t, r.link)
 }
 
+func TestALinkPointedIntoTheStoreByHandKeepsItsContent(t *testing.T) {
+	r := newRig(t)
+	for _, content := range []string{"one", "two", "three"} {
+		r.install(content)
+		r.pass()
+	}
+	require.NoError(t, os.Remove(r.link))
+	require.NoError(t, os.Symlink("store/revision-1/content", r.link))
+	removed, err := r.Prune(t.Context(), 1)
+	require.NoError(t, err)
+	require.Equal(t, []int{2}, removed)
+	require.Equal(t, "one", r.content())
+	require.Equal(t, 4, r.install("four"), "what is stored already is not adopted")
+}
+
 func TestCopiesAFolderAsItIs(t *testing.T) {
 	r, source, outside := newRig(t), t.TempDir(), t.TempDir()
 	program := filepath.Join(source, "bin", "a b\n")
