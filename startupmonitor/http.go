@@ -32,7 +32,8 @@ type HTTPCheckerConfig struct {
 
 // HTTPChecker finds a revision ready when a GET of a URL answers with a 2xx
 // status. It follows no redirect. Its messages leave out the URL's user, password
-// and query, which may hold secrets.
+// and query, which may hold secrets. A request that gets no reply is an error, so a
+// server that does not listen counts as blind.
 //
 // A server that names neither its revision nor its version cannot promote one by
 // itself. Use [All] to combine it with a checker that knows which is running.

@@ -44,8 +44,8 @@ func (in *instance) running() bool {
 // mark is the value of markVariable in all that the instance starts.
 func (r *Runtime) mark(in *instance) string { return r.owner + "/" + in.id }
 
-// supervise publishes the instance's exit once nothing of it runs and its log is whole,
-// so that a successor finds its ports free.
+// supervise publishes the instance's exit once all of it has been killed and its log is
+// whole. Only a cgroup lets it wait until the killed processes have freed their ports.
 func (r *Runtime) supervise(in *instance, log containerLog) {
 	code, err := in.group.wait()
 	if err != nil { // abandoned, for the next agent to adopt

@@ -166,7 +166,8 @@ func retry(ctx context.Context, temporary error, try func() error) error {
 }
 
 // Close kills every container or, with [Config.Adopt], leaves them to the next agent.
-// To give them a grace period, stop them first. Logs stay until the next Open.
+// To give them a grace period, stop them first. Close deletes no logs. Without Adopt, the
+// next Open deletes those in its folder, but not those in a [Container.LogDir].
 func (r *Runtime) Close() error { return r.close() }
 
 // shutDown also undoes an Open that failed halfway.

@@ -17,7 +17,9 @@ import (
 // has exited already, or is unknown, is no error.
 //
 // An instance gets one SIGTERM however often it is stopped, since many programs take a
-// second as "exit now". The earliest deadline holds, even if ctx ends before it.
+// second as "exit now". The earliest deadline holds, even if ctx ends before it. With
+// [Config.Adopt] the next agent knows of the SIGTERM but not of the deadline, so it has to
+// call Stop again.
 func (r *Runtime) Stop(ctx context.Context, id string, grace time.Duration) error {
 	ctx, end, err := r.begin(ctx)
 	if err != nil {
