@@ -27,13 +27,18 @@
 // at a time, on one processor and with no collection, so goroutines take turns in the
 // same order. To use more processors, start more processes, each with its own -first.
 //
-// About one seed in a hundred still differs between two runs, so the command that a
-// failure prints tries up to 20 times. What Go offers no way to fix is:
+// A run then repeats, event for event, with three exceptions. Go offers no way to seed:
 //
-//   - which case a select takes when two are ready, as when a call is cancelled in the
-//     instant of its answer;
-//   - the order in which a cancelled context tells its children;
-//   - the turn that a goroutine loses on a busy machine, or in a slow system call.
+//   - the order in which a cancelled context tells its children, as when a service is
+//     stopped in the instant of an answer;
+//   - which case a select takes when two are ready;
+//   - the turn that a goroutine loses on a busy machine, after 10 ms of real time.
+//
+// They matter only where two things happen in one instant, so mostly in every fourth
+// seed. The command that a failure prints therefore tries up to 20 times.
+//
+// To keep it so, let no map's order decide what an actor does, and start an actor that
+// uses real files with offGrid.
 //
 // With -race, Go also shuffles the goroutines on purpose. That tries more orders, and a
 // seed that fails only there needs -race and a higher -count to come back.

@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"maps"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -57,7 +59,7 @@ func simulate(t *testing.T, r *run) {
 	n, ctx := newNode(r), t.Context()
 	files, storm := r.crew(ctx, "files"), r.crew(ctx, "storm")
 	n.startAgent(ctx, 1)
-	files.start("manifest", n.rollout.followManifest)
+	files.start("manifest", offGrid(time.Millisecond, n.rollout.followManifest))
 
 	storm.start("supervisor", n.supervise(ctx))
 	storm.start("clock", r.stepClock)
@@ -66,7 +68,7 @@ func simulate(t *testing.T, r *run) {
 	storm.start("disk", n.fillDisk)
 	storm.start("scheduler", n.cluster.schedule)
 	storm.start("editor", n.cluster.editStaticPod)
-	storm.start("rollouts", n.rollout.deploy)
+	storm.start("rollouts", offGrid(2*time.Millisecond, n.rollout.deploy))
 	storm.start("reader", n.readAround)
 	storm.start("crashes", n.machine.crashContainers)
 	storm.start("restarts", n.machine.restartRuntime)
@@ -90,7 +92,7 @@ func simulate(t *testing.T, r *run) {
 
 	files.stop(settleLimit)
 	n.proxy.shutDown(ctx, r.dice("shutdown"))
-	for id := range n.cluster.pods() {
+	for _, id := range slices.Sorted(maps.Keys(n.cluster.pods())) {
 		n.cluster.remove(id)
 	}
 	n.await(notConverged, n.unsettled)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
+	"testing/synctest"
 	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
@@ -27,17 +28,19 @@ var (
 
 var errKilled = errors.New("the agent has been killed")
 
-// process is the goroutines of one agent. Once it is killed, they wind down in the
-// same instant, and nothing that they do reaches the world.
+// process is the goroutines of one agent. Once it is killed, nothing that they do
+// reaches the world, and they are stopped in the same instant.
 type process struct {
 	*crew
-	fuse atomic.Int64 // if positive, how many more steps it takes
+	alive context.Context // ends when it is killed
+	kill  context.CancelFunc
+	fuse  atomic.Int64 // if positive, how many more steps it takes
 }
 
 // act makes a change to the world. There is a step before it, and one after it.
 func (p *process) act(change func() error) error {
 	p.step()
-	if p.ctx.Err() != nil {
+	if p.alive.Err() != nil {
 		return errKilled
 	}
 	defer p.step()
@@ -47,13 +50,14 @@ func (p *process) act(change func() error) error {
 func (p *process) step() {
 	if p.fuse.Add(-1) == 0 {
 		p.of.count(crashedAtChange)
-		p.cancel()
+		p.kill()
 	}
 }
 
 // startAgent starts the nth agent.
 func (n *node) startAgent(ctx context.Context, nth int) {
 	p := &process{crew: n.run.crew(ctx, fmt.Sprint("agent ", nth))}
+	p.alive, p.kill = context.WithCancel(p.ctx)
 	a := newAgent(n.world, p, n.run.dice(p.name))
 	n.current.Store(a)
 	a.start("specs", n.service(a.refresher.Run))
@@ -162,12 +166,16 @@ func (n *node) supervise(ctx context.Context) func(context.Context, dice) {
 				a.shutDown(d)
 			case fate == 1:
 				a.fuse.Store(1 + d.Int64N(8))
-				n.run.sleep(a.ctx, 5*time.Second)
+				n.run.sleep(a.alive, 5*time.Second)
 				fallthrough
 			default:
 				n.run.count(agentCrashed)
 				n.run.countIf(!a.booted.Load(), crashedInBoot)
 			}
+			a.kill()
+			// A context tells its children in a random order. Once all goroutines are
+			// blocked, that order no longer decides which of them gets an answer.
+			synctest.Wait()
 			if !a.stop(time.Second) {
 				n.run.violate(goroutineLeft, "a Run has not returned")
 			}

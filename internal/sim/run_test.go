@@ -160,6 +160,15 @@ func (c *crew) start(name string, actor func(context.Context, dice)) {
 	})
 }
 
+// offGrid delays an actor that uses real files, so that its instants are its own. A
+// goroutine in a system call may lose its turn to another that is ready to run.
+func offGrid(by time.Duration, actor func(context.Context, dice)) func(context.Context, dice) {
+	return func(ctx context.Context, d dice) {
+		d.run.sleep(ctx, by)
+		actor(ctx, d)
+	}
+}
+
 // stop reports whether all returned within limit.
 func (c *crew) stop(limit time.Duration) bool {
 	c.cancel()

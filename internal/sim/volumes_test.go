@@ -52,10 +52,12 @@ func newVolumes(s *storage, p *process, d dice) *volumes {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for req := range s.intents {
-		r.ok(v.attacher.Restore(attach.Attachment{Volume: req.Volume, Node: req.Node, Mode: req.Mode}))
-	}
 	for _, volume := range volumeNames {
+		for _, node := range append([]string{thisNode}, otherNodes...) {
+			if req := request(volume, node); s.intents[req] {
+				r.ok(v.attacher.Restore(attach.Attachment{Volume: volume, Node: node, Mode: req.Mode}))
+			}
+		}
 		r.countIf(volume != sharedVolume && len(v.attacher.Holders(volume)) > 1, restoredConflict)
 	}
 	s.agent = v
@@ -96,7 +98,7 @@ func (v *volumes) called(name string, _ time.Duration, err error) {
 		v.run.count(driverTimedOut)
 	case errors.Is(err, attach.ErrFinal):
 		v.run.count(driverRefused)
-	case v.process.ctx.Err() == nil:
+	case v.process.alive.Err() == nil:
 		v.run.count(driverSilent)
 	}
 }
@@ -113,7 +115,7 @@ func (v *volumes) changed(volume, node string) {
 	defer v.mu.Unlock()
 	status, exists := v.reconciler.Get(volume, node)
 	v.run.countIf(status.Phase == reconcile.PhaseBlocked, volumeBlocked)
-	if !exists && v.process.ctx.Err() == nil {
+	if !exists && v.process.alive.Err() == nil {
 		delete(v.intents, request(volume, node))
 	}
 }
@@ -139,7 +141,7 @@ func (v *volumes) mount(pod spec) {
 	defer v.mu.Unlock()
 	if pod.volume != v.mounts[pod.id] {
 		v.mounts[pod.id] = pod.volume
-		v.reconciler.SetInUse(thisNode, slices.Collect(maps.Values(v.mounts))...)
+		v.reconciler.SetInUse(thisNode, slices.Sorted(maps.Values(v.mounts))...)
 		v.wantLocked(string(pod.id), request(pod.volume, thisNode))
 	}
 }
@@ -157,5 +159,5 @@ func (v *volumes) unmount(id pleg.PodID) {
 	defer v.mu.Unlock()
 	delete(v.mounts, id)
 	v.reconciler.Release(string(id))
-	v.reconciler.SetInUse(thisNode, slices.Collect(maps.Values(v.mounts))...)
+	v.reconciler.SetInUse(thisNode, slices.Sorted(maps.Values(v.mounts))...)
 }
