@@ -105,21 +105,24 @@ func TestIdleExecutorLetsGoOfFailures(t *testing.T) {
 }
 
 func TestMockClock(t *testing.T) {
-	mock := clock.NewMock()
-	e, err := opexec.New(opexec.Config{Clock: mock, OperationTimeout: time.Minute, NoJitter: true})
-	require.NoError(t, err)
-	h := start(t, e, untilCancelled(onN1))
-	mock.Add(time.Minute)
-	<-h.Done()
-	require.ErrorIs(t, h.Err(), context.DeadlineExceeded)
-	require.Equal(t, mock.Now().Add(500*time.Millisecond), e.Snapshot().Backoffs[0].Until)
+	synctest.Test(t, func(t *testing.T) {
+		mock := clock.NewMock()
+		e, err := opexec.New(opexec.Config{Clock: mock, OperationTimeout: time.Minute, NoJitter: true})
+		require.NoError(t, err)
+		h := start(t, e, untilCancelled(onN1))
+		mock.Add(time.Minute)
+		<-h.Done()
+		require.ErrorIs(t, h.Err(), context.DeadlineExceeded)
+		require.Equal(t, mock.Now().Add(500*time.Millisecond), e.Snapshot().Backoffs[0].Until)
 
-	retried := make(chan error)
-	go func() { retried <- e.Do(t.Context(), taking(onN1, 0, errBoom)) }()
-	mock.Add(500 * time.Millisecond)
-	require.Equal(t, errBoom, <-retried)
-	mock.Add(time.Second + 10*time.Minute)
-	require.Zero(t, e.Snapshot())
+		retried := make(chan error)
+		go func() { retried <- e.Do(t.Context(), taking(onN1, 0, errBoom)) }()
+		synctest.Wait() // a Mock misses a timer that is armed as Add ends
+		mock.Add(500 * time.Millisecond)
+		require.Equal(t, errBoom, <-retried)
+		mock.Add(time.Second + 10*time.Minute)
+		require.Zero(t, e.Snapshot())
+	})
 }
 
 func TestNoFailureExpiry(t *testing.T) {

@@ -13,7 +13,7 @@
 // Plugins' listings differ. Some have only the volumes that are attached, which
 // [attach.Attacher.Verify] allows for. Some have every volume of a cloud account,
 // boot disks included, or nodes that nothing is published to; see Config.KnownNode,
-// and the reconciler's KeepForeign.
+// the reconciler's KeepForeign and the attacher's ForgetForeignAfter.
 //
 // Errors keep their gRPC status, for status.Code. Any of the request's secrets
 // that the plugin repeats in a message, word for word or quoted as by %q, is
