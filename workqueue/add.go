@@ -38,14 +38,13 @@ func (q *Queue[K]) AddAfter(key K, delay time.Duration) {
 func (q *Queue[K]) add(key K, opts AddOptions, isRetry bool) {
 	q.lock()
 	defer q.unlock()
-	if q.shuttingDown {
-		q.refuseLocked(key)
+	e := q.acceptLocked(key)
+	if e == nil {
 		return
 	}
 	if isRetry {
 		q.callbacks.retry()
 	}
-	e := q.entryLocked(key)
 	if opts.After <= 0 || opts.Merge && e.dirty {
 		q.addNowLocked(e, opts)
 		return
@@ -125,12 +124,9 @@ func (q *Queue[K]) addRateLimited(key K, opts AddOptions) {
 func (q *Queue[K]) beginBackoff(key K, opts AddOptions) (backoff *delayedAdd, shuttingDown bool) {
 	q.lock()
 	defer q.unlock()
-	if q.shuttingDown {
-		q.refuseLocked(key)
-		return nil, true
-	}
-	e := q.entryLocked(key)
+	e := q.acceptLocked(key)
 	switch {
+	case e == nil:
 	case e.removed: // no retry between a Remove and its Done
 	case e.dirty: // it is queued already, and can only rise in priority
 		q.callbacks.retry()
@@ -143,7 +139,7 @@ func (q *Queue[K]) beginBackoff(key K, opts AddOptions) (backoff *delayedAdd, sh
 		e.delayed.backoff = true
 		return e.delayed, false
 	}
-	return nil, false
+	return nil, q.shuttingDown
 }
 
 func (q *Queue[K]) completeBackoff(key K, backoff *delayedAdd, opts AddOptions, delay time.Duration) {

@@ -69,7 +69,7 @@ type Queue[K comparable] struct {
 	unused index.Pool[entry[K]]
 	// shrinker is set while entries has more room than it needs.
 	shrinker *alarm.Timer
-	// dirty counts the entries that are dirty.
+	// dirty counts the entries that are dirty, with those that are being processed.
 	dirty int
 	// ready has the entries that are dirty and not being processed.
 	ready readyKeys[K]
@@ -113,14 +113,24 @@ func New[K comparable](cfg Config[K]) (*Queue[K], error) {
 func (q *Queue[K]) Add(key K) {
 	q.lock()
 	defer q.unlock()
-	if q.shuttingDown {
-		q.refuseLocked(key)
-		return
+	if e := q.acceptLocked(key); e != nil {
+		q.markDirtyLocked(e, 0)
 	}
-	q.markDirtyLocked(q.entryLocked(key), 0)
+}
+
+// acceptLocked returns the entry for an add of key, or nil if the add is refused.
+// It is the one place that refuses: every add and every retry begins here.
+func (q *Queue[K]) acceptLocked(key K) *entry[K] {
+	if q.shuttingDown {
+		q.noteDroppedLocked(key)
+		return nil
+	}
+	return q.entryLocked(key)
 }
 
 // markDirtyLocked queues the key, or raises its priority if it is queued already.
+// It must not refuse. A delay that ends and a key that is put back come here too,
+// and those were accepted earlier.
 func (q *Queue[K]) markDirtyLocked(e *entry[K], priority int) {
 	if e.dirty {
 		q.raiseLocked(e, priority)

@@ -149,9 +149,8 @@ func (q *Queue[K]) countFailure(w work[K], err error) (failure Failure[K], wante
 func (q *Queue[K]) retryAfter(w work[K], delay time.Duration) {
 	q.lock()
 	defer q.unlock()
-	e := q.findLocked(w.key)
-	if e == nil || e.removed || q.shuttingDown {
-		q.refuseLocked(w.key)
+	e := q.acceptLocked(w.key)
+	if e == nil || e.removed {
 		return
 	}
 	q.callbacks.retry()

@@ -76,10 +76,10 @@ func (q *Queue[K]) ShuttingDown() bool {
 	return q.shuttingDown
 }
 
-// refuseLocked notes an add that came after the shutdown, if it is for a key in work
-// that will not come again: that is a retry. To note any other would take memory
+// noteDroppedLocked notes an add that came after the shutdown, if it is for a key in
+// work that will not come again: that is a retry. To note any other would take memory
 // without bound.
-func (q *Queue[K]) refuseLocked(key K) {
+func (q *Queue[K]) noteDroppedLocked(key K) {
 	if e := q.findLocked(key); e != nil && e.processing() && !e.dirty && !e.removed {
 		q.dropped.Set(key, struct{}{})
 	}
