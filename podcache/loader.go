@@ -70,6 +70,13 @@ func (l *loader[K, V]) leave() {
 
 // updateLocked tells the scheduler what key needs now, and acts on that.
 func (l *loader[K, V]) updateLocked(key K) {
+	l.setNeedLocked(key)
+	l.advanceLocked()
+}
+
+// setNeedLocked starts no load. It works the need out anew from the cache each time,
+// so what has to last from one call to the next belongs in the job.
+func (l *loader[K, V]) setNeedLocked(key K) {
 	now := l.cache.clock.Now()
 	var n need
 	if r, _ := l.cache.store.peek(key); r != nil {
@@ -79,15 +86,11 @@ func (l *loader[K, V]) updateLocked(key K) {
 		n.awaitedAt = w.due
 	}
 	j := l.scheduler.update(key, n, now)
-	if j == nil {
-		return
-	}
-	if !n.wantsLoad(now) && !j.inFlight() { // another read has served it
+	if j != nil && !n.wantsLoad(now) && !j.inFlight() { // another read has served it
 		for b := range l.batches.All() {
 			b.complete(key, nil)
 		}
 	}
-	l.advanceLocked()
 }
 
 // advanceLocked starts the loads that are due, and arms the timer for the next.

@@ -240,9 +240,12 @@ func (r *Refresher[K, V]) refresh(ctx context.Context, b *batch[K]) error {
 
 // applyLocked takes in the answer of the Changed that began at s.
 func (r *Refresher[K, V]) applyLocked(changed []K, s Stamp, b *batch[K]) {
+	// All keys are queued before any starts, so that their rank decides which get the slots.
 	for _, key := range changed {
-		r.cache.invalidateLocked(key, s)
+		r.cache.store.invalidate(key, s)
+		r.loader.setNeedLocked(key)
 	}
+	r.loader.advanceLocked()
 	r.cache.updateTimeLocked(s)
 	r.loader.forgetMissingLocked(s)
 	if r.loader.firstBatch.refresh == 0 {
