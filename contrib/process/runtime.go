@@ -35,6 +35,17 @@ import (
 // ErrClosed is returned by a call that would change a Runtime after Close.
 var ErrClosed = errors.New("process: the runtime is closed")
 
+// Controller is the part of a [Runtime] that a pod's worker uses to change it.
+type Controller interface {
+	Start(ctx context.Context, pod pleg.PodID, c Container) (id string, err error)
+	Stop(ctx context.Context, id string, grace time.Duration) error
+	StopPod(ctx context.Context, pod pleg.PodID, grace time.Duration) error
+	Remove(ctx context.Context, id string) error
+	RemovePod(ctx context.Context, pod pleg.PodID) error
+}
+
+var _ Controller = (*Runtime)(nil)
+
 // Runtime runs containers as processes. It is a [pleg.Runtime] and a [pleg.Watcher],
 // and is safe for concurrent use.
 type Runtime struct {

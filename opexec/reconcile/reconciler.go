@@ -23,6 +23,15 @@ import (
 // OnChange. The mutex is taken before the attacher's and the executor's, and is
 // held only around those of their methods that call no user code.
 
+// Requester is the part of a [Reconciler] that a pod's worker uses.
+type Requester[D any] interface {
+	Want(user string, reqs ...attach.Request[D]) error
+	Release(user string)
+	Wait(ctx context.Context, volume, node string) (attach.Metadata, error)
+}
+
+var _ Requester[struct{}] = (*Reconciler[struct{}])(nil)
+
 // Reconciler attaches what is wanted, and detaches what is not. It is safe for
 // concurrent use. It takes wants at any time, and calls the driver during Run.
 type Reconciler[D any] struct {

@@ -21,6 +21,16 @@ import (
 //
 // There is one lock. Checks, hooks and the changed function run without it.
 
+// Tracker is the part of a [Prober] that a pod's worker uses.
+type Tracker interface {
+	Sync(status pleg.PodStatus, probesOf func(pleg.ContainerStatus) Container) error
+	Result(id pleg.PodID, containerID string) Result
+	Terminate(id pleg.PodID)
+	Remove(id pleg.PodID)
+}
+
+var _ Tracker = (*Prober)(nil)
+
 // Prober runs the probes of many pods. It is safe for concurrent use.
 type Prober struct {
 	cfg     Config

@@ -50,6 +50,15 @@ type Hooks struct {
 	OnDamagedState func(path string, cause error)
 }
 
+// Installer is the part of a [Store] that installs revisions and watches them.
+type Installer interface {
+	startupmonitor.Store
+	Install(ctx context.Context, source, version string) (revision int, err error)
+	Clear(ctx context.Context, revision int) error
+}
+
+var _ Installer = (*Store)(nil)
+
 // Store is the revisions behind one link. It is safe for concurrent use.
 type Store struct {
 	layout Layout

@@ -48,6 +48,14 @@ type SenderFunc[K comparable, V any] func(ctx context.Context, change Change[K, 
 // Send calls f.
 func (f SenderFunc[K, V]) Send(ctx context.Context, change Change[K, V]) error { return f(ctx, change) }
 
+// Producer is the part of an [Outbox] that producers use.
+type Producer[K comparable, V any] interface {
+	Put(key K, value V)
+	Delete(key K)
+}
+
+var _ Producer[string, int] = (*Outbox[string, int])(nil)
+
 // Outbox holds changes until they are delivered. It is safe for concurrent use.
 type Outbox[K comparable, V any] struct {
 	sender     Sender[K, V]
