@@ -102,8 +102,8 @@ func (d *Drainer) checkProgressLocked() (next deadline) {
 	d.traffic.wakeWhenIdle.Store(true)
 	shared := d.progressLocked()
 
-	for call, waiters := range d.waiters {
-		if waiters.Len() == 0 {
+	for _, call := range waitingCalls {
+		if d.waiters[call].Len() == 0 {
 			continue
 		}
 		switch p := d.progressForLocked(call, shared); {

@@ -147,7 +147,7 @@ func (d *Drainer) Reset() (ok bool) {
 			return
 		}
 		ok = true
-		for call := range d.waiters {
+		for _, call := range waitingCalls {
 			d.releaseLocked(call, func() error { return ErrReset })
 		}
 		d.setStateLocked(StateServing)

@@ -7,6 +7,9 @@ import (
 	"github.com/podrig/podrig/internal/list"
 )
 
+// waitingCalls fixes the order in which callers are released, so that a simulation replays.
+var waitingCalls = []Call{CallDrain, CallPreStop, CallShutdown}
+
 // waiter is a blocked call of Drain, Shutdown or preStop.
 type waiter struct {
 	call   Call
