@@ -54,13 +54,13 @@ type Subscription struct {
 	// mu is the broadcaster's, and guards the fields below.
 	mu      *sync.Mutex
 	place   list.Element[*Subscription] // queued until Close
-	mailbox mailbox
+	mailbox *mailbox                    // a pointer keeps Subscription comparable
 }
 
 // Subscribe returns the events from now on. Call it before Run or All, so that
 // no change falls in between, and Close it when done.
 func (g *Generator) Subscribe() *Subscription {
-	s := &Subscription{ready: make(chan struct{}, 1), mu: &g.events.mu, mailbox: mailbox{limit: g.cfg.Buffer}}
+	s := &Subscription{ready: make(chan struct{}, 1), mu: &g.events.mu, mailbox: &mailbox{limit: g.cfg.Buffer}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	g.events.subscriptions.PushBack(&s.place, s)
@@ -106,7 +106,7 @@ func (s *Subscription) Close() {
 	defer s.mu.Unlock()
 	if s.place.Queued() {
 		s.place.Remove()
-		s.mailbox = mailbox{}
+		s.mailbox = &mailbox{}
 		close(s.ready)
 	}
 }
