@@ -71,7 +71,7 @@ func run(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
-	defer remove.All(dir)
+	defer func() { _ = remove.All(dir) }()
 	if o.nodeagent == "" {
 		o.nodeagent = filepath.Join(dir, "nodeagent")
 		if err := call(ctx, "go", "build", "-C", repository, "-o", o.nodeagent, "./contrib/cmd/nodeagent"); err != nil {

@@ -21,6 +21,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/podrig/podrig/internal/remove"
 )
 
 func main() {
@@ -61,7 +63,7 @@ func runSuite(ctx context.Context, name, manual string, verbose bool) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = os.RemoveAll(scratch) }()
+	defer func() { _ = remove.All(scratch) }()
 	binary, err := s.build(ctx, scratch)
 	if err != nil {
 		return err
