@@ -29,6 +29,8 @@ func (g gate[K, V]) Sync(ctx context.Context, call lifecycle.Call[K, V]) (lifecy
 	r := g.recordOf(call.Key)
 	err := g.admit(ctx, call, r)
 	if ctx.Err() != nil {
+		// A pod that has not started is admitted anew, since a shutdown may begin before its next call.
+		r.admitted = r.synced
 		return lifecycle.Result{}, ctx.Err()
 	}
 	var rejection *eviction.RejectionError

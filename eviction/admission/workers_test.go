@@ -406,6 +406,27 @@ func TestAPreemptionThatEndsDuringShutdownStartsNoPod(t *testing.T) {
 	})
 }
 
+func TestAPodAdmittedAsRunEndsDoesNotStartDuringShutdown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		firstRun, endFirstRun := context.WithCancel(t.Context())
+		var cfg config
+		cfg.Capacity.Hooks.OnAdmit = func(eviction.Pod, *eviction.RejectionError) { endFirstRun() }
+		a := newAgent(t, cfg)
+		a.want(static("etcd", 60))
+		require.NoError(t, a.Run(firstRun))
+
+		// A Shutdown that is cut short leaves the pod's tier alone.
+		a.want(static("etcd", 60), pod("web", 10, 0))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		require.Error(t, a.Shutdown(ctx, lifecycle.Tier[string, eviction.Pod]{
+			Match: func(id string, _ eviction.Pod) bool { return id == "web" }, Grace: time.Minute,
+		}))
+		a.start(t)
+		require.Empty(t, a.node.Running())
+	})
+}
+
 func TestAQueuedPodIsRankedByItsLatestValue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newAgent(t, config{})
