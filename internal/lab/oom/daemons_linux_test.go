@@ -136,6 +136,7 @@ func TestCompare(t *testing.T) {
 			t.Run(s.name+"/"+c.name, func(t *testing.T) {
 				installDaemons(t, c.oomd)
 				n := s.newNode(t, newSlice(t, s.limit(), c.slice))
+				n.killPodsFirst(t)
 				c.start(t, s, n)
 				began := s.play(t, n)
 				if s.signal == eviction.MemoryStall || s.staysStalled {
@@ -146,6 +147,14 @@ func TestCompare(t *testing.T) {
 				fmt.Printf("result: %-16s %-16s %s\n", s.name, c.name, n.describeEnds(t, began))
 			})
 		}
+	}
+}
+
+// killPodsFirst raises every pod's OOM score alike. Socket buffers count towards no
+// process, so the kernel would otherwise end the test itself.
+func (n *node) killPodsFirst(t *testing.T) {
+	for _, p := range n.processes {
+		require.NoError(t, os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", p.cmd.Process.Pid), []byte("500"), 0o644))
 	}
 }
 
