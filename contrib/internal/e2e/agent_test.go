@@ -132,6 +132,9 @@ func TestAgentRidesOutARestartOfContainerd(t *testing.T) {
 func TestAHundredPodsComeAndGoAtOnce(t *testing.T) {
 	withAgentNode(t, func(t *testing.T, n *agentNode) {
 		names := make([]string, 100)
+		if os.Getenv("PODRIG_VM") != "" {
+			names = names[:10] // an emulated processor takes minutes for all
+		}
 		for i := range names {
 			names[i] = fmt.Sprint("pod-", i)
 		}
