@@ -5,13 +5,15 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"path/filepath"
 	"syscall"
 
 	"github.com/podrig/podrig/eviction"
 )
 
 const (
-	btrfsMagic = 0x9123683e
+	overlayMagic = 0x794c7630
+	btrfsMagic   = 0x9123683e
 	// btrfsDevice marks a number that stands for a btrfs. No real device has this bit.
 	btrfsDevice = 1 << 63
 )
@@ -27,6 +29,10 @@ func statFS(path string) (filesystem, error) {
 	}
 	if err != nil {
 		return filesystem{}, &fs.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	if uint32(s.Type) == overlayMagic && !info.IsDir() {
+		// A file can have the device number of its layer. Only folders have the overlay's.
+		return statFS(filepath.Dir(path))
 	}
 	device := uint64(info.Sys().(*syscall.Stat_t).Dev) //nolint:unconvert // 32 bits on some architectures
 	if uint32(s.Type) == btrfsMagic {

@@ -23,8 +23,8 @@ type inode struct {
 // FolderUsage measures a folder and all below it, such as a pod's logs and local
 // volumes, for an [eviction.Evictor]. It counts the blocks in use and each inode
 // once, follows no link, and stays on the folder's filesystem, which includes its
-// btrfs subvolumes. What vanishes meanwhile is skipped. For what it cannot read, it
-// returns the rest along with the first error.
+// btrfs subvolumes and an overlay's layers. What vanishes meanwhile is skipped. For
+// what it cannot read, it returns the rest along with the first error.
 func FolderUsage(ctx context.Context, dir string) (eviction.DiskUsage, error) {
 	top, err := statInode(dir)
 	if err != nil {
@@ -39,8 +39,9 @@ func FolderUsage(ctx context.Context, dir string) (eviction.DiskUsage, error) {
 		if err == nil {
 			n, err = statInode(path)
 		}
-		if err == nil && entry.IsDir() && !devices[n.device] {
-			devices[n.device] = sameFilesystem(dir, path)
+		if err == nil && !devices[n.device] {
+			// A link is on its folder's filesystem, wherever it leads.
+			devices[n.device] = entry.Type() == fs.ModeSymlink || sameFilesystem(dir, path)
 		}
 		switch {
 		case err != nil:

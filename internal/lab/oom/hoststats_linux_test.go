@@ -101,6 +101,21 @@ func TestKernelBtrfs(t *testing.T) {
 	assert.Equal(t, eviction.DiskUsage{Bytes: mib, Inodes: 3}, usage, "a subvolume takes the same filesystem's space")
 }
 
+// With layers on two filesystems, an overlay's files and folders have different device numbers.
+func TestKernelOverlay(t *testing.T) {
+	requireVM(t)
+	dir := t.TempDir()
+	shell(t, dir, `mkdir lower top merged; mount -t tmpfs tmpfs lower; mount -t tmpfs tmpfs top; mkdir top/upper top/work
+		mount -t overlay -o lowerdir=lower,upperdir=top/upper,workdir=top/work,xino=off overlay merged
+		mkdir merged/pod; ln -s /proc merged/pod/a-link; head -c 1M /dev/urandom >merged/pod/data
+		head -c 1M /dev/urandom >/disk/other; touch merged/pod/mounted; mount --bind /disk/other merged/pod/mounted`)
+	t.Cleanup(func() { shell(t, dir, "umount merged/pod/mounted merged top lower; rm /disk/other") })
+
+	usage, err := hoststats.FolderUsage(t.Context(), dir+"/merged/pod")
+	require.NoError(t, err)
+	assert.Equal(t, eviction.DiskUsage{Bytes: mib, Inodes: 3}, usage)
+}
+
 // awaitWake calls cause, again and again, until the Observer's Watch has woken.
 func awaitWake(t *testing.T, o *hoststats.Observer, cause func()) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
