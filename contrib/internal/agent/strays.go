@@ -3,6 +3,8 @@
 package agent
 
 import (
+	"slices"
+
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -12,10 +14,10 @@ import (
 	"github.com/podrig/podrig/workqueue/lifecycle"
 )
 
-// endStraysLocked ends the pods that are in the runtime or the state folder with no
-// worker: those whose record was lost, starts that went through after they were
-// given up, and cleanups that could not finish. It runs with every scan of the
-// manifests, which is how such a cleanup is retried.
+// endStraysLocked ends the pods that are in the runtime, the state folder or the
+// cgroups with no worker: those whose record was lost, starts that went through after
+// they were given up, and cleanups that could not finish. It runs with every scan of
+// the manifests, which is how such a cleanup is retried.
 func (a *Agent) endStraysLocked() {
 	for id := range a.pleg.All() {
 		if !a.isStrayLocked(id) {
@@ -26,7 +28,7 @@ func (a *Agent) endStraysLocked() {
 			a.endStrayLocked(id, status.Name, status.Namespace)
 		}
 	}
-	for _, id := range a.podFolders() {
+	for _, id := range slices.Concat(a.podFolders(), a.podCgroups()) {
 		if a.isStrayLocked(id) {
 			a.endStrayLocked(id, "", "")
 		}
@@ -59,6 +61,14 @@ func (a *Agent) podFolders() []pleg.PodID {
 	ids, err := a.dir.pods()
 	if err != nil {
 		a.log.Warn("cannot list the saved pods", "err", err)
+	}
+	return ids
+}
+
+func (a *Agent) podCgroups() []pleg.PodID {
+	ids, err := a.engine.PodsWithCgroups()
+	if err != nil {
+		a.log.Warn("cannot list the pods' cgroups", "err", err)
 	}
 	return ids
 }

@@ -3,7 +3,9 @@
 package e2e_test
 
 import (
+	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -92,5 +94,31 @@ func TestAPodsWholeLife(t *testing.T) {
 		n.requireOneOfEach()
 		require.Empty(t, podCgroups(t))
 		require.NoDirExists(t, n.folderOf(first))
+	})
+}
+
+// A runtime that dies in mid-start leaves such a cgroup.
+func TestACgroupThatNoPodOwnsGoesWithItsProcess(t *testing.T) {
+	withFirstAgentNode(t, func(t *testing.T, n *agentNode) {
+		n.put(shellPod("web", ": kept"))
+		n.startAgent()
+		n.awaitRunning(nil, "web")
+		kept := podCgroups(t)
+		require.Len(t, kept, 1)
+
+		// The agent is away while the process is moved, so that it finds no empty cgroup.
+		n.killAgent()
+		forgotten := exec.CommandContext(t.Context(), "sleep", "1000")
+		require.NoError(t, forgotten.Start())
+		for _, hierarchy := range []string{"/cpu/", "/devices/"} {
+			stray := strings.Replace(strings.Replace(kept[0], "_", "_00", 1), "/cpu/", hierarchy, 1)
+			require.NoError(t, os.MkdirAll(stray, 0o755))
+			require.NoError(t, os.WriteFile(filepath.Join(stray, "cgroup.procs"), fmt.Append(nil, forgotten.Process.Pid), 0o644))
+		}
+
+		n.startAgent()
+		n.await(func(t require.TestingT, _ map[string]v1.Pod) { require.Equal(t, kept, podCgroups(t)) })
+		require.EqualError(t, forgotten.Wait(), "signal: killed")
+		n.requireOneOfEach("web")
 	})
 }

@@ -36,6 +36,9 @@ type Engine interface {
 	RemoveSandbox(ctx context.Context, id string) error
 	// RemovePod kills and forgets all that is in a pod's status, and its cgroup.
 	RemovePod(ctx context.Context, status pleg.PodStatus) error
+	// PodsWithCgroups lists the pods whose cgroups need a RemovePod. A start that a
+	// crash cut short can leave one that the runtime knows nothing of.
+	PodsWithCgroups() ([]pleg.PodID, error)
 	// Usage is that of an eviction.Evictor, for Memory and PIDs. A pod with nothing
 	// running uses nothing: leaving it out would rank it first, and evicting it
 	// would free nothing.

@@ -1,10 +1,12 @@
 package containers
 
 import (
+	"os"
 	"path"
 
 	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/cgroups/manager"
+	"golang.org/x/sys/unix"
 )
 
 // nodeCgroups implements Cgroups for both versions and both drivers.
@@ -33,7 +35,34 @@ func (nodeCgroups) Remove(cgroup string) error {
 	if err != nil {
 		return err
 	}
+	// A runtime that dies while it starts a sandbox can forget the sandbox's process.
+	pids, _ := m.GetAllPids() // Destroy fails for any that this misses
+	for _, pid := range pids {
+		if pid > 0 { // one in another PID namespace shows as zero
+			_ = unix.Kill(pid, unix.SIGKILL)
+		}
+	}
 	return m.Destroy()
+}
+
+func (nodeCgroups) List(cgroup string) ([]string, error) {
+	// A slice is a folder like any other, so listing it needs no systemd.
+	m, err := manager.New(&cgroups.Cgroup{Path: cgroup, Resources: &cgroups.Resources{SkipDevices: true}})
+	if err != nil {
+		return nil, err
+	}
+	dir := m.Path("cpu")
+	if writable := unix.Access(dir, unix.W_OK) == nil; !writable {
+		return nil, nil
+	}
+	entries, err := os.ReadDir(dir)
+	var names []string
+	for _, entry := range entries {
+		if entry.IsDir() {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, err
 }
 
 func (nodeCgroups) Unified() bool { return cgroups.IsCgroup2UnifiedMode() }

@@ -11,4 +11,6 @@ func (nodeCgroups) Create(string, int64) error { return errors.ErrUnsupported }
 
 func (nodeCgroups) Remove(string) error { return nil }
 
+func (nodeCgroups) List(string) ([]string, error) { return nil, nil }
+
 func (nodeCgroups) Unified() bool { return false }

@@ -2,6 +2,7 @@ package containers_test
 
 import (
 	"path"
+	"strings"
 	"testing"
 	"testing/fstest"
 
@@ -65,6 +66,21 @@ func TestAPodsCgroupHasItsShareAndGoesWithIt(t *testing.T) {
 
 	require.NoError(t, e.RemovePod(t.Context(), pleg.PodStatus{ID: pleg.PodID(sandbox.Pod.UID)}))
 	require.Empty(t, s.cgroups.shares)
+}
+
+func TestOnlyTheOwnersCgroupsAreListed(t *testing.T) {
+	for _, driver := range []containers.CgroupDriver{containers.Cgroupfs, containers.Systemd} {
+		s := &server{config: containers.Config{CgroupDriver: driver}}
+		e := s.start(t)
+		sandbox := container(v1.Container{}).Sandbox
+		sandbox.Pod.UID = "any-text/../at_all"
+		cgroup := startSandbox(t, s, e, sandbox)
+		s.cgroups.shares[strings.Replace(cgroup, "_", "0_", 1)] = 2 // another agent's
+
+		ids, err := e.PodsWithCgroups()
+		require.NoError(t, err)
+		require.Equal(t, []pleg.PodID{"any-text/../at_all"}, ids)
+	}
 }
 
 func TestOnlyCgroupV2KillsAContainerAsAWhole(t *testing.T) {

@@ -109,4 +109,13 @@ func (c *cgroups) Remove(path string) error {
 	return nil
 }
 
+func (c *cgroups) List(parent string) (names []string, err error) {
+	for path := range c.shares {
+		if filepath.Dir(path) == parent {
+			names = append(names, filepath.Base(path))
+		}
+	}
+	return names, nil
+}
+
 func (c *cgroups) Unified() bool { return c.unified }

@@ -58,6 +58,9 @@ func (*Engine) Check(pod *v1.Pod) error {
 // Durable is false: processes end with the agent.
 func (*Engine) Durable() bool { return false }
 
+// PodsWithCgroups implements engine.Engine. The process runtime removes its own.
+func (*Engine) PodsWithCgroups() ([]pleg.PodID, error) { return nil, nil }
+
 // List implements pleg.Runtime.
 func (e *Engine) List(ctx context.Context) ([]pleg.Pod, error) {
 	pods, err := e.Runtime.List(ctx)
