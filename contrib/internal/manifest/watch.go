@@ -14,9 +14,11 @@ import (
 )
 
 const (
-	// settle lets a save that takes several steps finish before it is read.
-	settle = 3 * time.Millisecond
-	// rescan catches what events miss: a link's target, a replaced folder.
+	// settle is how long the folders must be quiet before they are read, so that a
+	// save that takes several steps can finish.
+	settle = time.Millisecond
+	// rescan catches what events miss: a link's target, a replaced folder, or one
+	// that is never quiet.
 	rescan = 2 * time.Second
 	// poll takes the place of rescan while a folder gives no events.
 	poll = 500 * time.Millisecond
@@ -39,18 +41,13 @@ func (l *Loader) Watch(ctx context.Context, apply func(Set)) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-settled:
-			settled = nil
-			apply(l.Scan())
-			if l.holding {
-				settled = time.After(renameHold)
-			}
-			continue
 		case event := <-n.events:
 			// Two writes can share a size and a modification time.
 			if f := l.files[event.Name]; f != nil {
 				f.info = nil
 			}
+			settled = time.After(settle)
+			continue
 		case <-n.errors: // events were lost
 			for _, f := range l.files {
 				f.info = nil
@@ -61,9 +58,12 @@ func (l *Loader) Watch(ctx context.Context, apply func(Set)) error {
 			}
 			_ = n.watch(l.folders) // Scan reports a missing folder
 			tick = time.After(n.period())
+		case <-settled:
 		}
-		if settled == nil {
-			settled = time.After(settle)
+		apply(l.Scan())
+		settled = nil
+		if l.holding {
+			settled = time.After(renameHold)
 		}
 	}
 }
