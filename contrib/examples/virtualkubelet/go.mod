@@ -4,7 +4,7 @@ module github.com/podrig/podrig/contrib/examples/virtualkubelet
 go 1.26.0
 
 require (
-	github.com/podrig/podrig v0.0.0-20261229050956-6f2c5267b711
+	github.com/podrig/podrig v0.0.0-20261229062333-5fdee464e9c2
 	github.com/podrig/podrig/contrib v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1
 	github.com/virtual-kubelet/virtual-kubelet v1.14.1
