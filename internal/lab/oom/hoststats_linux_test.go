@@ -74,7 +74,8 @@ func TestKernelReclaimableSlab(t *testing.T) {
 	// Each file has an inode of over 1 KiB in the slab.
 	require.True(t, pod.do(makeFiles, 4<<10))
 	assert.Less(t, available(false), int64(nodeMemory-4*mib))
-	assert.Greater(t, available(true), int64(nodeMemory-2*mib))
+	// The pod's own memory varies from run to run, so only the difference is known.
+	assert.Greater(t, available(true)-available(false), int64(3*mib))
 }
 
 func TestKernelBtrfs(t *testing.T) {
