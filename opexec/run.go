@@ -23,7 +23,7 @@ const (
 //
 // Growing a new goroutine's stack doubles the cost of a trivial operation. So the
 // release is not done inside guard.Run, and the calls from there down to the
-// index have small frames. BenchmarkRunBusy in internal/lab shows when they do not.
+// index have small frames. BenchmarkRunBusy in hack/lab shows when they do not.
 func (e *Executor) run(ctx context.Context, c *claim, f func(context.Context) error, waited time.Duration, h *Handle) (result error) {
 	how := failed
 	defer func() { e.release(c, how, result, h) }()

@@ -1,7 +1,7 @@
 package workqueue_test
 
 // This file is a controller in the usual style, which knows nothing of podrig but one
-// import line. internal/lab/suites/controller runs it with client-go's in its place.
+// import line. hack/lab/suites/controller runs it with client-go's in its place.
 
 import (
 	"context"

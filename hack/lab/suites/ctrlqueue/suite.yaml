@@ -1,7 +1,7 @@
 package: sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue
 files: ["*_test.go"]
 imports:
-  sigs.k8s.io/controller-runtime/pkg/internal/metrics: github.com/podrig/podrig/internal/lab/suites/ctrlqueue/metrics
+  sigs.k8s.io/controller-runtime/pkg/internal/metrics: github.com/podrig/podrig/hack/lab/suites/ctrlqueue/metrics
 omit: [newQueue, newQueueWithTimeForwarder, btreeInteractionValidator, newItemFiller]
 private:
   TestItemCloneCopiesAllFields: the copy of an item for the log

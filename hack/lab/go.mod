@@ -1,4 +1,4 @@
-module github.com/podrig/podrig/internal/lab
+module github.com/podrig/podrig/hack/lab
 
 go 1.26.0
 

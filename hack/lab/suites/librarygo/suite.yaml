@@ -2,7 +2,7 @@ package: github.com/openshift/library-go/pkg/operator/staticpod/startupmonitor
 module: github.com/openshift/library-go@v0.0.0-20261008081759-c51f6ebeb7cb
 files: ["*_test.go"]
 imports:
-  github.com/openshift/library-go/pkg/operator/resource/resourceread: github.com/podrig/podrig/internal/lab/suites/librarygo/resourceread
+  github.com/openshift/library-go/pkg/operator/resource/resourceread: github.com/podrig/podrig/hack/lab/suites/librarygo/resourceread
 omit: [fakeIO.Validate]
 private:
   TestFindPreviousRevision/ReadDir_error: an error from its filesystem interface

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Agent times node agents from outside: a manifest goes into a folder, and the
-// clock stops when /pods shows the result. Run it from internal/lab.
+// clock stops when /pods shows the result. Run it from hack/lab.
 //
 //	go run ./agent            bare CRI calls, nodeagent and a kubelet, on containerd
 //	go run ./agent -process   nodeagent on its process runtime
@@ -25,7 +25,7 @@ import (
 	"github.com/podrig/podrig/internal/remove"
 )
 
-// repository is relative to internal/lab.
+// repository is relative to hack/lab.
 const repository = "../.."
 
 type options struct {
@@ -63,7 +63,7 @@ func run(ctx context.Context, o options) error {
 		return errors.New("it takes no arguments, and -samples, -pods and -limit must be positive")
 	}
 	if _, err := os.Stat(script("with-containerd")); err != nil {
-		return fmt.Errorf("run this from internal/lab: %w", err)
+		return fmt.Errorf("run this from hack/lab: %w", err)
 	}
 	// Under hack/with-containerd, every subject's files are in memory.
 	sandbox := os.Getenv("PODRIG_SANDBOX")

@@ -1,4 +1,4 @@
-// Suites runs the peers' own test suites against podrig. From internal/lab:
+// Suites runs the peers' own test suites against podrig. From hack/lab:
 //
 //	go run ./suites [-v] [NAME...]
 //
@@ -37,7 +37,7 @@ func main() {
 func run(ctx context.Context, names []string, verbose bool) error {
 	manual, err := os.ReadFile("../../docs/migrating.md")
 	if err != nil {
-		return fmt.Errorf("run this from internal/lab: %w", err)
+		return fmt.Errorf("run this from hack/lab: %w", err)
 	}
 	if len(names) == 0 {
 		files, _ := filepath.Glob("suites/*/suite.yaml") // the pattern is valid
