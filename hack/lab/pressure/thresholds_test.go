@@ -30,7 +30,7 @@ var startsWithNumber = regexp.MustCompile(`^[+-]?\.?\d`)
 type flags [len(flagNames)]string
 
 // deliberate lists each way in which a value may parse otherwise than in the kubelet.
-// docs/migrating.md gives the reasons.
+// docs/migrating gives the reasons.
 var deliberate = []struct {
 	name    string
 	applies func(flag, value string) bool

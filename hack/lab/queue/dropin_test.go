@@ -74,7 +74,7 @@ func TestMetricsJoinThoseOfTheCurrentControllerRuntime(t *testing.T) {
 	require.Equal(t, 7, shared)
 }
 
-// These are the rows of the limiters' table in docs/migrating.md.
+// These are the rows of the limiters' table in docs/migrating.
 func TestLimitersWithOddSettings(t *testing.T) {
 	for _, row := range []struct {
 		base, limit, theirs, ours time.Duration

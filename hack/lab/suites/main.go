@@ -35,9 +35,17 @@ func main() {
 }
 
 func run(ctx context.Context, names []string, verbose bool) error {
-	manual, err := os.ReadFile("../../docs/migrating.md")
-	if err != nil {
-		return fmt.Errorf("run this from hack/lab: %w", err)
+	pages, _ := filepath.Glob("../../docs/migrating/*.md") // the pattern is valid
+	if len(pages) == 0 {
+		return errors.New("run this from hack/lab")
+	}
+	var manual []byte
+	for _, page := range pages {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			return err
+		}
+		manual = append(manual, text...)
 	}
 	if len(names) == 0 {
 		files, _ := filepath.Glob("suites/*/suite.yaml") // the pattern is valid

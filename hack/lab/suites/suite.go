@@ -37,7 +37,7 @@ type suite struct {
 }
 
 type difference struct {
-	// Documented quotes the words of docs/migrating.md that explain the difference.
+	// Documented quotes the words of docs/migrating that explain the difference.
 	Documented string `json:"documented"`
 	// Cases are full names, as go test prints them.
 	Cases []string `json:"cases"`
@@ -104,7 +104,7 @@ func (s *suite) checkManual(manual string) error {
 	var errs []error
 	for _, d := range s.Differences {
 		if words := unwrap(d.Documented); words == "" || !strings.Contains(manual, words) {
-			errs = append(errs, fmt.Errorf("docs/migrating.md does not say %q, which is to explain %v", words, d.Cases))
+			errs = append(errs, fmt.Errorf("docs/migrating does not say %q, which is to explain %v", words, d.Cases))
 		}
 	}
 	return errors.Join(errs...)
