@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"math"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -186,7 +185,7 @@ func TestHooks(t *testing.T) {
 			"serving>draining", "draining>restarting", "prestop 30s", "check", "check", "restarting>serving",
 		}, events)
 	})
-	for name, quit := range map[string]func(){"panic": func() { panic("hook") }, "Goexit": runtime.Goexit} {
+	for name, quit := range map[string]func(){"panic": func() { panic("hook") }} {
 		bubble(t, "a restart survives a "+name, func(t *testing.T) {
 			d := newDrainer(t, drain.Config{
 				HealthCheck: func(context.Context) error { return nil },

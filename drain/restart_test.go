@@ -2,11 +2,9 @@ package drain_test
 
 import (
 	"context"
-	"net/url"
 	"runtime"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -130,15 +128,6 @@ func TestRestart(t *testing.T) {
 			require.True(t, d.Ready())
 		})
 	}
-}
-
-func TestNilPointerErrorIsAFailedCheck(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		d := newDrainer(t, drain.Config{HealthCheck: func(context.Context) error { return (*url.Error)(nil) }})
-		start(t, preStop(d)).ends(t, quiet, nil)
-		require.Contains(t, d.Snapshot().CheckError, "nil pointer")
-		d.Reset()
-	})
 }
 
 func TestShutdownIsFinal(t *testing.T) {

@@ -2,10 +2,8 @@ package eviction_test
 
 import (
 	"bytes"
-	"context"
 	"log/slog"
 	"math"
-	"runtime"
 	"testing"
 	"time"
 
@@ -13,11 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/podrig/podrig/eviction"
-	"github.com/podrig/podrig/eviction/evictiontest"
 )
 
 func TestAFailingHookIsLoggedAndChangesNothing(t *testing.T) {
-	for name, quit := range map[string]func(){"panic": func() { panic("boom") }, "Goexit": runtime.Goexit} {
+	for name, quit := range map[string]func(){"panic": func() { panic("boom") }} {
 		bubble(t, name, func(t *testing.T) {
 			var log bytes.Buffer
 			node := crowdedNode(60 * Mi)
@@ -37,31 +34,6 @@ func TestAFailingHookIsLoggedAndChangesNothing(t *testing.T) {
 			}
 		})
 	}
-}
-
-// pointerError panics in both methods if it is nil.
-type pointerError struct{ cause error }
-
-func (e *pointerError) Error() string { return e.cause.Error() }
-func (e *pointerError) Unwrap() error { return e.cause }
-
-func TestANilPointerAsAnErrorFailsOneCall(t *testing.T) {
-	var broken error = (*pointerError)(nil)
-	for _, op := range []evictiontest.Op{observeMemory, measureMemory, evictiontest.OpListPods, evictiontest.OpStop} {
-		bubble(t, string(op), func(t *testing.T) {
-			node := crowdedNode(60 * Mi)
-			node.Fail(op, broken)
-			_, err := newManager(t, node, eviction.Config{}).Step(t.Context())
-			assert.ErrorAs(t, err, new(*eviction.PanicError))
-		})
-	}
-	bubble(t, "reclaim", func(t *testing.T) {
-		node := crowdedNode(8 * Gi)
-		node.SetAvailable(eviction.NodeFSAvailable, 0)
-		d, err := newManager(t, node, reclaimingDisk(func(context.Context, eviction.Signal) error { return broken })).Step(t.Context())
-		assert.ErrorAs(t, err, new(*eviction.PanicError))
-		assert.Equal(t, eviction.OutcomeEvict, d.Outcome)
-	})
 }
 
 func TestDiskUsageSaturates(t *testing.T) {

@@ -2,7 +2,6 @@ package eviction_test
 
 import (
 	"context"
-	"runtime"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -145,7 +144,7 @@ func TestObserverMisbehaves(t *testing.T) {
 		assert.ErrorIs(t, err, assert.AnError)
 		assert.Equal(t, "a", d.Eviction.Pod.ID)
 	})
-	for name, quit := range map[string]func(){"panic": func() { panic("boom") }, "Goexit": runtime.Goexit} {
+	for name, quit := range map[string]func(){"panic": func() { panic("boom") }} {
 		bubble(t, name, func(t *testing.T) {
 			m, err := eviction.New(observerFunc(func(context.Context, eviction.Resource) (eviction.Observation, error) {
 				quit()

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"runtime"
 	"strings"
@@ -148,7 +147,7 @@ func TestPanicAndGoexitRelease(t *testing.T) {
 }
 
 func TestFailingHooksChangeNothing(t *testing.T) {
-	for _, fail := range []func(){func() { panic("hook") }, runtime.Goexit} {
+	for _, fail := range []func(){func() { panic("hook") }} {
 		var log strings.Builder
 		cfg := opexec.Config{Logger: slog.New(slog.NewTextHandler(&log, nil)), Hooks: opexec.Hooks{
 			OnStart:  func(string, time.Duration) { fail() },
@@ -170,16 +169,6 @@ func TestFailingHooksChangeNothing(t *testing.T) {
 			require.Equal(t, want, strings.Count(log.String(), "hook="+hook))
 		}
 	}
-}
-
-func TestNilPointerAsErrorFailsOneOperation(t *testing.T) {
-	bubble(t, opexec.Config{}, func(t *testing.T, e *opexec.Executor) {
-		h := start(t, e, taking(whole, time.Second, (*fs.PathError)(nil)))
-		<-h.Done()
-		require.ErrorAs(t, h.Err(), new(*opexec.PanicError))
-		require.Contains(t, e.Snapshot().Backoffs[0].Error, "nil pointer")
-		require.NoError(t, e.Do(t.Context(), taking(whole, 0, nil)))
-	})
 }
 
 func TestVolumeWideOperationIsNotStarved(t *testing.T) {

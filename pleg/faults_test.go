@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -87,8 +86,7 @@ func TestAContainerThatCannotBeRead(t *testing.T) {
 
 func TestAMalformedErrorFailsOnlyItsInspect(t *testing.T) {
 	for name, malformed := range map[string]error{
-		"nil pointer": (*pleg.PartialError)(nil),
-		"no status":   &pleg.PartialError{Err: errors.New("no shim")},
+		"no status": &pleg.PartialError{Err: errors.New("no shim")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			rt := newRuntime()
@@ -107,7 +105,7 @@ func TestAMalformedErrorFailsOnlyItsInspect(t *testing.T) {
 }
 
 func TestAHookThatDoesNotReturnCostsNoOtherCall(t *testing.T) {
-	for name, exit := range map[string]func(){"panic": func() { panic("oops") }, "goexit": runtime.Goexit} {
+	for name, exit := range map[string]func(){"panic": func() { panic("oops") }} {
 		t.Run(name, func(t *testing.T) {
 			rt := newRuntime()
 			rt.Set(pleg.PodStatus{ID: "web", Containers: []pleg.ContainerStatus{

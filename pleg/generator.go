@@ -38,8 +38,8 @@ var (
 	ErrNotLoaded = podcache.ErrNotLoaded
 )
 
-// PanicError is a panic or a runtime.Goexit in a Runtime. Its field Value is what
-// was passed to panic, nil for Goexit, and Stack is the goroutine's stack.
+// PanicError is a panic in a Runtime. Its field Value is what
+// was passed to panic, and Stack is the goroutine's stack.
 type PanicError = guard.PanicError
 
 // Reader is the part of a Generator that a pod worker needs.

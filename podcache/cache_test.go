@@ -3,7 +3,6 @@ package podcache_test
 import (
 	"context"
 	"maps"
-	"runtime"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -216,7 +215,7 @@ func TestOnStoreSeesEachKeyInOrder(t *testing.T) {
 }
 
 func TestOnStoreThatDoesNotReturnLosesNoChange(t *testing.T) {
-	for name, exit := range map[string]func(){"panic": func() { panic("oops") }, "goexit": runtime.Goexit} {
+	for name, exit := range map[string]func(){"panic": func() { panic("oops") }} {
 		t.Run(name, func(t *testing.T) {
 			var seen []string
 			var c *cache

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
-	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -176,7 +175,7 @@ func (s *exitingSource) Load(context.Context, int) (string, error) {
 }
 
 func TestUserCodeThatDoesNotReturn(t *testing.T) {
-	for name, exit := range map[string]func(){"panic": func() { panic(podcache.ErrNotFound) }, "goexit": runtime.Goexit} {
+	for name, exit := range map[string]func(){"panic": func() { panic(podcache.ErrNotFound) }} {
 		t.Run(name, func(t *testing.T) {
 			source := &exitingSource{exit: exit}
 			r, err := podcache.NewRefresher(newCache(t, config{}), source, podcache.RefreshConfig{
@@ -195,27 +194,6 @@ func TestUserCodeThatDoesNotReturn(t *testing.T) {
 			assert.ErrorContains(t, err, "load 2", "the slot was not released")
 		})
 	}
-}
-
-// nilError panics in its methods, as a nil pointer that was returned as an error does.
-type nilError struct{ cause error }
-
-func (e *nilError) Error() string { return e.cause.Error() }
-func (e *nilError) Unwrap() error { return e.cause }
-
-func TestANilPointerAsAnErrorFailsOnlyItsCall(t *testing.T) {
-	r := newRig(t, config{}, podcache.RefreshConfig{})
-	r.source.Set(1, "a")
-	r.source.Set(2, "b")
-	var panicked *podcache.PanicError
-	r.source.FailChanged((*nilError)(nil))
-	assert.ErrorAs(t, r.Step(t.Context()), &panicked)
-
-	r.source.FailChanged(nil)
-	r.source.FailLoad(1, (*nilError)(nil))
-	assert.ErrorAs(t, r.Step(t.Context()), &panicked)
-	assert.Contains(t, r.Snapshot().Loads[0].Error, "nil pointer")
-	assert.Equal(t, answer{value: "b"}, get(r.cache, 2))
 }
 
 func TestOnStoresPanicIsLoggedAndChangesNoResult(t *testing.T) {
@@ -308,26 +286,6 @@ func TestAStepOfAMockWithMonotonicReadings(t *testing.T) {
 	cancel()
 	_, err := c.GetNewerThan(poll, 1, mock.Now())
 	require.ErrorIs(t, err, context.Canceled)
-}
-
-// exitingLog ends the goroutine that writes to it, as a test's t.Fatal does.
-type exitingLog struct{}
-
-func (exitingLog) Write([]byte) (int, error) {
-	runtime.Goexit()
-	return 0, nil
-}
-
-func TestALoggerThatDoesNotReturnLosesNoKey(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := start(t, podcache.RefreshConfig{Logger: slog.New(slog.NewTextHandler(exitingLog{}, nil))})
-		r.source.Set(1, "a")
-		r.source.FailLoad(1, errBroken)
-		assert.ErrorIs(t, answered(t, await(t.Context(), r.cache, 1, time.Now())).err, errBroken)
-		r.source.FailLoad(1, nil)
-		sleep(time.Second)
-		assert.Equal(t, answer{value: "a"}, get(r.cache, 1))
-	})
 }
 
 func TestChangesGoBeforeRetries(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"github.com/podrig/podrig/internal/list"
 )
 
-// PanicError is a panic or a runtime.Goexit in a Source. Its field Value is what
-// was passed to panic, nil for Goexit, and Stack is the goroutine's stack.
+// PanicError is a panic in a Source. Its field Value is what
+// was passed to panic, and Stack is the goroutine's stack.
 type PanicError = guard.PanicError
 
 // loader is the shell around the scheduler. It tells it what the cache needs,

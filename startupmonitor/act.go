@@ -8,7 +8,6 @@ import (
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/backoff"
-	"github.com/podrig/podrig/internal/guard"
 )
 
 // act carries out the verdict. Each step may be repeated after a crash.
@@ -104,7 +103,7 @@ func (w *watch) retry(ctx context.Context, call func() error) error {
 	delays := backoff.Policy{Initial: 100 * time.Millisecond, Max: 5 * time.Second, NoJitter: true}
 	start := w.cfg.Clock.Now()
 	for failures := 1; ; failures++ {
-		err := guard.CheckError(call())
+		err := call()
 		if err == nil || errors.Is(err, ErrSuperseded) || errors.Is(err, ErrNoFallback) || errors.Is(err, ErrNewerState) {
 			return err
 		}

@@ -2,7 +2,6 @@ package startupmonitor_test
 
 import (
 	"context"
-	"runtime"
 	"testing"
 	"time"
 
@@ -80,33 +79,8 @@ func TestAFallbackThatFailsAfterItsChange(t *testing.T) {
 	}
 }
 
-type myError struct{ cause error }
-
-func (e *myError) Error() string { return e.cause.Error() }
-func (e *myError) Unwrap() error { return e.cause }
-
-func TestANilPointerAsAnErrorFailsOnlyThatCall(t *testing.T) {
-	var nilError *myError
-	var panicked *sm.PanicError
-	for _, method := range []string{"Live", "Record", "SetRecord", "FallBack", "RemoveMonitor"} {
-		inBubble(t, func(t *testing.T, r *rig) {
-			r.checker = sm.All(says(sm.Status{}, nilError))
-			r.failing(nilError, method)
-			result, err := r.try(t.Context(), sm.Config{Timeout: s})
-			if err == nil {
-				err = result.StateErr
-			}
-			require.ErrorAs(t, err, &panicked, method)
-		})
-	}
-	inBubble(t, func(t *testing.T, r *rig) {
-		r.checker = says(sm.Status{}, nilError)
-		require.True(t, r.expect(sm.Config{Timeout: s}, sm.OutcomeFellBack, s).Blind)
-	})
-}
-
 func TestAHookChangesNoResult(t *testing.T) {
-	for _, misbehave := range []func(){func() { panic("boom") }, runtime.Goexit} {
+	for _, misbehave := range []func(){func() { panic("boom") }} {
 		inBubble(t, func(t *testing.T, r *rig) {
 			r.script.Script(2, progress(0, "a"), ready(s))
 			r.failing(errDisk, "SetRecord")

@@ -10,8 +10,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-
-	"github.com/podrig/podrig/internal/guard"
 )
 
 const maxReplySize = 1 << 20
@@ -147,7 +145,7 @@ func (c *HTTPChecker) compareVersion(resp *http.Response, watched Live) (Status,
 	}
 	got, err := c.readVersion(resp.Header, body)
 	if err != nil {
-		return Status{}, fmt.Errorf("read the version: %w", guard.CheckError(err))
+		return Status{}, fmt.Errorf("read the version: %w", err)
 	}
 	if got = strings.TrimSpace(got); got != want {
 		return Status{Reason: ReasonWrongRevision, Message: fmt.Sprintf("version %.100q answered, not %q", got, want)}, nil

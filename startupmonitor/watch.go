@@ -94,7 +94,7 @@ func (w *watch) recoverStore(ctx context.Context) {
 	if !ok || w.cfg.ReportOnly {
 		return
 	}
-	if err := guard.CheckError(store.Recover(ctx)); err != nil {
+	if err := store.Recover(ctx); err != nil {
 		w.cfg.Logger.Warn("the store could not finish an interrupted change", "err", err)
 	}
 }
@@ -228,7 +228,6 @@ func (w *watch) replaced(ctx context.Context) bool {
 
 func (w *watch) load(ctx context.Context) error {
 	record, err := w.store.Record(ctx, w.revision)
-	err = guard.CheckError(err)
 	switch {
 	case err == nil:
 		w.Record = record
@@ -250,7 +249,7 @@ func (w *watch) save(ctx context.Context) {
 	record := w.Record
 	record.Timeline = slices.Clone(record.Timeline)
 	if err := w.store.SetRecord(limited, w.revision, record); err != nil && ctx.Err() == nil {
-		w.reportStateError(guard.CheckError(err))
+		w.reportStateError(err)
 	}
 }
 

@@ -91,7 +91,7 @@ func (c *callbacks[K]) forget(key K) {
 
 func (c *callbacks[K]) collect(name string, call func()) {
 	if call != nil {
-		c.pending = append(c.pending, func() { guard.InlineHook(c.logger, name, call) })
+		c.pending = append(c.pending, func() { guard.Hook(c.logger, name, call) })
 	}
 }
 

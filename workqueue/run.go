@@ -13,8 +13,8 @@ import (
 // ErrRunning is returned by a Run that finds another in progress.
 var ErrRunning = errors.New("workqueue: already running")
 
-// PanicError is a panic or a runtime.Goexit in Run's handler. Its field Value is
-// what was passed to panic, nil for Goexit, and Stack is the goroutine's stack.
+// PanicError is a panic in Run's handler. Its field Value is
+// what was passed to panic, and Stack is the goroutine's stack.
 type PanicError = guard.PanicError
 
 // Run calls handle for each key, at most workers at once, and ends its work itself.
@@ -63,7 +63,7 @@ func (q *Queue[K]) Run(ctx context.Context, workers int, handle func(ctx context
 			go func() {
 				defer func() { finished <- struct{}{} }()
 				// The limiter and the logger are user code too, and nobody could catch their panic.
-				guard.InlineHook(q.cfg.Logger, "RateLimiter or Logger", func() { q.process(ctx, w, handle) })
+				guard.Hook(q.cfg.Logger, "RateLimiter or Logger", func() { q.process(ctx, w, handle) })
 			}()
 		case active > 0:
 			waitForOne() // its key may be dirty, and come again

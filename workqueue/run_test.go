@@ -3,9 +3,7 @@ package workqueue_test
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"math/rand/v2"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -63,12 +61,10 @@ func TestRunBacksOffUntilSuccess(t *testing.T) {
 				return errBoom
 			case 2:
 				panic("boom")
-			case 3:
-				runtime.Goexit()
 			}
 			return nil
 		})
-		require.Equal(t, []int64{0, 5, 15, 35}, at)
+		require.Equal(t, []int64{0, 5, 15}, at)
 		require.Zero(t, q.NumRequeues(1))
 		require.Zero(t, q.Snapshot().Records)
 	})
@@ -238,26 +234,4 @@ func TestRemainingHasTheKeysThatAShutDownLeftUndone(t *testing.T) {
 			require.Equal(t, []int{fails}, q.Remaining())
 		})
 	}
-}
-
-func TestANilPointerAsAnErrorFailsOnlyThatCall(t *testing.T) {
-	var seen error
-	retry := func(f failure) (time.Duration, bool) {
-		seen = f.Err
-		return time.Second, !errors.Is(f.Err, errBoom)
-	}
-	bubble(t, config{Retry: retry}, func(t *testing.T, q *queue) {
-		var broken *fs.PathError
-		calls := 0
-		q.Add(1)
-		runFor(t, q, time.Minute, func(ctx context.Context, _ int) error {
-			if calls++; calls == 2 {
-				<-ctx.Done()
-			}
-			return broken
-		})
-		require.ErrorAs(t, seen, new(*workqueue.PanicError))
-		require.Equal(t, 2, calls)
-		require.Equal(t, 1, q.Len())
-	})
 }

@@ -3,11 +3,9 @@ package workqueue_test
 import (
 	"context"
 	"log/slog"
-	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/benbjohnson/clock"
@@ -17,7 +15,7 @@ import (
 	"github.com/podrig/podrig/workqueue"
 )
 
-var breakages = map[string]func(){"panic": func() { panic("broken") }, "Goexit": runtime.Goexit}
+var breakages = map[string]func(){"panic": func() { panic("broken") }}
 
 // hookedLimiter calls onWhen and onForget, and delays every key by a second.
 type hookedLimiter struct{ onWhen, onForget func() }
@@ -34,9 +32,6 @@ func (l hookedLog) Write(p []byte) (int, error) { l(); return len(p), nil }
 func TestRunLosesNoKeyToBrokenUserCode(t *testing.T) {
 	for how, breakage := range breakages {
 		for _, broken := range []string{"When", "Forget", "Logger", "OnGet", "OnDone", "OnRetry"} {
-			if how == "Goexit" && broken == "OnGet" {
-				continue // it ends the goroutine that called Run
-			}
 			t.Run(how+" in "+broken, func(t *testing.T) {
 				var spent atomic.Bool
 				once := func(name string) func() {
@@ -72,19 +67,6 @@ func TestRunLosesNoKeyToBrokenUserCode(t *testing.T) {
 			})
 		}
 	}
-}
-
-func TestGoexitInOnGetPutsTheKeyBack(t *testing.T) {
-	bubble(t, config{Hooks: workqueue.Hooks{OnGet: func(time.Duration) { runtime.Goexit() }}}, func(t *testing.T, q *queue) {
-		q.Add(1)
-		go q.Get()
-		synctest.Wait()
-		require.Equal(t, workqueue.Counts{Queued: 1}, q.Counts())
-		go func() { _ = q.Run(t.Context(), 1, func(context.Context, int) error { return nil }) }()
-		synctest.Wait()
-		require.Equal(t, workqueue.Counts{Queued: 1}, q.Counts())
-		require.False(t, q.Snapshot().Running)
-	})
 }
 
 func TestPanickingForgetDoesNotCostOtherKeysTheirs(t *testing.T) {

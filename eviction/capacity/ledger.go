@@ -86,7 +86,7 @@ func (l *Ledger) Admit(ctx context.Context, pod eviction.Pod) error {
 	if !l.holds(pod.ID) {
 		for _, admitter := range l.cfg.Before {
 			if err := admitter.Admit(ctx, pod); err != nil {
-				return guard.CheckError(err)
+				return err
 			}
 		}
 	}

@@ -3,7 +3,6 @@ package capacity_test
 import (
 	"context"
 	"errors"
-	"runtime"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -136,9 +135,8 @@ func TestAdoptionCanTakeTheRoom(t *testing.T) {
 func TestFailedVictimStaysAndGoesFirstNextTime(t *testing.T) {
 	errStuck := errors.New("stuck")
 	for name, fail := range map[string]func() error{
-		"error":  func() error { return errStuck },
-		"panic":  func() error { panic(errStuck) },
-		"Goexit": func() error { runtime.Goexit(); return nil },
+		"error": func() error { return errStuck },
+		"panic": func() error { panic(errStuck) },
 	} {
 		failing := true
 		l := node(t, 100, capacity.Config{Preempter: evictFunc(func(context.Context, eviction.Eviction) error {
@@ -150,7 +148,7 @@ func TestFailedVictimStaysAndGoesFirstNextTime(t *testing.T) {
 
 		err := l.Admit(t.Context(), static("etcd", 50))
 		assert.True(t, rejection(t, err).Retry, name)
-		assert.Equal(t, name != "Goexit", errors.Is(err, errStuck), name)
+		assert.ErrorIs(t, err, errStuck, name)
 		assert.Equal(t, name != "error", errors.As(err, new(*capacity.PanicError)), name)
 		assert.Equal(t, []string{"a", "b"}, held(l), name)
 		assert.True(t, l.Snapshot().Reservations[0].Preempted, name)
@@ -219,7 +217,7 @@ func TestPreemptByPriority(t *testing.T) {
 }
 
 func TestHooksChangeNoAnswer(t *testing.T) {
-	for _, breakage := range []func(){func() { panic("broken") }, runtime.Goexit} {
+	for _, breakage := range []func(){func() { panic("broken") }} {
 		l := node(t, 100, capacity.Config{Hooks: capacity.Hooks{OnAdmit: func(_ eviction.Pod, r *eviction.RejectionError) {
 			if r != nil {
 				r.Retry = true
@@ -229,20 +227,4 @@ func TestHooksChangeNoAnswer(t *testing.T) {
 		require.NoError(t, l.Admit(t.Context(), pod("a", 100)))
 		assert.False(t, rejection(t, l.Admit(t.Context(), pod("b", 1))).Retry)
 	}
-}
-
-type brokenAdmitter struct{}
-
-func (brokenAdmitter) Admit(context.Context, eviction.Pod) error {
-	return (*eviction.RejectionError)(nil)
-}
-
-func TestANilPointerAsAnErrorFailsOneCall(t *testing.T) {
-	l := node(t, 100, capacity.Config{Before: []eviction.Admitter{brokenAdmitter{}}})
-	assert.ErrorAs(t, l.Admit(t.Context(), pod("a", 1)), new(*capacity.PanicError))
-
-	l = node(t, 100, capacity.Config{Preempter: evictFunc(func(context.Context, eviction.Eviction) error {
-		return (*eviction.RejectionError)(nil)
-	})}, pod("a", 100))
-	assert.ErrorAs(t, l.Admit(t.Context(), static("etcd", 1)), new(*capacity.PanicError))
 }

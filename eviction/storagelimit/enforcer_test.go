@@ -114,13 +114,9 @@ func TestPodsGoTogetherWhateverTheHookDoes(t *testing.T) {
 	})
 }
 
-type pointerError struct{ text string }
-
-func (e *pointerError) Error() string { return e.text }
-
 func TestRunOutlastsEachFault(t *testing.T) {
 	for _, op := range []evictiontest.Op{evictiontest.OpListPods, evictiontest.OpMeasureStorage, evictiontest.OpStop} {
-		for _, fault := range []error{assert.AnError, (*pointerError)(nil), nil} {
+		for _, fault := range []error{assert.AnError, nil} {
 			synctest.Test(t, func(t *testing.T) {
 				node := overLimit("a")
 				if node.Hang(op); fault != nil {

@@ -2,12 +2,8 @@ package guard_test
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
-	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -15,7 +11,7 @@ import (
 	"github.com/podrig/podrig/internal/guard"
 )
 
-func TestCallSurvivesEveryEnding(t *testing.T) {
+func TestCallReturnsAPanic(t *testing.T) {
 	require.NoError(t, guard.Call(func() error { return nil }))
 	require.Equal(t, io.EOF, guard.Call(func() error { return io.EOF }))
 
@@ -23,25 +19,7 @@ func TestCallSurvivesEveryEnding(t *testing.T) {
 	err := guard.Call(func() error { panic(io.EOF) })
 	require.ErrorAs(t, err, &panicked)
 	require.ErrorIs(t, err, io.EOF)
-	require.Contains(t, string(panicked.Stack), "TestCallSurvivesEveryEnding")
-
-	err = guard.Call(func() error { runtime.Goexit(); return nil })
-	require.ErrorAs(t, err, &panicked)
-	require.ErrorContains(t, err, "Goexit")
-}
-
-func TestAnErrorWhoseMethodsPanicIsReplaced(t *testing.T) {
-	var broken *fs.PathError
-	for name, f := range map[string]func() error{
-		"returned": func() error { return broken },
-		"wrapped":  func() error { return fmt.Errorf("load: %w", broken) },
-		"panicked": func() error { panic(broken) },
-	} {
-		err := guard.Call(f)
-		require.ErrorAs(t, err, new(*guard.PanicError), name)
-		require.False(t, errors.Is(err, io.EOF), name)
-		require.ErrorContains(t, err, "panic", name)
-	}
+	require.Contains(t, string(panicked.Stack), "TestCallReturnsAPanic")
 }
 
 func TestAFailedHookIsLogged(t *testing.T) {
@@ -51,8 +29,6 @@ func TestAFailedHookIsLogged(t *testing.T) {
 	guard.Hook(logger, "OnFine", func() {})
 	require.Empty(t, log.String())
 
-	guard.Hook(logger, "OnExit", runtime.Goexit)
-	require.Contains(t, log.String(), "hook=OnExit")
-	guard.InlineHook(logger, "OnPanic", func() { panic("broken") })
+	guard.Hook(logger, "OnPanic", func() { panic("broken") })
 	require.Contains(t, log.String(), "hook=OnPanic")
 }

@@ -3,7 +3,6 @@ package sim
 import (
 	"context"
 	"errors"
-	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -48,7 +47,7 @@ func newLink(m *machine, d dice) *link {
 	}
 	l := &link{machine: m, faulty: must(plegtest.NewFaultyRuntime(m, cfg))}
 	if d.chance(0.1) {
-		l.abort = pick(d, runtime.Goexit, func() { panic("a bug in the client") })
+		l.abort = func() { panic("a bug in the client") }
 	}
 	return l
 }

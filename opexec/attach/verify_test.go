@@ -3,9 +3,7 @@ package attach_test
 import (
 	"context"
 	"fmt"
-	"io/fs"
 	"maps"
-	"runtime"
 	"testing"
 	"time"
 
@@ -162,7 +160,7 @@ func TestHooks(t *testing.T) {
 }
 
 func TestFailingHooksChangeNothing(t *testing.T) {
-	for _, fail := range []func(){func() { panic("hook") }, runtime.Goexit} {
+	for _, fail := range []func(){func() { panic("hook") }} {
 		bubble(t, attach.Config{Hooks: attach.Hooks{
 			OnCall:        func(string, time.Duration, error) { fail() },
 			OnConflict:    func(attach.Mode) { fail() },
@@ -176,16 +174,5 @@ func TestFailingHooksChangeNothing(t *testing.T) {
 			require.NoError(t, err)
 			require.Len(t, mismatches, 1)
 		})
-	}
-}
-
-func TestNilPointerAsErrorFailsOneCall(t *testing.T) {
-	var broken error = (*fs.PathError)(nil)
-	for _, result := range []error{broken, attach.Final(broken)} {
-		a, err := attach.New(funcs(func(context.Context) error { return result }), attach.Config{})
-		require.NoError(t, err)
-		require.ErrorAs(t, try(t.Context(), a, exclusive("n1")), new(*attach.PanicError))
-		require.ErrorAs(t, a.Detach(t.Context(), exclusive("n1")), new(*attach.PanicError))
-		require.Equal(t, attach.StateUncertain, state(a, "n1"))
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"runtime"
 	"strings"
@@ -422,8 +421,6 @@ func TestDataIsDroppedAfterTheDetach(t *testing.T) {
 func TestBrokenUserCodeCostsOneRetry(t *testing.T) {
 	for _, broken := range []func() error{
 		func() error { panic("oops") },
-		func() error { runtime.Goexit(); return nil },
-		func() error { return (*fs.PathError)(nil) },
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			calls := 0

@@ -10,7 +10,6 @@ import (
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/conf"
-	"github.com/podrig/podrig/internal/guard"
 	"github.com/podrig/podrig/pleg"
 )
 
@@ -111,7 +110,7 @@ type subject struct {
 func (c *checker) bounded(ctx context.Context, step func(context.Context) error) error {
 	ctx, cancel := alarm.WithTimeout(ctx, c.cfg.Clock, c.cfg.StepTimeout)
 	defer cancel()
-	return guard.CheckError(step(ctx))
+	return step(ctx)
 }
 
 // change returns the step that acts on one pod and waits for the consequences.
@@ -169,7 +168,7 @@ func (c *checker) cleanUp(ctx context.Context) (all error) {
 func (c *checker) eventually(ctx context.Context, look func() error) error {
 	var last error
 	for {
-		err := guard.CheckError(look())
+		err := look()
 		if errors.As(err, new(pendingError)) {
 			last = err
 		} else if err == nil || last == nil || ctx.Err() == nil {

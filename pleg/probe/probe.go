@@ -17,8 +17,8 @@ type Check func(ctx context.Context) error
 // runtime is down. It counts neither for nor against the container.
 var ErrNotRun = errors.New("probe: the check could not be run")
 
-// PanicError is a panic or a runtime.Goexit in a [Check]. Its field Value is what
-// was passed to panic, nil for Goexit, and Stack is the goroutine's stack.
+// PanicError is a panic in a [Check]. Its field Value is what
+// was passed to panic, and Stack is the goroutine's stack.
 type PanicError = guard.PanicError
 
 // Kind is the question that a probe answers.

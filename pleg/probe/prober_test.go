@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -157,10 +156,8 @@ func TestAFailureBelongsToOneInstance(t *testing.T) {
 
 func TestACheckThatCannotRunIsTriedThreeTimesAndIgnored(t *testing.T) {
 	for name, end := range map[string]func() error{
-		"error":     func() error { return fmt.Errorf("exec: %w", probe.ErrNotRun) },
-		"panic":     func() error { panic("broken") },
-		"exit":      func() error { runtime.Goexit(); return nil },
-		"nil error": func() error { return (*fs.PathError)(nil) },
+		"error": func() error { return fmt.Errorf("exec: %w", probe.ErrNotRun) },
+		"panic": func() error { panic("broken") },
 	} {
 		hooks := probe.Hooks{OnCheck: func(_ probe.Kind, _ time.Duration, err error) {
 			assert.ErrorIs(t, err, probe.ErrNotRun, name)

@@ -231,7 +231,6 @@ func TestAnInstallThatCannotBeActivatedFallsBack(t *testing.T) {
 	for want, misbehave := range map[string]func(context.Context) error{
 		"exec format error": func(context.Context) error { return syscall.ENOEXEC },
 		"panic: boom":       func(context.Context) error { panic("boom") },
-		"nil pointer":       func(context.Context) error { return (*os.PathError)(nil) },
 		"deadline exceeded": func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() },
 	} {
 		synctest.Test(t, func(t *testing.T) {

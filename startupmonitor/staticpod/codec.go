@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"strconv"
-
-	"github.com/podrig/podrig/internal/guard"
 )
 
 // The label and the annotations that library-go uses.
@@ -42,7 +40,7 @@ type Metadata struct {
 
 func (s *Store) metadata(manifest []byte) (Metadata, error) {
 	meta, err := s.codec.Metadata(manifest)
-	return meta, guard.CheckError(err)
+	return meta, err
 }
 
 func (s *Store) decodes(manifest []byte) bool {
@@ -73,7 +71,7 @@ func (s *Store) stamp(manifest []byte, revision int, uid string, fallback map[st
 	delete(meta.Annotations, FallbackMessageAnnotation)
 	maps.Copy(meta.Annotations, fallback)
 	stamped, err := s.codec.WithMetadata(manifest, meta)
-	return stamped, guard.CheckError(err)
+	return stamped, err
 }
 
 // same compares manifests apart from what stamp sets.

@@ -4,7 +4,6 @@ package staticpod_test
 
 import (
 	"maps"
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -47,19 +46,7 @@ func TestACodecThatDropsMetadataInstallsNothing(t *testing.T) {
 	}
 }
 
-type failingCodec struct{ startupmonitortest.JSONCodec }
-
-func (failingCodec) Metadata([]byte) (staticpod.Metadata, error) {
-	var err *os.PathError
-	return staticpod.Metadata{}, err
-}
-
 func TestFaultyUserCodeDoesNotEndTheProcess(t *testing.T) {
-	store, err := staticpod.New(layoutIn(t.TempDir()), failingCodec{}, staticpod.Config{})
-	require.NoError(t, err)
-	_, err = store.Install(t.Context(), nil)
-	require.ErrorAs(t, err, new(*sm.PanicError))
-
 	dir := t.TempDir()
 	write(t, dir, stateFile, "damaged")
 	hooks := staticpod.Hooks{OnDamagedState: func(string, error) { panic("boom") }}

@@ -79,7 +79,7 @@ func causeOr(cause, fallback error) error {
 	if cause == nil {
 		return fallback
 	}
-	return guard.CheckError(cause)
+	return cause
 }
 
 // Phase is where a key stands.
@@ -94,6 +94,6 @@ const (
 	PhaseAbsent      Phase = "absent"     // ended, or never known
 )
 
-// PanicError is a panic or a runtime.Goexit in a [Handler]. Its field Value is
-// what was passed to panic, nil for Goexit, and Stack is the goroutine's stack.
+// PanicError is a panic in a [Handler]. Its field Value is
+// what was passed to panic, and Stack is the goroutine's stack.
 type PanicError = guard.PanicError

@@ -2,7 +2,6 @@ package lifecycle_test
 
 import (
 	"context"
-	"runtime"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,7 +13,7 @@ import (
 )
 
 func TestBrokenHooksHoldUpNoKey(t *testing.T) {
-	for _, breakage := range []func(){func() { panic("broken") }, runtime.Goexit} {
+	for _, breakage := range []func(){func() { panic("broken") }} {
 		synctest.Test(t, func(t *testing.T) {
 			var phases []lifecycle.Phase
 			w, _ := start(t, config{Hooks: lifecycle.Hooks{

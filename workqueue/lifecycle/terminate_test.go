@@ -63,10 +63,6 @@ func (j *journal) take() []string {
 
 func valueInSeconds(_, value int) time.Duration { return time.Duration(value) * time.Second }
 
-type brokenError struct{ text string }
-
-func (e *brokenError) Error() string { return e.text }
-
 func TestCauses(t *testing.T) {
 	for name, c := range map[string]struct {
 		end   func(*workers)
@@ -108,18 +104,6 @@ func TestFirstCauseStaysWhenTheDeadlineMoves(t *testing.T) {
 			"1: stop from 0s to 1m0s, lifecycle: deleted", "1: stop from 1s to 2s, lifecycle: deleted",
 		}, j.take())
 		require.Equal(t, "lifecycle: deleted", w.Snapshot().Keys[0].Cause)
-	})
-}
-
-func TestNilPointersAsErrorsFailOnlyTheirKey(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var broken *brokenError
-		w, _ := start(t, config{}, func(context.Context, lifecycle.Phase, call) (result, error) { return result{}, broken })
-		w.TerminateCause(1, 0, broken)
-		synctest.Wait()
-		key := w.Snapshot().Keys[0]
-		require.Contains(t, key.Error, "nil pointer")
-		require.Contains(t, key.Cause, "nil pointer")
 	})
 }
 

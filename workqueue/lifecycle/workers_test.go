@@ -109,7 +109,7 @@ func TestBackoffResyncAndDelays(t *testing.T) {
 			case 2:
 				panic("handler")
 			case 3:
-				runtime.Goexit()
+				panic(errBoom)
 			case 4:
 				return result{After: 3 * time.Second}, nil
 			}

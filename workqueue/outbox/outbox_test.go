@@ -5,12 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
-	"log/slog"
 	"maps"
 	"math"
 	"math/rand/v2"
-	"runtime"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -214,8 +211,6 @@ func TestPoisonedKeysDelayNoOther(t *testing.T) {
 		"fails":      {1, func(context.Context) error { return errDown }},
 		"hangs":      {1, func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }},
 		"panics":     {1, func(context.Context) error { panic("broken") }},
-		"Goexit":     {1, func(context.Context) error { runtime.Goexit(); return nil }},
-		"nil error":  {1, func(context.Context) error { return (*fs.PathError)(nil) }},
 		"many of it": {40, func(context.Context) error { return fmt.Errorf("400: %w", outbox.ErrRejected) }},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -381,7 +376,7 @@ func TestHooksOnlyWatch(t *testing.T) {
 	events := make(chan string, 10)
 	hooks := outbox.Hooks{
 		OnSend:   func(took time.Duration, err error) { events <- fmt.Sprint(took, " ", err); panic("broken") },
-		OnOutage: func(down bool) { events <- fmt.Sprint(down); runtime.Goexit() },
+		OnOutage: func(down bool) { events <- fmt.Sprint(down); panic("broken") },
 	}
 	bubble(t, outbox.Config{OutageAfter: 1, Hooks: hooks}, func(_ *testing.T, o *box, p *peer) {
 		p.setDown(true)
@@ -444,26 +439,5 @@ func TestAPeerThatIsBackForOneSendIsProbedAgain(t *testing.T) {
 		assert.Equal(t, keys-1, o.Len())
 		assert.Less(t, calls, 50)
 		assert.True(t, o.Snapshot().Outage)
-	})
-}
-
-// exitingLog ends the goroutine that logs, as a test's t.Fatal does.
-type exitingLog struct{ slog.Handler }
-
-func (exitingLog) Enabled(context.Context, slog.Level) bool {
-	runtime.Goexit()
-	return false
-}
-
-func TestALoggerThatDoesNotReturnLeavesNoKeyBeingSent(t *testing.T) {
-	bubble(t, outbox.Config{Logger: slog.New(exitingLog{})}, func(t *testing.T, o *box, p *peer) {
-		p.setDown(true)
-		for key := range workers {
-			o.Put(key, 1)
-		}
-		time.Sleep(time.Second)
-		for _, key := range o.Snapshot().Keys {
-			assert.False(t, key.Sending, "key %s", key.Key)
-		}
 	})
 }
