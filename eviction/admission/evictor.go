@@ -53,6 +53,6 @@ func (e evictor[K, V]) Evict(ctx context.Context, ev eviction.Eviction) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	wait := e.workers.StopCause(K(ev.Pod.ID), ev.GracePeriod, &EvictedError{ev})
+	wait := e.workers.Stop(K(ev.Pod.ID), ev.GracePeriod, &EvictedError{ev})
 	return wait(ctx)
 }

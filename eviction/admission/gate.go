@@ -142,19 +142,27 @@ func (g gate[K, V]) Terminating(ctx context.Context, call lifecycle.Call[K, V]) 
 	r := g.recordOf(call.Key)
 	g.dequeue(call.Key)
 	call.Synced = r.synced
-	return g.handler.Terminating(ctx, call)
+	return g.handler.Terminating(ctx, g.withCause(call))
 }
 
 func (g gate[K, V]) Terminated(ctx context.Context, call lifecycle.Call[K, V]) error {
 	defer g.ledger.Release(string(call.Key))
 	call.Synced = g.recordOf(call.Key).synced
-	if err := g.handler.Terminated(ctx, call); err != nil || ctx.Err() != nil {
+	if err := g.handler.Terminated(ctx, g.withCause(call)); err != nil || ctx.Err() != nil {
 		return err // another call follows
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.records.Delete(call.Key)
 	return nil
+}
+
+// withCause tells the handler that an orphan goes for the shutdown, and was not deleted.
+func (g gate[K, V]) withCause(call lifecycle.Call[K, V]) lifecycle.Call[K, V] {
+	if !call.HasValue && g.closing.Load() {
+		call.Cause = lifecycle.ErrShutdown
+	}
+	return call
 }
 
 // recordOf makes the pod's record in its first call.

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -36,6 +37,7 @@ type Workers[K ~string, V any] struct {
 	pressure *eviction.Manager
 	ledger   *capacity.Ledger
 	limits   *storagelimit.Enforcer // nil unless the Node is a StorageMeter
+	closing  atomic.Bool            // Shutdown has been called
 
 	mu      sync.Mutex               // guards the fields below
 	records table.Map[K, *record[V]] // from a pod's first call until it has ended
@@ -134,17 +136,18 @@ func (w *Workers[K, V]) Replace(desired iter.Seq2[K, V]) {
 			}
 		}
 	})
-	w.terminateOrphans(lifecycle.ErrDeleted)
+	w.terminateOrphans()
 }
 
 // Shutdown is [lifecycle.Workers.Shutdown]. It also ends, at once, the adopted pods
 // that have not been given to Update or Replace.
 func (w *Workers[K, V]) Shutdown(ctx context.Context, tiers ...lifecycle.Tier[K, V]) error {
-	w.terminateOrphans(lifecycle.ErrShutdown)
+	w.closing.Store(true)
+	w.terminateOrphans()
 	return w.Workers.Shutdown(ctx, tiers...)
 }
 
-func (w *Workers[K, V]) terminateOrphans(cause error) {
+func (w *Workers[K, V]) terminateOrphans() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var orphans []K
@@ -155,7 +158,7 @@ func (w *Workers[K, V]) terminateOrphans(cause error) {
 	}
 	slices.Sort(orphans) // so that a seeded test replays
 	for _, key := range orphans {
-		w.TerminateCause(key, w.cfg.OrphanGrace, cause)
+		w.Terminate(key, w.cfg.OrphanGrace)
 	}
 }
 

@@ -68,3 +68,19 @@ func Text(s string, limit int) string {
 	}
 	return s[:end] + "..."
 }
+
+// Error returns err with its text cut as by [Text]. It still unwraps to err.
+func Error(err error, limit int) error {
+	if err == nil || len(err.Error()) <= limit {
+		return err
+	}
+	return &cutError{text: Text(err.Error(), limit), err: err}
+}
+
+type cutError struct {
+	text string
+	err  error
+}
+
+func (e *cutError) Error() string { return e.text }
+func (e *cutError) Unwrap() error { return e.err }

@@ -10,6 +10,8 @@ import (
 	"net"
 	"net/http"
 	"os"
+
+	"github.com/podrig/podrig/internal/bounded"
 )
 
 // UserAgent is what the checks send. Servers tell probes from traffic by its
@@ -17,8 +19,9 @@ import (
 const UserAgent = "kube-probe/podrig"
 
 const (
-	maxBodyBytes = 10 << 10
-	maxRedirects = 10
+	maxBodyBytes   = 10 << 10
+	maxHeaderBytes = 256 << 10
+	maxRedirects   = 10
 )
 
 // TCP returns a check that passes if a connection to address, as "host:port", opens.
@@ -36,9 +39,11 @@ func TCP(address string) Check {
 // HTTP returns a check that passes if a GET of url has a status from 200 to 399.
 //
 // As the kubelet does, it opens a connection for each check, uses no proxy, does
-// not verify certificates, and reads at most 10 KiB. It follows fewer than 10
-// redirects; one to another host is not followed, and passes. The header may be
-// nil. It can set Host, and replace User-Agent and Accept.
+// not verify certificates, and reads at most 10 KiB of the body. It follows fewer
+// than 10 redirects; one to another host is not followed, and passes. A reply with
+// over 256 KiB of headers fails.
+//
+// The header may be nil. It can set Host, and replace User-Agent and Accept.
 func HTTP(url string, header http.Header) Check {
 	header = withDefaultHeaders(header)
 	return func(ctx context.Context) error {
@@ -55,7 +60,7 @@ func HTTP(url string, header http.Header) Check {
 		defer client.CloseIdleConnections()
 		response, err := client.Do(request)
 		if err != nil {
-			return markNotRun(err)
+			return bounded.Error(markNotRun(err), maxMessageBytes) // it may quote the reply
 		}
 		defer response.Body.Close()
 		if response.StatusCode < http.StatusOK || response.StatusCode >= http.StatusBadRequest {
@@ -63,17 +68,18 @@ func HTTP(url string, header http.Header) Check {
 			return fmt.Errorf("the HTTP status is %d", response.StatusCode)
 		}
 		_, err = io.Copy(io.Discard, io.LimitReader(response.Body, maxBodyBytes))
-		return err
+		return bounded.Error(err, maxMessageBytes)
 	}
 }
 
 func newClient() *http.Client {
 	return &http.Client{
 		Transport: &http.Transport{
-			TLSClientConfig:    &tls.Config{InsecureSkipVerify: true},
-			ForceAttemptHTTP2:  true,
-			DisableKeepAlives:  true,
-			DisableCompression: true,
+			TLSClientConfig:        &tls.Config{InsecureSkipVerify: true},
+			ForceAttemptHTTP2:      true,
+			DisableKeepAlives:      true,
+			DisableCompression:     true,
+			MaxResponseHeaderBytes: maxHeaderBytes,
 		},
 		CheckRedirect: checkRedirect,
 	}

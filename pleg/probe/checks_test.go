@@ -94,3 +94,16 @@ func TestTCP(t *testing.T) {
 	require.Error(t, err)
 	require.NotErrorIs(t, err, probe.ErrNotRun)
 }
+
+func TestHTTPLimitsWhatAServerSends(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		size, _ := strconv.Atoi(r.URL.Path[1:])
+		w.Header().Set("Location", "/%"+strings.Repeat("z", size))
+		w.WriteHeader(http.StatusFound)
+	}))
+	defer server.Close()
+	require.ErrorContains(t, probe.HTTP(server.URL+"/1000000", nil)(t.Context()), "headers exceeded 262144 bytes")
+	err := probe.HTTP(server.URL+"/100000", nil)(t.Context())
+	require.ErrorContains(t, err, "Location")
+	require.Less(t, len(err.Error()), 1100)
+}

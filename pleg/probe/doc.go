@@ -1,14 +1,23 @@
 // Package probe runs startup, liveness and readiness probes, by the kubelet's rules.
+// pleg/podrun does this for you; use the package if you write your own pod worker.
 //
-// A pod's worker hands each status that it reads to [Prober.Sync], and acts on
-// [Prober.Result]. The Prober reports a change, which should wake that worker. It
-// never kills: the worker stops a container whose result says Failed.
+//	prober, err := probe.New(func(id pleg.PodID) { workers.Wake(id) }, probe.Config{})
+//	go prober.Run(ctx)
+//
+//	// In the pod's worker, with each status that it reads:
+//	err = prober.Sync(status, func(pleg.ContainerStatus) probe.Container {
+//		return probe.Container{Liveness: probe.Probe{Check: probe.HTTP(url, nil)}}
+//	})
+//	result := prober.Result(status.ID, containerID)
+//
+// The Prober never kills. It reports a change, and the worker stops a container
+// whose result says Failed.
 //
 // # Rules
 //
-//   - Results belong to one container instance. Before any check it is not started,
-//     not ready, and alive. With no startup probe it is started, and with no
-//     readiness probe it is ready once started.
+//   - Results belong to an instance: one run of a container. Before any check it is
+//     alive, but neither started nor ready. With no startup probe it is started,
+//     and with no readiness probe it is ready once started.
 //   - A probe's delay counts from the instance's start. Liveness and readiness also
 //     wait for startup to pass, and startup then ends.
 //   - A verdict takes as many equal answers in a row as the probe's threshold.
@@ -26,9 +35,9 @@
 // three times, and then the answer is thrown away.
 //
 // [HTTP] and [TCP] are here. They return ErrNotRun if the agent cannot open a socket.
-// contrib/kube/probes has gRPC and converts a v1.Probe, and the runtime supplies exec.
+// contrib/kube/probes has gRPC and converts a v1.Probe. For a command, set [Probe.Exec].
 //
 // A probe holds a goroutine only while its check runs, so a hung check holds up no
 // other. A check that ignores its context is not started a second time; each
-// further period counts as a failure, until it returns.
+// further period counts as a failure, until it returns. The Logger warns of it.
 package probe

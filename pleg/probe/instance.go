@@ -6,7 +6,7 @@ import "time"
 // clock or goroutine.
 type instance struct {
 	startedAt   time.Time
-	probes      map[Kind]Probe  // those that have a Check
+	probes      map[Kind]Probe  // those that have a Check or an Exec
 	streaks     map[Kind]streak // of those that have answered
 	result      Result
 	terminating bool
@@ -22,7 +22,7 @@ type streak struct {
 func newInstance(c Container, startedAt time.Time) *instance {
 	in := &instance{startedAt: startedAt, probes: map[Kind]Probe{}, streaks: map[Kind]streak{}, result: c.Previous}
 	for kind, p := range map[Kind]Probe{Startup: c.Startup, Liveness: c.Liveness, Readiness: c.Readiness} {
-		if p.Check != nil {
+		if p.Check != nil || p.Exec != nil {
 			in.probes[kind] = p
 		}
 	}

@@ -33,8 +33,14 @@ const (
 
 // Probe is a check, and when to run and believe it. The defaults are the kubelet's.
 type Probe struct {
-	// Check is nil where the container has no such probe.
+	// Check asks the container. Its context ends after Timeout, which is a failure.
+	// With neither Check nor Exec, the container has no such probe.
 	Check Check
+	// Exec takes the place of Check where the runtime runs a command in the container.
+	// It is given Timeout for the runtime to enforce, and answers as a Check does.
+	// Its context lasts two minutes longer. If that runs out, the runtime is slow,
+	// so the check counts as [ErrNotRun].
+	Exec func(ctx context.Context, timeout time.Duration) error
 	// InitialDelay is the time from the instance's start to the first check.
 	InitialDelay time.Duration
 	// Period is the time from the start of one check to that of the next. Default: 10s.
@@ -64,7 +70,8 @@ type Result struct {
 	// should be stopped. It stays after the exit, since the kubelet restarts such
 	// a container under OnFailure even if it exits with 0.
 	Failed Kind `json:"failed,omitempty"`
-	// Message is the error of the check that made the instance fail or not ready.
+	// Message is the error of the check that made the instance fail or not ready,
+	// cut to 1 KiB.
 	Message string `json:"message,omitempty"`
 }
 
@@ -84,6 +91,9 @@ func (p *Probe) complete(field string, kind Kind) error {
 	check.Duration("Timeout", &p.Timeout, time.Second)
 	check.Int("SuccessThreshold", &p.SuccessThreshold, 1)
 	check.Int("FailureThreshold", &p.FailureThreshold, 3)
+	if p.Check != nil && p.Exec != nil {
+		check.Fail("Exec", "is set, and so is Check; set only one")
+	}
 	if kind != Readiness && p.SuccessThreshold > 1 {
 		check.Fail("SuccessThreshold", fmt.Sprintf("is %d; it must be 1", p.SuccessThreshold))
 	}

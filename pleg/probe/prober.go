@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/podrig/podrig/internal/conf"
+	"github.com/podrig/podrig/internal/overdue"
 	"github.com/podrig/podrig/internal/table"
 	"github.com/podrig/podrig/pleg"
 )
@@ -36,6 +37,7 @@ type Prober struct {
 	cfg     Config
 	changed func(pleg.PodID)
 	checks  sync.WaitGroup // the checks in progress, for Run to wait for
+	calls   *overdue.Tracker
 
 	mu   sync.Mutex      // guards the fields below, and all that they point to
 	ctx  context.Context // Run's; nil before it
@@ -73,7 +75,7 @@ func New(changed func(pleg.PodID), cfg Config) (*Prober, error) {
 	}
 	cfg.Clock = conf.Clock(cfg.Clock)
 	cfg.Logger = conf.Logger(cfg.Logger)
-	return &Prober{cfg: cfg, changed: changed}, nil
+	return &Prober{cfg: cfg, changed: changed, calls: overdue.NewTracker(cfg.Clock, cfg.Logger)}, nil
 }
 
 // Run runs checks until ctx ends, then cancels those in progress and waits for them.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/podrig/podrig/internal/logtest"
 	"github.com/podrig/podrig/pleg"
 	"github.com/podrig/podrig/pleg/probe"
 )
@@ -375,4 +377,49 @@ func held() (goroutines, bytes float64) {
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return float64(runtime.NumGoroutine()), float64(stats.HeapAlloc)
+}
+
+func TestASlowRuntimeIsNoFailedProbe(t *testing.T) {
+	alive := probe.Result{Started: true, Ready: true}
+	for name, c := range map[string]struct {
+		exec func(context.Context, time.Duration) error
+		want probe.Result
+	}{
+		"slow": {func(ctx context.Context, _ time.Duration) error {
+			select {
+			case <-time.After(time.Minute):
+			case <-ctx.Done():
+			}
+			return ctx.Err()
+		}, alive},
+		"hung": {func(ctx context.Context, _ time.Duration) error { <-ctx.Done(); return ctx.Err() }, alive},
+		"the command runs out of time": {func(_ context.Context, timeout time.Duration) error {
+			return fmt.Errorf("after %v: %w", timeout, context.DeadlineExceeded)
+		}, probe.Result{Started: true, Ready: true, Failed: probe.Liveness, Message: "after 1s: context deadline exceeded"}},
+	} {
+		simulate(t, probe.Config{}, func(t *testing.T, r *rig) {
+			r.sync(probe.Container{Liveness: probe.Probe{Exec: c.exec}}, running("a"))
+			require.Equal(t, c.want, r.after(time.Hour), name)
+		})
+	}
+}
+
+func TestACheckThatNeverReturnsIsLogged(t *testing.T) {
+	logger, log := logtest.New()
+	simulate(t, probe.Config{Logger: logger}, func(t *testing.T, r *rig) {
+		release := make(chan struct{})
+		defer close(release)
+		r.sync(probe.Container{Readiness: probe.Probe{Check: func(context.Context) error { <-release; return nil }}}, running("a"))
+		r.after(10 * time.Minute)
+		require.Equal(t, []string{`level=WARN msg="a call is overdue" call="readiness probe" pod=pod container=a for=6s`}, log.Lines(""))
+		require.Equal(t, 10*time.Minute, r.Snapshot().OldestCall)
+	})
+}
+
+func TestALongErrorIsCut(t *testing.T) {
+	simulate(t, probe.Config{}, func(t *testing.T, r *rig) {
+		check := func(context.Context) error { return errors.New(strings.Repeat("x", 1<<20)) }
+		r.sync(probe.Container{Readiness: probe.Probe{Check: check}}, running("a"))
+		require.Equal(t, strings.Repeat("x", 1<<10)+"...", r.after(time.Minute).Message)
+	})
 }

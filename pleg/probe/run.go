@@ -61,9 +61,9 @@ func (p *Prober) check(c *container, s *schedule) {
 	defer p.checks.Done()
 
 	began := p.cfg.Clock.Now()
-	err := s.try(p.cfg.Clock)
+	err := p.try(c, s)
 	took := p.cfg.Clock.Since(began)
-	defer s.waitForAbandoned(err)
+	defer p.waitForAbandoned(s)
 	if s.ctx.Err() != nil {
 		return // a cancelled check says nothing about the container
 	}
@@ -76,7 +76,7 @@ func (p *Prober) check(c *container, s *schedule) {
 		guard.Hook(p.cfg.Logger, "changed", func() { p.changed(c.pod) })
 	}
 	if !a.ran {
-		p.cfg.Logger.Warn("probe: a check could not be run", "pod", c.pod, "container", c.name, "kind", s.kind, "error", err)
+		p.cfg.Logger.Warn("a check could not be run", "pod", c.pod, "container", c.name, "kind", s.kind, "err", err)
 	}
 	if hook := p.cfg.Hooks.OnCheck; hook != nil {
 		guard.Hook(p.cfg.Logger, "OnCheck", func() { hook(s.kind, took, err) })

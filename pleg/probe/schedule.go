@@ -4,16 +4,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"math"
 	"time"
 
-	"github.com/benbjohnson/clock"
-
 	"github.com/podrig/podrig/internal/alarm"
+	"github.com/podrig/podrig/internal/bounded"
 	"github.com/podrig/podrig/internal/guard"
 )
 
-// maxTries is how often a check that cannot be run is tried in one period.
-const maxTries = 3
+const (
+	// maxTries is how often a check that cannot be run is tried in one period.
+	maxTries = 3
+	// runtimeAllowance is the time that the runtime gets beyond an exec probe's
+	// timeout. It is the kubelet's --runtime-request-timeout.
+	runtimeAllowance = 2 * time.Minute
+	// maxMessageBytes limits a check's error, which may quote the container.
+	maxMessageBytes = 1 << 10
+)
 
 // schedule is one probe of one instance, for as long as it is wanted.
 type schedule struct {
@@ -27,6 +35,7 @@ type schedule struct {
 	timer     *alarm.Timer
 	next      time.Time
 	checking  bool
+	awaited   bool // a goroutine is in waitForAbandoned
 	lastError string
 }
 
@@ -42,36 +51,54 @@ func (s *schedule) stop() {
 }
 
 // try runs the check until it gives an answer, or has had its tries.
-func (s *schedule) try(c clock.Clock) error {
+func (p *Prober) try(c *container, s *schedule) error {
 	var err error
 	for range maxTries {
-		err = s.tryOnce(c)
+		err = p.tryOnce(c, s)
 		if !errors.Is(err, ErrNotRun) {
 			break
 		}
 	}
-	return err
+	return bounded.Error(err, maxMessageBytes)
 }
 
-func (s *schedule) tryOnce(c clock.Clock) error {
-	ctx, cancel := alarm.WithTimeout(s.ctx, c, s.probe.Timeout)
+func (p *Prober) tryOnce(c *container, s *schedule) error {
+	check, limit := s.probe.Check, s.probe.Timeout
+	if s.probe.Exec != nil {
+		check = func(ctx context.Context) error { return s.probe.Exec(ctx, s.probe.Timeout) }
+		limit += min(runtimeAllowance, math.MaxInt64-limit)
+	}
+	ctx, cancel := alarm.WithTimeout(s.ctx, p.cfg.Clock, limit)
 	defer cancel()
 	_, err := s.calls.Call(ctx, func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, s.probe.Check(ctx)
+		end := p.calls.Begin(string(s.kind)+" probe", limit, slog.String("pod", string(c.pod)), slog.String("container", c.name))
+		defer end()
+		return struct{}{}, check(ctx)
 	})
 	switch {
 	case errors.As(err, new(*PanicError)):
 		return fmt.Errorf("%w: %w", ErrNotRun, err)
-	case err != nil && ctx.Err() != nil:
-		return fmt.Errorf("no answer within %v: %w", s.probe.Timeout, err)
+	case err == nil || ctx.Err() == nil:
+		return err
+	case s.probe.Exec != nil:
+		return fmt.Errorf("%w: no answer from the runtime within %v: %w", ErrNotRun, limit, err)
+	default:
+		return fmt.Errorf("no answer within %v: %w", limit, err)
 	}
-	return err
 }
 
 // waitForAbandoned waits for a check that outlasted its timeout, so that Run does
-// too. Later periods find it busy, and leave the waiting to the one that began it.
-func (s *schedule) waitForAbandoned(err error) {
-	if !errors.Is(err, guard.ErrBusy) {
+// too. One goroutine waits, however many periods find the check still running.
+func (p *Prober) waitForAbandoned(s *schedule) {
+	p.mu.Lock()
+	waits := !s.awaited && s.calls.Running()
+	s.awaited = s.awaited || waits
+	p.mu.Unlock()
+	for waits {
 		_, _ = s.calls.Wait(context.Background()) // fails only if its context ends
+		p.mu.Lock()
+		waits = s.calls.Running()
+		s.awaited = waits
+		p.mu.Unlock()
 	}
 }

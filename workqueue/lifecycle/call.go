@@ -2,92 +2,119 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/bits"
+	"runtime/pprof"
 	"time"
 
 	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/internal/overdue"
 )
 
-// attempt is one call of the handler. Its goroutine owns it, but not its life.
+// callNames name the handler's methods in traces and logs.
+var callNames = map[Phase]string{
+	PhaseSyncing:     "lifecycle.Sync",
+	PhaseTerminating: "lifecycle.Terminating",
+	PhaseTerminated:  "lifecycle.Terminated",
+}
+
+// attempt is one call of the handler. Its goroutine owns it.
 type attempt[K comparable, V any] struct {
-	life   *life[K, V]
 	phase  Phase
 	call   Call[K, V]
+	agains int // how many Syncs in a row before it asked for another at once
 	began  time.Time
 	ended  time.Time
 	result Result
 }
 
-// startCallLocked calls the handler for l's phase, in a new goroutine.
-func (w *Workers[K, V]) startCallLocked(l *life[K, V]) {
-	a := &attempt[K, V]{life: l, phase: l.phase, began: w.cfg.Clock.Now(), call: Call[K, V]{
-		Key: l.key, Value: l.value, HasValue: l.hasValue, Synced: l.synced,
-		Since: l.since, Deadline: l.deadline, Cause: l.cause, Failures: l.failures,
+// startCallLocked calls the handler for e's phase, in a new goroutine.
+func (w *Workers[K, V]) startCallLocked(e *entry[K, V]) {
+	a := &attempt[K, V]{phase: e.phase, agains: e.agains, began: w.cfg.Clock.Now(), call: Call[K, V]{
+		Key: e.key, Value: e.value, HasValue: e.hasValue, Synced: e.synced,
+		Since: e.since, Deadline: e.deadline, Cause: e.cause, Failures: e.failures,
 	}}
 	ctx, cancel := context.WithCancelCause(w.ctx)
-	l.cancel = cancel
-	l.began = a.began
-	l.timer.Stop()
-	l.due = time.Time{}
-	l.dirty = false
-	l.updated = false
-	if l.phase == PhaseSyncing {
-		l.synced = true
+	e.cancel = cancel
+	e.began = a.began
+	e.timer.Stop()
+	e.due = time.Time{}
+	e.dirty = false
+	e.updated = false
+	if e.phase == PhaseSyncing {
+		e.synced = true
 	}
 
-	w.calls.Add(1)
-	go guard.Run(func() error { return w.invoke(ctx, a) }, func(err error) {
-		defer w.calls.Done()
+	w.calls.Go(func() {
+		err := w.invoke(ctx, a)
 		// Waits count from here, so a test may move a mock clock as soon as OnFinish is called.
 		a.ended = w.cfg.Clock.Now()
-		defer w.finish(ctx, a, err)
 		w.report(ctx, a, err)
+		w.finish(ctx, e, a, err)
 	})
 }
 
+// invoke calls the handler, with all that lets an operator see the call.
 func (w *Workers[K, V]) invoke(ctx context.Context, a *attempt[K, V]) error {
+	key := slog.String("key", fmt.Sprint(a.call.Key))
+	ctx = pprof.WithLabels(ctx, pprof.Labels(key.Key, key.Value.String()))
+	pprof.SetGoroutineLabels(ctx)
+
 	if hook := w.cfg.Hooks.OnStart; hook != nil {
 		guard.Hook(w.cfg.Logger, "OnStart", func() { hook(a.phase) })
 	}
-	switch a.phase {
-	case PhaseSyncing:
-		result, err := w.handler.Sync(ctx, a.call)
-		result.Cause = causeOr(result.Cause, ErrFinished)
-		a.result = result
-		return err
-	case PhaseTerminating:
-		return w.handler.Terminating(ctx, a.call)
-	default:
-		return w.handler.Terminated(ctx, a.call)
+	var timeout time.Duration
+	if a.phase == PhaseTerminating {
+		timeout = max(a.call.Deadline.Sub(a.began), time.Second) // after the deadline, it still has to kill
 	}
+	defer overdue.Watch(w.cfg.Clock, w.cfg.Logger, callNames[a.phase], timeout, key).End()
+
+	ctx, endSpan := guard.Trace(ctx, w.cfg.Logger, w.cfg.Trace, callNames[a.phase], key)
+	err := guard.Call(func() (err error) {
+		switch a.phase {
+		case PhaseSyncing:
+			a.result, err = w.handler.Sync(ctx, a.call)
+			return err
+		case PhaseTerminating:
+			return w.handler.Terminating(ctx, a.call)
+		default:
+			return w.handler.Terminated(ctx, a.call)
+		}
+	})
+	endSpan(err)
+	return err
 }
 
 // report tells the logger and the hook how a call ended.
 func (w *Workers[K, V]) report(ctx context.Context, a *attempt[K, V], err error) {
-	_, panicked := err.(*PanicError) //nolint:errorlint // guard does not wrap it
-	if ctx.Err() != nil && !panicked {
+	switch {
+	case ctx.Err() != nil && !errors.As(err, new(*PanicError)):
 		err = context.Cause(ctx)
-	} else if err != nil {
-		guard.Hook(w.cfg.Logger, "Logger", func() {
-			w.cfg.Logger.Warn("call failed", "key", a.call.Key, "phase", a.phase, "error", err)
-		})
+	case err != nil:
+		w.cfg.Logger.Warn("a call failed", "call", callNames[a.phase], "key", a.call.Key, "err", err)
+	case a.result.again() && isPowerOfTwo(pauses(a.agains+1)):
+		w.cfg.Logger.Warn("Sync keeps asking to be called again, and is slowed down", "key", a.call.Key, "times", a.agains+1)
 	}
 	if hook := w.cfg.Hooks.OnFinish; hook != nil {
 		guard.Hook(w.cfg.Logger, "OnFinish", func() { hook(a.phase, a.ended.Sub(a.began), err) })
 	}
 }
 
-func (w *Workers[K, V]) finish(ctx context.Context, a *attempt[K, V], err error) {
+func isPowerOfTwo(n int) bool { return bits.OnesCount(uint(n)) == 1 }
+
+func (w *Workers[K, V]) finish(ctx context.Context, e *entry[K, V], a *attempt[K, V], err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	cancelled := ctx.Err() != nil
-	l := a.life
-	l.cancel(nil)
-	l.cancel = nil
-	l.since = a.ended
+	e.cancel(nil)
+	e.cancel = nil
+	e.since = a.ended
 	if cancelled {
-		l.dirty = true
+		e.dirty = true
 	} else {
-		w.applyResultLocked(l, a.result, err)
+		w.applyResultLocked(e, a.result, err)
 	}
-	w.scheduleLocked(l)
+	w.scheduleLocked(e)
 }

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"context"
 	"log/slog"
 	"reflect"
 	"time"
@@ -39,6 +40,10 @@ type Config[K comparable, V any] struct {
 	Clock  clock.Clock  // nil: the real one
 	Logger *slog.Logger // nil: silent
 	Hooks  Hooks
+	// Trace is called before each call of the handler, with a name such as
+	// "lifecycle.Sync" and the attribute "key". The handler gets the context that it
+	// returns, and the function gets the handler's error. Default: no tracing.
+	Trace func(ctx context.Context, name string, attrs ...slog.Attr) (context.Context, func(error))
 }
 
 // Hooks report to metrics. Each is optional, and its panics are logged.

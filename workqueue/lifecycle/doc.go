@@ -1,61 +1,53 @@
-// Package lifecycle runs sync, terminating and terminated for each of many
-// keys, as a node agent does for its pods.
+// Package lifecycle takes each of many keys through sync, terminating and
+// terminated, as the kubelet's pod workers do for pods. Use it when the things
+// that you manage have to be stopped and cleaned up in order. To run pods, use
+// pleg/podrun, which is built on it.
+//
+//	workers, err := lifecycle.New(handler, lifecycle.Config[string, Spec]{})
+//	go workers.Run(ctx)
+//	workers.Update("web", spec)              // handler.Sync, now and every minute
+//	workers.Wake("web")                      // Sync again: something has happened
+//	workers.Terminate("web", 30*time.Second) // handler.Terminating, then Terminated
+//
+// A key goes through these phases:
 //
 //	Update ──▶ Waiting ──▶ Syncing ──▶ Terminating ──▶ Terminated ──▶ Absent
 //	           for a name  Sync, again  Terminating,    Terminated,
 //	                       and again    until nil       until nil
 //
-// For a whole program, see the recipe for [an agent].
+// # Guarantees
 //
-// # Calls
+//   - Calls for one key never overlap. Calls for different keys never wait for each other.
+//   - Updates and wakes that arrive during a call lead to one more call, with the newest value.
+//   - A call that fails or panics is repeated after a backoff.
+//   - Terminating a key cancels its Sync. Its deadline can then only move earlier.
+//   - A key that is updated while it terminates first ends, and then starts again
+//     with the new value.
+//   - A key has a goroutine only during a call, and is forgotten once it has ended.
+//   - Only Run, Shutdown and the waits block. A [Handler] may call every other method.
 //
-// Calls for one key never overlap, and calls for different keys never wait for
-// each other. Only Run, Shutdown, Wait and the wait from Stop block, and a
-// [Handler] may call all else. Updates and wakes that arrive during a call collapse
-// into one more call, with the newest value. A key holds a goroutine only during a
-// call. Once it has ended it holds nothing, except a value that Replace still lists.
+// # Ending a key
 //
-// A call that fails or panics is repeated after a backoff, and a Sync that
-// succeeds after the resync period. A wake, a change of phase, or an update of a
-// key that is syncing cuts either wait short. So keep a crash-loop backoff in the
-// handler, whose own restarts cause wakes: ask package pleg/restart when the
-// restart is due, and until then return [Result.After].
+// [Workers.Terminate] is for a key that is no longer wanted. [Workers.Stop] is for
+// one that is wanted but has to go, as in an eviction. A Sync can also report that
+// the key has finished. [Call.Cause] tells the handler which it was.
 //
-// # Desired sets
-//
-// [Workers.Replace] takes all the keys that should exist, as often as a source
-// lists them. It updates those that are new or have changed, and terminates
-// those that are not listed. A key that was evicted or has finished stays ended
-// while it is listed with the same value.
-//
-// # Termination
-//
-// [Workers.Terminate] cancels a running Sync. The deadline only ever moves
-// earlier, and when it does, a running Terminating is cancelled and called again.
-// The deadline is data in [Call], not a property of the context, so that the
-// handler can still kill once it has passed. [Call.Cause] says why the key ends.
-//
-// Many programs take a second SIGTERM as an order to quit at once. Only the
-// runtime knows whether a cancelled call got as far as the signal, so its stop has
-// to signal once however often it is called, kill at the deadline of the call, and
-// only stop waiting when it is cancelled.
-//
-// Whatever a cancelled call returns is ignored, nil too: it cannot be told from
-// a call that gave up. Handlers therefore have to be idempotent.
-//
-// An update to a key that is terminating creates the key again. The old life
-// runs to its end with the old value, and then the new one starts by itself.
-// Terminate ends both lives, and [Workers.Stop] only the old one.
-//
-// [Workers.Shutdown] ends every key, tier by tier. From then on no key starts.
+// If your source lists all the keys that should exist, give each list to
+// [Workers.Replace], which updates and terminates as needed. [Workers.Shutdown]
+// ends every key.
 //
 // # Exclusive names
 //
-// Keys may share a name, as two revisions of a static pod do. A key's first Sync
-// waits until every key that holds its name has ended, and waiters go in order
-// of arrival; a key that is created again arrives when its old life ends.
-// Termination never waits for a name, since what it ends may be running already,
-// but holds it against those that do.
+// Two keys can be kept from running together, as two revisions of a static pod must
+// be: [Config.ExclusiveName] gives them one name. The second key is not synced until
+// the first has ended. Keys that wait for a name get it in order of arrival.
 //
-// [an agent]: https://github.com/podrig/podrig/blob/main/docs/recipes.md#an-agent
+// A terminating key does not wait for its name, since it may be running already.
+// It keeps the name until it has ended, so its successor cannot start early.
+//
+// # Finding a fault
+//
+// The Logger warns of a call that fails, of a Terminating that outlasts its deadline,
+// and of any other call that takes over two minutes. [Workers.Snapshot] says what
+// each key is waiting for. In a profile, a call's goroutine has the label "key".
 package lifecycle

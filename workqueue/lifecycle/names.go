@@ -6,7 +6,7 @@ import "github.com/podrig/podrig/internal/list"
 // terminate out of turn. Until a shutdown, it has waiters only while it has a holder.
 type claims[K comparable, V any] struct {
 	holders int
-	waiters list.List[*life[K, V]]
+	waiters list.List[*entry[K, V]]
 }
 
 func (w *Workers[K, V]) claimsLocked(name string) *claims[K, V] {
@@ -18,39 +18,39 @@ func (w *Workers[K, V]) claimsLocked(name string) *claims[K, V] {
 	return c
 }
 
-// requestNameLocked starts l once it is its turn to hold name.
-func (w *Workers[K, V]) requestNameLocked(l *life[K, V], name string) {
-	l.name = name
+// requestNameLocked starts e once it is its turn to hold name.
+func (w *Workers[K, V]) requestNameLocked(e *entry[K, V], name string) {
+	e.name = name
 	if name != "" {
 		c := w.claimsLocked(name)
 		if c.holders > 0 {
-			c.waiters.PushBack(&l.waiter, l)
+			c.waiters.PushBack(&e.waiter, e)
 			return
 		}
 		c.holders++
 	}
-	w.beginSyncingLocked(l)
+	w.beginSyncingLocked(e)
 }
 
-// seizeNameLocked makes l a holder of name out of turn, in place of any claim that it had.
-func (w *Workers[K, V]) seizeNameLocked(l *life[K, V], name string) {
+// seizeNameLocked makes e a holder of name out of turn, in place of any claim that it had.
+func (w *Workers[K, V]) seizeNameLocked(e *entry[K, V], name string) {
 	if name != "" {
 		w.claimsLocked(name).holders++ // first, or the release could start a waiter
 	}
-	w.releaseNameLocked(l)
-	l.name = name
+	w.releaseNameLocked(e)
+	e.name = name
 }
 
-// releaseNameLocked drops l's claim, and starts the next waiter if the name is then free.
-func (w *Workers[K, V]) releaseNameLocked(l *life[K, V]) {
-	name := l.name
+// releaseNameLocked drops e's claim, and starts the next waiter if the name is then free.
+func (w *Workers[K, V]) releaseNameLocked(e *entry[K, V]) {
+	name := e.name
 	if name == "" {
 		return
 	}
-	l.name = ""
+	e.name = ""
 	c := w.claimsLocked(name)
-	if l.waiter.Queued() {
-		l.waiter.Remove()
+	if e.waiter.Queued() {
+		e.waiter.Remove()
 	} else {
 		c.holders--
 	}

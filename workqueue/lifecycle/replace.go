@@ -49,17 +49,17 @@ func (w *Workers[K, V]) Replace(desired iter.Seq2[K, V]) {
 
 // terminateUnlistedLocked goes oldest first, so that a seeded test replays.
 func (w *Workers[K, V]) terminateUnlistedLocked(listed map[K]*update[V]) {
-	var unlisted []*life[K, V]
-	for key, l := range w.lives.All() {
+	var unlisted []*entry[K, V]
+	for key, e := range w.entries.All() {
 		if listed[key] == nil {
-			unlisted = append(unlisted, l)
+			unlisted = append(unlisted, e)
 		}
 	}
 	slices.SortFunc(unlisted, compareAge)
-	for _, l := range unlisted {
-		l.successor = nil
-		if !l.ending() {
-			w.terminateLocked(l, l.grace, ErrDeleted)
+	for _, e := range unlisted {
+		e.successor = nil
+		if !e.ending() {
+			w.terminateLocked(e, e.grace, ErrDeleted)
 		}
 	}
 }

@@ -59,48 +59,48 @@ func (w *Workers[K, V]) ShuttingDown() bool {
 
 // divide returns the keys of each tier. The last tier has to match all. A key with
 // no value is in none, since it is terminating already.
-func (w *Workers[K, V]) divide(tiers []Tier[K, V]) [][]*life[K, V] {
+func (w *Workers[K, V]) divide(tiers []Tier[K, V]) [][]*entry[K, V] {
 	w.mu.Lock()
-	lives := slices.DeleteFunc(w.oldestFirstLocked(), func(l *life[K, V]) bool { return !l.hasValue })
-	values := make([]V, len(lives))
-	for i, l := range lives {
-		values[i] = l.value
+	entries := slices.DeleteFunc(w.oldestFirstLocked(), func(e *entry[K, V]) bool { return !e.hasValue })
+	values := make([]V, len(entries))
+	for i, e := range entries {
+		values[i] = e.value
 	}
 	w.mu.Unlock()
 
-	members := make([][]*life[K, V], len(tiers))
-	for i, l := range lives {
-		t := slices.IndexFunc(tiers, func(tier Tier[K, V]) bool { return tier.Match == nil || tier.Match(l.key, values[i]) })
-		members[t] = append(members[t], l)
+	members := make([][]*entry[K, V], len(tiers))
+	for i, e := range entries {
+		t := slices.IndexFunc(tiers, func(tier Tier[K, V]) bool { return tier.Match == nil || tier.Match(e.key, values[i]) })
+		members[t] = append(members[t], e)
 	}
 	return members
 }
 
-// endTier terminates lives, and waits until they have ended or the tier's time is up.
-func (w *Workers[K, V]) endTier(ctx context.Context, lives []*life[K, V], tierGrace time.Duration) {
+// endTier terminates entries, and waits until they have ended or the tier's time is up.
+func (w *Workers[K, V]) endTier(ctx context.Context, entries []*entry[K, V], tierGrace time.Duration) {
 	w.mu.Lock()
 	now := w.cfg.Clock.Now()
 	end := now
-	for _, l := range lives {
-		grace := l.grace
+	for _, e := range entries {
+		grace := e.grace
 		if tierGrace > 0 && (grace > tierGrace || w.cfg.Grace == nil) {
 			grace = tierGrace
 		}
-		w.terminateLocked(l, grace, ErrShutdown)
+		w.terminateLocked(e, grace, ErrShutdown)
 		// As with the deadline, another Shutdown can only bring this forward.
-		if limit := now.Add(max(grace, tierGrace)); l.tierEnd.IsZero() || limit.Before(l.tierEnd) {
-			l.tierEnd = limit
+		if limit := now.Add(max(grace, tierGrace)); e.tierEnd.IsZero() || limit.Before(e.tierEnd) {
+			e.tierEnd = limit
 		}
-		if l.tierEnd.After(end) {
-			end = l.tierEnd
+		if e.tierEnd.After(end) {
+			end = e.tierEnd
 		}
 	}
 	w.mu.Unlock()
 
 	ctx, cancel := alarm.WithDeadline(ctx, w.cfg.Clock, end)
 	defer cancel()
-	for _, l := range lives {
-		if w.waitForEnd(ctx, l) != nil {
+	for _, e := range entries {
+		if w.waitForEnd(ctx, e) != nil {
 			return // waitForAll reports a key that never ends
 		}
 	}
@@ -110,15 +110,15 @@ func (w *Workers[K, V]) endTier(ctx context.Context, lives []*life[K, V], tierGr
 func (w *Workers[K, V]) waitForAll(ctx context.Context) error {
 	for {
 		w.mu.Lock()
-		lives := w.oldestFirstLocked()
+		entries := w.oldestFirstLocked()
 		w.mu.Unlock()
-		if len(lives) == 0 {
+		if len(entries) == 0 {
 			return nil
 		}
-		for _, l := range lives {
-			if err := w.waitForEnd(ctx, l); err != nil {
+		for _, e := range entries {
+			if err := w.waitForEnd(ctx, e); err != nil {
 				w.mu.Lock()
-				left := w.lives.Len()
+				left := w.entries.Len()
 				w.mu.Unlock()
 				return fmt.Errorf("%w (shutting down, keys left: %d)", err, left)
 			}

@@ -34,28 +34,28 @@ type KeySnapshot struct {
 // Snapshot reports every key that has not ended.
 func (w *Workers[K, V]) Snapshot() Snapshot {
 	w.mu.Lock()
-	lives := w.oldestFirstLocked()
+	entries := w.oldestFirstLocked()
 	s := Snapshot{
 		Running: w.running, ShuttingDown: w.shuttingDown,
-		Records: len(lives) + w.names.Len(), Keys: make([]KeySnapshot, len(lives)),
+		Records: len(entries) + w.names.Len(), Keys: make([]KeySnapshot, len(entries)),
 	}
-	errs := make([]error, len(lives))
-	causes := make([]error, len(lives))
-	for i, l := range lives {
-		errs[i] = l.lastErr
-		causes[i] = l.cause
+	errs := make([]error, len(entries))
+	causes := make([]error, len(entries))
+	for i, e := range entries {
+		errs[i] = e.lastErr
+		causes[i] = e.cause
 		s.Keys[i] = KeySnapshot{
-			Phase: l.phase, Name: l.name, InCall: l.inCall(), NextCall: l.due, Deadline: l.deadline,
-			Failures: l.failures, Recreated: l.successor != nil && !w.shuttingDown,
+			Phase: e.phase, Name: e.name, InCall: e.inCall(), NextCall: e.due, Deadline: e.deadline,
+			Failures: e.failures, Recreated: e.successor != nil && !w.shuttingDown,
 		}
-		if l.inCall() {
-			s.Keys[i].CallBegan = l.began
+		if e.inCall() {
+			s.Keys[i].CallBegan = e.began
 		}
 	}
 	w.mu.Unlock()
 
-	for i, l := range lives { // String and Error methods are user code
-		s.Keys[i].Key = fmt.Sprint(l.key)
+	for i, e := range entries { // String and Error methods are user code
+		s.Keys[i].Key = fmt.Sprint(e.key)
 		s.Keys[i].Error = message(errs[i])
 		s.Keys[i].Cause = message(causes[i])
 	}
@@ -75,27 +75,27 @@ func message(err error) string {
 func (w *Workers[K, V]) All() iter.Seq2[K, Phase] {
 	return func(yield func(K, Phase) bool) {
 		w.mu.Lock()
-		lives := w.oldestFirstLocked()
-		phases := make([]Phase, len(lives))
-		for i, l := range lives {
-			phases[i] = l.phase
+		entries := w.oldestFirstLocked()
+		phases := make([]Phase, len(entries))
+		for i, e := range entries {
+			phases[i] = e.phase
 		}
 		w.mu.Unlock()
-		for i, l := range lives {
-			if !yield(l.key, phases[i]) {
+		for i, e := range entries {
+			if !yield(e.key, phases[i]) {
 				return
 			}
 		}
 	}
 }
 
-func (w *Workers[K, V]) oldestFirstLocked() []*life[K, V] {
-	lives := make([]*life[K, V], 0, w.lives.Len())
-	for _, l := range w.lives.All() {
-		lives = append(lives, l)
+func (w *Workers[K, V]) oldestFirstLocked() []*entry[K, V] {
+	entries := make([]*entry[K, V], 0, w.entries.Len())
+	for _, e := range w.entries.All() {
+		entries = append(entries, e)
 	}
-	slices.SortFunc(lives, compareAge)
-	return lives
+	slices.SortFunc(entries, compareAge)
+	return entries
 }
 
-func compareAge[K comparable, V any](a, b *life[K, V]) int { return cmp.Compare(a.seq, b.seq) }
+func compareAge[K comparable, V any](a, b *entry[K, V]) int { return cmp.Compare(a.seq, b.seq) }

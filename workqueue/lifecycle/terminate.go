@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -13,16 +14,12 @@ import (
 // A key that was never synced, or is unknown, goes through Terminating and
 // Terminated all the same, since an earlier process may have left something
 // running. See [Call.Synced] and [Call.HasValue].
-func (w *Workers[K, V]) Terminate(key K, grace time.Duration) { w.TerminateCause(key, grace, nil) }
-
-// TerminateCause is Terminate with the caller's own [Call.Cause], unless that is nil.
-func (w *Workers[K, V]) TerminateCause(key K, grace time.Duration, cause error) {
-	cause = causeOr(cause, ErrDeleted)
+func (w *Workers[K, V]) Terminate(key K, grace time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	l := w.getOrCreateLocked(key)
-	l.successor = nil
-	w.terminateLocked(l, grace, cause)
+	e := w.getOrCreateLocked(key)
+	e.successor = nil
+	w.terminateLocked(e, grace, ErrDeleted)
 }
 
 // TerminateWith is Terminate with a last value, such as that of a pod found
@@ -32,59 +29,55 @@ func (w *Workers[K, V]) TerminateWith(key K, value V, grace time.Duration) {
 	u := w.newUpdate(key, value)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	l := w.getOrCreateLocked(key)
-	if !l.hasValue || l.phase == PhaseWaiting {
-		w.seizeNameLocked(l, u.name)
+	e := w.getOrCreateLocked(key)
+	if !e.hasValue || e.phase == PhaseWaiting {
+		w.seizeNameLocked(e, u.name)
 	}
-	if !l.hasValue || !l.ending() {
-		l.setValue(u)
+	if !e.hasValue || !e.ending() {
+		e.setValue(u)
 	}
-	l.successor = nil
-	w.terminateLocked(l, grace, ErrDeleted)
+	e.successor = nil
+	w.terminateLocked(e, grace, ErrDeleted)
 }
 
-// Stop ends the present life of key, as an eviction does, and returns a Wait for
-// that life alone. Unlike Terminate, it keeps an update that is waiting to create
-// the key again, and does nothing for an absent key. The cause is [ErrEvicted].
-func (w *Workers[K, V]) Stop(key K, grace time.Duration) (wait func(context.Context) error) {
-	return w.StopCause(key, grace, nil)
-}
-
-// StopCause is Stop with the caller's own [Call.Cause], unless that is nil.
-func (w *Workers[K, V]) StopCause(key K, grace time.Duration, cause error) (wait func(context.Context) error) {
-	cause = causeOr(cause, ErrEvicted)
+// Stop ends a key that is still wanted, as an eviction does. The cause becomes
+// [Call.Cause]; nil stands for [ErrEvicted]. Unlike Terminate, Stop does nothing for
+// an absent key, and keeps an update that is waiting to start the key again.
+//
+// The function that it returns waits for this end, even if the key has started again.
+func (w *Workers[K, V]) Stop(key K, grace time.Duration, cause error) (wait func(context.Context) error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	l, known := w.lives.Get(key)
+	e, known := w.entries.Get(key)
 	if !known {
 		return func(context.Context) error { return nil }
 	}
-	w.terminateLocked(l, grace, cause)
-	return func(ctx context.Context) error { return w.waitForEnd(ctx, l) }
+	w.terminateLocked(e, grace, cmp.Or(cause, ErrEvicted))
+	return func(ctx context.Context) error { return w.waitForEnd(ctx, e) }
 }
 
-// Wait returns nil once the present life of key has ended, whether or not
-// another follows, and at once for an absent key. An end wins over ctx.
+// Wait returns nil once key has ended, even if it then starts again. For an absent
+// key it returns nil at once, even if ctx has ended.
 func (w *Workers[K, V]) Wait(ctx context.Context, key K) error {
 	w.mu.Lock()
-	l, known := w.lives.Get(key)
+	e, known := w.entries.Get(key)
 	w.mu.Unlock()
 	if !known {
 		return nil
 	}
-	return w.waitForEnd(ctx, l)
+	return w.waitForEnd(ctx, e)
 }
 
-func (w *Workers[K, V]) waitForEnd(ctx context.Context, l *life[K, V]) error {
+func (w *Workers[K, V]) waitForEnd(ctx context.Context, e *entry[K, V]) error {
 	w.mu.Lock()
-	if l.phase == PhaseAbsent {
+	if e.phase == PhaseAbsent {
 		w.mu.Unlock()
 		return nil
 	}
-	if l.ended == nil {
-		l.ended = make(chan struct{})
+	if e.ended == nil {
+		e.ended = make(chan struct{})
 	}
-	ended := l.ended
+	ended := e.ended
 	w.mu.Unlock()
 
 	select {
@@ -92,10 +85,10 @@ func (w *Workers[K, V]) waitForEnd(ctx context.Context, l *life[K, V]) error {
 	case <-ctx.Done():
 	}
 	w.mu.Lock()
-	phase := l.phase
+	phase := e.phase
 	w.mu.Unlock()
 	if phase == PhaseAbsent {
 		return nil
 	}
-	return fmt.Errorf("lifecycle: key %v is still %s: %w", l.key, phase, ctx.Err())
+	return fmt.Errorf("lifecycle: key %v is still %s: %w", e.key, phase, ctx.Err())
 }

@@ -69,15 +69,14 @@ func TestCauses(t *testing.T) {
 		asks  result
 		cause error
 	}{
-		"Terminate":      {end: func(w *workers) { w.Terminate(1, 0) }, cause: lifecycle.ErrDeleted},
-		"TerminateWith":  {end: func(w *workers) { w.TerminateWith(1, 1, 0) }, cause: lifecycle.ErrDeleted},
-		"TerminateCause": {end: func(w *workers) { w.TerminateCause(1, 0, errBoom) }, cause: errBoom},
-		"Replace":        {end: func(w *workers) { w.Replace(maps.All(map[int]int{})) }, cause: lifecycle.ErrDeleted},
-		"Stop":           {end: func(w *workers) { w.Stop(1, 0) }, cause: lifecycle.ErrEvicted},
-		"StopCause":      {end: func(w *workers) { w.StopCause(1, 0, errBoom) }, cause: errBoom},
-		"Shutdown":       {end: func(w *workers) { _ = w.Shutdown(context.Background()) }, cause: lifecycle.ErrShutdown},
-		"Finished":       {end: func(*workers) {}, asks: result{Finished: true}, cause: lifecycle.ErrFinished},
-		"Result.Cause":   {end: func(*workers) {}, asks: result{Finished: true, Cause: errBoom}, cause: errBoom},
+		"Terminate":     {end: func(w *workers) { w.Terminate(1, 0) }, cause: lifecycle.ErrDeleted},
+		"TerminateWith": {end: func(w *workers) { w.TerminateWith(1, 1, 0) }, cause: lifecycle.ErrDeleted},
+		"Replace":       {end: func(w *workers) { w.Replace(maps.All(map[int]int{})) }, cause: lifecycle.ErrDeleted},
+		"Stop":          {end: func(w *workers) { w.Stop(1, 0, nil) }, cause: lifecycle.ErrEvicted},
+		"Stop, a cause": {end: func(w *workers) { w.Stop(1, 0, errBoom) }, cause: errBoom},
+		"Shutdown":      {end: func(w *workers) { _ = w.Shutdown(context.Background()) }, cause: lifecycle.ErrShutdown},
+		"Finished":      {end: func(*workers) {}, asks: result{Finished: true}, cause: lifecycle.ErrFinished},
+		"Result.Cause":  {end: func(*workers) {}, asks: result{Finished: true, Cause: errBoom}, cause: errBoom},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var causes []error
@@ -99,7 +98,7 @@ func TestFirstCauseStaysWhenTheDeadlineMoves(t *testing.T) {
 		w, j := startJournal(t, config{})
 		w.Terminate(1, time.Minute)
 		time.Sleep(time.Second)
-		w.Stop(1, time.Second)
+		w.Stop(1, time.Second, nil)
 		require.Equal(t, []string{
 			"1: stop from 0s to 1m0s, lifecycle: deleted", "1: stop from 1s to 2s, lifecycle: deleted",
 		}, j.take())
@@ -130,7 +129,7 @@ func TestReplaceLeavesAnEndedKeyEnded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w, j := startJournal(t, config{Equal: func(a, b int) bool { return a/10 == b/10 }})
 		w.Replace(maps.All(map[int]int{1: 10, 2: -20}))
-		require.NoError(t, w.Stop(1, 0)(t.Context()))
+		require.NoError(t, w.Stop(1, 0, nil)(t.Context()))
 		j.take()
 
 		w.Replace(maps.All(map[int]int{1: 11, 2: -20}))

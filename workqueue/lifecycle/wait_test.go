@@ -27,14 +27,14 @@ func TestStopEndsOnlyThePresentLife(t *testing.T) {
 			require.Equal(t, v != 0, ok)
 			return v
 		}
-		require.NoError(t, w.Stop(1, time.Hour)(t.Context()))
+		require.NoError(t, w.Stop(1, time.Hour, nil)(t.Context()))
 		require.Equal(t, lifecycle.PhaseAbsent, w.Phase(1))
 		require.Zero(t, value())
 
 		w.Update(1, 10)
 		w.Terminate(1, time.Hour)
 		w.Update(1, 20)
-		wait := w.Stop(1, time.Minute)
+		wait := w.Stop(1, time.Minute, nil)
 		require.Equal(t, 10, value())
 		impatient, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()

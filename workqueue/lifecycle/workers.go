@@ -24,15 +24,15 @@ type Updater[K comparable, V any] interface {
 	WakeAll()
 	Terminate(key K, grace time.Duration)
 	TerminateWith(key K, value V, grace time.Duration)
-	Stop(key K, grace time.Duration) (wait func(context.Context) error)
+	Stop(key K, grace time.Duration, cause error) (wait func(context.Context) error)
 	Phase(key K) Phase
 	Wait(ctx context.Context, key K) error
 }
 
 // Internals
 //
-// Each key has a life, whose changes of phase are all in life.go. Whatever changes
-// a life ends with scheduleLocked, which starts its next call or arms its timer.
+// Each key has an entry, whose changes of phase are all in entry.go. Whatever changes
+// an entry ends with scheduleLocked, which starts its next call or arms its timer.
 // A call has a goroutine of its own (call.go), which applies the result and
 // schedules again. There is no other goroutine: Run only lends its context to the
 // calls. There is one lock, and no user code runs under it.
@@ -43,13 +43,13 @@ type Workers[K comparable, V any] struct {
 	cfg     Config[K, V]
 	calls   sync.WaitGroup
 
-	mu           sync.Mutex // guards the fields below, and every life and claim
+	mu           sync.Mutex // guards the fields below, and every entry and claim
 	running      bool
 	ctx          context.Context // Run's; nil while no call may start
 	shuttingDown bool
-	lives        table.Map[K, *life[K, V]]
+	entries      table.Map[K, *entry[K, V]]
 	names        table.Map[string, *claims[K, V]]
-	seq          uint64           // of the newest life
+	seq          uint64           // of the newest entry
 	desired      map[K]*update[V] // the last Replace's set; never changed, so it can be read unlocked
 }
 
@@ -75,16 +75,16 @@ func (w *Workers[K, V]) Run(ctx context.Context) error {
 	}
 	w.running = true
 	w.ctx = ctx
-	for _, l := range w.oldestFirstLocked() {
-		w.scheduleLocked(l)
+	for _, e := range w.oldestFirstLocked() {
+		w.scheduleLocked(e)
 	}
 	w.mu.Unlock()
 
 	<-ctx.Done()
 	w.mu.Lock()
 	w.ctx = nil
-	for _, l := range w.lives.All() {
-		l.timer.Stop()
+	for _, e := range w.entries.All() {
+		e.timer.Stop()
 	}
 	w.mu.Unlock()
 
@@ -111,10 +111,10 @@ func (w *Workers[K, V]) Update(key K, value V) {
 func (w *Workers[K, V]) Wake(key K) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	l, known := w.lives.Get(key)
+	e, known := w.entries.Get(key)
 	if known {
-		l.dirty = true
-		w.scheduleLocked(l)
+		e.dirty = true
+		w.scheduleLocked(e)
 	}
 	return known
 }
@@ -130,19 +130,19 @@ func (w *Workers[K, V]) WakeAll() {
 func (w *Workers[K, V]) Phase(key K) Phase {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if l, known := w.lives.Get(key); known {
-		return l.phase
+	if e, known := w.entries.Get(key); known {
+		return e.phase
 	}
 	return PhaseAbsent
 }
 
 // Get returns the value that key's next call would have, and whether there is
-// one. Until a terminating key has ended, that is the value of its old life.
+// one. Until a terminating key has ended, that is the value that it ends with.
 func (w *Workers[K, V]) Get(key K) (value V, ok bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if l, known := w.lives.Get(key); known {
-		return l.value, l.hasValue
+	if e, known := w.entries.Get(key); known {
+		return e.value, e.hasValue
 	}
 	return value, false
 }
