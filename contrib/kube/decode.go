@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
+	"strings"
 
 	yamlv3 "go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding"
@@ -21,12 +23,19 @@ import (
 // decodes. It is the kubelet's limit too.
 const MaxManifestSize = 10 << 20
 
+// maxSeparators bounds the values in a file before it is parsed. Three bytes of text
+// can make an object of several hundred.
+const maxSeparators = 200_000
+
 // DecodePod reads one v1.Pod in YAML or JSON, as UTF-8 or, after a byte order
 // mark, UTF-16. It neither applies defaults nor validates values.
 //
 // It is strict. An unknown, duplicate or wrongly cased field is refused by
 // name. So are a second document, and an unquoted scalar such as 1.10, yes or
 // 010 where a string belongs, which YAML would turn into other text.
+//
+// A file may have 10 MiB, and 200,000 of the characters that separate values (, : - ? [ {).
+// An error gives lines and fields, and quotes no text that could be a secret.
 func DecodePod(data []byte) (*v1.Pod, error) {
 	pod, err := decodePod(data)
 	if err != nil {
@@ -66,7 +75,7 @@ func checkKind(doc []byte, apiVersion, kind string) error {
 		return err
 	}
 	if meta.APIVersion != apiVersion || meta.Kind != kind {
-		return fmt.Errorf("found apiVersion %q and kind %q, want %q and %q", meta.APIVersion, meta.Kind, apiVersion, kind)
+		return fmt.Errorf("found apiVersion %.64q and kind %.64q, want %q and %q", meta.APIVersion, meta.Kind, apiVersion, kind)
 	}
 	return nil
 }
@@ -77,13 +86,23 @@ func unmarshalStrict[T any](doc []byte, into *T) error {
 		if mismatch.Type.Kind() == reflect.String && (mismatch.Value == "number" || mismatch.Value == "bool") {
 			return fmt.Errorf("%s: found a %s where a string belongs; put the value in quotes", mismatch.Field, mismatch.Value)
 		}
-		return fmt.Errorf("%s: found %s, want %s", mismatch.Field, mismatch.Value, mismatch.Type)
+		found, _, _ := strings.Cut(mismatch.Value, " ") // a number's digits follow
+		return fmt.Errorf("%s: found %s, want %s", mismatch.Field, found, mismatch.Type)
 	}
 	if err != nil {
-		return err
+		return fmt.Errorf("%.200s", err.Error())
+	}
+	for _, problem := range problems {
+		if named, ok := errors.AsType[kjson.FieldError](problem); ok {
+			named.SetFieldPath(fieldPath.FindString(named.FieldPath()))
+		}
 	}
 	return errors.Join(problems...)
 }
+
+// fieldPath matches what is safe to show of an unknown field. With no space after its
+// colon, a name runs on into its value.
+var fieldPath = regexp.MustCompile(`^[\pL\pN_.\[\]/\pZ-]{0,200}[:=]?`)
 
 // toJSON turns a file that holds one YAML or JSON object into JSON. Numbers
 // and booleans stay what they are, so that decoding one into a string fails.
@@ -95,6 +114,13 @@ func toJSON(data []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), data)
 	if err != nil {
 		return nil, fmt.Errorf("save the file as UTF-8: %w", err)
+	}
+	separators := 0
+	for _, mark := range []byte(",:-?[{") {
+		separators += bytes.Count(text, []byte{mark})
+	}
+	if separators > maxSeparators {
+		return nil, fmt.Errorf("the file has too many values: the limit is %d of the characters , : - ? [ {", maxSeparators)
 	}
 	// YAML lacks some of JSON's escapes.
 	if doc := bytes.TrimSpace(text); json.Valid(doc) && doc[0] == '{' {
@@ -116,5 +142,9 @@ func toJSON(data []byte) ([]byte, error) {
 		lines := lineBreak.Split(string(text), doc.Line)
 		text = append(bytes.Repeat([]byte("\n"), len(lines)-1), lines[len(lines)-1]...)
 	}
-	return yaml.YAMLToJSONStrict(text)
+	converted, err := yaml.YAMLToJSONStrict(text)
+	if err != nil {
+		return nil, conversionError(err)
+	}
+	return converted, nil
 }

@@ -1,6 +1,7 @@
 package kube_test
 
 import (
+	"runtime"
 	"strings"
 	"testing"
 
@@ -96,10 +97,10 @@ func TestDecodePodRefuses(t *testing.T) {
 		"too large":          {head + strings.Repeat("#", kube.MaxManifestSize), "limit of 10 MiB"},
 		"Latin-1":            {head + "metadata: {name: caf\xe9}", "UTF-8"},
 		"Latin-1 after BOM":  {"\ufeff" + head + "metadata: {name: caf\xe9}", "UTF-8"},
-		"bad syntax":         {head + "spec:\n\tx: 1", `line 4: found character that cannot start any token, near "\tx: 1"`},
-		"code fence":         {"```yaml\n" + head, "near \"```yaml\""},
+		"bad syntax":         {head + "spec:\n\tx: 1", `line 4: found character that cannot start any token; the line is indented with a tab`},
+		"code fence":         {"```yaml\n" + head, "code fence"},
 		"string for number":  {head + `spec: {priority: "1"}`, "spec.priority: found string, want int32"},
-		"alias to a bad key": {head + "spec: {priority: &p 010, nodeSelector: {*p : a}}", "the key 010"},
+		"alias to a bad key": {head + "spec: {priority: &p 010, nodeSelector: {*p : a}}", "the key as text"},
 		"alias in itself":    {head + "spec: &s {a: *s}", "contains itself"},
 		"swelling aliases":   {container("image: &a " + strings.Repeat("x", 1<<16) + ", args: [" + strings.Repeat("*a,", 200) + "]"), "aliases expanded"},
 		"unknown field":      {container("imagee: a"), `unknown field "spec.containers[0].imagee"`},
@@ -111,12 +112,12 @@ func TestDecodePodRefuses(t *testing.T) {
 		"octal for string":   {container("args: [010]"), "args: found a number"},
 		"bool for string":    {container("args: [yes]"), "args: found a bool"},
 		"bool for enum":      {head + "spec: {restartPolicy: no}", "restartPolicy: found a bool"},
-		"null argument":      {container("args: [ls, ~]"), "line 3: YAML reads ~ as no value"},
-		"null value":         {container("env: [{value: null}]"), "YAML reads null as no value"},
-		"null label":         {head + "metadata: {labels: {a: Null}}", "YAML reads Null as no value"},
-		"float key":          {head + "metadata: {labels: {1.10: a}}", "the key 1.10"},
-		"octal key":          {head + "metadata: {labels: {010: a}}", "the key 010"},
-		"bool key":           {head + "metadata: {labels: {on: a}}", "the key on"},
+		"null argument":      {container("args: [ls, ~]"), "line 3: YAML reads ~ and null as no value"},
+		"null value":         {container("env: [{value: null}]"), "as no value"},
+		"null label":         {head + "metadata: {labels: {a: Null}}", "as no value"},
+		"float key":          {head + "metadata: {labels: {1.10: a}}", "line 3, column 21: YAML does not read the key as text"},
+		"octal key":          {head + "metadata: {labels: {010: a}}", "the key as text"},
+		"bool key":           {head + "metadata: {labels: {on: a}}", "the key as text"},
 		"bad quantity":       {container("resources: {limits: {memory: 100MB}}"), `spec.containers[0].resources.limits.memory: bad quantity "100MB"`},
 		"endless quantity":   {head + `spec: {volumes: [{emptyDir: {sizeLimit: "1e-999999999"}}]}`, "sizeLimit: bad quantity"},
 		"endless number":     {jsonHead + `"spec":{"overhead":{"cpu":1e-999999999}}}`, "exponent"},
@@ -127,6 +128,36 @@ func TestDecodePodRefuses(t *testing.T) {
 			require.ErrorContains(t, err, c.want)
 			assert.True(t, strings.HasPrefix(err.Error(), "kube: "), err)
 		})
+	}
+}
+
+func TestNoErrorQuotesAValue(t *testing.T) {
+	for _, env := range []string{
+		`{name: A, value: "hunter2}`, "{name: A, value: *hunter2}", "{name: A, value: !hunter2 }", "{name: A, value:hunter2}",
+		"{name: A, value: !!int hunter2}", "{name: A, value: {{ hunter2 }}}", "{name: A, value: @hunter2}", "A=hunter2",
+		"{A=hunter2}", "{name: A, value: [hunter2]}", "{name: A, value: hunter2, value: hunter2}", "{<<: hunter2}",
+		"name: A\n\tvalue: hunter2", "{name: A, value: &hunter2 [*hunter2]}",
+	} {
+		_, err := kube.DecodePod([]byte("apiVersion: v1\nkind: Pod\nspec:\n containers:\n - env:\n   - " + env))
+		require.Error(t, err, env)
+		require.NotContains(t, err.Error(), "hunter2")
+	}
+}
+
+func TestManySmallValuesCostLittleMemory(t *testing.T) {
+	const head = `{"apiVersion":"v1","kind":"Pod","spec":{"containers":[`
+	aliases := "[&a {env: [" + strings.Repeat("{},", 1000) + "]}," + strings.Repeat("*a,", 1000) + "]"
+	for text, want := range map[string]string{
+		head + strings.Repeat("{},", 3_400_000) + "{}]}}":                "too many values",
+		"#\n" + head + strings.Repeat("{},", 3_400_000) + "{}]}}":        "too many values",
+		"apiVersion: v1\nkind: Pod\nspec: {containers: " + aliases + "}": "aliases expanded",
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := kube.DecodePod([]byte(text))
+		runtime.ReadMemStats(&after)
+		require.ErrorContains(t, err, want)
+		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(64<<20))
 	}
 }
 

@@ -27,7 +27,7 @@ func onlyDocument(text []byte) (*yamlv3.Node, error) {
 		case errors.Is(err, io.EOF):
 			return found, nil
 		case err != nil:
-			return nil, quoteLine(err, text)
+			return nil, syntaxError(err, text)
 		case doc.Content[0].Tag == "!!null":
 		case found != nil:
 			return nil, fmt.Errorf("line %d: a second document begins; a file holds only one", doc.Line)
@@ -39,18 +39,46 @@ func onlyDocument(text []byte) (*yamlv3.Node, error) {
 	}
 }
 
-// quoteLine adds the line that a syntax error is about, which shows up a tab or a
-// no-break space. The parser gives no number for the first line.
-func quoteLine(err error, text []byte) error {
-	n := 1
+// syntaxError words a parser's error. It quotes nothing of the file, which may hold
+// secrets, but names a character that is hard to see.
+func syntaxError(err error, text []byte) error {
+	if strings.Contains(err.Error(), "unknown anchor") {
+		return errors.New("a value begins with *, and so names an anchor that the file lacks; put it in quotes")
+	}
+	n := 1 // the parser gives no number for the first line
 	if _, scanErr := fmt.Sscanf(err.Error(), "yaml: line %d:", &n); scanErr != nil && !strings.Contains(err.Error(), "character that") {
 		return err
 	}
-	if lines := lineBreak.Split(string(text), n+1); n >= 1 && n <= len(lines) {
-		return fmt.Errorf("%w, near %.60q", err, lines[n-1])
+	lines := lineBreak.Split(string(text), n+1)
+	if n < 1 || n > len(lines) {
+		return err
+	}
+	switch line := strings.TrimLeft(lines[n-1], " "); {
+	case strings.HasPrefix(line, "\t"):
+		return fmt.Errorf("%w; the line is indented with a tab", err)
+	case strings.Contains(line, "\u00a0"):
+		return fmt.Errorf("%w; the line has a no-break space", err)
+	case strings.HasPrefix(line, "```"):
+		return fmt.Errorf("%w; the line is a Markdown code fence", err)
 	}
 	return err
 }
+
+var repeatedKey = regexp.MustCompile(`line \d+: key "[\w./-]{1,320}" already set`)
+
+// conversionError words an error of the converter, most of which quote a value.
+func conversionError(err error) error {
+	if repeated := repeatedKey.FindString(err.Error()); repeated != "" {
+		return errors.New(repeated)
+	}
+	if strings.Contains(err.Error(), "contains itself") {
+		return errors.New("an anchor's value contains itself")
+	}
+	return errors.New("YAML cannot read a key or a value; look for a repeated key, a wrong tag or merge, .inf and .nan")
+}
+
+// nodeSize is what each value counts for beside its text, since an empty one takes memory too.
+const nodeSize = 32
 
 // expandedSize counts the text under node, up to just past the limit. The converter
 // bounds how many nodes aliases add, but not how long those are.
@@ -58,7 +86,7 @@ func expandedSize(node *yamlv3.Node, anchors map[*yamlv3.Node]int) int {
 	if node.Alias != nil {
 		return anchors[node.Alias]
 	}
-	size := len(node.Value)
+	size := nodeSize + len(node.Value)
 	for _, child := range node.Content {
 		size = min(size+expandedSize(child, anchors), MaxManifestSize+1)
 	}
@@ -74,10 +102,16 @@ func checkScalars(node *yamlv3.Node, field string) error {
 	for i, child := range node.Content {
 		child = cmp.Or(child.Alias, child)
 		name, holdsText := "", true
+		if !strings.HasPrefix(child.Tag, "!!") {
+			return fmt.Errorf("line %d: YAML drops a word that begins with !; put the value in quotes", child.Line)
+		}
 		if node.Kind == yamlv3.MappingNode {
 			if i%2 == 0 {
+				if child.Kind != yamlv3.ScalarNode {
+					return fmt.Errorf("line %d: a key is an object or a list, as in a template's {{ }}; put the value in quotes", child.Line)
+				}
 				if !keyKeepsText(child) {
-					return fmt.Errorf("line %d: YAML does not read the key %s as text; put it in quotes", child.Line, child.Value)
+					return fmt.Errorf("line %d, column %d: YAML does not read the key as text; put it in quotes", child.Line, child.Column)
 				}
 				continue
 			}
@@ -85,7 +119,7 @@ func checkScalars(node *yamlv3.Node, field string) error {
 			holdsText = name == "value" || field == "labels" || field == "annotations"
 		}
 		if holdsText && child.Tag == "!!null" && child.Value != "" {
-			return fmt.Errorf("line %d: YAML reads %s as no value; put it in quotes or remove it", child.Line, child.Value)
+			return fmt.Errorf("line %d: YAML reads ~ and null as no value; put it in quotes or remove it", child.Line)
 		}
 		if node.Content[i].Alias != nil {
 			continue // its content was checked at the anchor, and may hold this very alias

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package manifests
+
+func openForWriting(string) bool { return false }
