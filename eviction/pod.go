@@ -2,6 +2,7 @@ package eviction
 
 import (
 	"math/bits"
+	"net/netip"
 	"slices"
 	"time"
 )
@@ -9,7 +10,11 @@ import (
 // Pod is what admission and eviction need to know of a pod. This package never
 // writes to its maps and slices, and they must not change once handed over.
 type Pod struct {
-	ID        string `json:"id"` // unique on the node, such as the pod's UID
+	ID string `json:"id"` // unique on the node, such as the pod's UID
+	// Serial tells apart the pods that have had this ID in turn, if IDs are used again.
+	// What was measured of one then never evicts the next. Package admission sets it.
+	Serial uint64 `json:"serial,omitempty"`
+
 	Name      string `json:"name,omitempty"`
 	Namespace string `json:"namespace,omitempty"`
 	// Source is set by the agent, from where it found the pod. Never derive it
@@ -24,12 +29,27 @@ type Pod struct {
 	// that requests CPU or memory and BestEffort for any other.
 	QOS QOSClass `json:"qos,omitempty"`
 	// Requests are those of the whole pod: with init containers, sidecars and overhead.
-	Requests    Resources    `json:"requests,omitempty"`
+	Requests Resources `json:"requests,omitempty"`
+	// Granted, if not nil, is what the node has given a pod whose resize to Requests is
+	// still pending. The pod is then ranked for eviction by Granted.
+	Granted Resources `json:"granted,omitempty"`
+	// HostPorts are the node's ports that the pod binds. No two pods get the same one.
+	HostPorts []HostPort `json:"hostPorts,omitempty"`
+	// NoPreempt keeps a critical pod from stopping others to make room for itself.
+	NoPreempt bool `json:"noPreempt,omitempty"`
+
 	Tolerations []Toleration `json:"tolerations,omitempty"`
 	// GracePeriod is the time that the pod asks for between SIGTERM and SIGKILL.
 	GracePeriod time.Duration `json:"gracePeriod,omitempty"`
 	// StorageLimits are enforced by the subpackage storagelimit. Zero means no limit.
 	StorageLimits Storage `json:"storageLimits,omitzero"`
+}
+
+// HostPort is a port of the node.
+type HostPort struct {
+	Protocol string     `json:"protocol,omitempty"` // empty: TCP
+	IP       netip.Addr `json:"ip,omitzero"`        // zero, 0.0.0.0 or "::": every address
+	Port     int32      `json:"port"`
 }
 
 // Storage is a pod's local storage in bytes: its limits, or what it uses.
@@ -112,6 +132,14 @@ func (p Pod) EffectiveQOS() QOSClass {
 		return Burstable
 	}
 	return BestEffort
+}
+
+// granted is what the pod may use.
+func (p *Pod) granted() Resources {
+	if p.Granted != nil {
+		return p.Granted
+	}
+	return p.Requests
 }
 
 // String returns "namespace/name", or as much of it as is set, or else the ID.

@@ -49,7 +49,7 @@ func rank(c Criticality, b Breach, pods []Pod, usage map[string]Usage, lingering
 			Usage: max(u.of(signal, b.Layout), 0), Measured: measured, Lingering: lingering[pod.ID] > 0,
 		}
 		if signal.countsBytes() {
-			ranking[i].Request = max(pod.Requests[resource], 0)
+			ranking[i].Request = max(pod.granted()[resource], 0)
 		}
 	}
 	slices.SortFunc(ranking, func(a, b Standing) int {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"math"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -16,7 +17,7 @@ import (
 
 // EvictionPod converts a pod for admission and eviction. The source is where the
 // agent found the pod. No annotation is read for it, since the pod's author can
-// write those, and nothing is read from the pod's status.
+// write those. The status gives only Granted, while a resize is pending.
 //
 // The ID is the pod's UID or, if it has none, "namespace/name". The API server's
 // defaults apply, so a pod from a file gives the same result as a stored one: a
@@ -35,10 +36,15 @@ func EvictionPod(pod *v1.Pod, source eviction.Source) eviction.Pod {
 		QOS:               podQOS(&pod.Spec, requests),
 		GracePeriod:       podGracePeriod(&pod.Spec),
 		StorageLimits:     storageLimits(&pod.Spec),
+		HostPorts:         hostPorts(&pod.Spec),
+		NoPreempt:         pod.Spec.PreemptionPolicy != nil && *pod.Spec.PreemptionPolicy == v1.PreemptNever,
 	}
 	out.ID = cmp.Or(string(pod.UID), out.String())
 	addTo(requests, pod.Spec.Overhead)
 	out.Requests = EvictionResources(requests)
+	if granted := EvictionResources(grantedRequests(pod)); !maps.Equal(granted, out.Requests) {
+		out.Granted = granted
+	}
 	if pod.Spec.Priority != nil {
 		out.Priority = *pod.Spec.Priority
 	}
@@ -48,6 +54,23 @@ func EvictionPod(pod *v1.Pod, source eviction.Source) eviction.Pod {
 		})
 	}
 	return out
+}
+
+// hostPorts leaves out the init containers that end before the pod serves, as the kubelet does.
+func hostPorts(spec *v1.PodSpec) (ports []eviction.HostPort) {
+	sidecars := slices.DeleteFunc(slices.Clone(spec.InitContainers), func(c v1.Container) bool { return !restartsAlways(&c) })
+	for _, c := range slices.Concat(sidecars, spec.Containers) {
+		for _, p := range c.Ports {
+			if spec.HostNetwork && p.HostPort == 0 {
+				p.HostPort = p.ContainerPort
+			}
+			if p.HostPort > 0 {
+				ip, _ := netip.ParseAddr(p.HostIP) // no address, or a bad one, counts as every address
+				ports = append(ports, eviction.HostPort{Protocol: string(cmp.Or(p.Protocol, v1.ProtocolTCP)), IP: ip, Port: p.HostPort})
+			}
+		}
+	}
+	return ports
 }
 
 func podGracePeriod(spec *v1.PodSpec) time.Duration {

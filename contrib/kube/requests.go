@@ -4,6 +4,7 @@ import (
 	"iter"
 	"maps"
 	"math"
+	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -75,8 +76,10 @@ func peakOf(spec *v1.PodSpec, amounts func(*v1.Container) v1.ResourceList) v1.Re
 }
 
 // podRequests returns what a pod requests, without overhead.
-func podRequests(spec *v1.PodSpec) v1.ResourceList {
-	peak := peakOf(spec, containerRequests)
+func podRequests(spec *v1.PodSpec) v1.ResourceList { return podRequestsOf(spec, containerRequests) }
+
+func podRequestsOf(spec *v1.PodSpec, requests func(*v1.Container) v1.ResourceList) v1.ResourceList {
+	peak := peakOf(spec, requests)
 	if spec.Resources == nil {
 		return peak
 	}
@@ -93,6 +96,29 @@ func podRequests(spec *v1.PodSpec) v1.ResourceList {
 		}
 	}
 	return peak
+}
+
+// grantedRequests returns what the node has allocated to a pod, with overhead. Where the
+// status does not say, that is what the spec requests.
+func grantedRequests(pod *v1.Pod) v1.ResourceList {
+	allocated := map[string]v1.ResourceList{}
+	for _, s := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		allocated[s.Name] = s.AllocatedResources
+		if s.AllocatedResources == nil && s.Resources != nil {
+			allocated[s.Name] = s.Resources.Requests
+		}
+	}
+	granted := podRequestsOf(&pod.Spec, func(c *v1.Container) v1.ResourceList {
+		if list := allocated[c.Name]; list != nil {
+			return list
+		}
+		return containerRequests(c)
+	})
+	addTo(granted, pod.Spec.Overhead)
+	if hasPodLevelResources(&pod.Spec) {
+		maps.Copy(granted, pod.Status.AllocatedResources)
+	}
+	return granted
 }
 
 // podLimits returns the CPU and memory limits of a pod with pod-level resources. One

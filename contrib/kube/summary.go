@@ -18,6 +18,8 @@ import (
 type SummaryConfig struct {
 	// Layout says which filesystems are one, since a Summary does not.
 	Layout eviction.Layout
+	// CacheAsUsed takes working sets as the kubelet does, with their active page cache.
+	CacheAsUsed bool
 }
 
 // SummaryObserver reads a node and its pods from the statistics of the kubelet's
@@ -26,11 +28,15 @@ type SummaryConfig struct {
 // It is a Node for package admission. Embedded in a type that has Pods and Evict, it also
 // makes that an [eviction.Evictor] and a Node for package storagelimit.
 //
-// Each call gets a Summary; raise the Manager's MinSamplePeriod if that is costly. There
-// is no memory.stall, since a Summary does not say whose limit a stall is due to.
+// Page cache is free. A Summary does not report it, so what counts as used is the
+// resident memory, and the volumes that are in memory. There is no memory.stall either,
+// since a Summary does not say whose limit a stall is due to. Instead, the whole working
+// set of a node counts as used while it stalls on memory for over a tenth of the time.
+//
+// Each call gets a Summary; raise the Manager's MinSamplePeriod if that is costly.
 type SummaryObserver struct {
-	get    func(context.Context) (*stats.Summary, error)
-	layout eviction.Layout
+	get func(context.Context) (*stats.Summary, error)
+	cfg SummaryConfig
 }
 
 // NewSummaryObserver returns an observer of the summaries that get returns. It calls get
@@ -46,18 +52,18 @@ func NewSummaryObserver(get func(context.Context) (*stats.Summary, error), cfg S
 	default:
 		return nil, fmt.Errorf("kube: SummaryConfig.Layout is %q: want single, separate or split", cfg.Layout)
 	}
-	return &SummaryObserver{get: get, layout: cfg.Layout}, nil
+	return &SummaryObserver{get: get, cfg: cfg}, nil
 }
 
-// Observe reads the signals of resource as the kubelet does on Linux. A kubelet serves
-// statistics that are some seconds old, so the signals come with their MeasuredAt.
+// Observe reads the signals of resource. A kubelet serves statistics that are some
+// seconds old, so the signals come with their MeasuredAt.
 func (s *SummaryObserver) Observe(ctx context.Context, resource eviction.Resource) (eviction.Observation, error) {
 	summary, err := s.summary(ctx)
 	if err != nil {
 		return eviction.Observation{}, err
 	}
-	o := eviction.Observation{Signals: map[eviction.Signal]eviction.Reading{}, Layout: s.layout}
-	for signal, r := range readings(&summary.Node) {
+	o := eviction.Observation{Signals: map[eviction.Signal]eviction.Reading{}, Layout: s.cfg.Layout}
+	for signal, r := range s.readings(summary) {
 		if signal.Resource() != resource {
 			continue
 		}
@@ -78,15 +84,22 @@ type timedReading struct {
 	at metav1.Time
 }
 
-func readings(node *stats.NodeStats) map[eviction.Signal]timedReading {
+func (s *SummaryObserver) readings(summary *stats.Summary) map[eviction.Signal]timedReading {
+	node := &summary.Node
 	all := map[eviction.Signal]timedReading{}
 	set := func(signal eviction.Signal, available, capacity int64, at metav1.Time) {
 		all[signal] = timedReading{eviction.Reading{Available: available, Capacity: capacity}, at}
 	}
 	memory := func(signal eviction.Signal, m *stats.MemoryStats) {
-		if m != nil && m.AvailableBytes != nil && m.WorkingSetBytes != nil {
-			set(signal, amount(m.AvailableBytes), quantity.Add(amount(m.AvailableBytes), amount(m.WorkingSetBytes)), m.Time)
+		if m == nil || m.AvailableBytes == nil || m.WorkingSetBytes == nil {
+			return
 		}
+		available, workingSet := amount(m.AvailableBytes), amount(m.WorkingSetBytes)
+		var cache int64
+		if thrashes := m.PSI != nil && m.PSI.Full.Avg10 > 10; !thrashes {
+			cache = workingSet - s.usedMemory(m, node, summary.Pods...)
+		}
+		set(signal, quantity.Add(available, cache), quantity.Add(available, workingSet), m.Time)
 	}
 	filesystem := func(bytes, inodes eviction.Signal, fs *stats.FsStats) {
 		if fs != nil && fs.AvailableBytes != nil && fs.CapacityBytes != nil {
@@ -115,6 +128,24 @@ func readings(node *stats.NodeStats) map[eviction.Signal]timedReading {
 	return all
 }
 
+// usedMemory is the part of a working set that is not cache. pods are those that it covers.
+func (s *SummaryObserver) usedMemory(m *stats.MemoryStats, node *stats.NodeStats, pods ...stats.PodStats) int64 {
+	if s.cfg.CacheAsUsed || m.RSSBytes == nil {
+		return amount(m.WorkingSetBytes)
+	}
+	used := amount(m.RSSBytes)
+	for _, pod := range pods {
+		for _, volume := range pod.VolumeStats {
+			// A volume that is neither a claim nor on the node's filesystem is a tmpfs.
+			onNodeFS := node.Fs != nil && amount(volume.CapacityBytes) == amount(node.Fs.CapacityBytes)
+			if volume.PVCRef == nil && !onNodeFS {
+				used = quantity.Add(used, amount(volume.UsedBytes))
+			}
+		}
+	}
+	return min(used, amount(m.WorkingSetBytes))
+}
+
 // Usage returns all that the Summary has on each pod, whatever the resource. It finds a
 // pod by its ID, which is its UID or "namespace/name", as [EvictionPod] makes it.
 func (s *SummaryObserver) Usage(ctx context.Context, _ eviction.Resource, pods []eviction.Pod) (map[string]eviction.Usage, error) {
@@ -124,7 +155,11 @@ func (s *SummaryObserver) Usage(ctx context.Context, _ eviction.Resource, pods [
 	}
 	usage := map[string]eviction.Usage{}
 	for id, pod := range statsOf(summary, pods) {
-		usage[id] = podUsage(pod)
+		u := podUsage(pod)
+		if pod.Memory != nil {
+			u.Memory = s.usedMemory(pod.Memory, &summary.Node, *pod)
+		}
+		usage[id] = u
 	}
 	return usage, nil
 }
@@ -141,7 +176,7 @@ func (s *SummaryObserver) StorageUsage(ctx context.Context, pods []eviction.Pod)
 		used := eviction.Storage{Total: diskUsage(pod.EphemeralStorage).Bytes, Containers: map[string]int64{}, Volumes: map[string]int64{}}
 		for _, c := range pod.Containers {
 			disk := diskUsage(c.Logs)
-			if s.layout == eviction.LayoutSingle {
+			if s.cfg.Layout == eviction.LayoutSingle {
 				disk = addDisk(disk, diskUsage(c.Rootfs))
 			}
 			used.Containers[c.Name] = disk.Bytes
@@ -183,9 +218,6 @@ func statsOf(summary *stats.Summary, pods []eviction.Pod) map[string]*stats.PodS
 }
 
 func podUsage(pod *stats.PodStats) (u eviction.Usage) {
-	if pod.Memory != nil {
-		u.Memory = amount(pod.Memory.WorkingSetBytes)
-	}
 	if pod.ProcessStats != nil {
 		u.Processes = amount(pod.ProcessStats.ProcessCount)
 	}

@@ -26,9 +26,9 @@ type Config struct {
 	Cgroup string
 	// NoCgroup makes no cgroups.
 	NoCgroup bool
-	// ActiveFileAsFree and ReclaimableSlabAsFree say what [Runtime.Usage] leaves out of a
-	// cgroup's working set. Set them as in the node's hoststats.Config.
-	ActiveFileAsFree, ReclaimableSlabAsFree bool
+	// CacheAsUsed makes [Runtime.Usage] count a cgroup's page cache, as the field of that
+	// name in hoststats.Config does for the node.
+	CacheAsUsed bool
 
 	// Logger is told of failures that no call can return, such as a log's full disk.
 	Logger *slog.Logger

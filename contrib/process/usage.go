@@ -64,10 +64,7 @@ func (r *Runtime) cgroupUsage(ctx context.Context, id pleg.PodID, resource evict
 	if r.cgroup == noCgroup {
 		return eviction.Usage{}, errors.ErrUnsupported
 	}
-	stats, err := hoststats.New(hoststats.Config{
-		ActiveFileAsFree:      r.cfg.ActiveFileAsFree,
-		ReclaimableSlabAsFree: r.cfg.ReclaimableSlabAsFree,
-	})
+	stats, err := hoststats.New(hoststats.Config{CacheAsUsed: r.cfg.CacheAsUsed})
 	if err != nil {
 		return eviction.Usage{}, err
 	}

@@ -82,13 +82,23 @@ func (c cgroup) isRoot() bool {
 	}
 }
 
+// limitsMemory reports whether c has a limit on memory of its own.
+func (c cgroup) limitsMemory() bool {
+	file := "memory.limit_in_bytes"
+	if c.v2 {
+		file = "memory.max"
+	}
+	limit, err := c.number(file)
+	return err == nil && limit < 1<<62 // version 1 writes no limit as nearly 2⁶³
+}
+
 // listsController reports whether c is on version 2, and has its controller there.
 func (c cgroup) listsController() (bool, error) {
-	list, err := fs.ReadFile(c.fsys, c.file("cgroup.controllers"))
+	list, err := readFile(c.fsys, c.file("cgroup.controllers"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
-	return slices.Contains(strings.Fields(string(list)), c.controller), err
+	return slices.Contains(strings.Fields(list), c.controller), err
 }
 
 // explain makes the error of a read say whether c is gone or only lacks its

@@ -1,6 +1,7 @@
 package hoststats
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,7 @@ type filesystem struct {
 func (o *Observer) observeDisks(ctx context.Context) (eviction.Observation, error) {
 	obs, err := o.diskReads.Call(ctx, func(context.Context) (eviction.Observation, error) { return o.readDisks() })
 	if err != nil && errors.Is(err, ctx.Err()) {
-		err = fmt.Errorf("waiting for nodefs %s and imagefs %s: %w", o.cfg.NodeFS, o.cfg.ImageFS, err)
+		err = fmt.Errorf("waiting for nodefs %s and imagefs %s: %w", o.cfg.NodeFS, cmp.Or(o.cfg.ImageFS, "(none)"), err)
 	}
 	return obs, err
 }
@@ -25,15 +26,15 @@ func (o *Observer) observeDisks(ctx context.Context) (eviction.Observation, erro
 func (o *Observer) readDisks() (eviction.Observation, error) {
 	obs := eviction.Observation{Signals: map[eviction.Signal]eviction.Reading{}, Layout: eviction.LayoutSingle}
 	node, err := o.statFS(o.cfg.NodeFS)
-	image := node
-	if o.cfg.ImageFS != o.cfg.NodeFS {
+	var image filesystem // with no images, it has no signals
+	if o.cfg.ImageFS != "" {
 		var imageErr error
 		image, imageErr = o.statFS(o.cfg.ImageFS)
 		err = errors.Join(err, imageErr)
 	}
 	layers := image
 	switch {
-	case o.cfg.ImageFS == o.cfg.NodeFS || err == nil && image.device == node.device:
+	case o.cfg.ImageFS == "" || o.cfg.ImageFS == o.cfg.NodeFS || err == nil && image.device == node.device:
 	case o.cfg.LayersOnNodeFS:
 		obs.Layout = eviction.LayoutSplit
 		layers = node

@@ -35,29 +35,21 @@ func statFS(path string) (filesystem, error) {
 		return statFS(filepath.Dir(path))
 	}
 	device := uint64(info.Sys().(*syscall.Stat_t).Dev) //nolint:unconvert // 32 bits on some architectures
-	if uint32(s.Type) == btrfsMagic {
-		// Each subvolume has a device number of its own. The first word of the ID comes
-		// from the filesystem's UUID, and only the second has the subvolume mixed in.
-		device = btrfsDevice | uint64(uint32(s.Fsid.X__val[0]))
-	}
 	count := func(n uint64) int64 { return int64(min(n, math.MaxInt64)) }
 	block := int64(s.Frsize) //nolint:unconvert // 32 bits on some architectures
 	return filesystem{
-		device: device,
+		device: filesystemID(device, &s),
 		bytes:  eviction.Reading{Available: times(count(s.Bavail), block), Capacity: times(count(s.Blocks), block)},
 		inodes: eviction.Reading{Available: count(s.Ffree), Capacity: count(s.Files)},
 	}, nil
 }
 
-func statInode(path string) (inode, error) {
-	info, err := os.Lstat(path)
-	if err != nil {
-		return inode{}, err
+// filesystemID is the same for all devices that share their space.
+func filesystemID(device uint64, s *syscall.Statfs_t) uint64 {
+	if uint32(s.Type) != btrfsMagic {
+		return device
 	}
-	s := info.Sys().(*syscall.Stat_t)
-	return inode{
-		inodeID:    inodeID{device: uint64(s.Dev), number: s.Ino}, //nolint:unconvert // 32 bits on some architectures
-		bytes:      times(s.Blocks, 512),
-		hardLinked: s.Nlink > 1 && !info.IsDir(),
-	}, nil
+	// Each subvolume has a device number of its own. The first word of the ID comes
+	// from the filesystem's UUID, and only the second has the subvolume mixed in.
+	return btrfsDevice | uint64(uint32(s.Fsid.X__val[0]))
 }

@@ -24,7 +24,7 @@ func TestFilesystems(t *testing.T) {
 		layout        eviction.Layout
 		image, layers filesystem
 	}{
-		"default":         {Config{}, eviction.LayoutSingle, root, root},
+		"no images":       {Config{}, eviction.LayoutSingle, filesystem{}, filesystem{}},
 		"same device":     {Config{ImageFS: "/same", LayersOnNodeFS: true}, eviction.LayoutSingle, root, root},
 		"separate":        {Config{ImageFS: "/images"}, eviction.LayoutSeparate, full, full},
 		"split":           {Config{ImageFS: "/images", LayersOnNodeFS: true}, eviction.LayoutSplit, full, root},

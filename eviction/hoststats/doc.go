@@ -1,27 +1,34 @@
-// Package hoststats observes a Linux node, or one cgroup of it, for package
-// eviction. Reading needs no privileges. On other systems it builds, and [New] returns
-// [errors.ErrUnsupported].
+// Package hoststats reads how much memory, disk and PIDs a Linux node has left, for
+// package eviction. It needs no privileges.
+//
+//	host, err := hoststats.New(hoststats.Config{NodeFS: stateDir})
+//	...
+//	manager, err := eviction.New(host, evictor, eviction.Config{})
+//
+// [Observer.Usage] and [FolderUsage] measure one pod. On other systems the package
+// builds, and [New] returns [errors.ErrUnsupported].
 //
 // # What is read
 //
-//	memory.available             capacity − working set, of Config.Cgroup
-//	allocatableMemory.available  the same, of Config.PodsCgroup
+//	memory.available             the node's capacity less its working set
+//	allocatableMemory.available  the same, for Config.PodsCgroup
 //	*fs.available                the bytes that an unprivileged user may still write
 //	*fs.inodesFree               the free inodes
-//	pid.available                the least that the machine and those cgroups allow
-//	memory.stall                 the full total in Config.Cgroup's memory.pressure
+//	pid.available                the least that the machine and the node's cgroups allow
+//	memory.stall                 the full total in the node's memory.pressure
 //
-// A cgroup's capacity is the least of its memory limit, its ancestors' limits, and
-// the node's memory less huge pages. What its siblings use of an ancestor's limit is
-// not seen, so observe the cgroup that has the limit. Its working set is its usage,
-// with what the kernel holds for it, less inactive page cache. Swap counts for nothing.
+// The node is the machine, within the limits of the agent's systemd unit or container if
+// pods run there. [Config.Cgroup] can name another cgroup. Where several limits apply,
+// the one with the least room counts.
 //
-// The root cgroup does not count the kernel's memory, such as socket buffers. So what
-// the whole machine has available is the kernel's own estimate, MemAvailable, less
-// active page cache. Reclaimable slab is always free there.
+// A working set is the memory that the kernel cannot take back. So page cache and
+// reclaimable slab are free, and a node whose cache has become too small shows in
+// memory.stall. Huge pages are left out of both the capacity and the working set, and swap
+// counts for nothing. For the whole machine, what is available is the kernel's own
+// estimate, MemAvailable, which also allows for socket buffers and page tables.
 //
-// The machine allows min(pid_max, threads-max) − tasks more PIDs. Config.Cgroup,
-// Config.PodsCgroup and each of their ancestors allow pids.max − pids.current.
+// The machine allows min(pid_max, threads-max) − tasks more PIDs, and a cgroup allows
+// pids.max − pids.current.
 //
 // Stalls need the memory controller on cgroup v2, and Linux 5.2 or later with PSI.
 // Elsewhere none is reported, and that is no error. The kernel counts only the wait for
@@ -29,8 +36,8 @@
 // could run in their place, so busy pods dilute a stall. With the multi-generational LRU
 // switched on, Linux 6.1 counts no stall for a file that was warmed with read(2).
 //
-// A file that is missing or malformed is an error, never a zero. A filesystem that
-// does not count inodes, such as btrfs, gives no reading of them.
+// A file that is missing, malformed or over 4 MiB is an error, never a zero. A filesystem
+// that does not count inodes, such as btrfs, gives no reading of them.
 //
 // # Waking
 //

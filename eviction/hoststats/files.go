@@ -6,15 +6,36 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/podrig/podrig/internal/bounded"
 )
+
+// maxFileSize is far above that of any of the kernel's files that are read here.
+const maxFileSize = 4 << 20
+
+func readFile(fsys fs.FS, name string) (string, error) {
+	file, err := fsys.Open(name)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	data, err := bounded.ReadAll(file, maxFileSize)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", name, err)
+	}
+	return string(data), nil
+}
+
+// excerpt is as much of a malformed file as an error quotes.
+func excerpt(text string) string { return bounded.Text(text, 200) }
 
 // readNumber reads a file that holds one number, or "max" for no limit.
 func readNumber(fsys fs.FS, name string) (int64, error) {
-	data, err := fs.ReadFile(fsys, name)
+	text, err := readFile(fsys, name)
 	if err != nil {
 		return 0, err
 	}
-	text := strings.TrimSpace(string(data))
+	text = strings.TrimSpace(text)
 	if text == "max" {
 		return math.MaxInt64, nil
 	}
@@ -25,7 +46,7 @@ func readNumber(fsys fs.FS, name string) (int64, error) {
 func parseNumber(file, text string) (int64, error) {
 	n, err := strconv.ParseUint(text, 10, 64)
 	if err != nil {
-		return 0, fmt.Errorf("%s: found %q, want a number", file, text)
+		return 0, fmt.Errorf("%s: found %q, want a number", file, excerpt(text))
 	}
 	return int64(min(n, math.MaxInt64)), nil
 }
@@ -39,8 +60,8 @@ type statFile struct {
 }
 
 func readStatFile(fsys fs.FS, name string) *statFile {
-	data, err := fs.ReadFile(fsys, name)
-	return &statFile{name: name, text: string(data), err: err}
+	text, err := readFile(fsys, name)
+	return &statFile{name: name, text: text, err: err}
 }
 
 func (f *statFile) find(key string) (value string, ok bool) {
@@ -58,7 +79,7 @@ func (f *statFile) has(key string) bool {
 }
 
 // get returns a value, in bytes if the file has it in kB.
-func (f *statFile) get(key string) (n int64) {
+func (f *statFile) get(key string) int64 {
 	if f.err != nil {
 		return 0
 	}
@@ -67,6 +88,10 @@ func (f *statFile) get(key string) (n int64) {
 		f.err = fmt.Errorf("%s: no line for %s", f.name, key)
 		return 0
 	}
+	return f.parse(value)
+}
+
+func (f *statFile) parse(value string) (n int64) {
 	value, inKiB := strings.CutSuffix(value, " kB")
 	n, f.err = parseNumber(f.name, value)
 	if inKiB {
@@ -75,13 +100,20 @@ func (f *statFile) get(key string) (n int64) {
 	return n
 }
 
+// optional is get for a line that not every kernel has.
+func (f *statFile) optional(key string) int64 {
+	if !f.has(key) {
+		return 0
+	}
+	return f.get(key)
+}
+
 // sum adds up the values whose keys start with prefix.
 func (f *statFile) sum(prefix string) (total int64) {
 	for line := range strings.Lines(f.text) {
-		if strings.HasPrefix(line, prefix) {
-			key, _, _ := strings.Cut(line, " ")
-			key = strings.TrimSuffix(key, ":")
-			total = plus(total, f.get(key))
+		if f.err == nil && strings.HasPrefix(line, prefix) {
+			_, value, _ := strings.Cut(line, " ")
+			total = plus(total, f.parse(strings.TrimSpace(value)))
 		}
 	}
 	return total

@@ -3,9 +3,11 @@ package hoststats_test
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -37,4 +39,28 @@ func TestFolderUsageCountsBlocksAndEachInodeOnce(t *testing.T) {
 	cancel()
 	_, err = hoststats.FolderUsage(ctx, dir)
 	require.ErrorIs(t, err, context.Canceled)
+}
+
+func TestFolderUsageReachesAnyDepth(t *testing.T) {
+	const depth = 300 // of 100 bytes each, where PATH_MAX is 4096
+	dir, name := t.TempDir(), strings.Repeat("d", 100)
+	level, err := os.OpenRoot(dir)
+	require.NoError(t, err)
+	for range depth {
+		// Siblings make the walk come back through every level.
+		require.NoError(t, errors.Join(level.MkdirAll("a/a", 0o700), level.Mkdir(name, 0o700), level.MkdirAll("z/z", 0o700)))
+		below, err := level.OpenRoot(name)
+		require.NoError(t, errors.Join(err, level.Close()))
+		level = below
+	}
+	require.NoError(t, errors.Join(level.WriteFile("data", []byte("x"), 0o600), level.Close()))
+
+	before, err := os.ReadDir("/proc/self/fd")
+	require.NoError(t, err)
+	usage, err := hoststats.FolderUsage(t.Context(), dir)
+	require.NoError(t, err)
+	require.EqualValues(t, 5*depth+2, usage.Inodes)
+	after, err := os.ReadDir("/proc/self/fd")
+	require.NoError(t, err)
+	require.Len(t, after, len(before))
 }

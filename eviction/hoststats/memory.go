@@ -9,24 +9,28 @@ import (
 
 func (o *Observer) observeMemory() (eviction.Observation, error) {
 	obs := eviction.Observation{Signals: map[eviction.Signal]eviction.Reading{}}
-	read := func(signal eviction.Signal, cgroup string) error {
-		reading, err := o.memory(cgroup)
-		if err == nil {
-			obs.Signals[signal] = reading
-		}
-		return err
-	}
-	err := read(eviction.MemoryAvailable, o.cfg.Cgroup)
+	node, err := o.nodeMemory()
 	if err == nil {
+		obs.Signals[eviction.MemoryAvailable] = node
 		obs.Stall, err = o.nodeStall()
 	}
-	if o.cfg.PodsCgroup != "" {
-		err = errors.Join(err, read(eviction.AllocatableMemoryAvailable, o.cfg.PodsCgroup))
+	if o.cfg.PodsCgroup == "" {
+		return obs, err
 	}
-	return obs, err
+	pods, podsErr := o.memory(o.cfg.PodsCgroup)
+	if podsErr == nil {
+		obs.Signals[eviction.AllocatableMemoryAvailable] = pods
+	}
+	return obs, errors.Join(err, podsErr)
 }
 
-func (o *Observer) memory(name string) (eviction.Reading, error) {
+func (o *Observer) nodeMemory() (eviction.Reading, error) {
+	return o.memory(o.cfg.Cgroup, o.ownMemoryLimits()...)
+}
+
+// memory returns the least that is left in the named cgroup, under the limits of its
+// ancestors, and in the others.
+func (o *Observer) memory(name string, others ...cgroup) (eviction.Reading, error) {
 	meminfo := readStatFile(o.cfg.FS, "proc/meminfo")
 	physical := physicalMemory(meminfo)
 	if meminfo.err != nil {
@@ -36,10 +40,31 @@ func (o *Observer) memory(name string) (eviction.Reading, error) {
 	if err != nil {
 		return eviction.Reading{}, err
 	}
-	if !o.cfg.NoKernelMemory && c.isRoot() && meminfo.has("MemAvailable") {
-		return eviction.Reading{Available: min(o.machineAvailable(meminfo), physical), Capacity: physical}, meminfo.err
+	for level := range c.withAncestors() {
+		if level.path == c.path || level.limitsMemory() {
+			others = append(others, level)
+		}
 	}
+	least := eviction.Reading{Available: physical, Capacity: physical}
+	for _, level := range others {
+		reading, err := o.memoryOf(level, meminfo)
+		if err != nil {
+			return eviction.Reading{}, err
+		}
+		least = lesser(least, reading)
+	}
+	return least, nil
+}
 
+func lesser(a, b eviction.Reading) eviction.Reading {
+	return eviction.Reading{Available: min(a.Available, b.Available), Capacity: min(a.Capacity, b.Capacity)}
+}
+
+func (o *Observer) memoryOf(c cgroup, meminfo *statFile) (eviction.Reading, error) {
+	physical := physicalMemory(meminfo)
+	if !o.cfg.NoKernelMemory && c.isRoot() && meminfo.has("MemAvailable") {
+		return eviction.Reading{Available: o.machineAvailable(meminfo), Capacity: physical}, meminfo.err
+	}
 	stat := c.stats("memory.stat")
 	limit, err := memoryLimit(c, stat)
 	if err != nil {
@@ -49,8 +74,18 @@ func (o *Observer) memory(name string) (eviction.Reading, error) {
 	if err != nil {
 		return eviction.Reading{}, c.explain(err)
 	}
-	capacity := min(physical, limit)
-	return eviction.Reading{Available: minus(capacity, used), Capacity: capacity}, nil
+	// Huge pages that are charged to the cgroup take up its limit. They take up none of
+	// physical, which leaves them out already.
+	available := min(minus(physical, used), minus(limit, plus(used, chargedHugePages(c, stat))))
+	return eviction.Reading{Available: available, Capacity: min(physical, limit)}, stat.err
+}
+
+// chargedHugePages is zero unless cgroup2 is mounted with memory_hugetlb_accounting.
+func chargedHugePages(c cgroup, stat *statFile) int64 {
+	if !c.v2 || c.isRoot() {
+		return 0
+	}
+	return stat.optional("hugetlb")
 }
 
 func (o *Observer) podMemory(c cgroup) (eviction.Usage, error) {
@@ -80,8 +115,8 @@ func physicalMemory(meminfo *statFile) int64 {
 // reserve that the kernel keeps for itself.
 func (o *Observer) machineAvailable(meminfo *statFile) int64 {
 	available := meminfo.get("MemAvailable")
-	if !o.cfg.ActiveFileAsFree && meminfo.has("Active(file)") {
-		available = minus(available, meminfo.get("Active(file)"))
+	if o.cfg.CacheAsUsed {
+		available = minus(available, meminfo.optional("Active(file)"))
 	}
 	return available
 }
@@ -106,6 +141,7 @@ func memoryLimit(c cgroup, stat *statFile) (int64, error) {
 	return least, nil
 }
 
+// workingSet is what c uses and the kernel cannot take back, without huge pages.
 func (o *Observer) workingSet(c cgroup, stat *statFile) (int64, error) {
 	used, err := memoryUsage(c, stat)
 	if err != nil {
@@ -117,11 +153,13 @@ func (o *Observer) workingSet(c cgroup, stat *statFile) (int64, error) {
 	}
 	// The two files are not read at one instant, so the cache may exceed the usage.
 	used = minus(used, stat.get(prefix+"inactive_file"))
-	if o.cfg.ActiveFileAsFree {
-		used = minus(used, stat.get(prefix+"active_file"))
+	used = minus(used, chargedHugePages(c, stat))
+	if !o.cfg.CacheAsUsed {
+		used = minus(used, stat.optional(prefix+"active_file"))
 	}
-	if o.cfg.ReclaimableSlabAsFree && c.v2 && !c.isRoot() {
-		used = minus(used, stat.get("slab_reclaimable"))
+	// Version 1 does not report this slab, and the root's usage does not include it.
+	if !o.cfg.CacheAsUsed && c.v2 && !c.isRoot() {
+		used = minus(used, stat.optional("slab_reclaimable"))
 	}
 	return used, stat.err
 }

@@ -61,6 +61,7 @@ var (
 		"memory/memory.usage_in_bytes":        "5000\n",
 		"memory/memory.stat":                  "inactive_file 1\nactive_file 1\nhierarchical_memory_limit 18446744073709551615\ntotal_inactive_file 1000\ntotal_active_file 500\n",
 		"memory/pods/memory.usage_in_bytes":   "3000\n",
+		"memory/pods/memory.limit_in_bytes":   "4096\n",
 		"memory/pods/memory.stat":             "hierarchical_memory_limit 4096\ntotal_inactive_file 100\ntotal_active_file 50\n",
 		"memory/pods/a/memory.usage_in_bytes": "700\n",
 		"memory/pods/a/memory.stat":           "hierarchical_memory_limit 4096\ntotal_inactive_file 20\ntotal_active_file 10\n",
@@ -102,18 +103,19 @@ func TestEveryCgroupLayoutReadsAlike(t *testing.T) {
 			obs, err := o.Observe(t.Context(), eviction.Memory)
 			require.NoError(t, err)
 			assert.Equal(t, map[eviction.Signal]eviction.Reading{
-				eviction.MemoryAvailable:            {Available: 6240, Capacity: 10240},
-				eviction.AllocatableMemoryAvailable: {Available: 1196, Capacity: 4096},
+				eviction.MemoryAvailable:            {Available: 6740, Capacity: 10240},
+				eviction.AllocatableMemoryAvailable: {Available: 1246, Capacity: 4096},
 			}, obs.Signals)
 
-			assert.EqualValues(t, 6740, memory(t, host, hoststats.Config{ActiveFileAsFree: true}).Available)
-			assert.Equal(t, eviction.Reading{Available: 3416, Capacity: 4096}, memory(t, host, hoststats.Config{Cgroup: "pods//a/"}))
+			assert.EqualValues(t, 6240, memory(t, host, hoststats.Config{CacheAsUsed: true}).Available)
+			assert.Equal(t, eviction.Reading{Available: 1246, Capacity: 4096}, memory(t, host, hoststats.Config{Cgroup: "pods//a/"}),
+				"its siblings use up the limit too")
 
 			capacity, err := host.observer(t, hoststats.Config{Cgroup: "/pods"}).MemoryCapacity()
 			require.NoError(t, err)
 			assert.EqualValues(t, 4096, capacity)
 
-			for resource, want := range map[eviction.Resource]eviction.Usage{eviction.Memory: {Memory: 680}, eviction.PIDs: {Processes: 7}} {
+			for resource, want := range map[eviction.Resource]eviction.Usage{eviction.Memory: {Memory: 670}, eviction.PIDs: {Processes: 7}} {
 				usage, err := o.Usage(t.Context(), "/pods/a", resource)
 				require.NoError(t, err)
 				assert.Equal(t, want, usage)
@@ -125,8 +127,8 @@ func TestEveryCgroupLayoutReadsAlike(t *testing.T) {
 }
 
 func TestTopOfACgroupNamespace(t *testing.T) {
-	host := v2.with(tree{"memory.current": "1500\n", "memory.max": "2000\n"}.under(""))
-	assert.Equal(t, eviction.Reading{Available: 1500, Capacity: 2000}, memory(t, host, hoststats.Config{}))
+	host := v2.with(tree{"memory.current": "1700\n", "memory.max": "2000\n"}.under(""))
+	assert.Equal(t, eviction.Reading{Available: 1800, Capacity: 2000}, memory(t, host, hoststats.Config{}))
 }
 
 func TestHugePagesAreNotAvailable(t *testing.T) {
@@ -135,8 +137,8 @@ func TestHugePagesAreNotAvailable(t *testing.T) {
 		"HugePages_Total: 2\nHugepagesize: 2 kB\n",
 	} {
 		host := v2.with(tree{"proc/meminfo": proc["proc/meminfo"] + lines})
-		assert.Equal(t, eviction.Reading{Available: 2144, Capacity: 6144}, memory(t, host, hoststats.Config{}))
-		assert.EqualValues(t, 1196, memory(t, host, hoststats.Config{Cgroup: "/pods"}).Available, "a limit already leaves them out")
+		assert.Equal(t, eviction.Reading{Available: 2644, Capacity: 6144}, memory(t, host, hoststats.Config{}))
+		assert.EqualValues(t, 1246, memory(t, host, hoststats.Config{Cgroup: "/pods"}).Available, "a limit already leaves them out")
 	}
 }
 
@@ -150,7 +152,7 @@ func TestAvailableStaysWithinCapacity(t *testing.T) {
 func TestBrokenFileIsAnErrorNeverZero(t *testing.T) {
 	for hostName, host := range hosts {
 		for file := range host {
-			if strings.Contains(file, "/pods/a/") || strings.HasSuffix(file, "cgroup.controllers") {
+			if strings.Contains(file, "/pods/a/") || strings.HasSuffix(file, "cgroup.controllers") || strings.HasSuffix(file, "limit_in_bytes") {
 				continue
 			}
 			missing := maps.Clone(host)
@@ -202,7 +204,7 @@ func FuzzFiles(f *testing.F) {
 	f.Fuzz(func(t *testing.T, meminfo, stat, limit, loadavg string) {
 		host := v2.with(tree{"proc/meminfo": meminfo, "proc/loadavg": loadavg}).
 			with(tree{"memory.stat": stat, "pods/memory.stat": stat, "pods/memory.max": limit}.under(""))
-		o := host.observer(t, hoststats.Config{PodsCgroup: "/pods", ActiveFileAsFree: true})
+		o := host.observer(t, hoststats.Config{PodsCgroup: "/pods"})
 		for resource, signals := range map[eviction.Resource]int{eviction.Memory: 2, eviction.PIDs: 1} {
 			obs, err := o.Observe(t.Context(), resource)
 			require.Equal(t, err == nil, len(obs.Signals) == signals)
@@ -211,4 +213,57 @@ func FuzzFiles(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestChargedHugePagesCountOnce(t *testing.T) {
+	host := v2.with(tree{"proc/meminfo": "MemTotal: 16 kB\nHugetlb: 10 kB\n"}).with(tree{
+		"pods/memory.current": "11264\n",
+		"pods/memory.stat":    "inactive_file 0\nactive_file 0\nhugetlb 10240\n",
+	}.under(""))
+	for limit, want := range map[string]int64{"max": 5120, "12288": 1024} {
+		limited := host.with(tree{"pods/memory.max": limit}.under(""))
+		assert.Equal(t, eviction.Reading{Available: want, Capacity: 6144}, memory(t, limited, hoststats.Config{Cgroup: "/pods"}), limit)
+	}
+	usage, err := host.observer(t, hoststats.Config{}).Usage(t.Context(), "/pods", eviction.Memory)
+	require.NoError(t, err)
+	assert.EqualValues(t, 1024, usage.Memory, "a request for memory does not cover huge pages")
+}
+
+func TestTheAgentsOwnLimits(t *testing.T) {
+	// The agent is in /pods/a, and /pods has the limits.
+	unit := tree{"pods/a/cgroup.procs": "7\n", "pods/b/cgroup.procs": "8\n"}
+	pids := unit.with(tree{"pods/pids.max": "100\n", "pods/pids.current": "90\n"})
+	for name, host := range map[string]tree{
+		"v1": v1.with(unit.under("memory/")).with(pids.under("pids/")).with(tree{"proc/self/cgroup": "8:pids:/pods/a\n4:cpu,memory:/pods/a\n0::/\n"}),
+		"v2": v2.with(pids.under("")).with(tree{"proc/self/cgroup": "0::/pods/a\n"}),
+	} {
+		left := func(host tree, cfg hoststats.Config) [2]int64 {
+			mem, err := host.observer(t, cfg).Observe(t.Context(), eviction.Memory)
+			require.NoError(t, err)
+			tasks, err := host.observer(t, cfg).Observe(t.Context(), eviction.PIDs)
+			require.NoError(t, err)
+			return [2]int64{mem.Signals[eviction.MemoryAvailable].Available, tasks.Signals[eviction.PIDAvailable].Available}
+		}
+		limited, machine := [2]int64{1246, 10}, [2]int64{6740, 30000}
+		assert.Equal(t, limited, left(host, hoststats.Config{}), name)
+		assert.Equal(t, limited, left(host, hoststats.Config{PodsCgroup: "/pods/a"}), name)
+		assert.Equal(t, machine, left(host, hoststats.Config{Cgroup: "/"}), name)
+		assert.Equal(t, machine, left(host, hoststats.Config{ImageFS: "/images"}), "%s: a runtime's pods are elsewhere", name)
+
+		alone := maps.Clone(host)
+		maps.DeleteFunc(alone, func(file, _ string) bool { return strings.Contains(file, "pods/b/") })
+		assert.Equal(t, machine, left(alone, hoststats.Config{}), "%s: no eviction would help", name)
+		capacity, err := alone.observer(t, hoststats.Config{}).MemoryCapacity()
+		require.NoError(t, err)
+		assert.EqualValues(t, 4096, capacity, name)
+	}
+}
+
+func TestHugeFileIsRefused(t *testing.T) {
+	for size, want := range map[int]string{5 << 20: "too large", 1 << 20: "want a number"} {
+		host := v2.with(tree{"proc/sys/kernel/pid_max": strings.Repeat("x", size)})
+		_, err := host.observer(t, hoststats.Config{}).Observe(t.Context(), eviction.PIDs)
+		require.ErrorContains(t, err, want)
+		assert.Less(t, len(err.Error()), 400)
+	}
 }

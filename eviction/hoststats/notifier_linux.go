@@ -110,9 +110,9 @@ func (n *notifier) poll(fd int, events uint32) error {
 }
 
 func (n *notifier) open(dir int, name string, flags int) (int, error) {
-	fd, err := syscall.Openat(dir, name, flags|syscall.O_CLOEXEC, 0)
+	fd, err := openAt(dir, name, flags)
 	if err != nil {
-		return 0, &os.PathError{Op: "open", Path: name, Err: err}
+		return 0, err
 	}
 	n.descriptors = append(n.descriptors, fd)
 	return fd, nil

@@ -15,20 +15,22 @@ import (
 	"github.com/podrig/podrig/internal/guard"
 )
 
-// Config says what an [Observer] looks at. Its zero value is the whole node, with
-// one filesystem at /.
+// Config says what an [Observer] looks at. Its zero value suits an agent that runs pods
+// as its own processes, with their files on /.
 type Config struct {
-	// Cgroup is the cgroup that stands for the node. The default is the root.
+	// Cgroup is the cgroup that stands for the node, and "/" is the whole machine.
+	//
+	// By default the node is the machine, within the limits of the agent's own cgroup and
+	// its ancestors, such as a systemd unit's MemoryMax= and TasksMax=. Such a limit counts
+	// only where the pods are under it too. So it does not if the agent is alone under it,
+	// if PodsCgroup is outside it, or if there is an ImageFS and no PodsCgroup.
 	Cgroup string
 	// PodsCgroup is the cgroup that holds all pods. With none, there is no reading of
 	// allocatableMemory.available.
 	PodsCgroup string
-	// ActiveFileAsFree leaves active page cache out of working sets too. The kernel
-	// can reclaim it, at a cost to the pods that are reading those files.
-	ActiveFileAsFree bool
-	// ReclaimableSlabAsFree likewise leaves out the kernel's caches of file names and
-	// inodes, which a walk over many files fills. Cgroup v1 does not report them.
-	ReclaimableSlabAsFree bool
+	// CacheAsUsed counts active page cache and reclaimable slab as used, as the kubelet
+	// does. A pod can then be evicted for reading a file twice.
+	CacheAsUsed bool
 	// NoKernelMemory makes the root's working set the kubelet's, which misses what the
 	// kernel holds. It is for a host whose kernel gives back memory that it does not
 	// report as available, as ZFS does with its cache.
@@ -37,7 +39,8 @@ type Config struct {
 	// NodeFS is a path on the filesystem with the pods' logs and local volumes. The
 	// default is /.
 	NodeFS string
-	// ImageFS is a path on the filesystem with the images. The default is NodeFS.
+	// ImageFS is a path on the filesystem with a container runtime's images. With none,
+	// there are no readings of imagefs and containerfs.
 	ImageFS string
 	// LayersOnNodeFS says that containers' writable layers are on NodeFS, and not
 	// with the images.
@@ -80,7 +83,6 @@ func New(cfg Config) (*Observer, error) {
 		return nil, err
 	}
 	cfg.NodeFS = cmp.Or(cfg.NodeFS, "/")
-	cfg.ImageFS = cmp.Or(cfg.ImageFS, cfg.NodeFS)
 	return &Observer{cfg: cfg, statFS: statFS}, nil
 }
 
@@ -106,10 +108,12 @@ func (o *Observer) Observe(ctx context.Context, resource eviction.Resource) (obs
 	return obs, err
 }
 
-// MemoryCapacity returns the capacity of memory.available in bytes: what the node
-// has less huge pages, or the limit of Config.Cgroup if that is lower.
+// MemoryCapacity returns the memory that the node has for pods, in bytes: the machine's
+// less huge pages, or the node's limit if that is lower. See [Config.Cgroup].
 func (o *Observer) MemoryCapacity() (int64, error) {
-	reading, err := o.memory(o.cfg.Cgroup)
+	// An agent asks at its start, when it is still alone under its limits.
+	limits := slices.DeleteFunc(o.ownCgroups("memory"), func(c cgroup) bool { return !c.limitsMemory() })
+	reading, err := o.memory(o.cfg.Cgroup, limits...)
 	if err != nil {
 		return 0, fmt.Errorf("hoststats: memory capacity: %w", err)
 	}
@@ -150,9 +154,9 @@ func (o *Observer) measure(controller, name string, read func(cgroup) (eviction.
 }
 
 // nodeCgroups returns the cgroups whose limits all pods share: Config.Cgroup,
-// Config.PodsCgroup and their ancestors.
+// Config.PodsCgroup, the agent's own, and their ancestors.
 func (o *Observer) nodeCgroups(controller string) ([]cgroup, error) {
-	var all []cgroup
+	all := o.ownCgroups(controller)
 	for _, name := range []string{o.cfg.Cgroup, o.cfg.PodsCgroup} {
 		c, err := findCgroup(o.cfg.FS, controller, name)
 		if err != nil {

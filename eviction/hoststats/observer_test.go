@@ -32,23 +32,23 @@ func TestKernelMemoryCountsForTheWholeMachine(t *testing.T) {
 		"v1": v1.with(meminfo).with(tree{"memory/release_agent": "\n"}.under("")),
 		"v2": v2.with(meminfo),
 	} {
-		assert.Equal(t, eviction.Reading{Available: 2048, Capacity: 10240}, memory(t, host, hoststats.Config{}), name)
-		assert.EqualValues(t, 3072, memory(t, host, hoststats.Config{ActiveFileAsFree: true}).Available, name)
-		assert.EqualValues(t, 6240, memory(t, host, hoststats.Config{NoKernelMemory: true}).Available, name)
-		assert.EqualValues(t, 1196, memory(t, host, hoststats.Config{Cgroup: "/pods"}).Available, name)
+		assert.Equal(t, eviction.Reading{Available: 3072, Capacity: 10240}, memory(t, host, hoststats.Config{}), name)
+		assert.EqualValues(t, 2048, memory(t, host, hoststats.Config{CacheAsUsed: true}).Available, name)
+		assert.EqualValues(t, 6740, memory(t, host, hoststats.Config{NoKernelMemory: true}).Available, name)
+		assert.EqualValues(t, 1246, memory(t, host, hoststats.Config{Cgroup: "/pods"}).Available, name)
 	}
-	assert.EqualValues(t, 6240, memory(t, v1.with(meminfo), hoststats.Config{}).Available, "a container's top is not the machine")
+	assert.EqualValues(t, 6740, memory(t, v1.with(meminfo), hoststats.Config{}).Available, "a container's top is not the machine")
 }
 
-func TestReclaimableSlabAsFree(t *testing.T) {
+func TestReclaimableSlabIsFree(t *testing.T) {
 	host := v2.with(tree{
-		"pods/memory.stat":   "inactive_file 100\nslab_reclaimable 300\n",
-		"pods/a/memory.stat": "inactive_file 20\nslab_reclaimable 200\n",
+		"pods/memory.stat":   "inactive_file 100\nactive_file 0\nslab_reclaimable 300\n",
+		"pods/a/memory.stat": "inactive_file 20\nactive_file 0\nslab_reclaimable 200\n",
 	}.under(""))
-	cfg := hoststats.Config{Cgroup: "/pods", ReclaimableSlabAsFree: true}
-	assert.EqualValues(t, 1196, memory(t, host, hoststats.Config{Cgroup: "/pods"}).Available)
+	cfg := hoststats.Config{Cgroup: "/pods"}
+	assert.EqualValues(t, 1196, memory(t, host, hoststats.Config{Cgroup: "/pods", CacheAsUsed: true}).Available)
 	assert.EqualValues(t, 1496, memory(t, host, cfg).Available)
-	assert.EqualValues(t, 1196, memory(t, v1, cfg).Available)
+	assert.EqualValues(t, 1246, memory(t, v1, cfg).Available)
 	usage, err := host.observer(t, cfg).Usage(t.Context(), "/pods/a", eviction.Memory)
 	require.NoError(t, err)
 	assert.EqualValues(t, 480, usage.Memory)
@@ -130,7 +130,7 @@ func TestStalls(t *testing.T) {
 	}
 	usage, err := withPSI.observer(t, hoststats.Config{}).Usage(t.Context(), "/pods/a", eviction.Memory)
 	require.NoError(t, err)
-	assert.Equal(t, eviction.Usage{Memory: 680, Stall: eviction.Stall{Total: time.Millisecond, LimitHits: 50000}}, usage)
+	assert.Equal(t, eviction.Usage{Memory: 670, Stall: eviction.Stall{Total: time.Millisecond, LimitHits: 50000}}, usage)
 }
 
 func TestRefaultsAreLimitHitsOnlyOnAFullMachine(t *testing.T) {
@@ -169,7 +169,7 @@ func TestNoPSIIsNoStallAndNoError(t *testing.T) {
 			assert.Nil(t, obs.Stall, name)
 			usage, err := o.Usage(t.Context(), "/pods/a", eviction.Memory)
 			require.NoError(t, err, name)
-			assert.Equal(t, eviction.Usage{Memory: 680}, usage, name)
+			assert.Equal(t, eviction.Usage{Memory: 670}, usage, name)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"strings"
 
 	"github.com/podrig/podrig/eviction"
@@ -29,8 +30,9 @@ func (o *Observer) observePIDs() (eviction.Observation, error) {
 		if err := errors.Join(limitErr, tasksErr); err != nil {
 			return eviction.Observation{}, err
 		}
-		least.Available = min(least.Available, minus(limit, tasks))
-		least.Capacity = min(least.Capacity, limit)
+		if limit < math.MaxInt64 && !o.agentIsAlone(c) {
+			least = lesser(least, eviction.Reading{Available: minus(limit, tasks), Capacity: limit})
+		}
 	}
 	return eviction.Observation{Signals: map[eviction.Signal]eviction.Reading{eviction.PIDAvailable: least}}, nil
 }
@@ -47,14 +49,14 @@ func (o *Observer) machinePIDs() (eviction.Reading, error) {
 // sysinfo(2) would wrap at 16 bits.
 func (o *Observer) machineTasks() (int64, error) {
 	const file = "proc/loadavg"
-	data, err := fs.ReadFile(o.cfg.FS, file)
+	text, err := readFile(o.cfg.FS, file)
 	if err != nil {
 		return 0, err
 	}
-	_, rest, _ := strings.Cut(string(data), "/")
+	_, rest, _ := strings.Cut(text, "/")
 	tasks, _, ok := strings.Cut(rest, " ")
 	if !ok {
-		return 0, fmt.Errorf("%s: no count of tasks in %q", file, data)
+		return 0, fmt.Errorf("%s: no count of tasks in %q", file, excerpt(text))
 	}
 	return parseNumber(file, tasks)
 }

@@ -16,6 +16,10 @@ func (o *Observer) nodeStall() (*eviction.Stall, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The machine's stall is diluted by whatever runs outside the agent's unit.
+	if limits := o.ownMemoryLimits(); len(limits) > 0 {
+		c = limits[0]
+	}
 	total, reported, err := stallTotal(c)
 	if !reported {
 		return nil, err
@@ -56,7 +60,7 @@ func stallTotal(c cgroup) (total time.Duration, reported bool, err error) {
 	full, _ := pressure.find("full")
 	_, text, ok := strings.Cut(full, "total=")
 	if !ok {
-		return 0, false, fmt.Errorf("%s: no full total in %q", pressure.name, pressure.text)
+		return 0, false, fmt.Errorf("%s: no full total in %q", pressure.name, excerpt(pressure.text))
 	}
 	text, _, _ = strings.Cut(text, " ")
 	microseconds, err := parseNumber(pressure.name, text)

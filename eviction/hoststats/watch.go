@@ -23,7 +23,7 @@ const (
 )
 
 // Watch implements [eviction.Watcher] for Memory. It calls wake when the kernel reports
-// that Config.Cgroup or Config.PodsCgroup is running short, and returns nil when ctx
+// that the node or Config.PodsCgroup is running short, and returns nil when ctx
 // ends. It waits for cgroups that are yet to be made.
 //
 // It uses those of the kernel's notifications that it has the right to. If there are
@@ -74,12 +74,12 @@ func (o *Observer) watchMemory(ctx context.Context, wake func()) error {
 
 // headroom returns the lesser capacity and available memory of the node and its pods.
 func (o *Observer) headroom() (eviction.Reading, error) {
-	node, err := o.memory(o.cfg.Cgroup)
+	node, err := o.nodeMemory()
 	if err != nil || o.cfg.PodsCgroup == "" {
 		return node, err
 	}
 	pods, err := o.memory(o.cfg.PodsCgroup)
-	return eviction.Reading{Available: min(node.Available, pods.Available), Capacity: min(node.Capacity, pods.Capacity)}, err
+	return lesser(node, pods), err
 }
 
 // pause is in real time, as the kernel's notifications are.

@@ -55,11 +55,11 @@ func (o *Observer) subscribeTo(n *notifier, c cgroup) error {
 	return errors.Join(err, n.addEvents(dir, "memory.usage_in_bytes", thresholds(reading.Capacity)...))
 }
 
-// isObserved tells Config.Cgroup and Config.PodsCgroup from their ancestors.
+// isObserved reports whether a reading of memory comes from c.
 func (o *Observer) isObserved(c cgroup) bool {
 	node, _ := cgroupPath(o.cfg.Cgroup)
 	pods, _ := cgroupPath(o.cfg.PodsCgroup)
-	return c.path == node || o.cfg.PodsCgroup != "" && c.path == pods
+	return c.limitsMemory() || c.path == node || o.cfg.PodsCgroup != "" && c.path == pods
 }
 
 // thresholds returns usages that lie closer together towards the capacity. The Manager's

@@ -54,7 +54,7 @@ func (f *runFlags) bind(fs *flag.FlagSet) {
 	fs.DurationVar(&f.QuietPeriod, "drain-quiet-period", 250*time.Millisecond, "on SIGTERM, keep serving until no request has come for this long")
 	fs.TextVar(&f.level, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
 	fs.BoolVar(&f.Eviction.DryRun, "eviction-dry-run", false, "log evictions, but stop no pod")
-	fs.BoolVar(&f.ActiveFileAsFree, "eviction-active-file-as-free", false, "count active page cache as free memory")
+	fs.BoolVar(&f.CacheAsUsed, "eviction-cache-as-used", false, "count active page cache as used memory, as the kubelet does")
 	f.Eviction.Settings.AddFlags(fs)
 }
 

@@ -42,10 +42,10 @@ type Config struct {
 	Eviction       eviction.Config
 	// MemoryBudget, if set, is the memory in bytes that all pods together may
 	// request and use. Otherwise they have the node's.
-	MemoryBudget     int64
-	ActiveFileAsFree bool // as for hoststats
-	MaxPods          int  // zero: no limit
-	Logger           *slog.Logger
+	MemoryBudget int64
+	CacheAsUsed  bool // as for hoststats
+	MaxPods      int  // zero: no limit
+	Logger       *slog.Logger
 }
 
 // Agent runs pods on an engine.

@@ -22,10 +22,10 @@ type node struct {
 func newNode(a *Agent) (node, error) {
 	images := a.engine.ImageFS()
 	host, err := hoststats.New(hoststats.Config{
-		NodeFS:           a.dir.Path(),
-		ImageFS:          images.Path,
-		LayersOnNodeFS:   images.LayersElsewhere,
-		ActiveFileAsFree: a.cfg.ActiveFileAsFree,
+		NodeFS:         a.dir.Path(),
+		ImageFS:        images.Path,
+		LayersOnNodeFS: images.LayersElsewhere,
+		CacheAsUsed:    a.cfg.CacheAsUsed,
 	})
 	var memory int64
 	if err == nil {

@@ -85,7 +85,7 @@ func Serve(ctx context.Context, listener net.Listener, o Options) (err error) {
 func openEngine(ctx context.Context, o Options, stateDir string, metrics *prom.Metrics) (engine.Engine, error) {
 	switch {
 	case o.Runtime == ProcessRuntime:
-		return process.New(ctx, filepath.Join(stateDir, "process"), process.Config{ActiveFileAsFree: o.ActiveFileAsFree, Logger: o.Logger})
+		return process.New(ctx, filepath.Join(stateDir, "process"), process.Config{CacheAsUsed: o.CacheAsUsed, Logger: o.Logger})
 	case strings.HasPrefix(o.Runtime, "unix://"):
 		return containers.New(ctx, containers.Config{
 			Endpoint:     o.Runtime,
@@ -93,7 +93,7 @@ func openEngine(ctx context.Context, o Options, stateDir string, metrics *prom.M
 			NoWatch:      o.NoWatch,
 			CgroupDriver: o.CgroupDriver,
 			OnCall:       metrics.RuntimeOperations(),
-			Host:         hoststats.Config{ActiveFileAsFree: o.ActiveFileAsFree},
+			Host:         hoststats.Config{CacheAsUsed: o.CacheAsUsed},
 			Logger:       o.Logger,
 		})
 	}

@@ -84,7 +84,7 @@ func startTunedEarlyoom(t *testing.T, s scene, n *node) {
 	}
 	level := int64(threshold)
 	if !s.wholeMachine {
-		machine, err := hoststats.New(hoststats.Config{ActiveFileAsFree: true})
+		machine, err := hoststats.New(hoststats.Config{Cgroup: "/"})
 		require.NoError(t, err)
 		level += available(machine) - available(n.observer)
 	}

@@ -68,7 +68,7 @@ func TestKernelReclaimableSlab(t *testing.T) {
 	requireVM(t)
 	n, pod := onePod(t, nodeMemory)
 	available := func(slabAsFree bool) int64 {
-		cfg := hoststats.Config{Cgroup: n.cgroup.name, ActiveFileAsFree: true, ReclaimableSlabAsFree: slabAsFree}
+		cfg := hoststats.Config{Cgroup: n.cgroup.name, CacheAsUsed: !slabAsFree}
 		return observe(t, cfg, eviction.Memory).Signals[eviction.MemoryAvailable].Available
 	}
 	// Each file has an inode of over 1 KiB in the slab.

@@ -129,7 +129,7 @@ func (s scene) limit() int64 {
 
 // newNode starts the scene's pods under c, still idle.
 func (s scene) newNode(t *testing.T, c cgroup) *node {
-	cfg := hoststats.Config{ActiveFileAsFree: true}
+	var cfg hoststats.Config
 	if !s.wholeMachine {
 		cfg.Cgroup = c.name
 	}
