@@ -23,6 +23,8 @@ import (
 const (
 	// Image is the one image that containerd has: busybox, which sleeps by default.
 	Image = "localhost/busybox:test"
+	// Gateway is the node's address on the pods' network, once a pod has joined that.
+	Gateway = "198.51.100.1"
 
 	patience = time.Minute
 	poll     = 20 * time.Millisecond
@@ -60,6 +62,13 @@ func (c *Containerd) Dial(t testing.TB) *grpc.ClientConn {
 	return conn
 }
 
+// RequireNetwork calls Unavailable unless pods can have a network of their own,
+// with host ports. The test reaches them at their addresses, and they reach it at Gateway.
+func (*Containerd) RequireNetwork(t testing.TB) {
+	t.Helper()
+	RequirePrograms(t, "iptables", filepath.Join(cmp.Or(os.Getenv("PODRIG_CNI_DIR"), "/usr/lib/cni"), "bridge"))
+}
+
 // Kill ends containerd with SIGKILL. Its containers run on.
 func (c *Containerd) Kill(t testing.TB) {
 	t.Helper()
@@ -94,8 +103,7 @@ func (c *Containerd) awaitCRI(t testing.TB) {
 
 // StartKubelet starts the kubelet on PATH with hack/run-kubelet, and kills it
 // when the test ends. It does not wait for the kubelet to answer. The kubelet
-// names a static pod NAME-node, and runs only pods with hostNetwork. The options
-// are the script's.
+// names a static pod NAME-node. The options are the script's.
 func (c *Containerd) StartKubelet(t testing.TB, manifestDir string, options ...string) {
 	t.Helper()
 	RequirePrograms(t, "kubelet")
