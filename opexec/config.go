@@ -1,6 +1,7 @@
 package opexec
 
 import (
+	"context"
 	"log/slog"
 	"time"
 
@@ -29,8 +30,10 @@ type Config struct {
 	// FailureExpiry is how long after the end of a backoff its failures are
 	// remembered, if the operation is not tried again. Default: 10m.
 	FailureExpiry time.Duration
-	// NoFailureExpiry keeps them until a success or Forget.
-	NoFailureExpiry bool
+
+	// Trace wraps each operation of Do and Start, as a span does. It gets the
+	// operation's name and key, and the func that it returns gets the result.
+	Trace func(ctx context.Context, name string, attrs ...slog.Attr) (context.Context, func(error))
 
 	Clock  clock.Clock  // nil: the real one
 	Logger *slog.Logger // nil: silent
@@ -56,7 +59,7 @@ func (c *Config) complete() error {
 	check.Int("MaxRunningPerNode", &c.MaxRunningPerNode, 0)
 	check.Duration("OperationTimeout", &c.OperationTimeout, 0)
 	check.Backoff(&c.InitialBackoff, &c.MaxBackoff, 500*time.Millisecond, 2*time.Minute)
-	check.Optional("FailureExpiry", &c.FailureExpiry, 10*time.Minute, c.NoFailureExpiry)
+	check.Duration("FailureExpiry", &c.FailureExpiry, 10*time.Minute)
 	c.Clock, c.Logger = conf.Clock(c.Clock), conf.Logger(c.Logger)
 	return check.Err()
 }

@@ -1,42 +1,37 @@
-// Package opexec runs operations under locks that are keyed by volume, node
-// and pod, so that work on one volume is serialized only where it has to be.
+// Package opexec runs operations on volumes in parallel, and keeps apart only
+// those that would collide. Use it where one lock for each volume is too coarse,
+// as when a shared volume is attached to hundreds of nodes.
 //
-// Two keys conflict when their volumes are equal, their nodes are equal or one
-// is empty, and their pods are equal or one is empty. Operations with
-// conflicting keys never overlap, whatever their names. The cost of an
-// operation does not grow with the number in flight that it does not conflict
-// with, nor with the length of the line on its own key. Neither does the cost of
-// failing or of giving up.
+//	executor, err := opexec.New(opexec.Config{})
+//	...
+//	err = executor.Do(ctx, opexec.Operation{
+//		Key:  opexec.Key{Volume: "data", Node: "n1"},
+//		Name: "attach",
+//		Func: func(ctx context.Context) error { return cloud.Attach(ctx, "data", "n1") },
+//	})
 //
-// There are three ways to take a key:
+// There are three ways to run something:
 //
-//   - [Executor.Start] runs an operation in the background or refuses at once.
-//     It suits a reconciler, which will come round again.
 //   - [Executor.Do] waits its turn and runs the operation.
+//   - [Executor.Start] runs it in the background or refuses at once. It suits a
+//     reconciler, which will come round again.
 //   - [Executor.TryLock] locks a key for work done inline, or refuses at once.
 //     It suits a CSI driver, which answers Aborted when a volume is busy.
 //
-// # Order
+// # Guarantees
 //
-// Conflicting calls of Do run in their order of arrival. Nothing overtakes a
-// waiting Do that it conflicts with, not even Start or TryLock, so a stream of
-// per-node operations cannot starve a volume-wide one. A Do whose key is free
-// then queues for a slot under the Config's limits, if there are any. The
-// number of waiting calls is not limited.
+// Operations whose keys conflict never overlap; [Key] has the rule. They run in
+// their order of arrival, so a stream of operations on single nodes cannot
+// starve one on the whole volume.
 //
-// Locks are not reentrant: an operation that calls Do with a conflicting key
-// waits for itself until its context ends.
+// An operation keeps its lock until it returns, even after its context has
+// ended. One that takes too long is logged as a warning.
 //
-// # Failure
+// An operation that fails has to wait before it runs again. That backoff belongs
+// to its key and name alone: a failing attach delays neither a detach nor another
+// node. The executor never retries by itself.
 //
-// An operation that returns an error, times out or panics starts a backoff for
-// its key and name alone: a failing attach never delays a detach, and a failure
-// on one node never delays another. An error that follows a cancellation by
-// the caller leaves the backoff as it was. Success, [Executor.Forget] and
-// Config.FailureExpiry clear it. The executor never retries by itself.
-//
-// Cancellation and timeouts only end the operation's context. It keeps its
-// lock until it returns, and what it returns is the result, even if that is nil.
+// The cost of an operation does not grow with the number that run or wait.
 //
 // A lock says nothing of what earlier operations left behind. To keep an
 // exclusive volume on one node, use [github.com/podrig/podrig/opexec/attach].

@@ -9,16 +9,15 @@ import (
 )
 
 var (
-	// ErrBusy matches a [*BusyError] and a [*LimitError]: other operations are
-	// in the way.
+	// ErrBusy says that other operations are in the way. It matches a
+	// [*BusyError], and the refusal of an operation when a limit is reached.
 	ErrBusy = errors.New("opexec: busy")
 	// ErrBackoff matches a [*BackoffError].
 	ErrBackoff = errors.New("opexec: backing off")
 )
 
-// PanicError is the result of an operation that panicked or called
-// runtime.Goexit. Its field Value is what was passed to panic (nil for Goexit),
-// and Stack is the goroutine's stack at that moment.
+// PanicError is the result of an operation that panicked. Its fields are Value,
+// what was passed to panic, and Stack.
 type PanicError = guard.PanicError
 
 // BusyError refuses an operation whose key conflicts with a pending one.
@@ -34,25 +33,6 @@ func (e *BusyError) Error() string {
 
 // Is matches [ErrBusy].
 func (e *BusyError) Is(target error) bool { return target == ErrBusy }
-
-// LimitError refuses an operation because too many are running.
-type LimitError struct {
-	Key     Key // of the refused operation
-	Name    string
-	Limit   int
-	PerNode bool // the limit is MaxRunningPerNode, and not MaxRunning
-}
-
-func (e *LimitError) Error() string {
-	field := "MaxRunning"
-	if e.PerNode {
-		field = "MaxRunningPerNode"
-	}
-	return fmt.Sprintf("opexec: %s is blocked: %s (%d) is reached", describe(e.Key, e.Name), field, e.Limit)
-}
-
-// Is matches [ErrBusy].
-func (e *LimitError) Is(target error) bool { return target == ErrBusy }
 
 // BackoffError refuses an operation that failed a short while ago. It does not
 // wrap that failure, which errors.Is would take for a new one.

@@ -1,27 +1,22 @@
 package opexec
 
+// Each call of Do, Start or TryLock is a claim. The scheduler orders the claims,
+// and its index tells it which conflict. The Executor puts them and the backoffs
+// under one mutex, and calls the user's code with no lock held.
+//
+// Whoever removes a claim also starts those that it held up. So a waiting Do
+// wakes once, and is then already running.
+
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
-	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
-	"github.com/podrig/podrig/internal/backoff"
 	"github.com/podrig/podrig/internal/guard"
 	"github.com/podrig/podrig/internal/table"
 )
-
-// Internals
-//
-// Each call of Start, Do or TryLock is a claim. The scheduler orders the claims,
-// with the index to tell it which conflict, and failures keeps the backoffs.
-// These are plain data that know nothing of the Executor, which puts them under
-// one mutex, supplies the time and calls the user's code with no lock held.
-//
-// Start's operation has a goroutine of its own, and Do's uses the caller's.
-// Timers only expire failures and end backoffs. Whoever removes a claim also
-// starts those that it held up, so a waiting Do wakes once, already running.
 
 // Runner is the part of [Executor] that code which waits for its operations needs.
 type Runner interface {
@@ -36,34 +31,94 @@ type Locker interface {
 // Executor runs operations so that no two with conflicting keys overlap. It is
 // safe for concurrent use, and needs neither starting nor closing.
 type Executor struct {
-	cfg Config
+	cfg      Config
+	observed bool // cfg has something that is told of each operation
 
 	mu       sync.Mutex // guards the fields below, and every claim until it runs
 	sched    scheduler
-	failures failures
-	retries  table.Map[operationID, *retryQueue]
-	expiry   alarm.Slot    // for the next expiry among failures
+	failures table.Map[operationID, *failure]
 	idle     chan struct{} // made by Wait, and closed when nothing is running
 }
 
 // New returns an idle Executor.
 func New(cfg Config) (*Executor, error) {
+	observed := cfg.Logger != nil || cfg.Trace != nil || cfg.Hooks.OnStart != nil || cfg.Hooks.OnFinish != nil
 	if err := cfg.complete(); err != nil {
 		return nil, err
 	}
-	return &Executor{
-		cfg:   cfg,
-		sched: scheduler{maxRunning: cfg.MaxRunning, maxPerNode: cfg.MaxRunningPerNode},
-		failures: failures{
-			policy:  backoff.Policy{Initial: cfg.InitialBackoff, Max: cfg.MaxBackoff, NoJitter: cfg.NoJitter},
-			keepFor: cfg.FailureExpiry,
-			epoch:   cfg.Clock.Now(),
-		},
-	}, nil
+	sched := scheduler{maxRunning: cfg.MaxRunning, maxPerNode: cfg.MaxRunningPerNode}
+	return &Executor{cfg: cfg, observed: observed, sched: sched}, nil
+}
+
+// Do waits until op may run, runs it once in the caller's goroutine, and
+// returns its result. While op is backing off, Do has no place in line, and it
+// joins the end of the line afterwards.
+//
+// If ctx ends first, op does not run. The error then wraps the context's, and says
+// what was in the way. Locks are not reentrant, so that is also how a Do ends
+// that is called from an operation with a conflicting key.
+func (e *Executor) Do(ctx context.Context, op Operation) error {
+	if err := op.check(); err != nil {
+		return err
+	}
+	arrived := e.cfg.Clock.Now()
+	c := &claim{operationID: operationID{op.Key, op.Name}, since: arrived}
+	if err := e.acquire(ctx, c); err != nil {
+		return err
+	}
+	if e.cfg.OperationTimeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = alarm.WithTimeout(ctx, e.cfg.Clock, e.cfg.OperationTimeout)
+		defer cancel()
+	}
+	return e.run(ctx, c, op.Func, c.since.Sub(arrived), nil)
+}
+
+// acquire returns nil once c is running.
+func (e *Executor) acquire(ctx context.Context, c *claim) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !e.backOffLocked(c) {
+		e.sched.add(c)
+	}
+	if !c.running {
+		c.started = make(chan struct{})
+		e.mu.Unlock()
+		select {
+		case <-c.started:
+		case <-ctx.Done():
+		}
+		e.mu.Lock()
+		c.since = e.cfg.Clock.Now()
+	}
+	if ctx.Err() == nil {
+		e.noteRunLocked(c.operationID, true)
+		return nil
+	}
+
+	defer e.removeLocked(c)
+	obstacle := e.sched.obstacle(c)
+	if f := e.backoffLocked(c.operationID); f != nil && !c.pending.Queued() {
+		obstacle = f.refusal(c.operationID)
+	}
+	if obstacle == nil || c.running {
+		return fmt.Errorf("opexec: %w before %s began", ctx.Err(), describe(c.key, c.name))
+	}
+	return gaveUpError{ctx.Err(), obstacle}
+}
+
+// gaveUpError does not wrap the obstacle: ErrBusy and ErrBackoff are for calls that never wait.
+type gaveUpError struct{ cause, obstacle error }
+
+func (e gaveUpError) Unwrap() error { return e.cause }
+
+func (e gaveUpError) Error() string {
+	return fmt.Sprintf("opexec: %v: %s", e.cause, strings.TrimPrefix(e.obstacle.Error(), "opexec: "))
 }
 
 // Start runs op in a new goroutine. It never waits: it refuses with an error
-// that matches [ErrBusy] or, if nothing else is in the way, [ErrBackoff].
+// that matches [ErrBusy] or, if nothing else is in the way, [ErrBackoff]. A Do
+// that waits for a conflicting key is in the way too.
 //
 // The operation sees the values of ctx, but outlives it. Use [Handle.Cancel].
 func (e *Executor) Start(ctx context.Context, op Operation) (*Handle, error) {
@@ -93,61 +148,44 @@ func (e *Executor) TryLock(key Key, name string) (unlock func(), err error) {
 	if err := e.tryAcquire(c, false); err != nil {
 		return nil, err
 	}
-	e.reportStart(c, 0)
-	var once sync.Once
-	return func() {
-		once.Do(func() {
-			e.reportFinish(c, nil)
-			e.release(c, unlocked, nil, nil)
-		})
-	}, nil
+	finish := e.observe(c, 0, 0)
+	return sync.OnceFunc(func() {
+		finish(nil)
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.removeLocked(c)
+	}), nil
 }
 
 // tryAcquire makes c run, or says what is in its way.
 func (e *Executor) tryAcquire(c *claim, heedBackoff bool) error {
+	c.since = e.cfg.Clock.Now()
 	e.mu.Lock()
-	err := e.tryAcquireLocked(c, heedBackoff)
+	err := e.sched.obstacle(c)
+	if err == nil && heedBackoff {
+		if f := e.backoffLocked(c.operationID); f != nil {
+			err = f.refusal(c.operationID)
+		} else {
+			e.noteRunLocked(c.operationID, true)
+		}
+	}
+	if err == nil {
+		e.sched.add(c)
+	}
 	e.mu.Unlock()
+
 	if hook := e.cfg.Hooks.OnRefuse; hook != nil && err != nil {
 		guard.Hook(e.cfg.Logger, "OnRefuse", func() { hook(c.name, err) })
 	}
 	return err
 }
 
-func (e *Executor) tryAcquireLocked(c *claim, heedBackoff bool) error {
-	if err := e.sched.obstacle(c); err != nil {
-		return err
-	}
-	now := e.cfg.Clock.Now()
-	if heedBackoff {
-		if f := e.failures.active(c.operationID, now); f != nil {
-			return f.refusal()
-		}
-		e.failures.pin(c.operationID, now)
-	}
-	e.sched.add(c, now)
-	return nil
-}
-
-// Forget clears the backoff of key and name, so that any Do that is waiting for
-// it goes on. It does not touch an operation that is running.
-func (e *Executor) Forget(key Key, name string) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	id := operationID{key, name}
-	now := e.cfg.Clock.Now()
-	e.failures.clear(id)
-	e.expireFailuresLocked(now)
-	e.retryNextLocked(id, now)
-}
-
 // Wait returns nil as soon as no operation is running, whether or not any
 // failed. It neither stops new ones nor waits for a Do that is backing off.
-// Any number of goroutines may wait.
 func (e *Executor) Wait(ctx context.Context) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.sched.running.Len() == 0 {
+	if e.sched.running == 0 {
 		return nil
 	}
 	if e.idle == nil {
@@ -163,20 +201,6 @@ func (e *Executor) Wait(ctx context.Context) error {
 	if e.idle != idle { // it was closed, which wins a tie with ctx
 		return nil
 	}
-	oldest := e.sched.running.Front().Value
-	return fmt.Errorf("opexec: %w with %d in flight; the oldest, %v", ctx.Err(), e.sched.running.Len(), oldest.status())
-}
-
-// expireFailuresLocked drops the records that are due, and arms a timer for the rest.
-func (e *Executor) expireFailuresLocked(now time.Time) {
-	next, ok := e.failures.expire(now)
-	if !ok {
-		e.expiry.Stop()
-		return
-	}
-	e.expiry.SetEarlier(e.cfg.Clock, next, func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.expireFailuresLocked(e.cfg.Clock.Now())
-	})
+	oldest := e.sched.pending.Front().Value
+	return fmt.Errorf("opexec: %w with %d in flight; the oldest, %v", ctx.Err(), e.sched.running, oldest.status())
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/podrig/podrig/internal/logtest"
 	"github.com/podrig/podrig/opexec"
 )
 
@@ -236,4 +237,39 @@ func TestHooks(t *testing.T) {
 	for _, want := range []string{"start lock 0s", "refuse again true", "finish lock 1s <nil>", "start attach 1s", "finish attach 1m0s boom"} {
 		require.Equal(t, want, <-calls)
 	}
+}
+
+func TestSlowOperationIsOverdue(t *testing.T) {
+	logger, log := logtest.New()
+	bubble(t, opexec.Config{Logger: logger}, func(t *testing.T, e *opexec.Executor) {
+		start(t, e, taking(onN1, 20*time.Minute, nil))
+		time.Sleep(time.Minute)
+		unlock, err := e.TryLock(onN2, "resize")
+		require.NoError(t, err)
+		require.Empty(t, log.Lines("overdue"))
+		time.Sleep(10 * time.Minute)
+		require.Equal(t, 11*time.Minute, e.OldestCall())
+		lines := log.Lines("is overdue")
+		require.Len(t, lines, 2)
+		require.Contains(t, lines[0], "call=attach volume=v node=n1")
+		require.Contains(t, lines[1], "call=resize volume=v node=n2")
+		unlock()
+		require.NoError(t, e.Wait(t.Context()))
+		require.Zero(t, e.OldestCall())
+	})
+}
+
+func TestTraceWrapsEachOperation(t *testing.T) {
+	type key struct{}
+	var spans []string
+	trace := func(ctx context.Context, name string, attrs ...slog.Attr) (context.Context, func(error)) {
+		return context.WithValue(ctx, key{}, "traced"), func(err error) { spans = append(spans, fmt.Sprintf("%s %v %v", name, attrs, err)) }
+	}
+	bubble(t, opexec.Config{Trace: trace}, func(t *testing.T, e *opexec.Executor) {
+		op := opexec.Operation{Key: onN1, Name: "attach", Func: func(ctx context.Context) error { return fmt.Errorf("%v", ctx.Value(key{})) }}
+		require.Error(t, e.Do(t.Context(), op))
+		op.Key = onN2
+		<-start(t, e, op).Done()
+	})
+	require.Equal(t, []string{"attach [volume=v node=n1 pod=] traced", "attach [volume=v node=n2 pod=] traced"}, spans)
 }

@@ -89,10 +89,9 @@ func TestCallersOfAFailingOperationRetryInOrder(t *testing.T) {
 	})
 }
 
-// Snapshot would sweep by itself, so this watches the record's error instead.
 func TestIdleExecutorLetsGoOfFailures(t *testing.T) {
 	bubble(t, opexec.Config{}, func(t *testing.T, e *opexec.Executor) {
-		failure := new(opexec.LimitError)
+		failure := new(opexec.BusyError)
 		held := weak.Make(failure)
 		require.Error(t, e.Do(t.Context(), taking(onN1, 0, failure)))
 		runtime.GC()
@@ -121,18 +120,7 @@ func TestMockClock(t *testing.T) {
 		mock.Add(500 * time.Millisecond)
 		require.Equal(t, errBoom, <-retried)
 		mock.Add(time.Second + 10*time.Minute)
+		synctest.Wait()
 		require.Zero(t, e.Snapshot())
-	})
-}
-
-func TestNoFailureExpiry(t *testing.T) {
-	bubble(t, opexec.Config{NoFailureExpiry: true, FailureExpiry: time.Second}, func(t *testing.T, e *opexec.Executor) {
-		for range 2 {
-			require.Error(t, e.Do(t.Context(), taking(onN1, 0, errBoom)))
-			time.Sleep(24 * time.Hour)
-		}
-		require.Equal(t, 2, e.Snapshot().Backoffs[0].Failures)
-		e.Forget(onN1, "attach")
-		require.Zero(t, e.Snapshot().Records)
 	})
 }

@@ -1,46 +1,54 @@
 package opexec
 
 import (
-	"cmp"
-	"iter"
-	"slices"
-
 	"github.com/podrig/podrig/internal/list"
 	"github.com/podrig/podrig/internal/table"
 )
 
-// index knows which claims conflict. Adding, removing and looking up take
-// amortized constant time.
+// index knows which claims conflict. Each of its methods takes constant time,
+// apart from the claims that it unblocks.
 //
-// A claim is filed in two groups, its volume's and its node's, and within a group
-// by pod. The claims that conflict with a key are then exactly the members of at
-// most four queues.
+// A volume's claims are sorted into queues by node, and then by pod. The claims
+// that conflict with a key are exactly the members of at most four queues.
 //
 // A claim that has to wait puts a marker at the back of each of those queues. A
-// marker reaches the front when all that came before it has left, in any order,
-// and a claim has its key when its last marker has. So a claim that leaves never
-// has to look at those that still wait for another.
+// marker reaches the front when all that came before it has left, and the claim
+// has its key when its last marker has. So a claim that leaves never has to look
+// at those that still wait for another.
 type index struct {
 	volumes   table.Map[string, volume]
-	unblocked []*claim // have got their key since the last takeUnblocked
+	unblocked []*claim // have got their key; the caller empties this
 }
 
 // volume has one of its fields set. Most volumes never have a second claim at
-// once, and so never pay for the groups.
+// once, and so never pay for the queues.
 type volume struct {
-	only   *claim
-	groups *groups
+	only  *claim
+	nodes *split[split[queue]]
 }
 
-type groups struct {
-	anyNode group
-	byNode  table.Map[string, *group] // the empty node is one of them
+// split sorts claims by one part of their key: the node, or the pod.
+type split[T any] struct {
+	all   T // has every claim
+	empty T // has those whose part is empty
+	named table.Map[string, *T]
 }
 
-type group struct {
-	anyPod queue
-	noPod  queue // the empty pod's, kept out of the map as the commonest
-	byPod  table.Map[string, *queue]
+// own returns where a claim with this part belongs, besides all.
+func (s *split[T]) own(part string) *T {
+	if part == "" {
+		return &s.empty
+	}
+	return getOrMake(&s.named, part)
+}
+
+// conflicting returns where the claims are that overlap part. The second may be nil.
+func (s *split[T]) conflicting(part string) [2]*T {
+	if part == "" {
+		return [2]*T{&s.all}
+	}
+	same, _ := s.named.Get(part)
+	return [2]*T{&s.empty, same}
 }
 
 // queue is in order of arrival. Its front is never a marker.
@@ -51,17 +59,27 @@ type entry struct {
 	marker bool // the claim is no member, but waits for the members ahead
 }
 
-// filing is a claim's entries in its volume's groups.
+// filing is a claim's entries in its volume's queues.
 type filing struct {
-	groups           *groups
-	node             *group
-	inVolume, inNode membership
-	markers          []*list.Element[entry]
-	blockers         int // the markers that have yet to reach the front
+	members  [4]list.Element[entry]
+	markers  []*list.Element[entry]
+	blockers int // the markers that have yet to reach the front
 }
 
-// membership is a claim's entries in one group.
-type membership struct{ anyPod, pod list.Element[entry] }
+// rivals appends the queues that have members which conflict with k.
+func (v volume) rivals(queues []*queue, k Key) []*queue {
+	for _, pods := range v.nodes.conflicting(k.Node) {
+		if pods == nil {
+			continue
+		}
+		for _, q := range pods.conflicting(k.Pod) {
+			if q != nil && q.Len() > 0 {
+				queues = append(queues, q)
+			}
+		}
+	}
+	return queues
+}
 
 // add files c, and reports whether it has to wait for its key.
 func (x *index) add(c *claim) (blocked bool) {
@@ -71,81 +89,58 @@ func (x *index) add(c *claim) (blocked bool) {
 		return false
 	}
 	if first := v.only; first != nil {
-		v = volume{groups: new(groups)}
+		v = volume{nodes: new(split[split[queue]])}
 		x.volumes.Set(c.key.Volume, v)
-		v.groups.add(first)
+		v.add(first)
 	}
-	v.groups.add(c)
+	v.add(c)
 	return c.filing.blockers > 0
 }
 
-func (gs *groups) add(c *claim) {
-	f := &filing{groups: gs}
+func (v volume) add(c *claim) {
+	f := new(filing)
 	c.filing = f
-	for _, q := range gs.conflicting(c.key) {
-		if q != nil && q.Len() > 0 {
-			marker := new(list.Element[entry])
-			q.PushBack(marker, entry{claim: c, marker: true})
-			f.markers = append(f.markers, marker)
-			f.blockers++
-		}
+	for _, q := range v.rivals(make([]*queue, 0, 4), c.key) {
+		marker := new(list.Element[entry])
+		q.PushBack(marker, entry{claim: c, marker: true})
+		f.markers = append(f.markers, marker)
+		f.blockers++
 	}
-	f.node = getOrMake(&gs.byNode, c.key.Node)
-	gs.anyNode.add(c, &f.inVolume)
-	f.node.add(c, &f.inNode)
-}
-
-func (g *group) add(c *claim, m *membership) {
-	samePod := &g.noPod
-	if c.key.Pod != "" {
-		samePod = getOrMake(&g.byPod, c.key.Pod)
+	for i, pods := range [...]*split[queue]{&v.nodes.all, v.nodes.own(c.key.Node)} {
+		pods.all.PushBack(&f.members[2*i], entry{claim: c})
+		pods.own(c.key.Pod).PushBack(&f.members[2*i+1], entry{claim: c})
 	}
-	g.anyPod.PushBack(&m.anyPod, entry{claim: c})
-	samePod.PushBack(&m.pod, entry{claim: c})
-}
-
-func getOrMake[K comparable, T any](m *table.Map[K, *T], key K) *T {
-	v, ok := m.Get(key)
-	if !ok {
-		v = new(T)
-		m.Set(key, v)
-	}
-	return v
 }
 
 // remove takes c out, which may unblock others.
 func (x *index) remove(c *claim) {
-	f := c.filing
-	if f == nil {
+	if c.filing == nil {
 		x.volumes.Delete(c.key.Volume)
 		return
 	}
-	c.filing = nil
-	for _, marker := range f.markers {
+	for _, marker := range c.filing.markers {
 		marker.Remove()
 	}
-	x.leaveGroup(f.node, c, &f.inNode)
-	x.leaveGroup(&f.groups.anyNode, c, &f.inVolume)
-	if f.node.anyPod.Len() == 0 {
-		f.groups.byNode.Delete(c.key.Node)
+	for i := range c.filing.members {
+		c.filing.members[i].Remove()
 	}
-	if f.groups.anyNode.anyPod.Len() == 0 {
-		x.volumes.Delete(c.key.Volume)
-	}
-}
+	c.filing = nil
 
-func (x *index) leaveGroup(g *group, c *claim, m *membership) {
-	pod := c.key.Pod
-	samePod := &g.noPod
-	if pod != "" {
-		samePod, _ = g.byPod.Get(pod)
+	v, _ := x.volumes.Get(c.key.Volume)
+	node := v.nodes.own(c.key.Node)
+	for _, pods := range [...]*split[queue]{&v.nodes.all, node} {
+		pod := pods.own(c.key.Pod)
+		x.popMarkers(&pods.all)
+		x.popMarkers(pod)
+		if pod.Len() == 0 {
+			pods.named.Delete(c.key.Pod)
+		}
 	}
-	m.anyPod.Remove()
-	m.pod.Remove()
-	x.popMarkers(&g.anyPod)
-	x.popMarkers(samePod)
-	if pod != "" && samePod.Len() == 0 {
-		g.byPod.Delete(pod)
+	if node.all.Len() == 0 {
+		v.nodes.named.Delete(c.key.Node)
+	}
+	if v.nodes.all.all.Len() == 0 {
+		x.volumes.Delete(c.key.Volume)
 	}
 }
 
@@ -161,38 +156,6 @@ func (x *index) popMarkers(q *queue) {
 	}
 }
 
-// takeUnblocked returns the claims that removals have given their key, oldest first.
-func (x *index) takeUnblocked() []*claim {
-	claims := x.unblocked
-	x.unblocked = nil
-	slices.SortFunc(claims, func(a, b *claim) int { return cmp.Compare(a.seq, b.seq) })
-	return claims
-}
-
-// conflicting returns the queues whose members conflict with k; the rest are nil.
-// An empty field conflicts with any value; another, with itself and the empty one.
-func (gs *groups) conflicting(k Key) (queues [4]*queue) {
-	if k.Node == "" {
-		queues[0], queues[1] = gs.anyNode.conflicting(k.Pod)
-		return queues
-	}
-	if g, ok := gs.byNode.Get(""); ok {
-		queues[0], queues[1] = g.conflicting(k.Pod)
-	}
-	if g, ok := gs.byNode.Get(k.Node); ok {
-		queues[2], queues[3] = g.conflicting(k.Pod)
-	}
-	return queues
-}
-
-func (g *group) conflicting(pod string) (*queue, *queue) {
-	if pod == "" {
-		return &g.anyPod, nil
-	}
-	samePod, _ := g.byPod.Get(pod)
-	return &g.noPod, samePod
-}
-
 // oldestConflict returns the oldest claim that conflicts with k, or nil.
 func (x *index) oldestConflict(k Key) (oldest *claim) {
 	v, ok := x.volumes.Get(k.Volume)
@@ -205,10 +168,7 @@ func (x *index) oldestConflict(k Key) (oldest *claim) {
 		}
 		return nil
 	}
-	for _, q := range v.groups.conflicting(k) {
-		if q == nil || q.Len() == 0 {
-			continue
-		}
+	for _, q := range v.rivals(make([]*queue, 0, 4), k) {
 		if c := q.Front().Value.claim; oldest == nil || c.seq < oldest.seq {
 			oldest = c
 		}
@@ -218,21 +178,11 @@ func (x *index) oldestConflict(k Key) (oldest *claim) {
 
 func overlap(a, b string) bool { return a == b || a == "" || b == "" }
 
-// all yields every claim, in no order.
-func (x *index) all() iter.Seq[*claim] {
-	return func(yield func(*claim) bool) {
-		for _, v := range x.volumes.All() {
-			if v.only != nil {
-				if !yield(v.only) {
-					return
-				}
-				continue
-			}
-			for e := range v.groups.anyNode.anyPod.All() {
-				if !e.marker && !yield(e.claim) {
-					return
-				}
-			}
-		}
+func getOrMake[K comparable, T any](m *table.Map[K, *T], key K) *T {
+	v, ok := m.Get(key)
+	if !ok {
+		v = new(T)
+		m.Set(key, v)
 	}
+	return v
 }

@@ -1,6 +1,7 @@
 package opexec
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/podrig/podrig/internal/list"
@@ -13,28 +14,18 @@ type operationID struct {
 	name string
 }
 
-// claimState is how far a claim has come:
-//
-//	backingOff ⇄ waiting → running
-type claimState uint8
-
-const (
-	backingOff claimState = iota // not in the scheduler, but in a retryQueue
-	waiting                      // for its key, or for a slot under the limits
-	running
-)
-
-// claim is one operation's hold on its key, or its place in line for it.
+// claim is one operation's lock on its key, or its place in line for it.
 type claim struct {
 	operationID
-	state   claimState
+	running bool
 	seq     uint64        // order of arrival in the scheduler
-	since   time.Time     // when it arrived there or, once running, began
+	since   time.Time     // when it began to wait or, once running, to run
 	started chan struct{} // of a Do that waits: closed when it runs
 
-	node   *node                // set while it has one of a node's slots
-	filing *filing              // the index's
-	place  list.Element[*claim] // among the running, those that wait for a slot, or the retries
+	node    *node                // set while it has one of a node's slots
+	filing  *filing              // the index's
+	pending list.Element[*claim] // in scheduler.pending, unless it waits for a backoff
+	waiting list.Element[*claim] // among those that wait for a slot or for a backoff
 }
 
 // node counts the slots that are taken under MaxRunningPerNode.
@@ -51,8 +42,9 @@ type scheduler struct {
 
 	index   index
 	nodes   table.Map[string, *node]
+	pending list.List[*claim] // running or waiting, by arrival
 	waiting list.List[*claim] // for a slot overall; empty unless all are taken
-	running list.List[*claim] // in the order in which they began
+	running int
 	seq     uint64
 }
 
@@ -62,66 +54,69 @@ func (s *scheduler) obstacle(c *claim) error {
 		return &BusyError{Key: c.key, Name: c.name, Blocker: oldest.status()}
 	}
 	if s.full() {
-		return &LimitError{Key: c.key, Name: c.name, Limit: s.maxRunning}
+		return limitError(c, "MaxRunning", s.maxRunning)
 	}
 	if n, ok := s.nodes.Get(c.key.Node); ok && n.taken == s.maxPerNode {
-		return &LimitError{Key: c.key, Name: c.name, Limit: s.maxPerNode, PerNode: true}
+		return limitError(c, "MaxRunningPerNode", s.maxPerNode)
 	}
 	return nil
 }
 
-func (s *scheduler) full() bool { return s.maxRunning > 0 && s.running.Len() == s.maxRunning }
+func limitError(c *claim, field string, limit int) error {
+	return fmt.Errorf("%w: %s is blocked: %s (%d) is reached", ErrBusy, describe(c.key, c.name), field, limit)
+}
+
+func (s *scheduler) full() bool { return s.maxRunning > 0 && s.running == s.maxRunning }
 
 // add runs c, or puts it at the end of the line.
-func (s *scheduler) add(c *claim, now time.Time) {
+func (s *scheduler) add(c *claim) {
 	s.seq++
 	c.seq = s.seq
-	c.since = now
-	c.state = waiting
-	blocked := s.index.add(c)
-	if !blocked {
-		s.requestSlots(c, now)
+	s.pending.PushBack(&c.pending, c)
+	if blocked := s.index.add(c); !blocked {
+		s.requestSlots(c)
 	}
 }
 
 // requestSlots runs c, which has its key, as soon as the limits allow.
-func (s *scheduler) requestSlots(c *claim, now time.Time) {
-	if s.maxPerNode > 0 && c.key.Node != "" {
+func (s *scheduler) requestSlots(c *claim) {
+	if s.maxPerNode > 0 && c.key.Node != "" && c.node == nil {
 		n := getOrMake(&s.nodes, c.key.Node)
 		if n.taken == s.maxPerNode {
-			n.waiting.PushBack(&c.place, c)
+			n.waiting.PushBack(&c.waiting, c)
 			return
 		}
 		n.taken++
 		c.node = n
 	}
-	s.requestOverallSlot(c, now)
-}
-
-func (s *scheduler) requestOverallSlot(c *claim, now time.Time) {
 	if s.full() {
-		s.waiting.PushBack(&c.place, c)
+		s.waiting.PushBack(&c.waiting, c)
 		return
 	}
-	s.running.PushBack(&c.place, c)
-	c.state = running
-	c.since = now
+	c.waiting.Remove()
+	c.running = true
+	s.running++
 	if c.started != nil {
 		close(c.started)
 	}
 }
 
-// releaseSlots takes c out of the list that it is in, and gives any slots that it
-// has to the next in line.
-func (s *scheduler) releaseSlots(c *claim, now time.Time) {
-	c.place.Remove()
+// remove takes c out, and gives any slots that it has to the next in line. Those
+// that waited for its key are left in index.unblocked.
+func (s *scheduler) remove(c *claim) {
+	s.index.remove(c)
+	c.pending.Remove()
+	c.waiting.Remove()
+	if c.running {
+		s.running--
+	}
 	if next := s.waiting.Front(); next != nil && !s.full() {
-		s.requestOverallSlot(next.Value, now)
+		s.requestSlots(next.Value)
 	}
 	if n := c.node; n != nil {
 		n.taken--
 		if next := n.waiting.Front(); next != nil {
-			s.requestSlots(next.Value, now)
+			s.requestSlots(next.Value)
 		} else if n.taken == 0 {
 			s.nodes.Delete(c.key.Node)
 		}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/podrig/podrig/internal/bounded"
 )
 
 // Status describes a pending operation: one that is running, or waiting in Do.
@@ -25,7 +27,7 @@ func (s Status) String() string {
 }
 
 func (c *claim) status() Status {
-	return Status{Key: c.key, Name: c.name, Running: c.state == running, Since: c.since}
+	return Status{Key: c.key, Name: c.name, Running: c.running, Since: c.since}
 }
 
 // BackoffSnapshot describes the remembered failures of one key and name.
@@ -34,12 +36,12 @@ type BackoffSnapshot struct {
 	Name     string    `json:"name"`
 	Until    time.Time `json:"until"` // may have passed
 	Failures int       `json:"failures"`
-	Error    string    `json:"error"`
+	Error    string    `json:"error"` // the latest, cut at 2 KiB
 }
 
 // Snapshot is the state of an [Executor] at one moment.
 type Snapshot struct {
-	Running  []Status          `json:"running,omitempty"`  // by key
+	Running  []Status          `json:"running,omitempty"`  // by arrival
 	Waiting  []Status          `json:"waiting,omitempty"`  // by arrival
 	Backoffs []BackoffSnapshot `json:"backoffs,omitempty"` // by key and name
 	// Records counts what is held for volumes, nodes and failures. It is zero
@@ -57,59 +59,46 @@ func (e *Executor) Pending(key Key) (Status, bool) {
 	return Status{}, false
 }
 
-// BackoffUntil returns when the backoff of key and name ends, or the zero time
-// if there is none now.
-func (e *Executor) BackoffUntil(key Key, name string) time.Time {
+// OldestCall returns how long the oldest running operation has run, or zero if none runs.
+func (e *Executor) OldestCall() (age time.Duration) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if f := e.failures.active(operationID{key, name}, e.cfg.Clock.Now()); f != nil {
-		return f.until
+	now := e.cfg.Clock.Now()
+	for c := range e.sched.pending.All() {
+		if c.running {
+			age = max(age, now.Sub(c.since))
+		}
 	}
-	return time.Time{}
+	return age
 }
 
 // Snapshot lists the pending operations and the backoffs. A Do that is backing
 // off shows only as that backoff.
-func (e *Executor) Snapshot() Snapshot {
-	type arrival struct {
-		seq    uint64
-		status Status
-	}
-	var (
-		s      Snapshot
-		inLine []arrival
-		errs   []error
-	)
+func (e *Executor) Snapshot() (s Snapshot) {
+	var errs []error
 	e.mu.Lock()
-	e.expireFailuresLocked(e.cfg.Clock.Now())
-	for c := range e.sched.index.all() {
-		if c.state == running {
+	for c := range e.sched.pending.All() {
+		if c.running {
 			s.Running = append(s.Running, c.status())
 		} else {
-			inLine = append(inLine, arrival{c.seq, c.status()})
+			s.Waiting = append(s.Waiting, c.status())
 		}
 	}
-	for id, f := range e.failures.records.All() {
-		s.Backoffs = append(s.Backoffs, BackoffSnapshot{Key: id.key, Name: id.name, Until: f.until, Failures: f.count})
-		errs = append(errs, f.last)
+	for id, f := range e.failures.All() {
+		if f.count > 0 {
+			s.Backoffs = append(s.Backoffs, BackoffSnapshot{Key: id.key, Name: id.name, Until: f.until, Failures: f.count})
+			errs = append(errs, f.last)
+		}
 	}
-	s.Records = e.sched.index.volumes.Len() + e.sched.nodes.Len() + e.failures.records.Len()
+	s.Records = e.sched.index.volumes.Len() + e.sched.nodes.Len() + e.failures.Len()
 	e.mu.Unlock()
 
 	for i, err := range errs {
-		s.Backoffs[i].Error = err.Error() // user code, so not under the lock
+		s.Backoffs[i].Error = bounded.Text(err.Error(), 2048) // user code, so not under the lock
 	}
-	slices.SortFunc(inLine, func(a, b arrival) int { return cmp.Compare(a.seq, b.seq) })
-	for _, w := range inLine {
-		s.Waiting = append(s.Waiting, w.status)
-	}
-	slices.SortFunc(s.Running, func(a, b Status) int { return compareKeys(a.Key, b.Key) })
 	slices.SortFunc(s.Backoffs, func(a, b BackoffSnapshot) int {
-		return cmp.Or(compareKeys(a.Key, b.Key), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(a.Key.Volume, b.Key.Volume), cmp.Compare(a.Key.Node, b.Key.Node),
+			cmp.Compare(a.Key.Pod, b.Key.Pod), cmp.Compare(a.Name, b.Name))
 	})
 	return s
-}
-
-func compareKeys(a, b Key) int {
-	return cmp.Or(cmp.Compare(a.Volume, b.Volume), cmp.Compare(a.Node, b.Node), cmp.Compare(a.Pod, b.Pod))
 }

@@ -38,7 +38,7 @@ func TestReconcilerSeries(t *testing.T) {
 		`storage_operation_duration_seconds_count{migrated="false",operation_name="volume_detach",status="fail-unknown",volume_plugin="kubernetes.io/csi:disk"} 1`,
 		`storage_operation_duration_seconds_count{migrated="false",operation_name="verify_volumes_are_attached",status="success",volume_plugin="kubernetes.io/csi:disk"} 1`,
 		`attach_driver_call_duration_seconds_count{operation_name="attach",result="success"} 2`,
-		`reconcile_attach_duration_seconds_sum 3`,
+		`reconcile_attach_duration_seconds_sum 4`,
 		`reconcile_detach_duration_seconds_sum{forced="false"} 1`,
 		`reconcile_attachments{phase="detaching"} 1`,
 		`reconcile_attachments{phase="attached"} 0`)

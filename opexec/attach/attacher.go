@@ -1,24 +1,23 @@
 package attach
 
+// An Attacher has two tables under one mutex: holders says who has each volume,
+// and pending has the calls in progress on each attachment. All work happens in
+// the callers' goroutines; call.go has its steps. The mutex is never held while
+// calling the executor or the driver.
+
 import (
 	"context"
 	"errors"
-	"fmt"
+	"log/slog"
 	"sync"
 
+	"github.com/podrig/podrig/internal/alarm"
+	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/internal/overdue"
 	"github.com/podrig/podrig/internal/table"
-	"github.com/podrig/podrig/opexec"
 )
 
-// Internals
-//
-// An Attacher has two tables under one mutex: holders, which says who has each
-// volume, and pending, which has the calls in progress on each attachment. All
-// work happens in the callers' goroutines. A call takes its attachment's key in
-// the executor, enters its intent in holders, calls the driver with no mutex
-// held, and enters the outcome. The mutex is never held while calling the executor.
-
-// The names of operations, for the executor and for Hooks.
+// The names of operations, for the executor, Hooks and Trace.
 const (
 	attachName = "attach"
 	detachName = "detach"
@@ -30,12 +29,13 @@ const (
 //
 // It is itself a [Driver], which is the interface to mock in code that uses one.
 type Attacher[D any] struct {
-	driver Driver[D]
-	cfg    Config
+	driver      Driver[D]
+	cfg         Config
+	driverCalls *overdue.Tracker
 
 	mu       sync.Mutex // guards the fields below, and all that they point to
 	holders  holders
-	pending  table.Map[id, *pending]
+	pending  table.Map[id, *pending[D]]
 	listings map[*listing]struct{} // of the Verify calls in progress
 }
 
@@ -47,81 +47,58 @@ func New[D any](driver Driver[D], cfg Config) (*Attacher[D], error) {
 	if err := cfg.complete(); err != nil {
 		return nil, err
 	}
-	return &Attacher[D]{driver: driver, cfg: cfg, listings: make(map[*listing]struct{})}, nil
+	calls := overdue.NewTracker(cfg.Clock, cfg.Logger)
+	return &Attacher[D]{driver: driver, cfg: cfg, driverCalls: calls, listings: make(map[*listing]struct{})}, nil
+}
+
+// Attach attaches req.Volume to req.Node, and returns the driver's metadata. It
+// first waits for earlier calls on that attachment, and for the backoff of an
+// attach that failed. It then calls the driver once, unless the volume is
+// attached already and req.Refresh is false.
+//
+// An attachment can change its mode only between the shared ones.
+func (a *Attacher[D]) Attach(ctx context.Context, req Request[D]) (Metadata, error) {
+	return a.PrepareAttach(ctx, req).Run()
 }
 
 // Detach detaches req.Volume from req.Node. It first waits for earlier calls on
-// that attachment, and for the backoff of a detach that failed. It calls
-// the driver at most once, even for an attachment that the table does not have.
+// that attachment, and for the backoff of a detach that failed. It then calls
+// the driver once, even for an attachment that the table does not have.
 func (a *Attacher[D]) Detach(ctx context.Context, req Request[D]) error {
-	err := req.id().check()
-	if req.Mode != "" {
-		err = errors.Join(err, req.Mode.check())
-	}
-	if err != nil {
-		return err
-	}
-	ctx, c := a.register(ctx, req.id(), StateDetaching)
-	defer a.unregister(c)
-	err = a.do(ctx, c, detachName, func(ctx context.Context) error {
-		if err := a.beginDetach(ctx, c, req.Mode); err != nil {
-			c.cancel() // so that the executor starts no backoff
-			return err
+	_, err := a.PrepareDetach(ctx, req).Run()
+	return err
+}
+
+// ForceDetach drops node's hold on volume at once, without calling the driver,
+// and reports whether there was one. Call it only when the node can no longer
+// use the volume, for example because it is powered off.
+//
+// Calls on that attachment that are running or waiting are cancelled, and end
+// with [ErrForced] unless they are a Detach that succeeds. Whatever the driver
+// answers them, the hold does not come back. A later Verify may find it foreign.
+func (a *Attacher[D]) ForceDetach(volume, node string) bool {
+	i := id{volume, node}
+	a.mu.Lock()
+	held := a.holders.get(i).held()
+	a.writeLocked(i, hold{})
+	if p, ok := a.pending.Get(i); ok {
+		a.pending.Delete(i)
+		p.forced = true
+		for c := range p.calls {
+			c.cancel()
 		}
-		return a.call(ctx, detachName,
-			func(ctx context.Context) error { return a.driver.Detach(ctx, req) },
-			func(o outcome) { a.recordOutcome(c, o, hold{}) })
-	})
-	if err == nil {
-		return nil
 	}
-	return a.forcedOr(c, err)
-}
+	a.mu.Unlock()
 
-func (a *Attacher[D]) beginDetach(ctx context.Context, c *caller, mode Mode) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	h := a.holders.get(c.id)
-	if err := c.refusalLocked(ctx, h); err != nil {
-		return err
+	a.cfg.Executor.Forget(i.key(), attachName)
+	a.cfg.Executor.Forget(i.key(), detachName)
+	if held {
+		a.cfg.Logger.Warn("detached by force", "volume", volume, "node", node)
+		if hook := a.cfg.Hooks.OnForceDetach; hook != nil {
+			guard.Hook(a.cfg.Logger, "OnForceDetach", hook)
+		}
 	}
-	c.pending.lastDetach = max(c.pending.lastDetach, c.generation)
-	h.call = StateDetaching
-	if h.mode == "" {
-		h.callMode = mode
-	}
-	a.writeLocked(c.id, h)
-	return nil
-}
-
-// do runs f under the lock of c's attachment.
-func (a *Attacher[D]) do(ctx context.Context, c *caller, name string, f func(context.Context) error) error {
-	err := a.cfg.Executor.Do(ctx, opexec.Operation{Key: c.id.key(), Name: name, Func: f})
-	if err == nil || errors.Is(err, ErrConflict) || errors.Is(err, ErrSuperseded) {
-		return err
-	}
-	return fmt.Errorf("attach: %s of %v failed: %w", name, c.id, err)
-}
-
-func (i id) key() opexec.Key { return opexec.Key{Volume: i.volume, Node: i.node} }
-
-// recordOutcome enters the outcome of c's driver call.
-func (a *Attacher[D]) recordOutcome(c *caller, o outcome, onSuccess hold) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if c.pending.forced {
-		return
-	}
-	h := a.holders.get(c.id)
-	switch o {
-	case succeeded:
-		h = onSuccess
-	case unknown:
-		h = h.uncertain(h.callMode)
-	case noEffect:
-	}
-	h.call, h.callMode = "", ""
-	a.writeLocked(c.id, h)
+	return held
 }
 
 // writeLocked changes the table, and tells the listings under way that they are out
@@ -131,4 +108,27 @@ func (a *Attacher[D]) writeLocked(i id, h hold) {
 	for l := range a.listings {
 		l.outdated[i] = true
 	}
+}
+
+// callDriver runs f, which calls the driver, under the timeout. It gives the
+// result to record however f ends.
+func (a *Attacher[D]) callDriver(ctx context.Context, name string, i id, f func(context.Context) error, record func(error)) (result error) {
+	attrs := []slog.Attr{slog.String("volume", i.volume), slog.String("node", i.node)}
+	ctx, endSpan := guard.Trace(ctx, a.cfg.Logger, a.cfg.Trace, name, attrs...)
+	limited, cancel := alarm.WithLimit(ctx, a.cfg.Clock, a.cfg.CallTimeout)
+	defer cancel()
+	defer a.driverCalls.Begin(name, a.cfg.CallTimeout, attrs...)()
+	began := a.cfg.Clock.Now()
+	guard.Run(func() error { return f(limited) }, func(err error) {
+		result = err
+		record(err)
+		endSpan(err)
+		if err != nil && ctx.Err() == nil && !errors.Is(err, errors.ErrUnsupported) {
+			a.cfg.Logger.WarnContext(ctx, "the driver failed", "call", name, "volume", i.volume, "node", i.node, "err", err)
+		}
+		if hook := a.cfg.Hooks.OnCall; hook != nil {
+			guard.Hook(a.cfg.Logger, "OnCall", func() { hook(name, a.cfg.Clock.Since(began), err) })
+		}
+	})
+	return result
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/benbjohnson/clock"
 	"github.com/stretchr/testify/require"
 
+	"github.com/podrig/podrig/internal/logtest"
 	"github.com/podrig/podrig/opexec/attach"
 	"github.com/podrig/podrig/opexec/attach/attachtest"
 )
@@ -110,13 +111,13 @@ func TestExclusiveVolumeGetsOneCall(t *testing.T) {
 	})
 }
 
-func TestRepeatsShareOneCall(t *testing.T) {
+func TestRepeatsNeedNoCall(t *testing.T) {
 	bubble(t, attach.Config{}, func(t *testing.T, a *attacher, d *fake) {
 		req := exclusive("n1")
 		for _, step := range []struct {
 			refresh bool
 			calls   int
-		}{{false, 1}, {false, 1}, {true, 2}} {
+		}{{false, 1}, {false, 1}, {true, 11}} {
 			req.Refresh = step.refresh
 			require.NoError(t, errors.Join(together(10, func(int) error {
 				metadata, err := a.Attach(t.Context(), req)
@@ -128,15 +129,10 @@ func TestRepeatsShareOneCall(t *testing.T) {
 			})...))
 			require.Equal(t, step.calls, d.Calls().Attach)
 		}
-		require.NoError(t, d.SetFaults(attachtest.Faults{LostReplyRate: 1}))
-		for _, err := range together(10, func(int) error { return try(t.Context(), a, req) }) {
-			require.ErrorIs(t, err, attachtest.ErrInjected)
-		}
-		require.Equal(t, 3, d.Calls().Attach)
 	})
 }
 
-func TestAnotherTakesOverFromACallerThatGivesUp(t *testing.T) {
+func TestCallerThatGivesUpFailsNoOther(t *testing.T) {
 	bubble(t, attach.Config{}, func(t *testing.T, a *attacher, _ *fake) {
 		ctx, cancel := context.WithCancel(t.Context())
 		first := background(func() error { return try(ctx, a, exclusive("n1")) })
@@ -221,7 +217,7 @@ func TestDataIsNeverShown(t *testing.T) {
 		logger.Info("", "req", req)
 		require.NoError(t, json.NewEncoder(&out).Encode([]any{req, a.Snapshot()}))
 	})
-	require.Contains(t, out.String(), "operation failed")
+	require.Contains(t, out.String(), "the driver failed")
 	require.NotContains(t, out.String(), "hunter2")
 }
 
@@ -236,5 +232,51 @@ func TestBadInput(t *testing.T) {
 		require.ErrorContains(t, a.Restore(attach.Attachment{Volume: "v", Node: "n"}, attach.Attachment{Volume: "v", Node: "m", State: "?"}), "2 of 2")
 		require.Zero(t, a.Snapshot())
 		require.Zero(t, d.Calls())
+	})
+}
+
+func TestDropStopsOnlyACallThatIsWaiting(t *testing.T) {
+	bubble(t, attach.Config{}, func(t *testing.T, a *attacher, d *fake) {
+		running, waiting := a.PrepareAttach(t.Context(), exclusive("n1")), a.PrepareDetach(t.Context(), exclusive("n1"))
+		attached := background(func() error { _, err := running.Run(); return err })
+		detached := background(func() error { _, err := waiting.Run(); return err })
+		require.False(t, running.Drop())
+		require.True(t, waiting.Drop())
+		require.ErrorIs(t, <-detached, context.Canceled)
+		require.NoError(t, <-attached)
+		require.Equal(t, attachtest.Calls{Attach: 1}, d.Calls())
+	})
+}
+
+func TestFinalErrorJoinedWithAnotherLeavesDoubt(t *testing.T) {
+	refused := attach.Final(errors.New("refused"))
+	for err, want := range map[error]attach.State{
+		fmt.Errorf("wrapped: %w", refused):             "",
+		errors.Join(refused, refused):                  "",
+		errors.Join(context.DeadlineExceeded, refused): attach.StateUncertain,
+	} {
+		a, newErr := attach.New(funcs(func(context.Context) error { return err }), attach.Config{})
+		require.NoError(t, newErr)
+		require.Error(t, try(t.Context(), a, exclusive("n1")))
+		require.Equal(t, want, state(a, "n1"), err)
+	}
+}
+
+func TestCallThatIgnoresItsTimeoutIsOverdueAndTraced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		logger, log := logtest.New()
+		var span string
+		trace := func(ctx context.Context, name string, attrs ...slog.Attr) (context.Context, func(error)) {
+			return ctx, func(err error) { span = fmt.Sprintf("%s %v %v", name, attrs, err) }
+		}
+		deaf := funcs(func(ctx context.Context) error { time.Sleep(time.Hour); return ctx.Err() })
+		a, err := attach.New(deaf, attach.Config{CallTimeout: time.Second, Logger: logger, Trace: trace})
+		require.NoError(t, err)
+		result := background(func() error { return try(t.Context(), a, exclusive("n1")) })
+		time.Sleep(10 * time.Minute)
+		require.Equal(t, 10*time.Minute, a.OldestCall())
+		require.Len(t, log.Lines("call=attach volume=v node=n1"), 1)
+		require.Error(t, <-result)
+		require.Equal(t, "attach [volume=v node=n1] context deadline exceeded", span)
 	})
 }

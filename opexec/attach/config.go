@@ -1,6 +1,7 @@
 package attach
 
 import (
+	"context"
 	"log/slog"
 	"time"
 
@@ -15,7 +16,7 @@ type Config struct {
 	// Executor runs the driver's calls, as operations named "attach" and
 	// "detach". Give one to set backoff and limits, or to keep your own
 	// operations, such as a resize, from overlapping those calls. Default: one
-	// with this Clock and Logger, and otherwise its own defaults.
+	// with this Clock, and otherwise its own defaults.
 	Executor *opexec.Executor
 
 	// CallTimeout bounds each call of the driver. Default: 2m.
@@ -23,11 +24,9 @@ type Config struct {
 	// NoCallTimeout leaves that to the caller's context.
 	NoCallTimeout bool
 
-	// ForgetForeignAfter drops a foreign holder once this many listings in a row
-	// have left its volume out. That is the only sign of a deleted volume, and of a
-	// detach if the driver lists only what is attached. A paged listing can skip a
-	// volume, so allow a few. Default: never.
-	ForgetForeignAfter int
+	// Trace wraps each call of the driver, as a span does. It gets "attach",
+	// "detach" or "list", and the func that it returns gets the result.
+	Trace func(ctx context.Context, name string, attrs ...slog.Attr) (context.Context, func(error))
 
 	Clock  clock.Clock  // nil: the real one
 	Logger *slog.Logger // nil: silent
@@ -51,11 +50,10 @@ type Hooks struct {
 func (c *Config) complete() error {
 	check := conf.For("attach: Config")
 	check.Optional("CallTimeout", &c.CallTimeout, 2*time.Minute, c.NoCallTimeout)
-	check.Int("ForgetForeignAfter", &c.ForgetForeignAfter, 0)
 	c.Clock, c.Logger = conf.Clock(c.Clock), conf.Logger(c.Logger)
 	err := check.Err()
 	if err == nil && c.Executor == nil {
-		c.Executor, err = opexec.New(opexec.Config{Clock: c.Clock, Logger: c.Logger})
+		c.Executor, err = opexec.New(opexec.Config{Clock: c.Clock})
 	}
 	return err
 }

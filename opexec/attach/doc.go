@@ -1,42 +1,40 @@
 // Package attach attaches volumes to nodes: in parallel where a volume can be
-// shared, and never to two nodes where it cannot.
+// shared, and never to two nodes where it cannot. Use it when your program
+// decides for itself when to attach and detach. If it only knows what its pods
+// need, use [github.com/podrig/podrig/opexec/reconcile] on top.
 //
-// An [Attacher] locks (volume, node) around each call of its [Driver], so calls
-// for one attachment never overlap and run in their order of arrival.
-// Exclusivity comes from its table of holders. It enters the intent to attach in
-// the same step that looks for others, so of two racing requests one reaches
-// the driver and the other gets a [*ConflictError]. A refused request does not
-// wait for the holder to leave; try it again later, or leave that to
-// [github.com/podrig/podrig/opexec/reconcile].
+//	attacher, err := attach.New(driver, attach.Config{})
+//	...
+//	req := attach.Request[struct{}]{Volume: "db", Node: "n1", Mode: attach.ReadWriteOnce}
+//	metadata, err := attacher.Attach(ctx, req)
+//	...
+//	err = attacher.Detach(ctx, req)
 //
-// Holders of one volume are accepted together only if every one has a shared
-// [Mode]. One attachment cannot change its mode either, except between the
-// shared ones.
+// # Guarantees
 //
-// A call that is backing off, or whose shared call was given up, can be
-// overtaken: a failing attach never delays a detach. It then never undoes the
-// call that overtook it, and ends with [ErrSuperseded] when its turn comes.
+// An [Attacher] keeps a table of the nodes that hold each volume. Several may
+// hold one only if each has a shared [Mode]. Any other request gets a
+// [*ConflictError] at once, and does not reach the [Driver].
 //
-// # Uncertainty
+// Calls for one volume and node never overlap, and an earlier one never undoes a
+// later one. To be able to take a call back while it waits, use a [Call].
 //
-// A call that fails, times out, is cancelled or panics may still have taken
-// effect, so it leaves the attachment [StateUncertain]. That counts as held until an
-// attach or a detach succeeds. An error marked with [Final] puts back the state
-// from before that one call, and so never clears an earlier uncertainty. No timer
-// ends a hold; only [Attacher.ForceDetach] overrides the driver.
+// A call that fails or times out may still have taken effect. So the node counts
+// as a holder, in [StateUncertain], until an attach or a detach succeeds. A driver
+// that knows better marks its error with [Final]. No timer frees a volume; only
+// [Attacher.ForceDetach] overrides the driver.
+//
+// A request's Data goes to the driver and nowhere else, so it may hold secrets.
+// The driver's errors and metadata are kept and shown.
 //
 // # Restarts
 //
-// The table is in memory, and protects only the calls of one Attacher. Store
-// your intent durably before you call Attach, for example as a finalizer, and
-// remove it only after Detach has succeeded. After a restart, pass all that is
-// stored to [Attacher.Restore] before the first Attach, as uncertain unless you
-// also stored its success. Intent that is stored after the call is lost in a
-// crash between the two, and the volume can then be attached twice.
+// The table is in memory, so a new Attacher has to learn who holds what before
+// its first Attach. There are two ways:
 //
-// # Secrets
-//
-// A request's Data goes to the driver and nowhere else: it is not kept after
-// the call, logged or printed. The driver's errors and metadata are kept and
-// shown, so a driver must leave secrets out of them.
+//   - If the driver is a [Lister], call [Attacher.Verify]. A reconciler does that
+//     for you.
+//   - Store each request durably before you call Attach, for example as a
+//     finalizer, and remove it after Detach has succeeded. Give what is stored
+//     to [Attacher.Restore]. This also covers an attach that no listing shows yet.
 package attach

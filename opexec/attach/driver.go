@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
+
+	"github.com/podrig/podrig/opexec"
 )
 
 // Mode is an access mode, spelled as in Kubernetes.
@@ -25,14 +28,6 @@ func (m Mode) Shared() bool { return m == ReadOnlyMany || m == ReadWriteMany }
 
 // exclusive is not the opposite of Shared: an unknown mode is neither.
 func (m Mode) exclusive() bool { return m == ReadWriteOnce || m == ReadWriteOncePod }
-
-func (m Mode) check() error {
-	if m.Shared() || m.exclusive() {
-		return nil
-	}
-	return fmt.Errorf("attach: Mode is %q; it must be %s, %s, %s or %s",
-		m, ReadWriteOnce, ReadWriteOncePod, ReadOnlyMany, ReadWriteMany)
-}
 
 // Request asks for one attachment to be made or removed. D is the type of what
 // the driver needs beyond names, such as a capability and secrets; use struct{}
@@ -89,9 +84,11 @@ type Lister interface {
 type Listing map[string][]string
 
 // Final marks a driver's error as one after which the call has certainly had
-// no effect, and never will. The result matches both err and [ErrFinal], and is
-// nil if err is. Any error that wraps it is final too, so a driver that retries
-// must not join it with the error of a try that may have taken effect.
+// no effect, and never will. The attachment then stays as it was before the
+// call. The result matches both err and [ErrFinal], and is nil if err is.
+//
+// An error that wraps it is final too. One that joins it with others is final
+// only if all of them are.
 func Final(err error) error {
 	if err == nil {
 		return nil
@@ -104,17 +101,39 @@ type finalError struct{ error }
 func (e finalError) Unwrap() error        { return e.error }
 func (e finalError) Is(target error) bool { return target == ErrFinal }
 
+// isFinal is stricter than errors.Is: a driver that retries may join a refusal
+// with a try that took effect, and a panic's value proves nothing.
+func isFinal(err error) bool {
+	switch err := err.(type) { //nolint:errorlint // it walks the tree itself
+	case finalError:
+		return true
+	case *PanicError:
+		return false
+	case interface{ Unwrap() error }:
+		return isFinal(err.Unwrap())
+	case interface{ Unwrap() []error }:
+		all := err.Unwrap()
+		return len(all) > 0 && !slices.ContainsFunc(all, func(err error) bool { return !isFinal(err) })
+	}
+	return errors.Is(err, ErrFinal)
+}
+
 // id names an attachment.
 type id struct{ volume, node string }
 
 func (i id) String() string { return fmt.Sprintf("volume %q on node %q", i.volume, i.node) }
 
-func (i id) check() error {
+func (i id) key() opexec.Key { return opexec.Key{Volume: i.volume, Node: i.node} }
+
+func (i id) check(mode Mode, needsMode bool) error {
 	switch {
 	case i.volume == "":
 		return errors.New("attach: Volume is empty")
 	case i.node == "":
 		return errors.New("attach: Node is empty")
+	case (needsMode || mode != "") && !mode.Shared() && !mode.exclusive():
+		return fmt.Errorf("attach: Mode is %q; it must be %s, %s, %s or %s",
+			mode, ReadWriteOnce, ReadWriteOncePod, ReadOnlyMany, ReadWriteMany)
 	}
 	return nil
 }

@@ -16,13 +16,12 @@ var (
 	// ErrForced ends the calls that [Attacher.ForceDetach] overrode.
 	ErrForced = errors.New("attach: detached by force")
 	// ErrSuperseded ends an Attach that a later Detach has overtaken, or the
-	// reverse. It did not reach the driver.
+	// reverse, as happens while it is backing off. It did not reach the driver.
 	ErrSuperseded = errors.New("attach: superseded by a later call")
 )
 
-// PanicError is a panic or a runtime.Goexit in the driver. Its field Value is
-// what was passed to panic (nil for Goexit), and Stack is the goroutine's stack
-// at that moment.
+// PanicError is a panic in the driver. Its fields are Value, what was passed to
+// panic, and Stack.
 type PanicError = guard.PanicError
 
 // ConflictError refuses an attach because of those who hold the volume. The

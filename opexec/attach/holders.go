@@ -73,7 +73,6 @@ func (h hold) describe(i id) Attachment {
 // holders is the table of who holds what. It has no lock, clock or goroutine.
 type holders struct {
 	volumes table.Map[string, *volume]
-	count   int
 }
 
 type volume struct {
@@ -97,13 +96,11 @@ func (t *holders) set(i id, h hold) {
 	if old, _ := v.nodes.Get(i.node); old.exclusive() {
 		v.exclusive--
 	}
-	t.count -= v.nodes.Len()
 	if h.held() {
 		v.nodes.Set(i.node, h)
 	} else {
 		v.nodes.Delete(i.node)
 	}
-	t.count += v.nodes.Len()
 	if h.exclusive() {
 		v.exclusive++
 	}

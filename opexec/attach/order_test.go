@@ -22,10 +22,10 @@ func TestAttachInBackoffDoesNotUndoALaterDetach(t *testing.T) {
 	bubble(t, attach.Config{}, func(t *testing.T, a *attacher, d *fake) {
 		attachN1 := func() error { return try(t.Context(), a, exclusive("n1")) }
 		failOnce(t, d, attachtest.Faults{LostReplyRate: 1}, attachN1)
-		leader, sharer := background(attachN1), background(attachN1)
+		first, repeat := background(attachN1), background(attachN1)
 		require.NoError(t, a.Detach(t.Context(), exclusive("n1")))
-		require.ErrorIs(t, <-leader, attach.ErrSuperseded)
-		require.ErrorIs(t, <-sharer, attach.ErrSuperseded)
+		require.ErrorIs(t, <-first, attach.ErrSuperseded)
+		require.ErrorIs(t, <-repeat, attach.ErrSuperseded)
 		require.Empty(t, d.Nodes("v"))
 		require.Equal(t, 1, a.Snapshot().Operations.Backoffs[0].Failures, "being superseded is no failure")
 		require.NoError(t, attachN1())
@@ -48,16 +48,16 @@ func TestDetachInBackoffDoesNotUndoALaterAttach(t *testing.T) {
 	}
 }
 
-func TestTakingOverDoesNotUndoALaterDetach(t *testing.T) {
+func TestRepeatedAttachRunsBeforeALaterDetach(t *testing.T) {
 	bubble(t, attach.Config{}, func(t *testing.T, a *attacher, d *fake) {
 		ctx, cancel := context.WithCancel(t.Context())
-		leader := background(func() error { return try(ctx, a, exclusive("n1")) })
-		sharer := background(func() error { return try(t.Context(), a, exclusive("n1")) })
+		first := background(func() error { return try(ctx, a, exclusive("n1")) })
+		repeat := background(func() error { return try(t.Context(), a, exclusive("n1")) })
 		detach := background(func() error { return a.Detach(t.Context(), exclusive("n1")) })
 		cancel()
-		require.ErrorIs(t, <-leader, context.Canceled)
+		require.ErrorIs(t, <-first, context.Canceled)
 		require.NoError(t, <-detach)
-		require.ErrorIs(t, <-sharer, attach.ErrSuperseded)
+		require.NoError(t, <-repeat)
 		require.Empty(t, d.Nodes("v"))
 		require.Zero(t, a.Snapshot())
 	})

@@ -33,10 +33,7 @@ func (a *Attacher[D]) Restore(attachments ...Attachment) error {
 }
 
 func (at Attachment) check() error {
-	err := id{at.Volume, at.Node}.check()
-	if at.Mode != "" {
-		err = errors.Join(err, at.Mode.check())
-	}
+	err := id{at.Volume, at.Node}.check(at.Mode, false)
 	switch at.State {
 	case "", StateAttaching, StateAttached, StateDetaching, StateUncertain, StateForeign:
 		return err
@@ -79,6 +76,9 @@ func (a *Attacher[D]) BackoffUntil(volume, node string) (attach, detach time.Tim
 	return a.cfg.Executor.BackoffUntil(key, attachName), a.cfg.Executor.BackoffUntil(key, detachName)
 }
 
+// OldestCall returns how long the oldest running call of the driver has run, or zero if none runs.
+func (a *Attacher[D]) OldestCall() time.Duration { return a.driverCalls.Oldest() }
+
 // Holders returns the attachments of one volume or, if that is empty, of all,
 // by volume and node.
 func (a *Attacher[D]) Holders(volume string) []Attachment {
@@ -101,7 +101,8 @@ type Snapshot struct {
 // Snapshot reports who holds what, and what is running, waiting or backing off.
 func (a *Attacher[D]) Snapshot() Snapshot {
 	a.mu.Lock()
-	s := Snapshot{Attachments: a.holders.list(""), Records: a.holders.count + a.pending.Len()}
+	s := Snapshot{Attachments: a.holders.list("")}
+	s.Records = len(s.Attachments) + a.pending.Len()
 	a.mu.Unlock()
 	slices.SortFunc(s.Attachments, compareAttachments)
 	s.Operations = a.cfg.Executor.Snapshot()

@@ -19,18 +19,20 @@ const (
 	// lag: it stays held, and the next Attach calls the driver.
 	MismatchMissing MismatchKind = "missing"
 	// MismatchUnlisted is an attached or foreign volume that the listing leaves out.
-	// Its state stays, since a paged listing can skip a volume. If the volume was
-	// deleted, call Detach or ForceDetach, or see Config.ForgetForeignAfter.
+	// Its state stays for now, since a paged listing can skip a volume.
 	MismatchUnlisted MismatchKind = "unlisted"
 	// MismatchUnexpected is a listed attachment that was neither made nor restored here.
 	// It is held as foreign until a listing shows the volume without that node,
-	// or it is attached or detached.
+	// three in a row leave the volume out, or it is attached or detached.
 	MismatchUnexpected MismatchKind = "unexpected"
 )
 
-// unlistedLimit is how many listings in a row must leave out an attached volume
-// before it counts as missing. Some plugins list only the volumes that are attached.
-const unlistedLimit = 2
+// Some plugins list only the volumes that are attached. So when this many listings
+// in a row leave a volume out, that says something of its holders.
+const (
+	missingAfter = 2 // an attached holder becomes uncertain
+	goneAfter    = 3 // a foreign one is forgotten, which frees the volume and so needs more proof
+)
 
 // Mismatch is one difference between the table and a listing.
 type Mismatch struct {
@@ -65,14 +67,14 @@ func (a *Attacher[D]) Verify(ctx context.Context, volume string) ([]Mismatch, er
 		found      Listing
 		mismatches []Mismatch
 	)
-	err := a.call(ctx, listName, func(ctx context.Context) (err error) {
+	err := a.callDriver(ctx, listName, id{volume: volume}, func(ctx context.Context) (err error) {
 		found, err = lister.ListAttachments(ctx, volume)
 		return err
-	}, func(o outcome) {
+	}, func(err error) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		delete(a.listings, l)
-		if o == succeeded {
+		if err == nil {
 			mismatches = a.applyLocked(l, volume, found)
 		}
 	})
@@ -98,7 +100,7 @@ func (a *Attacher[D]) applyLocked(l *listing, volume string, found Listing) (mis
 	}
 	for name, nodes := range found {
 		for _, node := range nodes {
-			if i := (id{name, node}); (volume == "" || volume == name) && i.check() == nil {
+			if i := (id{name, node}); (volume == "" || volume == name) && i.check("", false) == nil {
 				listed[i] = true
 			}
 		}
@@ -109,7 +111,7 @@ func (a *Attacher[D]) applyLocked(l *listing, volume string, found Listing) (mis
 			continue
 		}
 		_, volumeSeen := found[i.volume]
-		next, kind := h.compared(isListed, volumeSeen, a.cfg.ForgetForeignAfter)
+		next, kind := h.compared(isListed, volumeSeen)
 		if next.state != h.state || next.unlisted != h.unlisted {
 			a.writeLocked(i, next)
 		}
@@ -121,7 +123,7 @@ func (a *Attacher[D]) applyLocked(l *listing, volume string, found Listing) (mis
 }
 
 // compared returns what h becomes after a listing, and the mismatch if there is one.
-func (h hold) compared(listed, volumeSeen bool, forgetForeignAfter int) (hold, MismatchKind) {
+func (h hold) compared(listed, volumeSeen bool) (hold, MismatchKind) {
 	switch h.state {
 	case StateAttached:
 		if listed {
@@ -129,7 +131,7 @@ func (h hold) compared(listed, volumeSeen bool, forgetForeignAfter int) (hold, M
 			return h, ""
 		}
 		h.unlisted++
-		if volumeSeen || h.unlisted >= unlistedLimit {
+		if volumeSeen || h.unlisted >= missingAfter {
 			return h.uncertain(h.mode), MismatchMissing
 		}
 		return h, MismatchUnlisted
@@ -138,7 +140,7 @@ func (h hold) compared(listed, volumeSeen bool, forgetForeignAfter int) (hold, M
 			return hold{state: StateForeign}, MismatchUnexpected
 		}
 		h.unlisted++
-		if volumeSeen || h.unlisted == forgetForeignAfter {
+		if volumeSeen || h.unlisted >= goneAfter {
 			return hold{}, ""
 		}
 		return h, MismatchUnlisted

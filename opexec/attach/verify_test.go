@@ -107,26 +107,25 @@ func TestVolumeThatListingsKeepLeavingOutBecomesUncertain(t *testing.T) {
 	})
 }
 
-func TestForeignHolderThatListingsKeepLeavingOut(t *testing.T) {
-	for limit, want := range map[int]attach.State{0: attach.StateForeign, 3: ""} {
-		bubble(t, attach.Config{}, func(t *testing.T, _ *attacher, d *fake) {
-			a, err := attach.New(attachedOnly{d}, attach.Config{ForgetForeignAfter: limit})
+func TestForeignHolderThatListingsKeepLeavingOutIsForgotten(t *testing.T) {
+	bubble(t, attach.Config{}, func(t *testing.T, _ *attacher, d *fake) {
+		a, err := attach.New(attachedOnly{d}, attach.Config{})
+		require.NoError(t, err)
+		verify := func() attach.State {
+			_, err := a.Verify(t.Context(), "")
 			require.NoError(t, err)
-			verify := func() attach.State {
-				_, err := a.Verify(t.Context(), "")
-				require.NoError(t, err)
-				return state(a, "n1")
-			}
-			for range 2 { // a listing that has the volume restarts the count
-				d.Put("v", "n1", attach.ReadWriteOnce)
-				require.Equal(t, attach.StateForeign, verify())
-				d.Remove("v", "n1")
-				require.Equal(t, attach.StateForeign, verify())
-				require.Equal(t, attach.StateForeign, verify())
-			}
-			require.Equal(t, want, verify())
-		})
-	}
+			return state(a, "n1")
+		}
+		for range 2 { // a listing that has the volume restarts the count
+			d.Put("v", "n1", attach.ReadWriteOnce)
+			require.Equal(t, attach.StateForeign, verify())
+			d.Remove("v", "n1")
+			require.Equal(t, attach.StateForeign, verify())
+			require.Equal(t, attach.StateForeign, verify())
+		}
+		require.Empty(t, verify())
+		require.NoError(t, try(t.Context(), a, exclusive("n2")))
+	})
 }
 
 func TestVerifyKeepsWhatFinishedMeanwhile(t *testing.T) {

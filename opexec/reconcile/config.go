@@ -16,9 +16,9 @@ type Config struct {
 	VerifyPeriod time.Duration
 	// NoVerify never lists, even if the driver can.
 	NoVerify bool
-	// KeepForeign never detaches what only a listing shows. Such a holder still
-	// keeps an exclusive volume off other nodes.
-	KeepForeign bool
+	// DetachForeign detaches all that the driver lists and no user wants. Set it
+	// only if every volume that the driver lists belongs to this program.
+	DetachForeign bool
 
 	// OnChange is called after an attachment's phase or error has changed, or the
 	// attachment has gone; read it with [Reconciler.Get]. Run makes one call at a

@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	fuzzVolumes = []string{"v", "w"}
+	fuzzVolumes = []string{"v", "w", "x"}
 	fuzzNodes   = []string{"n1", "n2", "n3"}
 	fuzzModes   = []attach.Mode{attach.ReadWriteOnce, attach.ReadWriteOnce, attach.ReadOnlyMany, attach.ReadWriteMany}
 	fuzzFaults  = []attachtest.Faults{{}, {RefusalRate: 0.5}, {RefusalRate: 0.1, LostRequestRate: 0.2, LostReplyRate: 0.2, HangRate: 0.1}}
@@ -32,7 +32,7 @@ type model struct {
 	setup setup
 
 	mu           sync.Mutex // guards the fields below against checkCall
-	wants        map[string]request
+	wants        map[string][]request
 	inUse        map[string][]string // by node
 	outOfService map[string]bool
 }
@@ -42,7 +42,7 @@ func (m *model) checkCall(method string, req request) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if method == "attach" {
-		assert.Contains(m.t, slices.Collect(maps.Values(m.wants)), req, "an attach that is not wanted")
+		assert.Contains(m.t, slices.Concat(slices.Collect(maps.Values(m.wants))...), req, "an attach that is not wanted")
 	} else {
 		assert.False(m.t, slices.Contains(m.inUse[req.Node], req.Volume) && !m.outOfService[req.Node], "%v was detached in use", req)
 	}
@@ -51,8 +51,14 @@ func (m *model) checkCall(method string, req request) {
 func (m *model) apply(action, arg byte) {
 	user := string('a' + rune(arg%4))
 	node := fuzzNodes[arg/4%3]
-	volume := fuzzVolumes[arg/12%4/3]
+	volume := fuzzVolumes[arg/12%4%3]
 	req := request{Volume: volume, Node: node, Mode: fuzzModes[arg/48%4]}
+	reqs := []request{req}
+	for i, also := range fuzzVolumes { // the action's high bits add volumes
+		if action/16>>i&1 == 1 && also != volume {
+			reqs = append(reqs, request{Volume: also, Node: node, Mode: fuzzModes[action/128*2]})
+		}
+	}
 	switch action %= 16; action {
 	case 0, 1, 2:
 		m.sleep([]time.Duration{300 * time.Millisecond, time.Second, 7 * time.Second}[action])
@@ -65,7 +71,7 @@ func (m *model) apply(action, arg byte) {
 	case 6:
 		m.interfere(arg/48%4, volume, node)
 	default:
-		m.tell(action, user, req)
+		m.tell(action, user, reqs...)
 	}
 	synctest.Wait()
 }
@@ -86,7 +92,8 @@ func (m *model) interfere(how byte, volume, node string) {
 	}
 }
 
-func (m *model) tell(action byte, user string, req request) {
+func (m *model) tell(action byte, user string, reqs ...request) {
+	req := reqs[0]
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch action {
@@ -104,8 +111,8 @@ func (m *model) tell(action byte, user string, req request) {
 		delete(m.wants, user)
 		m.Release(user)
 	default:
-		if m.Want(user, req) == nil {
-			m.wants[user] = req
+		if m.Want(user, reqs...) == nil {
+			m.wants[user] = reqs
 		}
 	}
 }
@@ -122,7 +129,7 @@ func (m *model) restart(arg byte) {
 	}
 	users := slices.Sorted(maps.Keys(m.wants))
 	for _, user := range users {
-		req := m.wants[user]
+		req := m.wants[user][0]
 		if _, held := m.attacher.Get(req.Volume, req.Node); !held && arg/2%2 == 0 {
 			stored = append(stored, attach.Attachment{Volume: req.Volume, Node: req.Node, Mode: req.Mode})
 		}
@@ -134,8 +141,11 @@ func (m *model) restart(arg byte) {
 		m.SetOutOfService(node, m.outOfService[node])
 	}
 	m.run()
+	if arg/4%2 == 0 {
+		slices.Reverse(users)
+	}
 	for _, user := range users {
-		m.want(user, m.wants[user])
+		m.want(user, m.wants[user]...)
 	}
 }
 
@@ -153,13 +163,11 @@ func (m *model) converge() {
 	}
 	for {
 		m.sleep(time.Minute)
-		var served []string
-		for _, volume := range fuzzVolumes {
-			served = append(served, m.checkVolume(volume)...)
-		}
+		served := m.checkServed()
 		if len(m.wants) == 0 {
 			break
 		}
+		require.NotEmpty(m.t, served, "deadlock: %+v", m.Snapshot())
 		for _, user := range served {
 			m.tell(9, user, request{})
 		}
@@ -168,46 +176,50 @@ func (m *model) converge() {
 	require.Empty(m.t, m.attacher.Holders(""))
 }
 
-// checkVolume requires that what is attached is what is wanted or, if wants
-// conflict, some of it. It returns the users that have their volume.
-func (m *model) checkVolume(volume string) (served []string) {
-	wanted, attached := map[string]bool{}, map[string]bool{}
-	allShared := true
-	for user, req := range m.wants {
-		if req.Volume != volume {
-			continue
+// checkServed requires that only what is wanted is attached, and that a user
+// waits only if it competes with another. It returns those that have all they want.
+func (m *model) checkServed() (served []string) {
+	all := slices.Concat(slices.Collect(maps.Values(m.wants))...)
+	attached := map[string][]string{}
+	for user, reqs := range m.wants {
+		complete, competes := true, false
+		for _, req := range reqs {
+			if status, _ := m.Get(req.Volume, req.Node); status.Phase == reconcile.PhaseAttached {
+				attached[req.Volume] = append(attached[req.Volume], req.Node)
+			} else {
+				complete = false
+			}
+			competes = competes || slices.ContainsFunc(all, func(other request) bool {
+				return other.Volume == req.Volume && other.Node != req.Node && (!req.Mode.Shared() || !other.Mode.Shared())
+			})
 		}
-		wanted[req.Node] = true
-		allShared = allShared && req.Mode.Shared()
-		if status, _ := m.Get(volume, req.Node); status.Phase == reconcile.PhaseAttached {
-			attached[req.Node] = true
+		require.True(m.t, complete || competes, "%s waits for nobody: %+v", user, m.Snapshot())
+		if complete {
 			served = append(served, user)
 		}
 	}
-	require.Equal(m.t, slices.Sorted(maps.Keys(attached)), m.driver.Nodes(volume), "%+v", m.Snapshot())
-	if allShared || len(wanted) == 1 {
-		require.Equal(m.t, wanted, attached, "%+v", m.Snapshot())
-	} else {
-		require.NotEmpty(m.t, attached, "%+v", m.Snapshot())
+	for _, volume := range fuzzVolumes {
+		slices.Sort(attached[volume])
+		require.Equal(m.t, slices.Compact(attached[volume]), m.driver.Nodes(volume), "%+v", m.Snapshot())
 	}
 	return served
 }
 
 // The fake driver itself reports an exclusive volume on two nodes.
 func FuzzReconciler(f *testing.F) {
-	for seed := range uint8(100) {
-		script := make([]byte, 20+3*int(seed))
+	for seed := range uint8(200) {
+		script := make([]byte, 20+2*int(seed))
 		_, _ = rand.NewChaCha8([32]byte{seed}).Read(script)
 		f.Add(seed, script)
 	}
 	f.Fuzz(func(t *testing.T, seed uint8, script []byte) {
 		s := setup{
 			executor:   opexec.Config{MaxRunning: int(seed % 3), InitialBackoff: time.Second, MaxBackoff: 8 * time.Second},
-			reconciler: reconcile.Config{VerifyPeriod: 5 * time.Second},
+			reconciler: reconcile.Config{VerifyPeriod: 5 * time.Second, DetachForeign: true},
 			seed:       uint64(seed),
 		}
 		bubble(t, s, func(w *world) {
-			m := &model{world: w, setup: s, wants: map[string]request{}, inUse: map[string][]string{}, outOfService: map[string]bool{}}
+			m := &model{world: w, setup: s, wants: map[string][]request{}, inUse: map[string][]string{}, outOfService: map[string]bool{}}
 			w.driver.onCall = m.checkCall
 			w.run()
 			for i := 0; i+1 < min(len(script), 600); i += 2 {

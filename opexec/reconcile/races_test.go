@@ -76,7 +76,7 @@ func TestCallThatIsDroppedAsItReachesTheDriverIsNotCancelled(t *testing.T) {
 	})
 }
 
-// An attacher is itself a driver. The inner one here holds nothing, and must still be called.
+// An attacher is itself a driver.
 func TestDetachPassesThroughAnInnerAttacher(t *testing.T) {
 	bubble(t, setup{}, func(w *world) {
 		outer, err := attach.New(w.attacher, attach.Config{})

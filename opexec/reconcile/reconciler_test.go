@@ -255,7 +255,7 @@ func TestRestoredHolderIsDetachedOnlyOnceSynced(t *testing.T) {
 }
 
 func TestRestoredHolderKeepsTheVolumeWhoeverIsWantedFirst(t *testing.T) {
-	bubble(t, setup{}, func(w *world) {
+	bubble(t, setup{reconciler: reconcile.Config{NoVerify: true}}, func(w *world) {
 		w.restore("n1", attach.StateUncertain)
 		w.want("waiter", exclusive("n2"))
 		w.want("holder", exclusive("n1"))
@@ -318,8 +318,8 @@ func TestVerificationRepairs(t *testing.T) {
 		cfg  reconcile.Config
 		want []string
 	}{
-		{reconcile.Config{}, []string{"n1"}},
-		{reconcile.Config{KeepForeign: true}, []string{"n1", "stranger"}},
+		{reconcile.Config{}, []string{"n1", "stranger"}},
+		{reconcile.Config{DetachForeign: true}, []string{"n1"}},
 		{reconcile.Config{NoVerify: true}, []string{"stranger"}},
 	} {
 		running(t, setup{reconciler: c.cfg}, func(w *world) {
@@ -350,6 +350,7 @@ func TestBadRequestChangesNothing(t *testing.T) {
 			"Mode must be":      {Volume: "v", Node: "n"},
 			"Refresh":           {Volume: "v", Node: "n", Mode: attach.ReadOnlyMany, Refresh: true},
 			"also requested as": exclusive("n2"),
+			"never be had":      exclusive("n3"),
 			"another user":      exclusive("n1"),
 		} {
 			require.ErrorContains(w.t, w.Want("a", shared("n2"), bad), want)

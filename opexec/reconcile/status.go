@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/podrig/podrig/opexec/attach"
@@ -23,7 +24,7 @@ var (
 type Phase string
 
 const (
-	// PhaseBlocked is wanted, and waits for another node.
+	// PhaseBlocked is wanted, and waits for another node, or for its user's other volumes.
 	PhaseBlocked Phase = "blocked"
 	// PhaseAttaching has an attach that is running, or waits for a backoff, a limit or Run.
 	PhaseAttaching Phase = "attaching"
@@ -31,8 +32,8 @@ const (
 	PhaseAttached Phase = "attached"
 	// PhaseInUse would be detached, but its node uses it.
 	PhaseInUse Phase = "in-use"
-	// PhaseKept would be detached, but was restored or found: MarkSynced has not
-	// been called, or Config.KeepForeign is set.
+	// PhaseKept would be detached, but MarkSynced has not been called, or it
+	// belongs to somebody else.
 	PhaseKept Phase = "kept"
 	// PhaseDetaching is like PhaseAttaching, for a detach.
 	PhaseDetaching Phase = "detaching"
@@ -44,13 +45,16 @@ const (
 type Status struct {
 	Volume   string          `json:"volume"`
 	Node     string          `json:"node"`
-	Mode     attach.Mode     `json:"mode,omitempty"` // as wanted, or else as held
-	Users    int             `json:"users"`          // how many want it
+	Mode     attach.Mode     `json:"mode,omitempty"`  // as wanted, or else as held
+	Users    []string        `json:"users,omitempty"` // that want it, sorted
 	Phase    Phase           `json:"phase"`
+	Since    time.Time       `json:"since,omitzero"`     // when it last began to differ from what is wanted
 	Metadata attach.Metadata `json:"metadata,omitempty"` // set in PhaseAttached
 
 	// Blocker is set in PhaseBlocked, to a node that holds the volume or is ahead in line.
-	Blocker string `json:"blocker,omitempty"`
+	// BlockerUsers want the volume there. If none does any more, it has the last that did.
+	Blocker      string   `json:"blocker,omitempty"`
+	BlockerUsers []string `json:"blockerUsers,omitempty"`
 	// Failures counts the calls that have failed in this phase, and Err is the
 	// latest failure. It wraps the driver's error.
 	Failures int   `json:"failures,omitempty"`
@@ -62,33 +66,35 @@ type Status struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// report is a Status and its blocker's, before they are put into words. That
-// calls the methods of the driver's errors, and so is done with no lock held.
-type report struct{ own, blocker Status }
-
-func (r *Reconciler[D]) reportLocked(a *attachment[D]) report {
-	rep := report{own: r.statusLocked(a)}
-	if a.phase == PhaseBlocked {
-		if other := a.parent.inTheWay(a); other != nil {
-			rep.own.Blocker = other.node
-			rep.blocker = r.statusLocked(other)
-		}
-	}
-	return rep
-}
-
 func (r *Reconciler[D]) statusLocked(a *attachment[D]) Status {
 	s := Status{
-		Volume: a.volume, Node: a.node, Mode: a.hold.Mode, Users: a.users, Phase: a.phase,
+		Volume: a.volume, Node: a.node, Mode: a.hold.Mode, Phase: a.phase, Since: a.since,
 		Failures: a.failures, Err: a.err, RetryAt: r.retryAtLocked(a),
 	}
 	if a.wanted() {
-		s.Mode = a.mode
+		s.Mode, s.Users = a.mode, a.userNames()
 	}
 	if a.phase == PhaseAttached {
 		s.Metadata = maps.Clone(a.hold.Metadata)
+	} else {
+		s.Reason = r.reasonLocked(a)
+	}
+	if a.phase == PhaseBlocked && a.blocker != nil {
+		s.Blocker, s.BlockerUsers = a.blocker.node, a.blocker.userNames()
 	}
 	return s
+}
+
+// userNames returns those that want a, or else the last that did.
+func (a *attachment[D]) userNames() (names []string) {
+	for u := range a.users {
+		names = append(names, u.name)
+	}
+	if names == nil && a.lastUser != "" {
+		return []string{a.lastUser}
+	}
+	slices.Sort(names)
+	return names
 }
 
 func (r *Reconciler[D]) retryAtLocked(a *attachment[D]) time.Time {
@@ -103,36 +109,72 @@ func (r *Reconciler[D]) retryAtLocked(a *attachment[D]) time.Time {
 	}
 }
 
-func (rep report) status() Status {
-	s := rep.own
-	switch {
-	case s.Phase == PhaseAttached:
-	case rep.blocker.Phase == PhaseBlocked:
-		s.Reason = fmt.Sprintf("node %q is ahead of it in line", s.Blocker)
-	case s.Blocker != "":
-		s.Reason = fmt.Sprintf("it is held by node %q, where %s", s.Blocker, describe(rep.blocker))
-	default:
-		s.Reason = describe(s)
-	}
-	return s
-}
-
 var phaseTexts = map[Phase]string{
 	PhaseBlocked:   "it waits for another node",
 	PhaseAttaching: "it is being attached",
 	PhaseAttached:  "it is attached and wanted",
 	PhaseInUse:     "it is still in use",
-	PhaseKept:      "it was restored or found, and is kept until MarkSynced or by KeepForeign",
+	PhaseKept:      "it is kept until MarkSynced is called",
 	PhaseDetaching: "it is being detached",
 }
 
-func describe(s Status) string {
-	text := phaseTexts[s.Phase]
-	if !s.RetryAt.IsZero() {
-		text += ", backing off until " + s.RetryAt.Format(time.RFC3339Nano)
+// reasonLocked says what a waits for, and what that waits for in turn.
+func (r *Reconciler[D]) reasonLocked(a *attachment[D]) string {
+	if a.phase != PhaseBlocked {
+		return r.progressLocked(a)
 	}
-	if s.Err != nil {
-		text += fmt.Sprintf(", after failure %d: %v", s.Failures, s.Err)
+	if other := a.blocker; other != nil {
+		// A pod that moves is not said to wait for itself.
+		users := forUsers(slices.DeleteFunc(other.userNames(), func(name string) bool {
+			u, _ := r.users.Get(name)
+			return a.users[u]
+		}))
+		if !other.granted && !other.mayBeHeld() {
+			return fmt.Sprintf("node %q is ahead of it in line%s", other.node, users)
+		}
+		return fmt.Sprintf("it is held by node %q%s, where %s", other.node, users, r.progressLocked(other))
+	}
+	for _, name := range a.userNames() {
+		u, _ := r.users.Get(name)
+		for _, other := range u.lacks() {
+			if other.blocker != nil || !other.holdFits() {
+				return fmt.Sprintf("%q also needs volume %q: %s", name, other.volume, r.reasonLocked(other))
+			}
+		}
+	}
+	return r.progressLocked(a)
+}
+
+func forUsers(names []string) string {
+	const most = 3
+	if len(names) == 0 {
+		return ""
+	}
+	text := " for " + strings.Trim(fmt.Sprintf("%q", names[:min(len(names), most)]), "[]")
+	if len(names) > most {
+		text += fmt.Sprintf(" and %d more", len(names)-most)
+	}
+	return text
+}
+
+// progressLocked describes a's own phase.
+func (r *Reconciler[D]) progressLocked(a *attachment[D]) string {
+	switch {
+	case a.phase == PhaseAttaching && r.ctx == nil:
+		return "it waits for Run to be called"
+	case a.phase == PhaseAttaching && r.listErr != "":
+		return "it waits for the driver's first listing: " + r.listErr
+	case a.phase == PhaseAttaching && !r.listed:
+		return "it waits for the driver's first listing"
+	case a.phase == PhaseKept && r.synced:
+		return "it was attached by somebody else"
+	}
+	text := phaseTexts[a.phase]
+	if at := r.retryAtLocked(a); !at.IsZero() {
+		text += ", backing off until " + at.Format(time.RFC3339Nano)
+	}
+	if a.err != nil {
+		text += fmt.Sprintf(", after failure %d: %s", a.failures, a.errText)
 	}
 	return text
 }
@@ -141,53 +183,47 @@ func describe(s Status) string {
 // held, and has no call in progress: any intent that you stored for it can go.
 func (r *Reconciler[D]) Get(volume, node string) (Status, bool) {
 	r.mu.Lock()
+	defer r.mu.Unlock()
 	a := r.findLocked(id{volume, node})
 	if a == nil {
 		hold, held := r.attacher.Get(volume, node) // it may have been restored, and not yet seen here
-		r.mu.Unlock()
 		if !held {
 			return Status{}, false
 		}
-		return report{own: Status{Volume: volume, Node: node, Mode: hold.Mode, Phase: PhaseKept}}.status(), true
+		a = &attachment[D]{id: id{volume, node}, hold: hold, phase: PhaseKept}
 	}
-	rep := r.reportLocked(a)
-	r.mu.Unlock()
-	return rep.status(), true
+	return r.statusLocked(a), true
 }
 
 // Wait returns the driver's metadata once volume is attached to node. It waits
-// through failures, and if ctx ends, the error says what was in the way. It ends
-// early with [ErrNotWanted] or [ErrStopped].
+// through failures, and if ctx ends, the error ends with the Status's Reason. It
+// ends early with [ErrNotWanted] or [ErrStopped].
 func (r *Reconciler[D]) Wait(ctx context.Context, volume, node string) (attach.Metadata, error) {
 	name := attach.Request[D]{Volume: volume, Node: node}
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	for {
-		r.mu.Lock()
 		a := r.findLocked(id{volume, node})
-		if a == nil || !a.wanted() {
-			r.mu.Unlock()
+		switch {
+		case a == nil || !a.wanted():
 			return nil, fmt.Errorf("%w: %v", ErrNotWanted, name)
-		}
-		rep := r.reportLocked(a)
-		stopped := r.stoppedLocked()
-		if a.waiters == nil {
+		case a.phase == PhaseAttached:
+			return maps.Clone(a.hold.Metadata), nil
+		case ctx.Err() != nil:
+			return nil, fmt.Errorf("reconcile: %w while waiting for %v: %s", ctx.Err(), name, r.reasonLocked(a))
+		case r.stoppedLocked():
+			return nil, fmt.Errorf("%w while waiting for %v: %s", ErrStopped, name, r.reasonLocked(a))
+		case a.waiters == nil:
 			a.waiters = make(chan struct{})
 		}
 		woken := a.waiters
 		r.mu.Unlock()
-
-		switch {
-		case rep.own.Phase == PhaseAttached:
-			return rep.own.Metadata, nil
-		case ctx.Err() != nil:
-			return nil, fmt.Errorf("reconcile: %w while waiting for %v: %s", ctx.Err(), name, rep.status().Reason)
-		case stopped:
-			return nil, fmt.Errorf("%w while waiting for %v: %s", ErrStopped, name, rep.status().Reason)
-		}
 		select {
 		case <-woken:
 		case <-ctx.Done():
 		case <-r.stopped:
 		}
+		r.mu.Lock()
 	}
 }
 
@@ -215,12 +251,11 @@ type Snapshot struct {
 
 // Snapshot reports what each attachment is waiting for.
 func (r *Reconciler[D]) Snapshot() Snapshot {
-	var reports []report
 	r.mu.Lock()
 	s := Snapshot{Synced: r.synced, Records: r.users.Len() + r.volumes.Len() + r.nodes.Len()}
 	for _, v := range r.volumes.All() {
-		for _, a := range v.nodes.All() {
-			reports = append(reports, r.reportLocked(a))
+		for _, a := range v.nodes {
+			s.Attachments = append(s.Attachments, r.statusLocked(a))
 		}
 	}
 	for name, n := range r.nodes.All() {
@@ -230,9 +265,6 @@ func (r *Reconciler[D]) Snapshot() Snapshot {
 	}
 	r.mu.Unlock()
 
-	for _, rep := range reports {
-		s.Attachments = append(s.Attachments, rep.status())
-	}
 	slices.SortFunc(s.Attachments, func(a, b Status) int {
 		return cmp.Or(cmp.Compare(a.Volume, b.Volume), cmp.Compare(a.Node, b.Node))
 	})

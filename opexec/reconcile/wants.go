@@ -10,20 +10,23 @@ import (
 )
 
 // Want says all that user needs now, in place of what it wanted before. It does
-// not wait. Wanting something again keeps its place in line, and replaces its Data
-// for later calls.
+// not wait. After an error, nothing has changed.
 //
-// All users of one attachment must ask for the same mode. A change to or from an
-// exclusive mode needs a detach, and so waits while the volume is in use. Refresh is
-// refused, since it describes one call and not a state. After an error, nothing has changed.
+// The user keeps its place in line unless it asks for something new. All users of
+// one attachment must ask for the same mode. A change to or from an exclusive mode
+// needs a detach, and so waits while the volume is in use. Refresh is refused,
+// since it describes one call and not a state.
+//
+// The newest Data of an attachment is kept for its detach, and is never shown. What
+// was never wanted is detached with zero Data; to supply some, want and release it
+// before Run.
 func (r *Reconciler[D]) Want(user string, reqs ...attach.Request[D]) error {
 	if user == "" {
 		return errors.New("reconcile: the user is empty")
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	before, _ := r.users.Get(user)
-	if err := r.checkLocked(reqs, before); err != nil {
+	if err := r.checkLocked(user, reqs); err != nil {
 		return fmt.Errorf("reconcile: user %q: %w", user, err)
 	}
 	r.replaceWantsLocked(user, reqs)
@@ -37,78 +40,85 @@ func (r *Reconciler[D]) Release(user string) {
 	r.replaceWantsLocked(user, nil)
 }
 
-// checkLocked says what is wrong with the requests of a user who has wanted before.
-func (r *Reconciler[D]) checkLocked(reqs []attach.Request[D], before []*attachment[D]) error {
-	ownWants := make(map[id]int, len(before))
-	for _, a := range before {
-		ownWants[a.id] = 1
-	}
+func (r *Reconciler[D]) checkLocked(name string, reqs []attach.Request[D]) error {
+	u, _ := r.users.Get(name)
 	modes := make(map[id]attach.Mode, len(reqs))
+	first := make(map[string]attach.Request[D], len(reqs)) // by volume
 	for _, req := range reqs {
 		i := id{req.Volume, req.Node}
 		a := r.findLocked(i)
+		other, again := first[req.Volume]
 		switch {
 		case req.Volume == "":
 			return fmt.Errorf("%v: Volume is empty", req)
 		case req.Node == "":
 			return fmt.Errorf("%v: Node is empty", req)
-		case !req.Mode.Shared() && !exclusive(req.Mode):
+		case !req.Mode.Shared() && req.Mode != attach.ReadWriteOnce && req.Mode != attach.ReadWriteOncePod:
 			return fmt.Errorf("%v: Mode must be %s, %s, %s or %s",
 				req, attach.ReadWriteOnce, attach.ReadWriteOncePod, attach.ReadOnlyMany, attach.ReadWriteMany)
 		case req.Refresh:
 			return fmt.Errorf("%v: Refresh is not supported", req)
 		case modes[i] != "" && modes[i] != req.Mode:
 			return fmt.Errorf("%v: it is also requested as %s", req, modes[i])
-		case a != nil && a.users > ownWants[i] && a.mode != req.Mode:
+		case a != nil && a.mode != req.Mode && (len(a.users) > 1 || a.wanted() && !a.users[u]):
 			return fmt.Errorf("%v: another user wants it as %s", req, a.mode)
+		case again && other.Node != req.Node && (exclusive(req.Mode) || exclusive(other.Mode)):
+			return fmt.Errorf("%v: it can never be had together with %v", req, other)
+		case !again:
+			first[req.Volume] = req
 		}
 		modes[i] = req.Mode
 	}
 	return nil
 }
 
-func (r *Reconciler[D]) replaceWantsLocked(user string, reqs []attach.Request[D]) {
-	before, _ := r.users.Get(user)
-	var after, discovered []*attachment[D]
-	seen := make(map[id]bool, len(reqs))
+func (r *Reconciler[D]) replaceWantsLocked(name string, reqs []attach.Request[D]) {
+	u, ok := r.users.Get(name)
+	if !ok {
+		u = &user[D]{name: name}
+		r.users.Set(name, u)
+	}
+	before := u.wants
+	u.wants = nil
+	var discovered []*attachment[D]
+	kept := make(map[*attachment[D]]bool, len(reqs))
 	for _, req := range reqs {
-		i := id{req.Volume, req.Node}
-		if _, known := r.volumes.Get(i.volume); !known {
-			discovered = append(discovered, r.discoverLocked(i.volume)...)
+		if _, known := r.volumes.Get(req.Volume); !known {
+			discovered = append(discovered, r.discoverLocked(req.Volume)...)
 		}
-		a := r.recordLocked(i)
-		r.setRequestLocked(a, req)
-		if !seen[i] {
-			seen[i] = true
-			a.users++
-			after = append(after, a)
+		a := r.recordLocked(id{req.Volume, req.Node})
+		r.wantLocked(u, a, req)
+		if !kept[a] {
+			kept[a] = true
+			u.wants = append(u.wants, a)
 		}
 	}
 	for _, a := range before {
-		a.users--
+		if !kept[a] {
+			delete(a.users, u)
+			a.lastUser = name
+		}
 		if !a.wanted() {
 			a.since = r.cfg.Clock.Now()
-			a.parent.withdraw(a)
 			a.wakeWaiters()
 		}
 	}
-	if len(after) > 0 {
-		r.users.Set(user, after)
-	} else {
-		r.users.Delete(user)
+	if len(u.wants) == 0 {
+		r.users.Delete(name)
 	}
-	r.reconcileLocked(slices.Concat(after, before, discovered)...)
+	r.reconcileLocked(u, slices.Concat(before, discovered)...)
 }
 
-func (r *Reconciler[D]) setRequestLocked(a *attachment[D], req attach.Request[D]) {
-	a.data = req.Data
-	if !a.wanted() || a.mode != req.Mode {
-		r.arrivals++
-		a.arrival = r.arrivals
-		a.mode = req.Mode
-		a.since = r.cfg.Clock.Now()
-		a.parent.withdraw(a)
+func (r *Reconciler[D]) wantLocked(u *user[D], a *attachment[D], req attach.Request[D]) {
+	r.arrivals++
+	if !a.users[u] || a.mode != req.Mode {
+		u.arrival = r.arrivals
 	}
+	if !a.wanted() || a.mode != req.Mode {
+		a.arrival, a.since, a.granted = r.arrivals, r.cfg.Clock.Now(), false
+	}
+	a.users[u] = true
+	a.lastUser, a.mode, a.data = u.name, req.Mode, req.Data
 	// The new Data may be what mends a failing attach. A call that is backing off
 	// has no place in line to lose, so it is dropped and made again.
 	if a.call != nil && !r.retryAtLocked(a).IsZero() {
@@ -117,7 +127,10 @@ func (r *Reconciler[D]) setRequestLocked(a *attachment[D], req attach.Request[D]
 }
 
 // MarkSynced says that every want, and all that is in use, has been given. From
-// then on, what was restored or found and is not wanted is detached.
+// then on, what was restored and is not wanted is detached.
+//
+// If restored holders conflict and are all wanted, one that is known to be attached
+// keeps the volume, or else one that is in use, or else the first to be wanted.
 func (r *Reconciler[D]) MarkSynced() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -168,7 +181,7 @@ func (r *Reconciler[D]) setNodeLocked(name string, n node) {
 	for _, volumes := range []map[string]bool{old.inUse, n.inUse} {
 		for _, volume := range slices.Sorted(maps.Keys(volumes)) { // so that a seeded test replays
 			if a := r.findLocked(id{volume, name}); a != nil {
-				r.reconcileLocked(a)
+				r.reconcileLocked(nil, a)
 			}
 		}
 	}

@@ -90,6 +90,8 @@ func running(t *testing.T, s setup, f func(w *world)) {
 	bubble(t, s, func(w *world) {
 		w.MarkSynced()
 		w.run()
+		w.sleep(time.Second) // the first listing
+		w.driver.began = time.Now()
 		f(w)
 	})
 }
