@@ -1,21 +1,24 @@
-// Package csi is an [attach.Driver] and [attach.Lister] over the controller
-// service of a Container Storage Interface plugin.
+// Package csi attaches volumes through a Container Storage Interface plugin. Its
+// [Driver] is an [attach.Driver] and [attach.Lister] over the plugin's controller service.
 //
-// A request's Volume is the plugin's volume ID, and its Node is the ID from
+//	conn, err := grpc.NewClient("unix:/csi/csi.sock", grpc.WithTransportCredentials(insecure.NewCredentials()))
+//	driver, err := csi.New(ctx, conn, csi.Config{})
+//	attacher, err := attach.New(driver, attach.Config{})
+//
+// A request's Volume is the plugin's volume ID. Its Node is the ID from
 // NodeGetInfo, which is often not the node's name in Kubernetes.
 //
-// Real plugins return errors such as Internal after the cloud has accepted an
-// attach, and gRPC does not say whether a failed call was delivered. So by
-// default every publish that was handed to gRPC leaves the volume held, whatever
-// its error, until an unpublish succeeds. Config.FinalCodes relaxes that for a
-// plugin that you trust.
+// # Guarantees
 //
-// Plugins' listings differ. Some have only the volumes that are attached, which
-// [attach.Attacher.Verify] allows for. Some have every volume of a cloud account,
-// boot disks included, or nodes that nothing is published to; see Config.KnownNode,
-// the reconciler's KeepForeign and the attacher's ForgetForeignAfter.
+// A publish that fails counts as attached until an unpublish succeeds. Real plugins
+// return errors such as Internal after the cloud has accepted the attach, and gRPC
+// does not say whether a failed call was delivered.
 //
-// Errors keep their gRPC status, for status.Code. Any of the request's secrets
-// that the plugin repeats in a message, word for word or quoted as by %q, is
-// blanked out. Other encodings, and mount flags, are not.
+// Errors keep their gRPC status, for status.Code. If the plugin repeats one of the
+// request's secrets in a message, word for word or quoted as by %q, it is blanked out.
+//
+// # Limits
+//
+// A reply may have 4 MiB, unless the connection says otherwise. A listing may have
+// 10,000 pages and 64 MiB, and a publish context 64 KiB. A message is cut at 1 KiB.
 package csi

@@ -13,8 +13,18 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/podrig/podrig/internal/bounded"
 	"github.com/podrig/podrig/opexec/attach"
+)
+
+// Limits on what a plugin sends.
+const (
+	maxPublishContext = 64 << 10 // the specification asks for 4 KiB
+	maxMessage        = 1 << 10
+	maxListing        = 64 << 20
+	maxPages          = 10_000
 )
 
 // Config tunes a [Driver]. Its zero value works.
@@ -27,8 +37,8 @@ type Config struct {
 	// PageSize is the most volumes to ask for in one ListVolumes. Default: 500.
 	PageSize int32
 	// KnownNode picks the nodes that count in a listing. A plugin may list IDs
-	// that no volume is published to, and [attach.Attacher.Verify] would count
-	// those as holders. Default: all count.
+	// that no volume is published to. Those count as holders, so an exclusive
+	// volume would wait until the plugin agrees to unpublish it from them. Default: all count.
 	KnownNode func(nodeID string) bool
 }
 
@@ -135,6 +145,9 @@ func (d *Driver) Attach(ctx context.Context, req attach.Request[Data]) (attach.M
 		VolumeContext:    req.Data.VolumeContext,
 	})
 	if err == nil {
+		if size := proto.Size(resp); size > maxPublishContext {
+			return nil, fmt.Errorf("csi: ControllerPublishVolume: the publish context has %d bytes; the limit is 64 KiB", size)
+		}
 		return resp.GetPublishContext(), nil
 	}
 	err = rpcError("ControllerPublishVolume", err, req.Data.Secrets)
@@ -198,7 +211,9 @@ func rpcError(method string, err error, secrets Secrets) error {
 		pairs = append(pairs, form, redacted)
 	}
 	// The status's details are dropped, since they could hold secrets too.
-	return &statusError{method, status.New(s.Code(), strings.NewReplacer(pairs...).Replace(s.Message()))}
+	// The message is cut last, so that no secret is cut in half and missed.
+	message := bounded.Text(strings.NewReplacer(pairs...).Replace(s.Message()), maxMessage)
+	return &statusError{method, status.New(s.Code(), message)}
 }
 
 func (e *statusError) Error() string {

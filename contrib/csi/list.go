@@ -9,6 +9,7 @@ import (
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/podrig/podrig/opexec/attach"
 )
@@ -48,17 +49,22 @@ func (d *Driver) getVolume(ctx context.Context, volume string) (attach.Listing, 
 	case status.Code(err) != codes.NotFound:
 		return nil, rpcError("ControllerGetVolume", err, nil)
 	}
-	return listing, nil
+	return sorted(listing), nil
 }
 
 func (d *Driver) listPages(ctx context.Context, volume string) (attach.Listing, error) {
 	listing := make(attach.Listing)
 	used := make(map[string]bool)
+	size := 0
 	for token := ""; !used[token]; {
 		used[token] = true
 		resp, err := d.client.ListVolumes(ctx, &spec.ListVolumesRequest{MaxEntries: d.cfg.PageSize, StartingToken: token})
 		if err != nil {
 			return nil, rpcError("ListVolumes", err, nil)
+		}
+		size += proto.Size(resp)
+		if size > maxListing || len(used) > maxPages {
+			return nil, errors.New("csi: ListVolumes: the listing is too large; the limits are 10,000 pages and 64 MiB")
 		}
 		for _, entry := range resp.GetEntries() {
 			if id := entry.GetVolume().GetVolumeId(); id != "" && (volume == "" || volume == id) {
@@ -67,7 +73,7 @@ func (d *Driver) listPages(ctx context.Context, volume string) (attach.Listing, 
 		}
 		token = resp.GetNextToken()
 		if token == "" {
-			return listing, nil
+			return sorted(listing), nil
 		}
 	}
 	return nil, errors.New("csi: ListVolumes: the plugin repeated a page token, so its pages would never end")
@@ -81,6 +87,13 @@ func (d *Driver) add(listing attach.Listing, volume string, published []string) 
 			nodes = append(nodes, node)
 		}
 	}
-	slices.Sort(nodes)
-	listing[volume] = slices.Compact(nodes)
+	listing[volume] = nodes
+}
+
+func sorted(listing attach.Listing) attach.Listing {
+	for volume, nodes := range listing {
+		slices.Sort(nodes)
+		listing[volume] = slices.Compact(nodes)
+	}
+	return listing
 }

@@ -3,6 +3,7 @@ package csi_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -125,4 +126,23 @@ func TestPluginThatListsOnlyAttachedVolumes(t *testing.T) {
 	_, err = attacher.Attach(t.Context(), exclusive("n1"))
 	require.NoError(t, err)
 	require.EqualValues(t, 1, publishes.Load())
+}
+
+func TestEndlessListingIsRefused(t *testing.T) {
+	node := strings.Repeat("n", 1<<20)
+	p := &plugin{can: []capability{canList, canListNodes}, list: func(req *spec.ListVolumesRequest) (*spec.ListVolumesResponse, error) {
+		return page(req.GetStartingToken()+"x", attach.Listing{"v": {node}}), nil
+	}}
+	driver, _ := p.connect(t, csi.Config{})
+	_, err := driver.ListAttachments(t.Context(), "")
+	require.ErrorContains(t, err, "64 MiB")
+}
+
+func TestLongMessageIsCut(t *testing.T) {
+	driver, _ := paged(func() (*spec.ListVolumesResponse, error) {
+		return nil, status.Error(codes.Internal, strings.Repeat("x", 100_000))
+	}).connect(t, csi.Config{})
+	_, err := driver.ListAttachments(t.Context(), "")
+	require.Equal(t, codes.Internal, status.Code(err))
+	require.Less(t, len(err.Error()), 1100)
 }
