@@ -34,6 +34,10 @@ func (d *driver) Attach(ctx context.Context, req request) (attach.Metadata, erro
 }
 
 func (d *driver) prepareAttach(ctx context.Context, req request) (csi.Data, error) {
+	// If the ID cannot be read, the stored one is the best that is known.
+	if id, err := d.nodeID(ctx, req.Data.Spec.NodeName); err == nil && id != req.Node {
+		return csi.Data{}, fmt.Errorf("%w from %q to %q", errNodeIDChanged, req.Node, id)
+	}
 	pv, err := d.volume(ctx, req.Data)
 	if err != nil {
 		return csi.Data{}, err

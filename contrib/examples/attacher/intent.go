@@ -36,6 +36,10 @@ type request = attach.Request[*storagev1.VolumeAttachment]
 // errUnusable is in the errors that no retry mends until an object changes.
 var errUnusable = errors.New("cannot be used")
 
+// errNodeIDChanged refuses an attach to a node that has registered again, as after
+// its machine was replaced.
+var errNodeIDChanged = errors.New("the node's ID has changed")
+
 // objects reads and writes one driver's objects.
 type objects struct {
 	driver string

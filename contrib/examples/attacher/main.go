@@ -169,7 +169,7 @@ func newOperator(o options, api client.Client, plugin *csi.Driver) (*operator, e
 		requests:  make(map[string]request),
 		names:     make(map[target]string),
 	}
-	executor, err := opexec.New(opexec.Config{MaxRunning: o.maxCalls, Logger: slog.Default()})
+	executor, err := opexec.New(opexec.Config{MaxRunning: o.maxCalls})
 	if err != nil {
 		return nil, err
 	}

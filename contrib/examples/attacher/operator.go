@@ -153,6 +153,18 @@ func (o *operator) sync(ctx context.Context, va *storagev1.VolumeAttachment) err
 	}
 	s, exists := o.volumes.Get(req.Volume, req.Node)
 	switch {
+	case errors.Is(s.Err, errNodeIDChanged):
+		// The old ID is detached first, since the intent can name only one.
+		if err := o.writeStatus(ctx, va, storagev1.VolumeAttachmentStatus{AttachError: volumeError(s.Err)}); err != nil {
+			return err
+		}
+		o.volumes.Release(va.Name)
+	case !exists && va.DeletionTimestamp == nil:
+		if err := o.removeIntent(ctx, va); err != nil {
+			return err
+		}
+		o.forget(va.Name)
+		return o.sync(ctx, va) // with the new ID
 	case !exists:
 		return o.markDetached(ctx, va)
 	case s.Err != nil:

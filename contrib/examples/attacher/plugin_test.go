@@ -84,7 +84,8 @@ func (p *plugin) ListVolumes(context.Context, *spec.ListVolumesRequest) (*spec.L
 func (p *plugin) ControllerPublishVolume(ctx context.Context, req *spec.ControllerPublishVolumeRequest) (*spec.ControllerPublishVolumeResponse, error) {
 	volume, node := p.names(req.GetVolumeId(), req.GetNodeId())
 	var va storagev1.VolumeAttachment
-	if err := p.api.Get(ctx, client.ObjectKey{Name: volume + "." + node}, &va); client.IgnoreNotFound(err) != nil {
+	name := volume + "." + strings.Replace(node, "new", "old", 1) // the node "old" gets the ID "new"
+	if err := p.api.Get(ctx, client.ObjectKey{Name: name}, &va); client.IgnoreNotFound(err) != nil {
 		return nil, err
 	}
 	exclusive := req.GetVolumeCapability().GetAccessMode().GetMode() == spec.VolumeCapability_AccessMode_SINGLE_NODE_WRITER

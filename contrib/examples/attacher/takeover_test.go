@@ -74,7 +74,36 @@ func TestInPlaceOfExternalAttacher(t *testing.T) {
 	require.Equal(t, []string{"a"}, c.plugin.nodes("boot-disk"))
 
 	protectsAVolumeWithASecret(c)
+	followsANodesNewID(c)
 	attachesAnInlineVolume(c)
+}
+
+// followsANodesNewID replaces a node's machine while one volume is attached to it,
+// and another is waiting.
+func followsANodesNewID(c *cluster) {
+	c.addNode("old")
+	c.addVolume("attached", corev1.ReadWriteOnce)
+	attached := attachment("attached", "old")
+	c.create(attached)
+	c.awaitStanding("attached", 1, 0)
+	waiting := attachment("done", "old")
+	c.create(waiting)
+	c.awaitStanding("done", 1, 1)
+	c.plugin.takeCalls()
+
+	node := &storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: "old"}}
+	require.NoError(c.t, c.api.Delete(c.t.Context(), node))
+	node.Spec.Drivers = []storagev1.CSINodeDriver{{Name: driverName, NodeID: nodePrefix + "new"}}
+	c.create(node)
+	c.plugin.set("attached", "old", false)
+	c.remove("done", "a")
+
+	for _, va := range []*storagev1.VolumeAttachment{attached, waiting} {
+		c.await(va.Name+" to follow", func() bool {
+			return c.refresh(va) && va.Status.Attached && va.Annotations[theirAnnotation] == "i-new"
+		})
+	}
+	require.Equal(c.t, []string{"publish attached new", "publish done new", "unpublish attached old", "unpublish done a"}, c.plugin.takeCalls())
 }
 
 func protectsAVolumeWithASecret(c *cluster) {
