@@ -179,6 +179,9 @@ func (m *Manager) Admit(_ context.Context, pod Pod) error {
 	return err
 }
 
+// Check is Admit without its hook, for a caller that only wants to know.
+func (m *Manager) Check(pod Pod) error { return m.monitor.admit(m.cfg.Clock.Now(), pod) }
+
 // WaitForSync returns nil once the conditions are known, so that Admit no longer
 // refuses pods for want of an observation.
 func (m *Manager) WaitForSync(ctx context.Context) error {

@@ -50,6 +50,9 @@ func (s Signal) Resource() Resource {
 	return ""
 }
 
+// Condition returns the condition that a threshold of s sets, or "" for an unknown signal.
+func (s Signal) Condition() Condition { return conditionOf[s.Resource()] }
+
 func (s Signal) countsInodes() bool {
 	return s == NodeFSInodesFree || s == ImageFSInodesFree || s == ContainerFSInodesFree
 }

@@ -1,44 +1,60 @@
-// Package admission is lifecycle workers for pods, with admission, preemption and
-// eviction built in.
+// Package admission runs a worker for each pod that the node has room for. It joins
+// [lifecycle.Workers], a [capacity.Ledger] and an [eviction.Manager], so use it in place
+// of lifecycle when pods have requests, or the node can run short.
 //
-// [New] makes a [lifecycle.Workers], a [capacity.Ledger] and an [eviction.Manager],
-// and joins them. Feed the result with Update or Replace. Your handler's Sync is
-// called only for a pod that has been admitted, and its Terminating learns from
-// [lifecycle.Call.Cause] why the pod ends.
+//	pods, err := admission.New(handler, describe, node, admission.Config[string, Spec]{
+//		Allocatable: eviction.Resources{eviction.Memory: 8 << 30},
+//	})
+//	...
+//	go pods.Run(ctx)
+//	pods.Replace(maps.All(desired))
+//
+// Your handler's Sync is called only for a pod that has been admitted. Its Terminating
+// learns from [lifecycle.Call.Cause] why the pod stops.
 //
 // # Admission
 //
-// A pod is admitted in its first call, which for an ordinary pod waits for the
-// first observation of the node. A refusal that may be retried is, after
-// Config.RetryPeriod. Any other ends the pod, with the [*eviction.RejectionError]
-// as the cause. Terminating and Terminated run for it all the same, with Synced false.
+// A pod is admitted if its requests fit, its host ports are free, and the node is under no
+// pressure that keeps it out. Pods that come together are admitted in order: adopted ones,
+// static ones, other critical ones, and then by priority. So none is started only to be
+// preempted by another of them.
 //
-// Pods that come together, in one Replace or before Run, are admitted in order:
-// adopted ones, static ones, other critical ones, and then by priority. So none is
-// started only to be preempted by another of them. A pod that waits for its
-// exclusive name holds up no other, but one that waits for its victims holds up those
-// behind it. After Shutdown, no change is admitted, and no pod but an adopted one.
+// A refusal ends the pod, with the [*eviction.RejectionError] as the cause. Terminating and
+// Terminated run for it all the same, with Synced false. If the refusal has Retry set, the
+// pod asks again after Config.RetryPeriod instead.
 //
-// A changed value is admitted again, which checks only the requests that grow. Until
-// it fits, the pod runs on, and Sync gets the last value that did.
+// A changed value is admitted again. Until it fits, the pod runs on, and Sync gets the last
+// value that did.
 //
-// A reservation ends with the first call of Terminated, even one that fails, so a
-// stuck cleanup keeps no other pod out. To keep the key of a pod that has finished
-// and free its room, release it in [Workers.Ledger]. It then holds none until its
-// value changes.
+// A pod's room is free once Terminating has returned nil, so a stuck cleanup keeps no other
+// pod out. To keep the key of a pod that has finished and free its room, release it in
+// [Workers.Ledger].
 //
 // # Eviction
 //
-// An eviction or a preemption stops the pod with an [*EvictedError] as the cause,
-// and waits until it has ended. Replace does not start it again while its value
-// stays the same; Update does. If the Node is a [StorageMeter], a pod that exceeds its
-// own StorageLimits is evicted too.
+// An eviction or a preemption ends the pod with an [*EvictedError] as the cause. Replace does
+// not start it again while its value stays the same; Update does. If the Node is a
+// [StorageMeter], a pod that exceeds its own StorageLimits is evicted too.
+//
+// # Without an API server
+//
+// Ending a pod is right where a controller replaces it on another node. Where nothing does,
+// set Config.Wait. A pod that is refused, evicted or preempted then keeps its key and its
+// exclusive name, and starts when it can:
+//
+//	refused or preempted     when it fits
+//	evicted under pressure   when that condition has ended, and then a backoff
+//	over its storage limit   after a backoff
+//
+// Of the waiting pods that fit, the first in the order of admission goes, and among equals
+// the oldest. A pod that does not fit holds up no other. [Workers.Waiting] says what a pod
+// waits for.
+//
+// A pod that will return gets Terminating and Terminated as ever, with
+// [EvictedError.Returns] set. Its next Sync has Synced false.
 //
 // # After a restart
 //
-// Call [Workers.Adopt] for each pod that the runtime has, before the first Update
-// or Replace. Those that are still wanted are admitted whether or not they fit,
-// and Replace or Shutdown ends the others. Those have no value, and so hold no
-// exclusive name. Give an unwanted pod that had one to TerminateWith instead, or its
-// successor starts while it still runs.
+// Call [Workers.Adopt] for each pod that the runtime has, before the first Update or Replace.
+// Those that are still wanted are admitted whether or not they fit, and the others are ended.
 package admission

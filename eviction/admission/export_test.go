@@ -4,5 +4,5 @@ package admission
 func (w *Workers[K, V]) Records() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.records.Len() + w.adopted.Len() + w.queue.places.Len() + w.queue.order.Len()
+	return w.records.Len() + len(w.parked) + w.adopted.Len() + w.queue.places.Len() + w.queue.order.Len()
 }

@@ -1,10 +1,12 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/eviction/capacity"
 	"github.com/podrig/podrig/internal/guard"
 	"github.com/podrig/podrig/workqueue/lifecycle"
 )
@@ -12,14 +14,24 @@ import (
 // ReasonShutdown is the kubelet's reason for a pod that is refused during a shutdown.
 const ReasonShutdown = "NodeShutdown"
 
-// record is what is known of one life of a pod. Only the pod's calls use its
-// fields, and they never overlap.
-type record[V any] struct {
-	adopted  bool
+// record is what is known of a pod from its first call until it has ended.
+type record[K ~string, V any] struct {
+	key         K
+	adopted     bool
+	orphanCause error // why it ends, if it was adopted and is not wanted
+
+	// Only the pod's calls use these, and they never overlap.
 	admitted bool
 	value    V      // the last that was admitted
-	synced   bool   // the handler's Sync has been called
-	refusal  string // the last reason that was logged
+	asked    V      // the last for which admission was asked
+	synced   bool   // the handler's Sync has been called since the pod last stopped
+	logged   string // the reason of the last refusal in the log
+
+	// Workers.mu guards these.
+	run     *run
+	request *request // nil unless the pod, or a change to it, waits for admission
+	place   uint64   // the order in which pods first had their turn
+	penalty penalty
 }
 
 // gate is the handler that lifecycle calls.
@@ -27,66 +39,98 @@ type gate[K ~string, V any] struct{ *Workers[K, V] }
 
 func (g gate[K, V]) Sync(ctx context.Context, call lifecycle.Call[K, V]) (lifecycle.Result, error) {
 	r := g.recordOf(call.Key)
-	err := g.admit(ctx, call, r)
+	if !g.cfg.Wait {
+		return g.admitAndSync(ctx, call, r)
+	}
+	// The key of a pod that will return stays in lifecycle, so it is stopped from here.
+	interruptible, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	g.mu.Lock()
+	r.run.cancel = cancel
+	stopping := r.run.cause != nil
+	g.mu.Unlock()
+
+	step := g.admitAndSync
+	if stopping {
+		step = g.stopForNow
+	}
+	result, err := step(interruptible, call, r)
+	if interruptible.Err() != nil {
+		return lifecycle.Result{}, ctx.Err() // whoever cancelled it has asked for another call
+	}
+	return result, err
+}
+
+func (g gate[K, V]) admitAndSync(ctx context.Context, call lifecycle.Call[K, V], r *record[K, V]) (lifecycle.Result, error) {
+	waiting, err := g.admit(ctx, call, r)
 	if ctx.Err() != nil {
 		// A pod that has not started is admitted anew, since a shutdown may begin before its next call.
 		r.admitted = r.synced
 		return lifecycle.Result{}, ctx.Err()
 	}
-	var rejection *eviction.RejectionError
-	if errors.As(err, &rejection) {
-		g.report(call, r, *rejection)
+	if !r.admitted {
+		return waiting, err
 	}
-	switch {
-	case r.admitted:
-		return g.syncAdmitted(ctx, call, r, err)
-	case rejection == nil:
-		return lifecycle.Result{}, err
-	case rejection.Retry:
-		return lifecycle.Result{After: g.cfg.RetryPeriod}, nil
-	}
-	return lifecycle.Result{Finished: true, Grace: g.gracePeriod(call.Key, call.Value), Cause: rejection}, nil
-}
-
-// syncAdmitted calls the handler. refusal is that of a change to the pod, if any.
-func (g gate[K, V]) syncAdmitted(ctx context.Context, call lifecycle.Call[K, V], r *record[V], refusal error) (lifecycle.Result, error) {
 	call.Value = r.value
 	call.Synced = r.synced
 	r.synced = true
 	result, err := g.handler.Sync(ctx, call)
-	if refusal != nil && (result.After == 0 || result.After > g.cfg.RetryPeriod) {
-		result.After = g.cfg.RetryPeriod
+	if waiting.After > 0 && (result.After == 0 || result.After > waiting.After) {
+		result.After = waiting.After
 	}
 	return result, err
 }
 
-// admit reserves what the call's value requests, unless that value has been admitted.
-func (g gate[K, V]) admit(ctx context.Context, call lifecycle.Call[K, V], r *record[V]) error {
+// admit asks for admission of the call's value, unless that has it already. After a
+// refusal, the Result says what follows.
+func (g gate[K, V]) admit(ctx context.Context, call lifecycle.Call[K, V], r *record[K, V]) (lifecycle.Result, error) {
 	defer func() {
 		if ctx.Err() == nil { // a cancelled call is followed by another, which needs the place
-			g.dequeue(call.Key)
+			g.leaveQueue(r)
 		}
 	}()
 	if r.admitted && g.cfg.Lifecycle.Equal(r.value, call.Value) {
-		return nil
+		g.dropRequest(r) // a change may have been taken back
+		return lifecycle.Result{}, nil
 	}
-	pod := g.describe(call.Key, call.Value)
-	pod.ID = string(call.Key)
-	if err := g.reserve(ctx, pod, r); err != nil {
-		return err
+	if g.isParked(r) && g.cfg.Lifecycle.Equal(r.asked, call.Value) {
+		return lifecycle.Result{}, nil
 	}
-	r.admitted = true
-	r.value = call.Value
-	r.refusal = ""
-	return nil
+	r.asked = call.Value
+	pod := g.beginRequest(r, g.describe(call.Key, call.Value), g.cfg.Wait && !g.cfg.Lifecycle.Equal(r.value, call.Value))
+
+	err := g.reserve(ctx, pod, r)
+	var refused *eviction.RejectionError
+	switch {
+	case err == nil:
+		r.admitted = true
+		r.value = call.Value
+		r.logged = ""
+		g.grantRequest(r)
+		return lifecycle.Result{}, nil
+	case ctx.Err() != nil || !errors.As(err, &refused):
+		return lifecycle.Result{After: g.cfg.RetryPeriod}, err
+	}
+
+	rejection := *refused
+	result := lifecycle.Result{After: g.cfg.RetryPeriod}
+	switch {
+	case g.cfg.Wait && rejection.Reason != capacity.ReasonInvalidPod:
+		rejection.Retry = true
+		result.After = g.park(r)
+	case !rejection.Retry && !r.admitted:
+		result = lifecycle.Result{Finished: true, Grace: pod.GracePeriod, Cause: refused}
+	}
+	g.report(call, r, g.refuseRequest(r, rejection))
+	return result, nil
 }
 
-func (g gate[K, V]) reserve(ctx context.Context, pod eviction.Pod, r *record[V]) error {
+func (g gate[K, V]) reserve(ctx context.Context, pod eviction.Pod, r *record[K, V]) error {
 	// Adopt fails only for an invalid pod, which Admit then refuses with a reason.
 	if r.adopted && !r.admitted && g.ledger.Adopt(pod) == nil {
 		return nil
 	}
-	if err := g.waitForTurn(ctx, K(pod.ID)); err != nil {
+	if err := g.waitForTurn(ctx, r.key); err != nil {
 		return err
 	}
 	if !r.admitted && !g.cfg.Eviction.Criticality.IsCritical(pod) {
@@ -94,7 +138,7 @@ func (g gate[K, V]) reserve(ctx context.Context, pod eviction.Pod, r *record[V])
 			return err
 		}
 	}
-	if err := g.refuseInShutdown(); err != nil {
+	if err := cmp.Or(g.refuseInShutdown(), g.refuseInPenalty(r)); err != nil {
 		return err
 	}
 	if err := g.ledger.Admit(ctx, pod); err != nil {
@@ -106,7 +150,7 @@ func (g gate[K, V]) reserve(ctx context.Context, pod eviction.Pod, r *record[V])
 }
 
 func (g gate[K, V]) refuseInShutdown() error {
-	if g.ShuttingDown() {
+	if g.workers.ShuttingDown() {
 		return &eviction.RejectionError{Reason: ReasonShutdown, Message: "The node is shutting down.", Retry: true}
 	}
 	return nil
@@ -127,60 +171,22 @@ func (g gate[K, V]) waitForTurn(ctx context.Context, key K) error {
 	}
 }
 
-func (g gate[K, V]) report(call lifecycle.Call[K, V], r *record[V], rejection eviction.RejectionError) {
-	if r.refusal != rejection.Reason {
-		r.refusal = rejection.Reason
-		g.cfg.Logger.Warn("admission: pod refused", "key", call.Key,
+// leaveQueue ends a pod's turn, unless it has been woken for another since it asked.
+func (g gate[K, V]) leaveQueue(r *record[K, V]) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if r.request == nil || !r.request.woken {
+		g.dequeueLocked(r.key)
+	}
+}
+
+func (g gate[K, V]) report(call lifecycle.Call[K, V], r *record[K, V], rejection eviction.RejectionError) {
+	if r.logged != rejection.Reason {
+		r.logged = rejection.Reason
+		g.cfg.Logger.Warn("admission: pod refused", "pod", call.Key,
 			"reason", rejection.Reason, "message", rejection.Message, "retry", rejection.Retry)
 	}
 	if hook := g.cfg.Hooks.OnRejection; hook != nil {
 		guard.Hook(g.cfg.Logger, "OnRejection", func() { hook(call.Key, call.Value, rejection) })
 	}
-}
-
-func (g gate[K, V]) Terminating(ctx context.Context, call lifecycle.Call[K, V]) error {
-	r := g.recordOf(call.Key)
-	g.dequeue(call.Key)
-	call.Synced = r.synced
-	return g.handler.Terminating(ctx, g.withCause(call))
-}
-
-func (g gate[K, V]) Terminated(ctx context.Context, call lifecycle.Call[K, V]) error {
-	defer g.ledger.Release(string(call.Key))
-	call.Synced = g.recordOf(call.Key).synced
-	if err := g.handler.Terminated(ctx, g.withCause(call)); err != nil || ctx.Err() != nil {
-		return err // another call follows
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.records.Delete(call.Key)
-	return nil
-}
-
-// withCause tells the handler that an orphan goes for the shutdown, and was not deleted.
-func (g gate[K, V]) withCause(call lifecycle.Call[K, V]) lifecycle.Call[K, V] {
-	if !call.HasValue && g.closing.Load() {
-		call.Cause = lifecycle.ErrShutdown
-	}
-	return call
-}
-
-// recordOf makes the pod's record in its first call.
-func (g gate[K, V]) recordOf(key K) *record[V] {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	r, begun := g.records.Get(key)
-	if !begun {
-		r = new(record[V])
-		_, r.adopted = g.adopted.Get(key)
-		g.adopted.Delete(key)
-		g.records.Set(key, r)
-	}
-	return r
-}
-
-func (g gate[K, V]) dequeue(key K) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.queue.remove(key)
 }

@@ -7,7 +7,6 @@ import (
 	"iter"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -21,47 +20,66 @@ import (
 
 // Internals
 //
-// The package has no goroutine of its own. gate is the lifecycle.Handler around the
-// caller's, and evictor is what the Manager and the Ledger call. Update and Replace
-// put each new pod in the queue before lifecycle hears of it, and its first call
-// waits there for its turn. Workers.mu is taken before lifecycle's lock, and no user
+// gate is the lifecycle.Handler around the caller's: gate.go admits a pod, and stop.go stops
+// it. evictor is what the Manager and the Ledger call. Update and Replace put each new pod in
+// the queue before lifecycle hears of it, and its first call waits there for its turn. With
+// Config.Wait a refused pod is parked, and one goroutine wakes it later: see wait.go.
+//
+// Workers.mu is taken before the locks of lifecycle, the Ledger and the Manager, and no user
 // code runs under it.
 
 // Workers are lifecycle workers whose keys are pod IDs. They are safe for concurrent use.
 type Workers[K ~string, V any] struct {
-	*lifecycle.Workers[K, V]
-
+	workers  *lifecycle.Workers[K, V]
 	handler  lifecycle.Handler[K, V]
 	describe func(K, V) eviction.Pod
 	cfg      Config[K, V]
 	pressure *eviction.Manager
 	ledger   *capacity.Ledger
 	limits   *storagelimit.Enforcer // nil unless the Node is a StorageMeter
-	closing  atomic.Bool            // Shutdown has been called
+	look     chan struct{}          // has wakeParked look again
 
-	mu      sync.Mutex               // guards the fields below
-	records table.Map[K, *record[V]] // from a pod's first call until it has ended
-	adopted table.Map[K, struct{}]   // from Adopt until the pod's first call
+	mu      sync.Mutex                  // guards the fields below
+	records table.Map[K, *record[K, V]] // from a pod's first call until it has ended
+	// adopted has a pod from Adopt until its first call. Once the pod is found to be an
+	// orphan, the value is the cause of its end.
+	adopted table.Map[K, error]
 	queue   queue[K]
+	parked  []*record[K, V] // in the order of admission
+	woken   *record[K, V]   // was parked, and is in the queue
+	counter uint64
 }
 
-// New returns Workers that call handler for the pods that fit node. describe says
-// what admission and eviction need to know of a pod; its ID is replaced by the key.
+// New returns Workers that call handler for the pods that fit node. describe says what
+// admission and eviction need to know of a pod; its ID is replaced by the key.
+//
+// node may be nil. Pods are then admitted by their requests and ports alone, and none is
+// evicted for pressure.
 func New[K ~string, V any](handler lifecycle.Handler[K, V], describe func(K, V) eviction.Pod, node Node, cfg Config[K, V]) (*Workers[K, V], error) {
-	if handler == nil || describe == nil || node == nil {
-		return nil, errors.New("admission: New needs a handler, a describe function and a Node")
+	if handler == nil || describe == nil {
+		return nil, errors.New("admission: New needs a handler and a describe function")
+	}
+	if node == nil {
+		node = joinedNode{} // never called, since there are no thresholds
+		cfg.Eviction.Settings = eviction.Settings{NoDefaults: true}
 	}
 	err := cfg.complete()
 	if err != nil {
 		return nil, err
 	}
-	w := &Workers[K, V]{handler: handler, describe: describe, cfg: cfg}
+	w := &Workers[K, V]{handler: handler, describe: describe, cfg: cfg, look: make(chan struct{}, 1)}
 
 	if cfg.Lifecycle.Grace == nil {
 		cfg.Lifecycle.Grace = w.gracePeriod
 	}
-	if w.Workers, err = lifecycle.New(gate[K, V]{w}, cfg.Lifecycle); err != nil {
+	if w.workers, err = lifecycle.New(gate[K, V]{w}, cfg.Lifecycle); err != nil {
 		return nil, err
+	}
+	cfg.Eviction.Hooks.OnCondition = func(c eviction.Condition, on bool) {
+		w.lookAtParked()
+		if hook := w.cfg.Eviction.Hooks.OnCondition; hook != nil {
+			hook(c, on)
+		}
 	}
 	evictor := newEvictor(w, node)
 	if w.pressure, err = eviction.New(node, evictor, cfg.Eviction); err != nil {
@@ -83,8 +101,14 @@ func New[K ~string, V any](handler lifecycle.Handler[K, V], describe func(K, V) 
 // Run runs the workers and eviction until ctx ends. It terminates nothing.
 func (w *Workers[K, V]) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return w.Workers.Run(ctx) })
+	group.Go(func() error { return w.workers.Run(ctx) })
 	group.Go(func() error { return w.pressure.Run(ctx) })
+	if w.cfg.Wait {
+		group.Go(func() error {
+			w.wakeParked(ctx)
+			return nil
+		})
+	}
 	if w.limits != nil {
 		group.Go(func() error { return w.limits.Run(ctx) })
 	}
@@ -94,18 +118,22 @@ func (w *Workers[K, V]) Run(ctx context.Context) error {
 // Pressure returns the eviction Manager, for its conditions and its snapshot.
 func (w *Workers[K, V]) Pressure() *eviction.Manager { return w.pressure }
 
-// Ledger returns the record of what the pods have reserved.
+// Ledger returns the record of what the pods have reserved. A pod that you release there
+// holds no room until its value changes.
 func (w *Workers[K, V]) Ledger() *capacity.Ledger { return w.ledger }
 
 // Adopt notes that the runtime has the pod already. If the pod is then given to
 // Update or Replace, it is admitted first and unchecked. If the next Replace does
 // not start it, it is terminated as an orphan, with no value. Adopt does nothing
 // for a pod whose calls have begun.
+//
+// An orphan holds no exclusive name and no room. If you know the value of a pod that is
+// not wanted, give it to [Workers.TerminateWith] instead.
 func (w *Workers[K, V]) Adopt(key K) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if _, begun := w.records.Get(key); !begun {
-		w.adopted.Set(key, struct{}{})
+		w.adopted.Set(key, nil)
 		if w.queue.has(key) {
 			w.queue.set(key, rankAdopted)
 		}
@@ -117,7 +145,7 @@ func (w *Workers[K, V]) Update(key K, value V) {
 	pods := []entry[K, V]{w.newEntry(key, value)}
 	w.enqueue(pods)
 	defer w.dequeueIdle(pods)
-	w.Workers.Update(key, value)
+	w.workers.Update(key, value)
 }
 
 // Replace is [lifecycle.Workers.Replace], with admission in order. It also ends
@@ -129,25 +157,45 @@ func (w *Workers[K, V]) Replace(desired iter.Seq2[K, V]) {
 	}
 	w.enqueue(pods)
 	defer w.dequeueIdle(pods)
-	w.Workers.Replace(func(yield func(K, V) bool) {
+	w.workers.Replace(func(yield func(K, V) bool) {
 		for _, p := range pods {
 			if !yield(p.key, p.value) {
 				return
 			}
 		}
 	})
-	w.terminateOrphans()
+	w.terminateOrphans(lifecycle.ErrDeleted)
 }
 
-// Shutdown is [lifecycle.Workers.Shutdown]. It also ends, at once, the adopted pods
-// that have not been given to Update or Replace.
+// TerminateWith is [lifecycle.Workers.TerminateWith]. With [Config.Wait], a pod that was
+// unknown also holds its room and its ports until it has stopped, so a successor waits for them.
+func (w *Workers[K, V]) TerminateWith(key K, value V, grace time.Duration) {
+	if w.cfg.Wait {
+		pod := w.describe(key, value)
+		w.mu.Lock()
+		if w.workers.Phase(key) == lifecycle.PhaseAbsent {
+			run := w.recordLocked(key).run
+			pod.ID = string(key)
+			pod.Serial = run.serial
+			_ = w.ledger.Adopt(pod) // an invalid pod holds nothing
+		}
+		w.mu.Unlock()
+	}
+	w.workers.TerminateWith(key, value, grace)
+}
+
+// Shutdown is [lifecycle.Workers.Shutdown]. Of the pods that match no tier, the critical
+// ones end last, since the others may need them to stop. Adopted pods that have not been given
+// to Update or Replace end at once. From the call on, no pod and no change is admitted.
 func (w *Workers[K, V]) Shutdown(ctx context.Context, tiers ...lifecycle.Tier[K, V]) error {
-	w.closing.Store(true)
-	w.terminateOrphans()
-	return w.Workers.Shutdown(ctx, tiers...)
+	w.terminateOrphans(lifecycle.ErrShutdown)
+	ordinary := lifecycle.Tier[K, V]{Match: func(key K, value V) bool {
+		return !w.cfg.Eviction.Criticality.IsCritical(w.describe(key, value))
+	}}
+	return w.workers.Shutdown(ctx, append(slices.Clip(tiers), ordinary)...)
 }
 
-func (w *Workers[K, V]) terminateOrphans() {
+func (w *Workers[K, V]) terminateOrphans(cause error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var orphans []K
@@ -158,6 +206,7 @@ func (w *Workers[K, V]) terminateOrphans() {
 	}
 	slices.Sort(orphans) // so that a seeded test replays
 	for _, key := range orphans {
+		w.adopted.Set(key, cause)
 		w.Terminate(key, w.cfg.OrphanGrace)
 	}
 }
@@ -196,9 +245,47 @@ func (w *Workers[K, V]) dequeueIdle(pods []entry[K, V]) {
 	defer w.mu.Unlock()
 	for _, p := range pods {
 		if w.queue.has(p.key) && w.Phase(p.key) != lifecycle.PhaseSyncing {
-			w.queue.remove(p.key)
+			w.dequeueLocked(p.key)
 		}
 	}
+}
+
+func (w *Workers[K, V]) dequeue(key K) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.dequeueLocked(key)
+}
+
+func (w *Workers[K, V]) dequeueLocked(key K) {
+	w.queue.remove(key)
+	if w.woken != nil && w.woken.key == key {
+		w.woken = nil
+		w.lookAtParked()
+	}
+}
+
+// recordOf makes the pod's record in its first call.
+func (w *Workers[K, V]) recordOf(key K) *record[K, V] {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.recordLocked(key)
+}
+
+func (w *Workers[K, V]) recordLocked(key K) *record[K, V] {
+	r, begun := w.records.Get(key)
+	if !begun {
+		r = &record[K, V]{key: key, run: w.newRunLocked()}
+		r.orphanCause, r.adopted = w.adopted.Get(key)
+		w.adopted.Delete(key)
+		w.records.Set(key, r)
+	}
+	return r
+}
+
+// nextLocked returns a number above all that it returned before.
+func (w *Workers[K, V]) nextLocked() uint64 {
+	w.counter++
+	return w.counter
 }
 
 func (w *Workers[K, V]) gracePeriod(key K, value V) time.Duration {

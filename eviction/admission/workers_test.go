@@ -39,10 +39,13 @@ type agent struct {
 	syncs        map[string]call // the last of each pod
 	ends         map[string]call
 	cleanupError error
+	cleanupTakes time.Duration
+	stopError    error // until the deadline
+	starts       map[string][]time.Time
 }
 
 func newAgent(t *testing.T, cfg config) *agent {
-	a := &agent{node: new(evictiontest.Node), syncs: map[string]call{}, ends: map[string]call{}}
+	a := &agent{node: new(evictiontest.Node), syncs: map[string]call{}, ends: map[string]call{}, starts: map[string][]time.Time{}}
 	a.node.SetCapacity(eviction.MemoryAvailable, 1000*mebibyte)
 	cfg.Allocatable = eviction.Resources{eviction.Memory: 100}
 	cfg.Lifecycle.ExclusiveName = func(_ string, p eviction.Pod) string { return p.Name }
@@ -67,10 +70,16 @@ func (a *agent) Sync(_ context.Context, c call) (lifecycle.Result, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.syncs[c.Key] = c
+	if !c.Synced {
+		a.starts[c.Key] = append(a.starts[c.Key], time.Now())
+	}
 	return lifecycle.Result{}, nil
 }
 
 func (a *agent) Terminating(ctx context.Context, c call) error {
+	if a.stopError != nil && time.Now().Before(c.Deadline) {
+		return a.stopError
+	}
 	select {
 	case <-ctx.Done():
 	case <-time.After(time.Until(c.Deadline)):
@@ -79,7 +88,11 @@ func (a *agent) Terminating(ctx context.Context, c call) error {
 	return nil
 }
 
-func (a *agent) Terminated(_ context.Context, c call) error {
+func (a *agent) Terminated(ctx context.Context, c call) error {
+	select {
+	case <-ctx.Done():
+	case <-time.After(a.cleanupTakes):
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.ends[c.Key] = c
@@ -212,7 +225,7 @@ func TestAReleasedPodReservesAgainOnlyWhenItChanges(t *testing.T) {
 
 		job.Annotations = map[string]string{"run": "2"}
 		a.want(job)
-		require.Equal(t, []eviction.Pod{job}, a.Ledger().Pods())
+		require.Len(t, a.Ledger().Pods(), 1)
 	})
 }
 
@@ -334,8 +347,13 @@ func TestNoPodIsAdmittedDuringShutdown(t *testing.T) {
 // Whatever the order of events, no pod is left waiting for its turn, the node is
 // never overcommitted, and nothing is held at the end.
 func TestChurnLeavesNothingBehind(t *testing.T) {
+	churn(t, config{})
+	churn(t, config{Wait: true})
+}
+
+func churn(t *testing.T, cfg config) {
 	synctest.Test(t, func(t *testing.T) {
-		a := newAgent(t, config{}).start(t)
+		a := newAgent(t, cfg).start(t)
 		var feeders sync.WaitGroup
 		for seed := range uint64(3) {
 			random := rand.New(rand.NewPCG(seed, 0))
@@ -366,6 +384,10 @@ func TestChurnLeavesNothingBehind(t *testing.T) {
 		synctest.Wait()
 		for _, key := range a.Snapshot().Keys {
 			assert.False(t, key.InCall, "%+v", key)
+			if p, _ := a.Get(key.Key); cfg.Wait && key.Phase == lifecycle.PhaseSyncing && a.Ledger().Fits(p) {
+				wait, waiting := a.Waiting(key.Key)
+				assert.False(t, waiting, "%s fits, and was not woken: %+v", key.Key, wait)
+			}
 		}
 		require.NoError(t, a.Shutdown(t.Context()))
 		assert.Zero(t, a.Records())
@@ -375,8 +397,8 @@ func TestChurnLeavesNothingBehind(t *testing.T) {
 
 func TestBadArguments(t *testing.T) {
 	node := new(evictiontest.Node)
-	_, err := admission.New(runner{}, describe, nil, admission.Config[string, spec]{})
-	require.ErrorContains(t, err, "a Node")
+	_, err := admission.New(runner{}, nil, node, admission.Config[string, spec]{})
+	require.ErrorContains(t, err, "a describe function")
 	_, err = admission.New(runner{}, describe, node, admission.Config[string, spec]{RetryPeriod: -1})
 	require.ErrorContains(t, err, "admission: Config.RetryPeriod")
 

@@ -32,12 +32,10 @@ type Config struct {
 	PreemptByPriority bool
 	// MaxGracePeriod caps a victim's own grace period, which its author chose and
 	// for which a critical pod waits. The default is 30 seconds.
-	MaxGracePeriod   time.Duration
-	NoMaxGracePeriod bool
+	MaxGracePeriod time.Duration
 	// EvictTimeout is how long past its grace period a victim may take to go, before
 	// the Preempter's context ends. The default is 30 seconds.
-	EvictTimeout   time.Duration
-	NoEvictTimeout bool
+	EvictTimeout time.Duration
 
 	Clock  clock.Clock
 	Logger *slog.Logger

@@ -18,6 +18,8 @@ import (
 const (
 	// ReasonPreempting is for a pod that was stopped to make room.
 	ReasonPreempting = "Preempting"
+	// ReasonNodePorts is for a pod that wants a host port which another pod has.
+	ReasonNodePorts = "NodePorts"
 	// ReasonInvalidPod is for a pod with no ID, or with a negative request.
 	ReasonInvalidPod = "InvalidPod"
 )
@@ -71,6 +73,7 @@ func (l *Ledger) SetAllocatable(allocatable eviction.Resources) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.state.allocatable = maps.Clone(allocatable)
+	l.state.announceChange()
 	return nil
 }
 
@@ -81,7 +84,8 @@ func (l *Ledger) SetAllocatable(allocatable eviction.Resources) error {
 //
 // Admitting an ID again resizes its reservation. Only requests that grow are
 // checked, and a refusal leaves the old reservation in place. The victim of a
-// preemption is refused, with Retry set, until it has been released.
+// preemption is refused, with Retry set, until it has been released. Pods are told
+// apart by ID alone, so a static pod and its mirror would each take room.
 func (l *Ledger) Admit(ctx context.Context, pod eviction.Pod) error {
 	if !l.holds(pod.ID) {
 		for _, admitter := range l.cfg.Before {
@@ -127,6 +131,7 @@ func (l *Ledger) admit(ctx context.Context, pod eviction.Pod) (rejection *evicti
 	if err := checkPod(pod); err != nil {
 		return &eviction.RejectionError{Reason: ReasonInvalidPod, Message: fmt.Sprintf("The pod's %v.", err)}, nil
 	}
+	pod.Granted = nil // it is granted its Requests, or nothing
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for {
@@ -137,13 +142,16 @@ func (l *Ledger) admit(ctx context.Context, pod eviction.Pod) (rejection *evicti
 				Reason: ReasonPreempting, Message: "The pod is being stopped to make room for a critical pod.", Retry: true,
 			}, nil
 		}
+		if port, holder := l.state.portConflict(&pod); holder != nil {
+			// A scheduler avoids such conflicts, so the holder is most often on its way out.
+			return &eviction.RejectionError{Reason: ReasonNodePorts, Message: fmt.Sprintf("The %s is taken.", port), Retry: true}, nil
+		}
 		short := l.state.shortfall(&pod)
-		if short == nil {
+		switch {
+		case short == nil:
 			l.state.reserve(pod)
 			return nil, nil
-		}
-		switch {
-		case l.cfg.Preempter == nil || !l.cfg.Criticality.IsCritical(pod):
+		case !l.mayPreempt(pod):
 			rejection = l.state.outOf(&pod, short)
 			// The victims and the preemptor both count for now, so there may be room later.
 			rejection.Retry = l.state.preemptor != nil
@@ -155,6 +163,10 @@ func (l *Ledger) admit(ctx context.Context, pod eviction.Pod) (rejection *evicti
 			return l.state.outOf(&pod, short), err
 		}
 	}
+}
+
+func (l *Ledger) mayPreempt(pod eviction.Pod) bool {
+	return l.cfg.Preempter != nil && !pod.NoPreempt && l.cfg.Criticality.IsCritical(pod)
 }
 
 // AdmitAll admits pods that arrived together: static pods first, then the other

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/internal/overdue"
 )
 
 // preemptLocked makes room for pod and reserves it. It drops l.mu while the victims stop.
@@ -42,6 +44,7 @@ func (l *Ledger) preemptLocked(ctx context.Context, pod eviction.Pod, short evic
 	// The room that was held becomes a reservation in one step, so nothing can slip in between.
 	l.state.preemptor = nil
 	close(l.preemptionDone)
+	l.state.announceChange()
 	short = l.state.shortfall(&pod)
 	if short == nil {
 		l.state.reserve(pod)
@@ -54,13 +57,9 @@ func (l *Ledger) preemptLocked(ctx context.Context, pod eviction.Pod, short evic
 }
 
 func (l *Ledger) evictionOf(victim, preemptor eviction.Pod) eviction.Eviction {
-	grace := max(victim.GracePeriod, 0)
-	if !l.cfg.NoMaxGracePeriod {
-		grace = min(grace, l.cfg.MaxGracePeriod)
-	}
 	return eviction.Eviction{
 		Pod:         victim,
-		GracePeriod: grace,
+		GracePeriod: min(max(victim.GracePeriod, 0), l.cfg.MaxGracePeriod),
 		Reason:      ReasonPreempting,
 		Message:     fmt.Sprintf("The pod was stopped to make room for the critical pod %s.", preemptor),
 	}
@@ -68,7 +67,7 @@ func (l *Ledger) evictionOf(victim, preemptor eviction.Pod) eviction.Eviction {
 
 // evict stops one victim, and releases it if that worked.
 func (l *Ledger) evict(ctx context.Context, victim *reservation, e eviction.Eviction, short eviction.Resource) error {
-	l.cfg.Logger.Info("capacity: preempting a pod", "pod", e.Pod.String(), "why", e.Message)
+	l.cfg.Logger.Info("capacity: preempting a pod", "pod", e.Pod.String(), "reason", e.Message)
 	began := l.cfg.Clock.Now()
 	err := l.callPreempter(ctx, e)
 	took := l.cfg.Clock.Since(began)
@@ -88,20 +87,18 @@ func (l *Ledger) evict(ctx context.Context, victim *reservation, e eviction.Evic
 		guard.Hook(l.cfg.Logger, "OnEviction", func() { hook(e, took, err) })
 	}
 	if err != nil {
-		l.cfg.Logger.Warn("capacity: a preemption failed", "pod", e.Pod.String(), "error", err)
+		l.cfg.Logger.Warn("capacity: a preemption failed", "pod", e.Pod.String(), "err", err)
 		return fmt.Errorf("preempting pod %s: %w", e.Pod, err)
 	}
 	return nil
 }
 
 func (l *Ledger) callPreempter(ctx context.Context, e eviction.Eviction) error {
-	if !l.cfg.NoEvictTimeout {
-		// The durations are added one by one, since their sum may overflow.
-		deadline := l.cfg.Clock.Now().Add(e.GracePeriod).Add(l.cfg.EvictTimeout)
-		var cancel context.CancelFunc
-		ctx, cancel = alarm.WithDeadline(ctx, l.cfg.Clock, deadline)
-		defer cancel()
-	}
+	// The durations are added one by one, since their sum may overflow.
+	deadline := l.cfg.Clock.Now().Add(e.GracePeriod).Add(l.cfg.EvictTimeout)
+	ctx, cancel := alarm.WithDeadline(ctx, l.cfg.Clock, deadline)
+	defer cancel()
+	defer overdue.Watch(l.cfg.Clock, l.cfg.Logger, "Evict", l.cfg.Clock.Until(deadline), slog.String("pod", e.Pod.String())).End()
 	return guard.Call(func() error { return l.cfg.Preempter.Evict(ctx, e) })
 }
 

@@ -44,13 +44,13 @@ func startAdmit(ctx context.Context, l *capacity.Ledger, p eviction.Pod) <-chan 
 func TestPreemptionOrder(t *testing.T) {
 	victim := pod("victim", 50)
 	victim.GracePeriod = time.Hour
-	for limit, grace := range map[time.Duration]time.Duration{0: 30 * time.Second, -1: time.Hour, 2 * time.Hour: time.Hour} {
+	for limit, grace := range map[time.Duration]time.Duration{0: 30 * time.Second, 2 * time.Hour: time.Hour} {
 		var got eviction.Eviction
 		var reported string
 		l := node(t, 100, capacity.Config{
-			MaxGracePeriod: max(limit, 0), NoMaxGracePeriod: limit < 0,
-			Preempter: evictFunc(func(_ context.Context, e eviction.Eviction) error { got = e; return nil }),
-			Hooks:     capacity.Hooks{OnEviction: func(e eviction.Eviction, _ time.Duration, _ error) { reported = e.Pod.ID; panic("survived") }},
+			MaxGracePeriod: limit,
+			Preempter:      evictFunc(func(_ context.Context, e eviction.Eviction) error { got = e; return nil }),
+			Hooks:          capacity.Hooks{OnEviction: func(e eviction.Eviction, _ time.Duration, _ error) { reported = e.Pod.ID; panic("survived") }},
 		}, victim)
 		require.NoError(t, l.Admit(t.Context(), static("etcd", 60)))
 		assert.Equal(t, eviction.Eviction{Pod: victim, GracePeriod: grace, Reason: "Preempting",
@@ -177,14 +177,6 @@ func TestEvictTimeoutOnAMockClock(t *testing.T) {
 	err := <-done
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	assert.ErrorContains(t, err, "preempting pod a")
-}
-
-func TestNoEvictTimeout(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		cfg := slow()
-		cfg.EvictTimeout, cfg.NoEvictTimeout = time.Second, true
-		require.NoError(t, node(t, 1, cfg, pod("a", 1)).Admit(t.Context(), static("etcd", 1)))
-	})
 }
 
 func TestAVictimThatNeverStopsIsPassedOver(t *testing.T) {

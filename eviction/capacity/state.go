@@ -14,7 +14,16 @@ type state struct {
 	allocatable eviction.Resources
 	reserved    table.Map[eviction.Resource, total] // the sums over pods
 	pods        table.Map[string, *reservation]
+	ports       table.Map[port, []*reservation]
 	preemptor   *eviction.Pod // the pod for which a preemption is making room
+	changed     chan struct{} // see Ledger.Changed; nil while nobody waits
+}
+
+func (s *state) announceChange() {
+	if s.changed != nil {
+		close(s.changed)
+		s.changed = nil
+	}
 }
 
 type reservation struct {
@@ -27,12 +36,13 @@ type reservation struct {
 func (s *state) reserve(pod eviction.Pod) {
 	held, ok := s.pods.Get(pod.ID)
 	if ok {
-		s.subtract(&held.pod)
+		s.subtract(held)
 	} else {
 		held = new(reservation)
 		s.pods.Set(pod.ID, held)
 	}
 	held.pod = pod
+	s.takePorts(held)
 	for r, n := range requests(&pod) {
 		sum, _ := s.reserved.Get(r)
 		s.reserved.Set(r, sum.plus(n))
@@ -41,13 +51,15 @@ func (s *state) reserve(pod eviction.Pod) {
 
 func (s *state) release(id string) {
 	if held, ok := s.pods.Get(id); ok {
-		s.subtract(&held.pod)
+		s.subtract(held)
 		s.pods.Delete(id)
 	}
 }
 
-func (s *state) subtract(pod *eviction.Pod) {
-	for r, n := range requests(pod) {
+func (s *state) subtract(held *reservation) {
+	s.announceChange()
+	s.freePorts(held)
+	for r, n := range requests(&held.pod) {
 		sum, _ := s.reserved.Get(r)
 		sum = sum.minus(n)
 		if sum == (total{}) {

@@ -68,9 +68,8 @@ type candidate struct {
 	held        *reservation
 	tier        tier
 	memory, cpu int64
+	requests    []int64 // by resource, as in needs
 }
-
-func (c candidate) request(r eviction.Resource) int64 { return max(request(&c.held.pod, r), 0) }
 
 // compare orders by tier, and within one as ties are broken.
 func (c candidate) compare(other candidate) int {
@@ -82,10 +81,13 @@ func (c candidate) compare(other candidate) int {
 }
 
 // splitIntoTiers returns the tiers, lowest first.
-func splitIntoTiers(pods []*reservation, byPriority bool) [][]candidate {
+func splitIntoTiers(pods []*reservation, resources []eviction.Resource, byPriority bool) [][]candidate {
 	all := make([]candidate, len(pods))
 	for i, held := range pods {
-		all[i] = candidate{held, held.tier(byPriority), held.pod.Requests[eviction.Memory], held.pod.Requests[eviction.CPU]}
+		all[i] = candidate{held: held, tier: held.tier(byPriority), memory: held.pod.Requests[eviction.Memory], cpu: held.pod.Requests[eviction.CPU]}
+		for _, r := range resources {
+			all[i].requests = append(all[i].requests, max(request(&held.pod, r), 0))
+		}
 	}
 	slices.SortFunc(all, candidate.compare)
 	var tiers [][]candidate
@@ -102,7 +104,7 @@ func splitIntoTiers(pods []*reservation, byPriority bool) [][]candidate {
 // choose returns the victims, lowest tier first, and whether any set is enough.
 func choose(pods []*reservation, shortfall eviction.Resources, byPriority bool) ([]*reservation, bool) {
 	resources := sortedNames(shortfall)
-	tiers := splitIntoTiers(pods, byPriority)
+	tiers := splitIntoTiers(pods, resources, byPriority)
 
 	// beyond[t] is what is still short if every pod of the tiers below t goes.
 	beyond := make([]needs, len(tiers)+1)
@@ -112,7 +114,7 @@ func choose(pods []*reservation, shortfall eviction.Resources, byPriority bool) 
 	for t, members := range tiers {
 		beyond[t+1] = slices.Clone(beyond[t])
 		for _, c := range members {
-			beyond[t+1].subtract(c, resources)
+			beyond[t+1].subtract(c)
 		}
 	}
 	if !beyond[len(tiers)].met() {
@@ -127,14 +129,12 @@ func choose(pods []*reservation, shortfall eviction.Resources, byPriority bool) 
 			freed := beyond[0][i] - unfreed[i]
 			rest[i] = max(beyond[t][i]-freed, 0)
 		}
-		if rest.met() {
-			continue
-		}
-		tree := newSearchTree(members, 0, len(members), resources)
 		for !rest.met() {
-			victim := members[tree.takeClosest(rest)]
-			rest.subtract(victim, resources)
-			unfreed.subtract(victim, resources)
+			i := rest.closest(members)
+			victim := members[i]
+			members = slices.Delete(members, i, i+1)
+			rest.subtract(victim)
+			unfreed.subtract(victim)
 			chosen[t] = append(chosen[t], victim.held)
 		}
 	}
@@ -147,10 +147,21 @@ type needs []int64
 
 func (ns needs) met() bool { return !slices.ContainsFunc(ns, func(n int64) bool { return n > 0 }) }
 
-func (ns needs) subtract(c candidate, resources []eviction.Resource) {
-	for i, r := range resources {
-		ns[i] = max(ns[i]-c.request(r), 0)
+func (ns needs) subtract(c candidate) {
+	for i, n := range c.requests {
+		ns[i] = max(ns[i]-n, 0)
 	}
+}
+
+// closest returns the index of the candidate that leaves the least, or the first of several.
+func (ns needs) closest(candidates []candidate) (best int) {
+	least := math.Inf(1)
+	for i, c := range candidates {
+		if d := ns.distance(c.requests); d < least {
+			best, least = i, d
+		}
+	}
+	return best
 }
 
 // distance says how much would still be short without a pod that has those

@@ -22,6 +22,7 @@ import (
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/conf"
 	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/internal/overdue"
 )
 
 // Node is the agent's side. Pods and Evict are those of an [eviction.Evictor].
@@ -41,12 +42,10 @@ type Config struct {
 	// Period is the pause between two rounds. The default is 10s.
 	Period time.Duration
 	// GracePeriod is the time that an evicted pod gets. The default is 1s.
-	GracePeriod   time.Duration
-	NoGracePeriod bool
+	GracePeriod time.Duration
 	// Timeout bounds each call of the Node. One that outlasts it is left behind, and is
 	// not made again until it returns. The default is 2m.
-	Timeout   time.Duration
-	NoTimeout bool
+	Timeout time.Duration
 	// DryRun logs the evictions, and has Step return them, but stops no pod.
 	DryRun bool
 
@@ -81,8 +80,8 @@ func New(node Node, cfg Config) (*Enforcer, error) {
 	}
 	c := conf.For("storagelimit: Config")
 	c.Duration("Period", &cfg.Period, 10*time.Second)
-	c.Optional("GracePeriod", &cfg.GracePeriod, time.Second, cfg.NoGracePeriod)
-	c.Optional("Timeout", &cfg.Timeout, 2*time.Minute, cfg.NoTimeout)
+	c.Duration("GracePeriod", &cfg.GracePeriod, time.Second)
+	c.Duration("Timeout", &cfg.Timeout, 2*time.Minute)
 	if err := c.Err(); err != nil {
 		return nil, err
 	}
@@ -101,7 +100,7 @@ func (e *Enforcer) Run(ctx context.Context) error {
 	defer e.running.Store(false)
 	for ctx.Err() == nil {
 		if _, err := e.round(ctx); err != nil && ctx.Err() == nil {
-			e.cfg.Logger.Error("storagelimit: a call failed", "error", err)
+			e.cfg.Logger.Error("storagelimit: a call failed", "err", err)
 		}
 		_ = alarm.Sleep(ctx, e.cfg.Clock, e.cfg.Clock.Now().Add(e.cfg.Period))
 	}
@@ -132,10 +131,26 @@ func (e *Enforcer) round(ctx context.Context) ([]eviction.Eviction, error) {
 	if err != nil || len(pods) == 0 {
 		return nil, err
 	}
-	usage, measureErr := e.measure(ctx, pods)
-
-	var evictions []eviction.Eviction
+	usage, measureErr := call(ctx, &e.cfg, &e.measuring, "measure pods", func(ctx context.Context) (map[string]eviction.Storage, error) {
+		return e.node.StorageUsage(ctx, pods)
+	})
+	over := map[string]uint64{} // the Serial of each pod that is over a limit, by ID
 	for _, pod := range pods {
+		if signal, _ := check(pod.StorageLimits, usage[pod.ID]); signal != "" {
+			over[pod.ID] = pod.Serial
+		}
+	}
+	if len(over) == 0 {
+		return nil, measureErr
+	}
+
+	// Measuring can take minutes, in which a pod may change, or give its ID to another.
+	current, err := e.limitedPods(ctx)
+	var evictions []eviction.Eviction
+	for _, pod := range current {
+		if serial, ok := over[pod.ID]; !ok || serial != pod.Serial {
+			continue
+		}
 		if signal, message := check(pod.StorageLimits, usage[pod.ID]); signal != "" {
 			evictions = append(evictions, eviction.Eviction{
 				Pod: pod, Signal: signal, GracePeriod: e.cfg.GracePeriod, Reason: eviction.ReasonEvicted, Message: message,
@@ -146,25 +161,23 @@ func (e *Enforcer) round(ctx context.Context) ([]eviction.Eviction, error) {
 	errs := make([]error, len(evictions))
 	var wg sync.WaitGroup
 	for i, order := range evictions {
-		e.cfg.Logger.Warn("storagelimit: a pod is over its limit", "pod", order.Pod.String(), "message", order.Message, "dryRun", e.cfg.DryRun)
+		e.cfg.Logger.Warn("storagelimit: a pod is over its limit", "pod", order.Pod.String(), "reason", order.Message, "dryRun", e.cfg.DryRun)
 		if !e.cfg.DryRun {
-			call := new(guard.Serial[struct{}])
-			e.evicting[order.Pod.ID] = call
-			wg.Go(func() { errs[i] = e.evict(ctx, call, order) })
+			serial := new(guard.Serial[struct{}])
+			e.evicting[order.Pod.ID] = serial
+			wg.Go(func() { errs[i] = e.evict(ctx, serial, order) })
 		}
 	}
 	wg.Wait()
-	return evictions, errors.Join(append(errs, measureErr)...)
+	return evictions, errors.Join(append(errs, measureErr, err)...)
 }
 
 // limitedPods lists the pods that have a limit and can be evicted. It leaves out those
 // for which an abandoned call of Evict still runs.
 func (e *Enforcer) limitedPods(ctx context.Context) ([]eviction.Pod, error) {
-	ctx, cancel := alarm.WithLimit(ctx, e.cfg.Clock, e.cfg.Timeout)
-	defer cancel()
-	all, err := e.listing.Call(ctx, e.node.Pods)
+	all, err := call(ctx, &e.cfg, &e.listing, "list pods", e.node.Pods)
 	if err != nil {
-		return nil, fmt.Errorf("storagelimit: list pods: %w", err)
+		return nil, err
 	}
 	var limited []eviction.Pod
 	for _, pod := range all {
@@ -175,26 +188,25 @@ func (e *Enforcer) limitedPods(ctx context.Context) ([]eviction.Pod, error) {
 	return limited, nil
 }
 
-func (e *Enforcer) measure(ctx context.Context, pods []eviction.Pod) (map[string]eviction.Storage, error) {
-	ctx, cancel := alarm.WithLimit(ctx, e.cfg.Clock, e.cfg.Timeout)
+// call makes one call of the Node, and leaves it behind if it outlasts the timeout.
+func call[T any](ctx context.Context, cfg *Config, serial *guard.Serial[T], name string, f func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := alarm.WithTimeout(ctx, cfg.Clock, cfg.Timeout)
 	defer cancel()
-	usage, err := e.measuring.Call(ctx, func(ctx context.Context) (map[string]eviction.Storage, error) {
-		return e.node.StorageUsage(ctx, pods)
+	value, err := serial.Call(ctx, func(ctx context.Context) (T, error) {
+		defer overdue.Watch(cfg.Clock, cfg.Logger, name, cfg.Timeout).End()
+		return f(ctx)
 	})
 	if err != nil {
-		err = fmt.Errorf("storagelimit: measure pods: %w", err)
+		err = fmt.Errorf("storagelimit: %s: %w", name, err)
 	}
-	return usage, err
+	return value, err
 }
 
-func (e *Enforcer) evict(ctx context.Context, call *guard.Serial[struct{}], order eviction.Eviction) error {
-	ctx, cancel := alarm.WithLimit(ctx, e.cfg.Clock, e.cfg.Timeout)
-	defer cancel()
+func (e *Enforcer) evict(ctx context.Context, serial *guard.Serial[struct{}], order eviction.Eviction) error {
 	began := e.cfg.Clock.Now()
-	_, err := call.Call(ctx, func(ctx context.Context) (struct{}, error) { return struct{}{}, e.node.Evict(ctx, order) })
-	if err != nil {
-		err = fmt.Errorf("storagelimit: evict %s: %w", order.Pod, err)
-	}
+	_, err := call(ctx, &e.cfg, serial, "evict "+order.Pod.String(), func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, e.node.Evict(ctx, order)
+	})
 	if hook := e.cfg.Hooks.OnEviction; hook != nil {
 		guard.Hook(e.cfg.Logger, "OnEviction", func() { hook(order, e.cfg.Clock.Since(began), err) })
 	}

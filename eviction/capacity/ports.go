@@ -1,0 +1,71 @@
+package capacity
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/podrig/podrig/eviction"
+)
+
+// port is a host port on any address.
+type port struct {
+	protocol string
+	number   int32
+}
+
+func portOf(p eviction.HostPort) port {
+	return port{strings.ToUpper(cmp.Or(p.Protocol, "TCP")), p.Port}
+}
+
+func (p port) String() string { return fmt.Sprintf("host port %d/%s", p.number, p.protocol) }
+
+// binds reports whether one of pod's ports is in the way of p.
+func binds(pod *eviction.Pod, p eviction.HostPort) bool {
+	everyAddress := func(ip netip.Addr) bool { return !ip.IsValid() || ip.Unmap().IsUnspecified() }
+	return slices.ContainsFunc(pod.HostPorts, func(own eviction.HostPort) bool {
+		return portOf(own) == portOf(p) && (everyAddress(own.IP) || everyAddress(p.IP) || own.IP.Unmap() == p.IP.Unmap())
+	})
+}
+
+// portConflict returns the first of pod's ports that another pod has, and that pod. The
+// holder is nil if there is none. A port that the pod's ID holds already is not questioned.
+func (s *state) portConflict(pod *eviction.Pod) (_ port, holder *eviction.Pod) {
+	own, _ := s.pods.Get(pod.ID)
+	for _, p := range pod.HostPorts {
+		if own != nil && slices.Contains(own.pod.HostPorts, p) {
+			continue
+		}
+		if s.preemptor != nil && s.preemptor.ID != pod.ID && binds(s.preemptor, p) {
+			return portOf(p), s.preemptor
+		}
+		holders, _ := s.ports.Get(portOf(p))
+		for _, held := range holders {
+			if held != own && binds(&held.pod, p) {
+				return portOf(p), &held.pod
+			}
+		}
+	}
+	return port{}, nil
+}
+
+func (s *state) takePorts(held *reservation) {
+	for _, p := range held.pod.HostPorts {
+		holders, _ := s.ports.Get(portOf(p))
+		s.ports.Set(portOf(p), append(holders, held))
+	}
+}
+
+func (s *state) freePorts(held *reservation) {
+	for _, p := range held.pod.HostPorts {
+		holders, _ := s.ports.Get(portOf(p))
+		holders = slices.DeleteFunc(holders, func(other *reservation) bool { return other == held })
+		if len(holders) == 0 {
+			s.ports.Delete(portOf(p))
+		} else {
+			s.ports.Set(portOf(p), holders)
+		}
+	}
+}
