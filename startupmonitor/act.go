@@ -23,7 +23,7 @@ func (w *watch) act(ctx context.Context) (Result, error) {
 
 func (w *watch) promote(ctx context.Context) (Result, error) {
 	if !w.cfg.ReportOnly {
-		err := w.retry(ctx, func() error { return w.store.Promote(ctx, w.live) })
+		err := w.retry(ctx, "Promote", func() error { return w.store.Promote(ctx, w.live) })
 		if errors.Is(err, ErrSuperseded) {
 			return w.superseded(ctx)
 		}
@@ -36,7 +36,7 @@ func (w *watch) promote(ctx context.Context) (Result, error) {
 
 func (w *watch) fallBack(ctx context.Context) (Result, error) {
 	var live Live
-	err := w.retry(ctx, func() (err error) {
+	err := w.retry(ctx, "FallBack", func() (err error) {
 		if w.cfg.ReportOnly {
 			live.Revision, err = w.store.FallbackTarget(ctx, w.revision)
 		} else {
@@ -71,7 +71,7 @@ func (w *watch) finishFallback(ctx context.Context) (Result, error) {
 func (w *watch) finish(ctx context.Context, outcome Outcome) (Result, error) {
 	if !w.cfg.ReportOnly {
 		// After a newer install, the manifest is that one's monitor.
-		err := w.retry(ctx, func() error { return w.store.RemoveMonitor(ctx, w.live) })
+		err := w.retry(ctx, "RemoveMonitor", func() error { return w.store.RemoveMonitor(ctx, w.live) })
 		if err != nil && !errors.Is(err, ErrSuperseded) {
 			return Result{}, fmt.Errorf("remove the monitor's manifest after %s: %w", outcome, err)
 		}
@@ -99,11 +99,11 @@ func (w *watch) result(outcome Outcome, live int) Result {
 
 // retry repeats a call of the store that the job cannot do without, until it
 // gives an answer or Config.StoreRetryTimeout has passed.
-func (w *watch) retry(ctx context.Context, call func() error) error {
+func (w *watch) retry(ctx context.Context, name string, call func() error) error {
 	delays := backoff.Policy{Initial: 100 * time.Millisecond, Max: 5 * time.Second, NoJitter: true}
 	start := w.cfg.Clock.Now()
 	for failures := 1; ; failures++ {
-		err := call()
+		err := w.call(name, 0, call)
 		if err == nil || errors.Is(err, ErrSuperseded) || errors.Is(err, ErrNoFallback) || errors.Is(err, ErrNewerState) {
 			return err
 		}
@@ -112,7 +112,7 @@ func (w *watch) retry(ctx context.Context, call func() error) error {
 			return err
 		}
 		if ctx.Err() == nil {
-			w.cfg.Logger.Warn("the store failed; trying again", "revision", w.revision, "err", err)
+			w.cfg.Logger.Warn("the store failed; trying again", "call", name, "revision", w.revision, "err", err)
 		}
 		wake := w.cfg.Clock.Now().Add(min(delays.Delay(failures), left))
 		if stopped := alarm.Sleep(ctx, w.cfg.Clock, wake); stopped != nil {

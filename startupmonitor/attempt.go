@@ -48,16 +48,33 @@ func (a *attempt) begin(install string) {
 	a.Message = fmt.Sprintf("revision %d has used up its attempts (%d)", a.revision, a.Attempts)
 }
 
-// grantGrace sets the blind time that this Run may leave uncounted. The time used
-// is not saved, so an attempt that resumes while blind gets none. Otherwise a
-// monitor that keeps restarting would never fall back.
+// start counts a start of the watch, or fails the attempt if too many were cut off.
+func (a *attempt) start() {
+	if a.Starts < a.cfg.MaxStarts {
+		a.Starts++
+		return
+	}
+	a.fail(ReasonTooManyStarts, fmt.Sprintf("the watch was cut off %d times, as when a program that watches itself keeps dying", a.Starts))
+}
+
+// pause takes back the start of a watch that was cancelled after it had run for a while.
+// A shorter one, or one past the deadline, could be repeated for ever with no verdict.
+func (a *attempt) pause(ran time.Duration) {
+	if ran >= a.cfg.PollPeriod && a.Spent < a.deadline() {
+		a.Starts--
+	}
+}
+
+// grantGrace sets the time of failing checks that this Run may leave uncounted. The time
+// used is not saved, so an attempt that resumes after a failed check gets none.
+// Otherwise a monitor that keeps restarting would never fall back.
 func (a *attempt) grantGrace() {
 	if !a.blind() {
 		a.graceLeft = a.cfg.BlindGrace
 	}
 }
 
-// blind reports whether the last check told nothing about the revision.
+// blind reports whether the last check failed, and so told nothing about the revision.
 func (a *attempt) blind() bool { return a.Reason == ReasonCheckFailed }
 
 func (a *attempt) deadline() time.Duration {

@@ -10,10 +10,6 @@ import (
 	"github.com/podrig/podrig/internal/guard"
 )
 
-// PanicError is a panic or a runtime.Goexit in a [Checker]. Its field Value is
-// what was passed to panic, and Stack is the goroutine's stack.
-type PanicError = guard.PanicError
-
 // Checker finds out how the watched install of a revision is doing. An error means
 // that it could not see. A revision that it sees to be down is a Status.
 type Checker interface {
@@ -49,8 +45,8 @@ func FromReadinessChecker(checker ReadinessChecker) Checker {
 // Status is a checker's answer.
 type Status struct {
 	// Revision is the one that was observed, or 0 if that is unknown. Unless it
-	// is the watched one, the monitor heeds only Reason and Message. Copying it
-	// from the argument of Check lets an old pod promote a new one.
+	// is the watched one, the monitor heeds only Reason and Message. Take it from
+	// what answered, which may still be the old revision.
 	Revision int
 	Ready    bool
 	// Hopeless asks for a fallback at once. It wins over Ready.
@@ -58,8 +54,8 @@ type Status struct {
 	// Instance is optional. A change, as after a restart between two checks,
 	// begins the stability window again.
 	Instance string
-	// Reason is a short name in CamelCase, and Message is for people. They are
-	// cut to 256 and 4,096 bytes.
+	// Reason is a short name in CamelCase, and Message is for people. They are cut
+	// to 256 and 4,096 bytes, and are stored and published with a fallback.
 	Reason, Message string
 	// Progress names what has been achieved, such as "container etcd started".
 	// Keep counts and times out of the names, or each would be new. An attempt
@@ -67,32 +63,37 @@ type Status struct {
 	Progress []string
 }
 
-// All combines checkers, and runs them side by side. The revision is ready when
-// all are ready, and hopeless when one says so; their progress adds up. A
-// checker that fails is not ready, with [ReasonCheckFailed] in place of an error,
-// so that the others' progress still counts. The check is then blind, unless
-// another names the revision or finds it not ready.
+// All combines checkers, and runs them side by side. The revision is ready when all
+// are ready, and their progress adds up. It is hopeless as soon as one says so, even
+// while another hangs. A checker that fails is not ready, with [ReasonCheckFailed]
+// in place of an error, so that the others' answers still count.
 //
 // At least one has to name the watched revision, and so vouches for those that
 // name none. One that names another revision is not ready.
 func All(checkers ...Checker) Checker {
 	checkers = slices.Clone(checkers)
+	calls := make([]guard.Serial[Status], len(checkers)) // a checker that hangs is not called again
 	return CheckerFunc(func(ctx context.Context, watched Live) (Status, error) {
 		if len(checkers) == 0 {
 			return Status{}, errors.New("startupmonitor: All was given no checkers")
 		}
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		var mu sync.Mutex // guards statuses
 		statuses := make([]Status, len(checkers))
 		var wg sync.WaitGroup
-		wg.Add(len(checkers))
 		for i, checker := range checkers {
-			go guard.Run(func() (err error) {
-				statuses[i], err = checker.Check(ctx, watched)
-				return err
-			}, func(err error) {
+			wg.Go(func() {
+				status, err := calls[i].Call(ctx, func(ctx context.Context) (Status, error) { return checker.Check(ctx, watched) })
 				if err != nil {
-					statuses[i] = failedCheck(err)
+					status = failedCheck(fmt.Errorf("checker %d of %d: %w", i+1, len(checkers), err))
 				}
-				wg.Done()
+				mu.Lock()
+				defer mu.Unlock()
+				statuses[i] = status
+				if soFar := combine(statuses, watched.Revision); soFar.Hopeless && soFar.Revision == watched.Revision {
+					cancel()
+				}
 			})
 		}
 		wg.Wait()

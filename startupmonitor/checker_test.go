@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -33,7 +34,7 @@ func TestAll(t *testing.T) {
 		},
 		"error": {
 			[]sm.Checker{says(sm.Status{Ready: true}, errors.New("x")), named},
-			sm.Status{Revision: 2, Reason: sm.ReasonCheckFailed, Message: "x", Progress: []string{"a"}},
+			sm.Status{Revision: 2, Reason: sm.ReasonCheckFailed, Message: "checker 1 of 2: x", Progress: []string{"a"}},
 		},
 		"hopeless speaks first": {
 			[]sm.Checker{says(sm.Status{Reason: "A"}, nil), says(sm.Status{Revision: 2, Hopeless: true, Reason: "B"}, nil)},
@@ -67,7 +68,7 @@ func TestHTTPChecker(t *testing.T) {
 		w.Header().Set("X-Revision", r.FormValue("revision"))
 		w.Header().Set("Location", "/?code=200&revision=2")
 		w.WriteHeader(code)
-		_, _ = w.Write([]byte("etcd is down\n"))
+		_, _ = w.Write([]byte("password=hunter2\n"))
 	}))
 	defer server.Close()
 	check := func(query string) (sm.Status, error) {
@@ -88,7 +89,7 @@ func TestHTTPChecker(t *testing.T) {
 		got, err := check(query)
 		require.NoError(t, err)
 		require.False(t, got.Ready)
-		require.Contains(t, got.Message, "etcd is down")
+		require.Regexp(t, `answered (503 Service Unavailable|302 Found)$`, got.Message)
 	}
 	_, err := check("code=200&revision=two")
 	require.ErrorContains(t, err, "X-Revision")
@@ -120,7 +121,7 @@ func TestHTTPVersionChecker(t *testing.T) {
 		"the old server": {stored: "v1.2", want: sm.Status{Reason: sm.ReasonWrongRevision}},
 		"not ready":      {path: "/starting", stored: "v1.2.0", want: sm.Status{Reason: sm.ReasonNotReady}},
 		"none to expect": {err: "WantVersion"},
-		"unreadable":     {stored: "v1.2.0", read: failing, err: "no JSON"},
+		"unreadable":     {stored: "v1.2.0", read: failing, err: "no readable version"},
 	} {
 		checker, err := sm.NewHTTPVersionChecker(server.URL+tc.path, tc.read, sm.HTTPCheckerConfig{WantVersion: tc.wanted})
 		require.NoError(t, err)
@@ -166,4 +167,60 @@ func TestFromReadinessChecker(t *testing.T) {
 	})
 	_, err := sm.FromReadinessChecker(operandChecker{errDisk}).Check(t.Context(), sm.Live{Revision: 2})
 	require.ErrorIs(t, err, errDisk)
+}
+
+func TestHopelessDoesNotWaitForAMemberThatHangs(t *testing.T) {
+	for _, heedsContext := range []bool{true, false} {
+		inBubble(t, func(t *testing.T, r *rig) {
+			stop := make(chan struct{})
+			defer close(stop)
+			hung := sm.CheckerFunc(func(ctx context.Context, _ sm.Live) (sm.Status, error) {
+				if heedsContext {
+					<-ctx.Done()
+				} else {
+					<-stop
+				}
+				return sm.Status{}, ctx.Err()
+			})
+			r.checker = sm.All(hung, says(sm.Status{Revision: 2, Hopeless: true, Reason: "Broken"}, nil))
+			result := r.expect(sm.Config{}, sm.OutcomeFellBack, 0)
+			require.Equal(t, "Broken", result.Reason)
+			require.False(t, result.Blind)
+
+			r.install(3)
+			r.checker = sm.All(hung, says(sm.Status{Revision: 3, Reason: "Starting"}, nil))
+			result = r.expect(sm.Config{}, sm.OutcomeFellBack, 300*s)
+			require.Equal(t, "Starting", result.Reason, "one member saw the revision all along")
+		})
+	}
+}
+
+func TestNoMessageHoldsAReply(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Revision", "hunter2")
+		_, _ = w.Write([]byte("hunter2"))
+		if r.URL.Path == "/large" {
+			_, _ = w.Write([]byte(strings.Repeat(" ", 1<<20)))
+		}
+	}))
+	defer server.Close()
+	quoting := func(_ http.Header, body []byte) (string, error) {
+		_, err := strconv.Atoi(string(body))
+		return "", err
+	}
+	must := func(checker *sm.HTTPChecker, err error) sm.Checker {
+		require.NoError(t, err)
+		return checker
+	}
+	for want, checker := range map[string]sm.Checker{
+		"is not a revision":       must(sm.NewHTTPChecker(server.URL, sm.HTTPCheckerConfig{})),
+		`version other than "v2"`: must(sm.NewHTTPVersionChecker(server.URL, nil, sm.HTTPCheckerConfig{})),
+		"no readable version":     must(sm.NewHTTPVersionChecker(server.URL, quoting, sm.HTTPCheckerConfig{})),
+		"the limit is 1 MiB":      must(sm.NewHTTPVersionChecker(server.URL+"/large", nil, sm.HTTPCheckerConfig{})),
+	} {
+		status, err := sm.All(checker).Check(t.Context(), sm.Live{Revision: 2, Version: "v2"})
+		require.NoError(t, err)
+		require.Contains(t, status.Message, want)
+		require.NotContains(t, status.Message, "hunter2")
+	}
 }

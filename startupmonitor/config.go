@@ -41,10 +41,14 @@ type Config struct {
 	// RetryIncrement is added to the timeout for each earlier attempt.
 	// Default: Timeout.
 	RetryIncrement time.Duration
-	// MaxAttempts is the budget after which a revision is refused. Default: 3.
+	// MaxAttempts is how often the same content may fail before it is refused. Default: 3.
 	MaxAttempts int
 	// NoMaxAttempts lifts the budget. What is already refused stays so.
 	NoMaxAttempts bool
+	// MaxStarts is how often an attempt's watch may be started and cut off before the
+	// revision fails with [ReasonTooManyStarts]. It catches a program that watches its
+	// own upgrade and keeps dying. See [Monitor.Run] for what counts. Default: 3.
+	MaxStarts int
 
 	// StabilityWindow is how long readiness has to hold. Default: 10s.
 	StabilityWindow time.Duration
@@ -56,9 +60,10 @@ type Config struct {
 	// that hangs could prevent the fallback.
 	CheckTimeout time.Duration
 
-	// BlindGrace is how much of the time in which the checker cannot see is left
-	// out of an attempt's time. Default: none, because the revision may be what
-	// broke the view, as a broken API server breaks the kubelet's token checks.
+	// BlindGrace is how much of the time in which checks fail or time out is left out
+	// of an attempt's time. Default: none, because the revision may be why they fail,
+	// as a broken API server breaks the kubelet's token checks. A restarted monitor
+	// gets it anew, unless the last check before the restart failed.
 	BlindGrace time.Duration
 
 	// StoreRetryTimeout is how long a call of the store that fails, such as
@@ -70,10 +75,6 @@ type Config struct {
 	// ReportOnly watches and reports, and asks for no change in the store: no
 	// attempt is counted, and the monitor's own manifest stays.
 	ReportOnly bool
-
-	// NodeName, Kubeconfig and LogFilePath carry library-go's flags of those
-	// names to your program. The monitor does not read them.
-	NodeName, Kubeconfig, LogFilePath string
 
 	Clock  clock.Clock  // nil: the real one
 	Logger *slog.Logger // nil: silent
@@ -114,6 +115,7 @@ func (c *Config) complete() error {
 	}
 	check.Duration("RetryIncrement", &c.RetryIncrement, c.Timeout)
 	check.Int("MaxAttempts", &c.MaxAttempts, 3)
+	check.Int("MaxStarts", &c.MaxStarts, 3)
 	check.Duration("StabilityWindow", &c.StabilityWindow, 10*time.Second)
 	if c.NoStabilityWindow {
 		c.StabilityWindow = 0

@@ -21,14 +21,10 @@ func parse(t *testing.T, args []string) (cfg sm.Config, layout staticpod.Layout)
 func TestLibraryGoFlags(t *testing.T) {
 	cfg, layout := parse(t, []string{
 		"--fallback-timeout-duration=300s", "--target-name=api", "--manifests-dir=/m", "--resource-dir=/r",
-		"--installer-lock-file=/l", "--revision=8", "--node-name=n", "--kubeconfig=/k", "--log-file-path=/log",
+		"--installer-lock-file=/l", "--revision=8",
 	})
-	require.Equal(t, sm.Config{Timeout: 300 * s, Revision: 8, NodeName: "n", Kubeconfig: "/k", LogFilePath: "/log"}, cfg)
+	require.Equal(t, sm.Config{Timeout: 300 * s, Revision: 8}, cfg)
 	require.Equal(t, staticpod.Layout{TargetName: "api", ManifestsDir: "/m", ResourceDir: "/r", LockFile: "/l"}, layout)
-
-	fs := flag.NewFlagSet("", flag.ContinueOnError)
-	fs.String("kubeconfig", "", "")
-	require.NotPanics(t, func() { cfg.AddFlags(fs) })
 }
 
 func TestArgsRoundTrip(t *testing.T) {
@@ -36,7 +32,7 @@ func TestArgsRoundTrip(t *testing.T) {
 	cfg := sm.Config{
 		Revision: 1, Topology: sm.SingleReplica, Timeout: 2, Extension: 3, NoExtension: true, MaxTimeout: 4, RetryIncrement: 5,
 		MaxAttempts: 6, NoMaxAttempts: true, StabilityWindow: 7, NoStabilityWindow: true, PollPeriod: 8, CheckTimeout: 9,
-		BlindGrace: 10, StoreRetryTimeout: 11, NoStoreRetry: true, ReportOnly: true, NodeName: "--a b", Kubeconfig: "k=1", LogFilePath: "l",
+		BlindGrace: 10, StoreRetryTimeout: 11, NoStoreRetry: true, ReportOnly: true, MaxStarts: 12,
 	}
 	layout := staticpod.Layout{TargetName: "t", ManifestsDir: "m m", ResourceDir: "r"}
 	gotConfig, gotLayout := parse(t, append(cfg.Args(), layout.Args()...))

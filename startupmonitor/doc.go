@@ -1,55 +1,59 @@
-// Package startupmonitor watches a new revision of a static pod, a binary or a
-// configuration, and promotes it or falls back to the last good one.
+// Package startupmonitor makes an upgrade safe to leave alone. It watches a new revision
+// of a static pod, a binary or a configuration. If the revision works it is promoted to
+// the last known good one, and if not, the last known good one is put back.
 //
-// A [Monitor] polls a [Checker] and acts through a [Store]. Package staticpod is
-// the Store for a kubelet's manifests, package linkstore is the one for a file or
-// folder behind a symbolic link, and package startupmonitortest has fakes.
+// Install the revision in a [Store], and run a [Monitor] with a [Checker] that says how
+// the revision is doing:
 //
-// # The deadline
+//	revision, err := store.Install(ctx, manifest)
+//	monitor, err := startupmonitor.New(store, checker, startupmonitor.Config{Revision: revision})
+//	result, err := monitor.Run(ctx) // result.Outcome is Promoted, FellBack, ...
 //
-// Times count from the start of an attempt. The deadline is
+// Package staticpod is the Store for a kubelet's manifests, and package linkstore is the
+// one for a file or folder. [NewHTTPChecker] and [NewHTTPVersionChecker] ask a server,
+// contrib's kube.PodsChecker asks a kubelet, and [All] combines checkers. Package
+// startupmonitortest has fakes.
 //
-//	min(MaxTimeout, max(Timeout, last progress + Extension))
+// # When a revision is promoted
 //
-// Progress is a name in [Status.Progress] that the attempt has not seen before,
-// so a crash loop gains nothing by its second round. The checker is asked once
-// more at the deadline, unless the deadline has just cut a check short.
+// A revision is promoted once every check for 10 seconds has found it ready. Each answer
+// has to name the revision, so an old process that still answers cannot promote a new one.
 //
-// A revision is promoted when every check over the stability window has named
-// it and found it ready. A window that is open at the deadline may finish; if
-// it breaks, no other opens. A check that fails, panics or times out is not
-// ready. One check runs at a time. If it ignores its context, the monitor falls
-// back on time all the same, waits one more CheckTimeout, and returns without it.
+// # When it fails
 //
-// # When the checker cannot see
+// A revision fails when a check says that it is hopeless, or when it is not ready by its
+// deadline. If it is ready at the deadline, it gets the rest of its 10 seconds.
 //
-// A check that fails, panics or times out is also blind: it tells nothing about
-// the revision. [Result.Blind] marks a fallback that was decided on such a check.
-// Blind time counts towards the deadline, because the revision may be what broke
-// the view. [Config.BlindGrace] leaves a limited amount of it out. A monitor that
-// restarts gets that amount anew, unless the last check before the restart was blind.
+// The deadline is 5 minutes after the start. A slow start that makes progress gets more
+// time, up to 15 minutes:
 //
-// # Attempts and restarts
+//	deadline = min(MaxTimeout, max(Timeout, last progress + Extension))
 //
-// Each install of a revision is one attempt, and is counted in the store before
-// the first check. Each retry gets a longer timeout. When the last attempt of
-// the budget fails, the revision is refused until it is cleared in the store.
+// Progress is a name in [Status.Progress] that has not been seen before, so a crash loop
+// gains no time by its second round.
 //
-// The time spent and the progress seen are saved after each check, and the
-// verdict before it is acted on. A monitor that restarts carries on from there,
-// with a new stability window. Time with no monitor running does not count. No
-// time of day is stored and a running monitor reads the monotonic clock, so a
-// step of the wall clock changes nothing. A failed save is reported, and the
-// watch goes on. A promotion or fallback that fails is tried again for
-// [Config.StoreRetryTimeout].
+// A check that returns an error, panics or times out counts as not ready, because the
+// revision may be what broke it. [Result.Blind] tells you that the last check was one of
+// those, and [Config.BlindGrace] allows extra time for them.
 //
-// # Races
+// # Retries
 //
-// A newer install wins, even one of the same revision: the store compares the
-// live manifest under the installer's lock before each change, and the watch
-// ends as [OutcomeSuperseded]. Every other outcome removes the monitor's own
-// manifest. A cancelled context wins over the deadline.
+// Installing failed content again is a retry, and gets a longer timeout. After three
+// failures the store refuses that content until you clear it.
 //
-// The monitor does not wait for the revision that it fell back to, and does not
-// watch a revision after promoting it.
+// # Crashes and races
+//
+// The monitor saves its state after each check, and its verdict before it acts. After a
+// crash, another Run carries on from there. Time with no monitor running does not count,
+// and a step of the wall clock changes nothing. If the state cannot be saved, the monitor
+// reports that, and still falls back when it has to.
+//
+// A program may watch its own upgrade. If the new version dies three times before it has
+// been promoted, its fourth start falls back.
+//
+// A newer install always wins: the watch of the older one changes nothing, and ends as
+// [OutcomeSuperseded]. Cancelling Run leaves the revision live and undecided.
+//
+// The monitor's job ends with its verdict. It does not go on watching a revision that it
+// has promoted, and does not wait for the one that it has put back.
 package startupmonitor

@@ -4,8 +4,7 @@ import "flag"
 
 // AddFlags binds c to fs, with c's values as the defaults. A flag that
 // library-go's monitor has keeps its name there; those for the folders are bound
-// by staticpod.Layout. Of --node-name, --kubeconfig and --log-file-path, any
-// that fs already has is left to its owner.
+// by staticpod.Layout.
 func (c *Config) AddFlags(fs *flag.FlagSet) {
 	fs.IntVar(&c.Revision, "revision", c.Revision, "the `number` of the revision to watch (default: the one installed last)")
 	fs.StringVar((*string)(&c.Topology), "topology", string(c.Topology), "the control plane's `shape`: HighlyAvailable (default), or SingleReplica for a single node")
@@ -16,30 +15,15 @@ func (c *Config) AddFlags(fs *flag.FlagSet) {
 	fs.DurationVar(&c.RetryIncrement, "retry-increment", c.RetryIncrement, "what each retry adds to the timeout (default: the timeout)")
 	fs.IntVar(&c.MaxAttempts, "max-attempts", c.MaxAttempts, "the `number` of attempts after which a revision is refused (default 3)")
 	fs.BoolVar(&c.NoMaxAttempts, "no-max-attempts", c.NoMaxAttempts, "allow any number of attempts")
+	fs.IntVar(&c.MaxStarts, "max-starts", c.MaxStarts, "the `number` of times that a watch may be cut off before its revision fails (default 3)")
 	fs.DurationVar(&c.StabilityWindow, "stability-window", c.StabilityWindow, "how long readiness has to hold (default 10s)")
 	fs.BoolVar(&c.NoStabilityWindow, "no-stability-window", c.NoStabilityWindow, "promote on the first ready answer")
 	fs.DurationVar(&c.PollPeriod, "poll-period", c.PollPeriod, "the pause between checks (default 1s)")
 	fs.DurationVar(&c.CheckTimeout, "check-timeout", c.CheckTimeout, "the limit on one check (default 10s)")
 	fs.BoolVar(&c.ReportOnly, "report-only", c.ReportOnly, "watch and report, but neither promote nor fall back")
-
-	// A program may have had flags of these names first, and a second one panics.
-	if fs.Lookup("blind-grace") == nil {
-		fs.DurationVar(&c.BlindGrace, "blind-grace", c.BlindGrace, "how much of the time in which the revision cannot be seen does not count (default: it all counts)")
-	}
-	if fs.Lookup("store-retry-timeout") == nil {
-		fs.DurationVar(&c.StoreRetryTimeout, "store-retry-timeout", c.StoreRetryTimeout, "how long a promotion or fallback that fails is tried again (default 1m)")
-	}
-	if fs.Lookup("no-store-retry") == nil {
-		fs.BoolVar(&c.NoStoreRetry, "no-store-retry", c.NoStoreRetry, "give up on the first failure to promote or fall back")
-	}
-	carry := func(value *string, name, usage string) {
-		if fs.Lookup(name) == nil {
-			fs.StringVar(value, name, *value, usage)
-		}
-	}
-	carry(&c.NodeName, "node-name", "the `name` of this node")
-	carry(&c.Kubeconfig, "kubeconfig", "the kubeconfig `file`")
-	carry(&c.LogFilePath, "log-file-path", "the `file` to log to")
+	fs.DurationVar(&c.BlindGrace, "blind-grace", c.BlindGrace, "how much of the time in which checks fail does not count (default: it all counts)")
+	fs.DurationVar(&c.StoreRetryTimeout, "store-retry-timeout", c.StoreRetryTimeout, "how long a promotion or fallback that fails is tried again (default 1m)")
+	fs.BoolVar(&c.NoStoreRetry, "no-store-retry", c.NoStoreRetry, "give up on the first failure to promote or fall back")
 }
 
 // Args renders the fields that are set as the arguments that [Config.AddFlags]

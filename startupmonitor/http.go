@@ -5,11 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
+
+	"github.com/podrig/podrig/internal/bounded"
 )
 
 const maxReplySize = 1 << 20
@@ -29,9 +30,9 @@ type HTTPCheckerConfig struct {
 }
 
 // HTTPChecker finds a revision ready when a GET of a URL answers with a 2xx
-// status. It follows no redirect. Its messages leave out the URL's user, password
-// and query, which may hold secrets. A request that gets no reply is an error, so a
-// server that does not listen counts as blind.
+// status. It follows no redirect. A request that gets no reply is an error. Its
+// messages hold nothing of a reply but the status code, and nothing of the URL's user,
+// password or query, since those may be secret.
 //
 // A server that names neither its revision nor its version cannot promote one by
 // itself. Use [All] to combine it with a checker that knows which is running.
@@ -52,7 +53,7 @@ func NewHTTPChecker(readyURL string, cfg HTTPCheckerConfig) (*HTTPChecker, error
 	}
 	cfg.RevisionHeader = cmp.Or(cfg.RevisionHeader, "X-Revision")
 	if cfg.Transport == nil {
-		cfg.Transport = &http.Transport{DisableKeepAlives: true}
+		cfg.Transport = &http.Transport{DisableKeepAlives: true, MaxResponseHeaderBytes: maxReplySize}
 	}
 	return &HTTPChecker{
 		url:      readyURL,
@@ -69,7 +70,7 @@ func NewHTTPChecker(readyURL string, cfg HTTPCheckerConfig) (*HTTPChecker, error
 // revisions, but tells its version, such as a release's name or a hash. A reply is
 // from the watched revision if that version is [HTTPCheckerConfig.WantVersion].
 //
-// readVersion finds the version in a 2xx reply, of whose body it gets up to 1 MiB.
+// readVersion finds the version in a 2xx reply, whose body may have up to 1 MiB.
 // If it is nil, the version is the body. White space around a version is ignored.
 func NewHTTPVersionChecker(readyURL string, readVersion func(header http.Header, body []byte) (string, error), cfg HTTPCheckerConfig) (*HTTPChecker, error) {
 	c, err := NewHTTPChecker(readyURL, cfg)
@@ -108,9 +109,8 @@ func (c *HTTPChecker) get(ctx context.Context, watched Live) (Status, error) {
 
 	status := Status{Ready: resp.StatusCode/100 == 2}
 	if !status.Ready {
-		body, _ := io.ReadAll(io.LimitReader(resp.Body, maxMessage)) // the status says enough
 		status.Reason = ReasonNotReady
-		status.Message = fmt.Sprintf("%s answered %s: %s", c.shownURL, resp.Status, strings.TrimSpace(string(body)))
+		status.Message = fmt.Sprintf("%s answered %d %s", c.shownURL, resp.StatusCode, http.StatusText(resp.StatusCode))
 	}
 	switch {
 	case c.readVersion == nil:
@@ -129,7 +129,7 @@ func (c *HTTPChecker) revisionIn(header http.Header) (int, error) {
 	}
 	revision, err := strconv.Atoi(named)
 	if err != nil || revision < 1 {
-		return 0, fmt.Errorf("header %s is %q; want a revision from 1 up", c.cfg.RevisionHeader, named)
+		return 0, fmt.Errorf("header %s is not a revision from 1 up", c.cfg.RevisionHeader)
 	}
 	return revision, nil
 }
@@ -139,16 +139,24 @@ func (c *HTTPChecker) compareVersion(resp *http.Response, watched Live) (Status,
 	if want == "" {
 		return Status{}, errors.New("the store knows no version of the revision; set HTTPCheckerConfig.WantVersion")
 	}
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReplySize))
+	body, err := bounded.ReadAll(resp.Body, maxReplySize)
 	if err != nil {
-		return Status{}, err
+		return Status{}, fmt.Errorf("read the reply of %s: %w", c.shownURL, err)
 	}
 	got, err := c.readVersion(resp.Header, body)
 	if err != nil {
-		return Status{}, fmt.Errorf("read the version: %w", err)
+		return Status{}, unreadableVersion{err}
 	}
-	if got = strings.TrimSpace(got); got != want {
-		return Status{Reason: ReasonWrongRevision, Message: fmt.Sprintf("version %.100q answered, not %q", got, want)}, nil
+	if strings.TrimSpace(got) != want {
+		return Status{Reason: ReasonWrongRevision, Message: fmt.Sprintf("%s answered with a version other than %q", c.shownURL, want)}, nil
 	}
 	return Status{Revision: watched.Revision, Ready: true}, nil
 }
+
+// unreadableVersion leaves its cause out of its text, since a parser's error may quote the body.
+type unreadableVersion struct{ cause error }
+
+func (e unreadableVersion) Error() string {
+	return fmt.Sprintf("the reply has no readable version (%T)", e.cause)
+}
+func (e unreadableVersion) Unwrap() error { return e.cause }

@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
-	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/internal/overdue"
 )
 
 // ErrRunning is returned by Run while another call of it is in progress.
@@ -23,6 +24,7 @@ type Monitor struct {
 	store   Store
 	checker Checker
 	cfg     Config
+	calls   *overdue.Tracker
 
 	mu  sync.Mutex // guards now
 	now Snapshot
@@ -36,17 +38,24 @@ func New(store Store, checker Checker, cfg Config) (*Monitor, error) {
 	if err := cfg.complete(); err != nil {
 		return nil, err
 	}
-	return &Monitor{store: store, checker: checker, cfg: cfg}, nil
+	return &Monitor{store: store, checker: checker, cfg: cfg, calls: overdue.NewTracker(cfg.Clock, cfg.Logger)}, nil
 }
 
 // Run watches the revision, which has to be installed already, until there is
 // an outcome. A revision that fails is an outcome, not an error.
 //
-// An error means that the job is unfinished: ctx ended, the store kept failing
-// for [Config.StoreRetryTimeout], or its records are from a later release
-// ([ErrNewerState]).
-// Another Run, in this process or a new one, carries on from there. After a
-// finished job it gives the same result again.
+// An error means that the job is unfinished: ctx ended, the store kept failing for
+// [Config.StoreRetryTimeout], or its records are from a later release ([ErrNewerState]).
+// Another Run, in this process or a new one, carries on with the time spent and the
+// progress seen, and a new stability window. After a finished job it gives the same
+// result again.
+//
+// Each Run counts as a start towards [Config.MaxStarts], and saves that before it calls
+// anything but the store. So a program that watches its own upgrade should call Run first
+// thing. A Run that is cancelled after a poll period, and before the deadline, does not count.
+//
+// A check that ignores its context does not delay a fallback. Run waits one more
+// CheckTimeout for it, and then returns without it.
 func (m *Monitor) Run(ctx context.Context) (Result, error) {
 	m.mu.Lock()
 	if m.now.Running {
@@ -57,7 +66,7 @@ func (m *Monitor) Run(ctx context.Context) (Result, error) {
 	m.mu.Unlock()
 	defer m.publish(Snapshot{})
 
-	w := &watch{attempt: attempt{cfg: &m.cfg, revision: m.cfg.Revision}, store: m.store, checker: m.checker, publish: m.publish}
+	w := &watch{attempt: attempt{cfg: &m.cfg, revision: m.cfg.Revision}, store: m.store, checker: m.checker, calls: m.calls, publish: m.publish}
 	defer w.awaitAbandonedCheck()
 	result, err := w.run(ctx)
 	if err != nil {
@@ -68,7 +77,7 @@ func (m *Monitor) Run(ctx context.Context) (Result, error) {
 	if hook := m.cfg.Hooks.OnFinish; hook != nil {
 		shown := result
 		shown.Timeline = slices.Clone(result.Timeline)
-		guard.Hook(m.cfg.Logger, "OnFinish", func() { hook(shown) })
+		w.hook("OnFinish", func() { hook(shown) })
 	}
 	return result, nil
 }
@@ -81,6 +90,10 @@ func (m *Monitor) Snapshot() Snapshot {
 	now.Timeline = slices.Clone(now.Timeline)
 	return now
 }
+
+// OldestCall returns the age of the oldest call of the checker, the store or a hook
+// that has not returned, or zero. One that is overdue is also logged.
+func (m *Monitor) OldestCall() time.Duration { return m.calls.Oldest() }
 
 func (m *Monitor) publish(now Snapshot) {
 	m.mu.Lock()

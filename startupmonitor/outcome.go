@@ -29,6 +29,7 @@ const (
 	ReasonWrongRevision   = "WrongRevision"
 	ReasonManifestMissing = "ManifestMissing"
 	ReasonTooManyAttempts = "TooManyAttempts"
+	ReasonTooManyStarts   = "TooManyStarts"
 )
 
 // Result is the report of a finished watch.
@@ -42,13 +43,13 @@ type Result struct {
 	// Reason and Message are from the last check.
 	Reason  string `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`
-	// Blind is true if the last check could not see the revision, so a fallback
+	// Blind is true if the last check failed or timed out, so a fallback
 	// does not show that the revision is bad. Reason is then [ReasonCheckFailed].
 	Blind bool `json:"blind,omitempty"`
-	// BlindTime is how long the checker could not see in this call of Run.
+	// BlindTime is how long checks failed or timed out in this call of Run.
 	BlindTime time.Duration `json:"blindTime,omitempty"`
 	// Spent is the attempt's length, over all restarts of the monitor. It leaves
-	// out the blind time that [Config.BlindGrace] covered.
+	// out the time that [Config.BlindGrace] covered.
 	Spent    time.Duration `json:"spent"`
 	Timeline []Milestone   `json:"timeline,omitempty"`
 	// StateErr is the last failure to read or save the revision's [Record].
@@ -65,7 +66,7 @@ type Snapshot struct {
 	Deadline time.Duration `json:"deadline"`
 	// Ready is true while a stability window is open.
 	Ready bool `json:"ready"`
-	// Blind is true while the checker cannot see the revision.
+	// Blind is true if the last check failed or timed out.
 	Blind    bool        `json:"blind,omitempty"`
 	Reason   string      `json:"reason,omitempty"`
 	Message  string      `json:"message,omitempty"`

@@ -43,10 +43,11 @@ type Store interface {
 	RemoveMonitor(ctx context.Context, live Live) error
 }
 
-// Recoverer is an optional ability of a [Store]. Run calls Recover before it looks
-// at the store, unless it only reports.
+// Recoverer is an optional ability of a [Store]. Run calls Recover before its first
+// check, unless it only reports or the live revision has failed already.
 type Recoverer interface {
 	// Recover finishes a change that a crash cut off, such as starting what is live.
+	// It leaves the answer of Live as it is.
 	Recover(ctx context.Context) error
 }
 
@@ -71,7 +72,7 @@ type Live struct {
 
 // Record is what is remembered of a revision.
 type Record struct {
-	// Attempts counts those begun since the revision was last promoted or cleared.
+	// Attempts counts those begun since the content was last promoted or cleared.
 	Attempts int `json:"attempts"`
 	// Failed is set by a failed attempt, and unset by a promotion.
 	Failed bool `json:"failed"`
@@ -87,6 +88,8 @@ type Record struct {
 	Message  string        `json:"message,omitempty"`
 	Spent    time.Duration `json:"spent"`
 	Timeline []Milestone   `json:"timeline,omitempty"`
+	// Starts counts the watches of the attempt that are running or were cut off.
+	Starts int `json:"starts,omitempty"`
 }
 
 // Milestone is one piece of progress.

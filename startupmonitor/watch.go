@@ -3,7 +3,7 @@ package startupmonitor
 // Internals. Each call of Run makes a watch, which only Run's goroutine touches.
 // The watch finds out where the job stands (run), feeds the checker's answers to
 // an attempt until that has a verdict (poll), and carries the verdict out (act.go).
-// Checks and hooks run in goroutines of their own, and the watch waits for each.
+// Each check runs in a goroutine of its own, and the watch waits for it.
 // Only a check that outlasts its time is left running. The one lock is Monitor.mu,
 // which is never held during a call.
 
@@ -12,11 +12,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/internal/overdue"
 )
 
 // storeTimeout limits the wait for the installer's lock in the steps that a
@@ -31,6 +33,7 @@ type watch struct {
 	store   Store
 	checker Checker
 	publish func(Snapshot)
+	calls   *overdue.Tracker
 	checks  guard.Serial[Status]
 
 	live       Live
@@ -40,7 +43,6 @@ type watch struct {
 }
 
 func (w *watch) run(ctx context.Context) (Result, error) {
-	w.recoverStore(ctx)
 	if err := w.findLive(ctx); err != nil {
 		return Result{}, fmt.Errorf("read the live manifest: %w", err)
 	}
@@ -52,6 +54,7 @@ func (w *watch) run(ctx context.Context) (Result, error) {
 	fellBack := w.live.FallbackFor == w.revision
 	installed := w.live.Revision == w.revision && w.live.FallbackFor == 0
 	if !missing && !fellBack && !installed {
+		w.recoverStore(ctx)
 		return w.result(OutcomeSuperseded, w.live.Revision), nil
 	}
 	if err := w.load(ctx); err != nil {
@@ -64,6 +67,7 @@ func (w *watch) run(ctx context.Context) (Result, error) {
 			w.Attempts = max(w.Attempts, 1)
 			w.fail(w.live.Reason, w.live.Message)
 		}
+		w.recoverStore(ctx)
 		return w.finishFallback(ctx)
 	case missing && w.Verdict == OutcomePromoted: // whoever removed it, the revision did not fail
 		return w.result(OutcomeSuperseded, 0), nil
@@ -71,9 +75,17 @@ func (w *watch) run(ctx context.Context) (Result, error) {
 		w.live.Revision = w.revision
 		w.Attempts = max(w.Attempts, 1)
 		w.fail(ReasonManifestMissing, "the live manifest is missing or torn")
-	case w.Install != w.live.Install:
-		w.begin(w.live.Install)
-		w.save(ctx)
+	case w.Install != w.live.Install || w.Verdict == "":
+		if w.Install != w.live.Install {
+			w.begin(w.live.Install)
+		}
+		if w.Verdict == "" && !w.cfg.ReportOnly {
+			w.start()
+		}
+		w.save(ctx) // before Recover or a check, either of which may end this process
+	}
+	if w.Verdict == "" || w.Verdict == OutcomePromoted {
+		w.recoverStore(ctx)
 	}
 	if w.Verdict == "" {
 		err := w.poll(ctx)
@@ -87,6 +99,18 @@ func (w *watch) run(ctx context.Context) (Result, error) {
 	return w.act(ctx)
 }
 
+// call calls the store, and warns if that is overdue.
+func (w *watch) call(name string, timeout time.Duration, f func() error) error {
+	defer w.calls.Begin(name, timeout, slog.Int("revision", w.revision))()
+	return f()
+}
+
+// hook calls one of Config.Hooks.
+func (w *watch) hook(name string, hook func()) {
+	defer w.calls.Begin(name, 0, slog.Int("revision", w.revision))()
+	guard.Hook(w.cfg.Logger, name, hook)
+}
+
 // recoverStore only logs a failure. A revision that could not be started will
 // fail its checks, and then needs this watch to fall back.
 func (w *watch) recoverStore(ctx context.Context) {
@@ -94,8 +118,8 @@ func (w *watch) recoverStore(ctx context.Context) {
 	if !ok || w.cfg.ReportOnly {
 		return
 	}
-	if err := store.Recover(ctx); err != nil {
-		w.cfg.Logger.Warn("the store could not finish an interrupted change", "err", err)
+	if err := w.call("Recover", 0, func() error { return store.Recover(ctx) }); err != nil {
+		w.cfg.Logger.Warn("the store could not finish an interrupted change", "revision", w.revision, "err", err)
 	}
 }
 
@@ -112,7 +136,7 @@ func (w *watch) findLive(ctx context.Context) error {
 }
 
 func (w *watch) readLive(ctx context.Context) error {
-	return w.retry(ctx, func() (err error) {
+	return w.retry(ctx, "Live", func() (err error) {
 		w.live, err = w.store.Live(ctx)
 		return err
 	})
@@ -120,12 +144,13 @@ func (w *watch) readLive(ctx context.Context) error {
 
 // poll returns nil when there is a verdict.
 func (w *watch) poll(ctx context.Context) error {
-	w.origin = w.cfg.Clock.Now().Add(-w.Spent)
+	began := w.cfg.Clock.Now()
+	w.origin = began.Add(-w.Spent)
 	w.grantGrace()
 	w.publish(w.snapshot())
-	w.cfg.Logger.Info("watching", "revision", w.revision, "attempt", w.Attempts, "spent", w.Spent, "deadline", w.deadline())
+	w.cfg.Logger.Info("watching", "revision", w.revision, "attempt", w.Attempts, "for", w.Spent, "deadline", w.deadline())
 	if hook := w.cfg.Hooks.OnStart; hook != nil {
-		guard.Hook(w.cfg.Logger, "OnStart", func() { hook(w.snapshot()) })
+		w.hook("OnStart", func() { hook(w.snapshot()) })
 	}
 	for {
 		w.check(ctx)
@@ -138,6 +163,7 @@ func (w *watch) poll(ctx context.Context) error {
 		}
 		if err := alarm.Sleep(ctx, w.cfg.Clock, w.origin.Add(w.nextCheck())); err != nil {
 			w.advance(w.cfg.Clock.Since(w.origin))
+			w.pause(w.cfg.Clock.Since(began))
 			if ctx := context.WithoutCancel(ctx); !w.replaced(ctx) {
 				w.save(ctx)
 			}
@@ -153,12 +179,14 @@ func (w *watch) check(ctx context.Context) {
 	if left := w.deadline() + w.graceLeft - began.Sub(w.origin); !w.ready && left > 0 {
 		limit = min(limit, left)
 	}
-	status, lateProgress, err := w.callChecker(ctx, limit)
+	status, late, err := w.callChecker(ctx, limit)
 	if ctx.Err() != nil {
 		return // the answer says nothing about the revision
 	}
 	cutByDeadline := limit < w.cfg.CheckTimeout && errors.Is(err, errNoAnswer)
-	if cutByDeadline && w.Reason != "" {
+	if errors.Is(err, errNoAnswer) && late.Revision == w.revision && !late.Ready {
+		status = late
+	} else if cutByDeadline && w.Reason != "" {
 		// The checker did not get its full time, so the answer before says more.
 		status = Status{Reason: w.Reason, Message: w.Message}
 	} else if err != nil {
@@ -167,27 +195,26 @@ func (w *watch) check(ctx context.Context) {
 
 	ended := w.cfg.Clock.Now()
 	known := len(w.Timeline)
-	w.addProgress(lateProgress)
+	if late.Revision == w.revision {
+		w.addProgress(late.Progress)
+	}
 	w.observe(status, ended.Sub(w.origin))
-	w.origin = ended.Add(-w.Spent) // it moves by the blind time that was not counted
+	w.origin = ended.Add(-w.Spent) // it moves by the time that BlindGrace covered
 	w.reportCheck(w.Timeline[known:], ended.Sub(began), err)
 }
 
-// callChecker also returns the progress in an abandoned check's late answer. That
-// is too old to prove readiness, but one slow member of All must not hide what the
-// others saw.
-func (w *watch) callChecker(ctx context.Context, limit time.Duration) (status Status, lateProgress []string, err error) {
+// callChecker also returns the late answer of an abandoned check. That is too old to
+// prove readiness, but one slow member of All must not hide what the others saw.
+func (w *watch) callChecker(ctx context.Context, limit time.Duration) (status, late Status, err error) {
 	ctx, cancel := alarm.WithTimeout(ctx, w.cfg.Clock, limit)
 	defer cancel()
-	late, err := w.checks.Wait(ctx)
+	late, err = w.checks.Wait(ctx)
 	if err != nil {
-		return Status{}, nil, errNoAnswer
-	}
-	if late.Revision == w.revision {
-		lateProgress = late.Progress
+		return Status{}, Status{}, errNoAnswer
 	}
 	watched := w.live // an abandoned check must not read the watch
 	status, err = w.checks.Call(ctx, func(ctx context.Context) (Status, error) {
+		defer w.calls.Begin("Check", limit, slog.Int("revision", watched.Revision))()
 		status, err := w.checker.Check(ctx, watched)
 		status.Progress = slices.Clone(status.Progress)
 		return status, err
@@ -195,7 +222,7 @@ func (w *watch) callChecker(ctx context.Context, limit time.Duration) (status St
 	if err != nil && ctx.Err() != nil {
 		err = errNoAnswer
 	}
-	return status, lateProgress, err
+	return status, late, err
 }
 
 // awaitAbandonedCheck gives a cancelled check one more CheckTimeout to return.
@@ -208,13 +235,13 @@ func (w *watch) awaitAbandonedCheck() {
 func (w *watch) reportCheck(progress []Milestone, took time.Duration, err error) {
 	w.publish(w.snapshot())
 	for _, milestone := range progress {
-		w.cfg.Logger.Info("progress", "revision", w.revision, "milestone", milestone.Name, "at", milestone.At, "deadline", w.deadline())
+		w.cfg.Logger.Info("progress", "revision", w.revision, "milestone", milestone.Name, "for", milestone.At, "deadline", w.deadline())
 		if hook := w.cfg.Hooks.OnProgress; hook != nil {
-			guard.Hook(w.cfg.Logger, "OnProgress", func() { hook(milestone, w.deadline()) })
+			w.hook("OnProgress", func() { hook(milestone, w.deadline()) })
 		}
 	}
 	if hook := w.cfg.Hooks.OnCheck; hook != nil {
-		guard.Hook(w.cfg.Logger, "OnCheck", func() { hook(w.snapshot(), took, err) })
+		w.hook("OnCheck", func() { hook(w.snapshot(), took, err) })
 	}
 }
 
@@ -222,12 +249,20 @@ func (w *watch) reportCheck(progress []Milestone, took time.Duration, err error)
 func (w *watch) replaced(ctx context.Context) bool {
 	ctx, cancel := alarm.WithTimeout(ctx, w.cfg.Clock, storeTimeout)
 	defer cancel()
-	live, err := w.store.Live(ctx)
+	var live Live
+	err := w.call("Live", storeTimeout, func() (err error) {
+		live, err = w.store.Live(ctx)
+		return err
+	})
 	return err == nil && live != Live{} && live != w.live
 }
 
 func (w *watch) load(ctx context.Context) error {
-	record, err := w.store.Record(ctx, w.revision)
+	var record Record
+	err := w.call("Record", 0, func() (err error) {
+		record, err = w.store.Record(ctx, w.revision)
+		return err
+	})
 	switch {
 	case err == nil:
 		w.Record = record
@@ -248,7 +283,8 @@ func (w *watch) save(ctx context.Context) {
 	defer cancel()
 	record := w.Record
 	record.Timeline = slices.Clone(record.Timeline)
-	if err := w.store.SetRecord(limited, w.revision, record); err != nil && ctx.Err() == nil {
+	err := w.call("SetRecord", storeTimeout, func() error { return w.store.SetRecord(limited, w.revision, record) })
+	if err != nil && ctx.Err() == nil {
 		w.reportStateError(err)
 	}
 }
@@ -259,6 +295,6 @@ func (w *watch) reportStateError(err error) {
 	}
 	w.stateErr = err
 	if hook := w.cfg.Hooks.OnStateError; hook != nil {
-		guard.Hook(w.cfg.Logger, "OnStateError", func() { hook(err) })
+		w.hook("OnStateError", func() { hook(err) })
 	}
 }

@@ -3,10 +3,8 @@ package kube
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -17,8 +15,6 @@ import (
 	"github.com/podrig/podrig/startupmonitor"
 	"github.com/podrig/podrig/startupmonitor/staticpod"
 )
-
-const maxPodListSize = 128 << 20
 
 // ConfigHashAnnotation is where a kubelet puts the UID of a static pod's manifest,
 // on the pod and on its mirror. An agent that makes its own UIDs should too.
@@ -46,6 +42,9 @@ type PodsCheckerConfig struct {
 // hopeless. One whose [ConfigHashAnnotation] is not the watched UID is left from an
 // earlier install, and does not count.
 //
+// A list may have 128 MiB and 10,000 pods, a pod 16 MiB, and the status of the watched
+// pod 256 KiB. Anything larger fails the check.
+//
 // Allow for the old pod's grace period in the timeout. A kubelet starts the new
 // pod only after the old one has ended, and looks for that every 10 to 15 s.
 type PodsChecker struct {
@@ -70,7 +69,7 @@ func NewPodsChecker(podsURL, name string, cfg PodsCheckerConfig) (*PodsChecker, 
 	}
 	cfg.Namespace = cmp.Or(cfg.Namespace, v1.NamespaceDefault)
 	if cfg.Transport == nil {
-		cfg.Transport = &http.Transport{DisableKeepAlives: true}
+		cfg.Transport = &http.Transport{DisableKeepAlives: true, MaxResponseHeaderBytes: 1 << 20}
 	}
 	return &PodsChecker{url: podsURL, shownURL: u.Scheme + "://" + u.Host + u.EscapedPath(), name: name, cfg: cfg}, nil
 }
@@ -82,14 +81,10 @@ func (c *PodsChecker) Check(ctx context.Context, watched startupmonitor.Live) (s
 		return startupmonitor.Status{}, fmt.Errorf("kube: list pods: %w", err)
 	}
 	status := startupmonitor.Status{Reason: "PodNotFound", Message: fmt.Sprintf("pod %s/%s is not listed", c.cfg.Namespace, c.name)}
-	for i := range pods {
-		pod := &pods[i]
-		if !c.matches(pod) {
-			continue
-		}
+	for _, pod := range pods {
 		if reason, how := notWatched(pod, watched); reason != "" {
 			if status.Revision == 0 {
-				status.Reason, status.Message = reason, fmt.Sprintf("pod %s/%s is still %s", c.cfg.Namespace, pod.Name, how)
+				status.Reason, status.Message = reason, fmt.Sprintf("pod %s/%s is still %s", c.cfg.Namespace, c.name, how)
 			}
 			continue
 		}
@@ -107,7 +102,7 @@ func notWatched(pod *v1.Pod, watched startupmonitor.Live) (reason, how string) {
 	label, uid := pod.Labels[staticpod.RevisionLabel], pod.Annotations[ConfigHashAnnotation]
 	switch {
 	case label != strconv.Itoa(watched.Revision) || pod.Annotations[staticpod.FallbackForAnnotation] != "":
-		return startupmonitor.ReasonWrongRevision, fmt.Sprintf("at revision %q", label)
+		return startupmonitor.ReasonWrongRevision, fmt.Sprintf("at revision %.63q", label)
 	case uid != "" && watched.UID != "" && uid != watched.UID:
 		return startupmonitor.ReasonNotReady, "that of an earlier install"
 	case watched.UID == "" && watched.Install != "" && strings.Contains(uid, "-"):
@@ -117,12 +112,14 @@ func notWatched(pod *v1.Pod, watched startupmonitor.Live) (reason, how string) {
 	return "", ""
 }
 
-func (c *PodsChecker) matches(pod *v1.Pod) bool {
-	return cmp.Or(pod.Namespace, v1.NamespaceDefault) == c.cfg.Namespace && pod.DeletionTimestamp == nil &&
-		(pod.Name == c.name || pod.Name == c.name+"-"+pod.Spec.NodeName)
+func (c *PodsChecker) matches(pod *listedPod) bool {
+	meta := pod.Metadata
+	return cmp.Or(meta.Namespace, v1.NamespaceDefault) == c.cfg.Namespace && meta.DeletionTimestamp == nil &&
+		(meta.Name == c.name || meta.Name == c.name+"-"+pod.Spec.NodeName)
 }
 
-func (c *PodsChecker) list(ctx context.Context) ([]v1.Pod, error) {
+// list returns the listed pods that have the name.
+func (c *PodsChecker) list(ctx context.Context) ([]*v1.Pod, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url, nil)
 	if err != nil {
 		return nil, err
@@ -139,38 +136,19 @@ func (c *PodsChecker) list(ctx context.Context) ([]v1.Pod, error) {
 		return nil, err
 	}
 	defer resp.Body.Close()
+	answer := fmt.Sprint(resp.StatusCode, " ", http.StatusText(resp.StatusCode)) // resp.Status is the server's own text
 	switch resp.StatusCode {
 	case http.StatusOK:
 	case http.StatusUnauthorized:
-		return nil, fmt.Errorf("%s answered %s: it got no token or client certificate that it accepts", c.shownURL, resp.Status)
+		return nil, fmt.Errorf("%s answered %s: it got no token or client certificate that it accepts", c.shownURL, answer)
 	case http.StatusForbidden:
-		return nil, fmt.Errorf("%s answered %s: the user may not get nodes/pods or nodes/proxy", c.shownURL, resp.Status)
+		return nil, fmt.Errorf("%s answered %s: the user may not get nodes/pods or nodes/proxy", c.shownURL, answer)
 	default:
-		return nil, fmt.Errorf("%s answered %s", c.shownURL, resp.Status)
+		return nil, fmt.Errorf("%s answered %s", c.shownURL, answer)
 	}
-	pods, err := decodePodList(io.LimitReader(resp.Body, maxPodListSize))
+	pods, err := decodePodList(resp.Body, c.matches)
 	if err != nil {
-		return nil, fmt.Errorf("%s did not answer with a PodList of up to %d MiB: %w", c.shownURL, maxPodListSize>>20, err)
+		return nil, fmt.Errorf("%s did not answer with a usable PodList: %w", c.shownURL, err)
 	}
 	return pods, nil
-}
-
-// decodePodList refuses other JSON, which would pass for a node with no pods.
-func decodePodList(body io.Reader) ([]v1.Pod, error) {
-	var list struct {
-		Kind  string          `json:"kind"`
-		Items json.RawMessage `json:"items"`
-	}
-	if err := json.NewDecoder(body).Decode(&list); err != nil {
-		return nil, err
-	}
-	if list.Items == nil && list.Kind == "PodList" {
-		return nil, nil
-	}
-	if list.Items == nil {
-		return nil, errors.New("it has no items")
-	}
-	var pods []v1.Pod
-	err := json.Unmarshal(list.Items, &pods)
-	return pods, err
 }

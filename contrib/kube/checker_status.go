@@ -13,11 +13,13 @@ import (
 
 // startupStatus reads all but the revision from a pod.
 func startupStatus(pod *v1.Pod, maxRestarts int) startupmonitor.Status {
-	status := startupmonitor.Status{Instance: string(pod.UID), Progress: startupProgress(pod)}
+	status := startupmonitor.Status{Progress: startupProgress(pod)}
 	containers := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+	instance := []byte(pod.UID)
 	for _, c := range containers {
-		status.Instance += fmt.Sprintf(" %s:%d", c.Name, c.RestartCount)
+		instance = fmt.Appendf(instance, " %s:%d", c.Name, c.RestartCount)
 	}
+	status.Instance = string(instance)
 	for _, c := range containers {
 		if c.Ready || exitedCleanly(c) && c.RestartCount == 0 {
 			continue

@@ -104,3 +104,23 @@ func TestPodsCheckerErrors(t *testing.T) {
 	_, err = kube.NewPodsChecker("localhost/pods", "web", kube.PodsCheckerConfig{})
 	require.ErrorContains(t, err, "URL")
 }
+
+func TestAListThatIsTooLargeIsRefused(t *testing.T) {
+	const web = `{"metadata":{"name":"web","labels":{"revision":"2"}}`
+	empties := strings.Repeat("{},", 1<<20) + "{}"
+	for want, items := range map[string]string{
+		"limit of 10000 pods": empties,
+		"limit of 256 KiB":    web + `,"status":{"containerStatuses":[` + empties + `]}}`,
+		"limit of 16 MiB":     `{"kind":"` + strings.Repeat("a", 17<<20) + `"}`,
+		"more than 16 times":  strings.Repeat(web+"},", 17) + "{}",
+	} {
+		_, err := checkPods(t, http.StatusOK, `{"items":[`+items+`]}`)
+		require.ErrorContains(t, err, want)
+	}
+	status, err := checkPods(t, http.StatusOK, `{"items":[`+web+`,"spec":{"containers":[`+empties+`]}}]}`)
+	require.NoError(t, err, "a spec is not decoded")
+	require.Equal(t, 2, status.Revision)
+
+	_, err = checkPods(t, http.StatusOK, `{"items":[{}`)
+	require.Error(t, err, "a list that is cut off is not one without the pod")
+}

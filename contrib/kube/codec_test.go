@@ -64,7 +64,9 @@ func TestCodecServesTheStore(t *testing.T) {
 	store, err := staticpod.New(staticpod.Layout{TargetName: "app", ManifestsDir: t.TempDir(), ResourceDir: t.TempDir()},
 		kube.Codec{}, staticpod.Config{NoSync: true})
 	require.NoError(t, err)
-	require.NoError(t, startupmonitortest.CheckStore(t.Context(), store))
+	require.NoError(t, startupmonitortest.CheckAnyStore(t.Context(), store, func(name string) (int, error) {
+		return store.Install(t.Context(), startupmonitortest.Manifest(name))
+	}))
 }
 
 func TestCodecNamesABadQuantity(t *testing.T) {

@@ -129,10 +129,10 @@ var mutants = []struct {
 		want: earlyDrain,
 	},
 	{
-		name: "a manifest is written in place",
+		name: "a manifest is removed and written again",
 		file: "startupmonitor/staticpod/install.go",
-		old:  "return disk.WriteFile(s.fs, s.layout.LivePath(), data)",
-		new:  "if BROKEN { return s.fs.Create(s.layout.LivePath(), data) }; return disk.WriteFile(s.fs, s.layout.LivePath(), data)",
+		old:  "if err := disk.WriteFile(s.dir.FS, s.layout.LivePath(), data); err != nil {",
+		new:  "if BROKEN { _ = s.dir.FS.RemoveAll(s.layout.LivePath()); return s.dir.FS.Create(s.layout.LivePath(), data, 0o600) }; if err := disk.WriteFile(s.dir.FS, s.layout.LivePath(), data); err != nil {",
 		want: tornManifest,
 	},
 	{

@@ -14,8 +14,8 @@ import (
 
 // fingerprint identifies content.
 type fingerprint struct {
-	// digest covers each name, mode, file and link. Content that differs only in a
-	// mode is other content, since a forgotten execute bit may be what was mended.
+	// digest covers each name, mode, capability, ACL, file and link. Content that differs
+	// only in a mode is other content, since a forgotten execute bit may be what was mended.
 	digest string
 	// version is the default one: the SHA-256 of a single file, or else digest.
 	version string
@@ -23,12 +23,13 @@ type fingerprint struct {
 
 // scan fingerprints the file or folder at source, and copies it durably to dest unless
 // that is empty. It follows a link at source itself, and copies those within as links.
-func scan(files disk.TreeFS, source, dest string) (fingerprint, error) {
+// An SELinux label suits the place where a file is, so only what is live keeps its own.
+func scan(files disk.FS, source, dest string, live bool) (fingerprint, error) {
 	info, err := files.Stat(source)
 	if err != nil {
 		return fingerprint{}, err
 	}
-	s := scanner{fs: files, source: source, dest: dest, listing: sha256.New()}
+	s := scanner{fs: files, source: source, dest: dest, live: live, listing: sha256.New()}
 	sum, err := s.visit(".", info)
 	found := fingerprint{digest: hex.EncodeToString(s.listing.Sum(nil)), version: sum}
 	if info.IsDir() {
@@ -38,8 +39,9 @@ func scan(files disk.TreeFS, source, dest string) (fingerprint, error) {
 }
 
 type scanner struct {
-	fs           disk.TreeFS
+	fs           disk.FS
 	source, dest string
+	live         bool
 	listing      hash.Hash // of one line for each entry
 }
 
@@ -63,11 +65,25 @@ func (s *scanner) visit(name string, info fs.FileInfo) (value string, err error)
 		return "", err
 	}
 	fmt.Fprintf(s.listing, "%q %o %q\n", filepath.ToSlash(name), info.Mode().Type()|mode, value)
-	if s.dest == "" || info.Mode().Type() == fs.ModeSymlink {
+	if info.Mode().Type() == fs.ModeSymlink {
 		return value, nil
 	}
-	if err := s.fs.SetAccess(to, mode, info); err != nil {
+	access, err := s.fs.ReadAccess(from)
+	if err != nil {
 		return "", err
+	}
+	if access.Capabilities != "" || access.ACL != "" {
+		fmt.Fprintf(s.listing, "%x %x\n", access.Capabilities, access.ACL)
+	}
+	if s.dest == "" {
+		return value, nil
+	}
+	access.Mode = info.Mode().Type() | mode
+	if !s.live {
+		access.Label = ""
+	}
+	if err := s.fs.SetAccess(to, access); err != nil {
+		return "", fmt.Errorf("copy %s: %w", from, err)
 	}
 	return value, s.fs.Sync(to)
 }

@@ -95,12 +95,11 @@ func (m *machine) roll(n int) error {
 func diskBefore(t *testing.T, n int) *disktest.FS {
 	files := disktest.New()
 	require.NoError(t, files.Mkdir("/srv"))
-	require.NoError(t, files.Create(memLink, []byte("release 0")))
+	require.NoError(t, files.Create(memLink, []byte("release 0"), 0o600))
 	for release := 1; release <= n; release++ {
 		dir := fmt.Sprint("/build/", release)
 		require.NoError(t, disk.MkdirAll(files, dir+"/bin"))
-		require.NoError(t, files.Create(dir+"/bin/app", fmt.Appendf(nil, "release %d.", release)))
-		require.NoError(t, files.SetAccess(dir+"/bin/app", 0o755, nil))
+		require.NoError(t, files.Create(dir+"/bin/app", fmt.Appendf(nil, "release %d.", release), 0o755))
 		require.NoError(t, files.Symlink("bin/app", dir+"/app.conf"))
 		if release < n {
 			require.NoError(t, newMachine(t, files, release-1).roll(release))

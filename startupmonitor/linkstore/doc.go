@@ -1,36 +1,36 @@
-// Package linkstore keeps the revisions of a file or folder behind a symbolic link,
-// such as a binary, a configuration or a release, and is a [startupmonitor.Store].
+// Package linkstore keeps the revisions of a file or folder behind a symbolic link, so
+// that a [startupmonitor.Monitor] can put back an earlier one. Use it to upgrade a binary,
+// a configuration or a whole release.
 //
-// [Store.Install] copies the content into the store, points the link at it, and calls
-// [Config.Activate] to restart or reload whatever uses it. A monitor then promotes the
-// revision, or has the link switched back. The store has no codec, and never changes
-// the content. Nothing else should: the copy behind the link is the only one.
+//	store, err := linkstore.New(
+//		linkstore.Layout{Link: "/usr/local/bin/app", Dir: "/var/lib/app-revisions"},
+//		linkstore.Config{Activate: restartApp})
+//	revision, err := store.Install(ctx, "./app-1.2", "1.2") // and then run a monitor on store
 //
-// A revision's version is in [startupmonitor.Live], where
-// [startupmonitor.NewHTTPVersionChecker] finds it.
+// [Store.Install] copies the content into the store, points the link at the copy, and
+// calls [Config.Activate] to restart or reload whatever uses it. A fallback points the
+// link back, and calls Activate again. [startupmonitor.NewHTTPVersionChecker] checks that
+// a server answers with the installed version. For a whole program, see [a binary upgrade].
 //
-// For a whole program, see the recipe for [a binary upgrade].
+// # Guarantees
 //
-// # What is live already
+// What is at the link's path before an install is kept as a revision, so there is
+// something to fall back to. It comes back with its mode and its file capabilities, and
+// only those who can reach the link can reach a copy.
 //
-// An install first adopts what it finds at the link's path, so that there is
-// something to fall back to. A plain file is copied. The target of a link that the
-// store did not make is left where it is, and has to stay there. Either becomes
-// revision 0, or the next revision if the store has some. It has not been judged, so
-// a fallback prefers the last known good revision. A real folder cannot be replaced
-// in one step, and is refused: move it, and put a link in its place.
+// One rename switches the link. So after a crash or with a full disk, the link leads to
+// the whole of the old content or the whole of the new. Repeat the call that was cut off,
+// or run a monitor, and Activate is called for what is live if that is still due.
 //
-// # Crashes
+// Falling back needs no free space, because an install writes its fallback in advance.
 //
-// One rename switches the link and all that [Store.Live] reports. So after a crash or
-// with a full disk, the link leads to the whole of the old or the new content. Repeat
-// the call that was cut off, or run a monitor, and Activate is called for what is live
-// unless it is known to have returned nil. An install also prepares its fallback, so
-// that falling back needs no free space.
+// The store deletes only what it made, and never changes content. An edit through the
+// link changes the stored revision itself.
 //
-// Each method holds a lock on a file throughout, so processes may share a store. That
-// takes flock(2), which Windows lacks. The record of attempts is that of package
-// staticpod. docs/startupmonitor-state.md in the repository specifies the files.
+// Several processes may share a store, since each method holds a file lock. That takes
+// flock(2), which Windows lacks.
+//
+// docs/startupmonitor-state.md in the repository specifies the files and their limits.
 //
 // [a binary upgrade]: https://github.com/podrig/podrig/blob/main/examples/upgrade/main.go
 package linkstore

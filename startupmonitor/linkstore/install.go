@@ -20,17 +20,25 @@ import (
 const maxVersion = 256
 
 // Install copies the file or folder at source as the next revision, switches the link
-// to it, and activates it. The copy keeps modes, and owners if the process may set them,
-// but not times or extended attributes. Symbolic links within a folder stay links.
+// to it, and activates it. The copy keeps modes, file capabilities and access control
+// lists, and owners if the process may set them. Symbolic links within a folder stay
+// links. Only those who can reach the link can reach the copy.
+//
+// It first adopts what someone else has put at the link's path, as revision 0, or as the
+// next revision if the store has some. A file is copied. The target of a link is left
+// where it is, and a fallback passes it over once it has gone. A real folder cannot be
+// replaced in one step, and is refused: move it, and put a link in its place.
 //
 // The version is any text of up to 256 bytes by which a checker can recognize the
-// revision, so it has to differ from that of what is live. If it is empty, it is the
+// revision, so other content may not be live under it. If it is empty, it is the
 // SHA-256 of a file in hex, or a digest of a folder.
 //
 // The same content and version as the newest revision is that revision again. While it
 // is live nothing changes, so that a monitor can finish its watch. Once it has failed,
-// this is a retry. For the content of any refused revision, the error is
-// [startupmonitor.ErrRefused] and comes with that revision.
+// this is a retry.
+//
+// Attempts are counted for content, whatever was installed in between. When they are
+// used up, the error is [startupmonitor.ErrRefused], and comes with the revision to clear.
 //
 // If Activate fails or times out, Install falls back at once, and returns the revision
 // with the error. That uses up no attempt. If ctx ends, the revision stays live.
@@ -55,12 +63,19 @@ func (s *Store) install(live startupmonitor.Live, source, version string) (int, 
 	if err != nil {
 		return 0, live, err
 	}
-	all, err := s.state.Read()
+	all, err := s.dir.Read()
+	if err != nil {
+		return 0, live, err
+	}
+	revisions, err := s.dir.List()
+	if err == nil {
+		err = s.restrictAll(revisions)
+	}
 	if err != nil {
 		return 0, live, err
 	}
 	if live.Install == unmanaged {
-		if err := s.adopt(all); err != nil {
+		if err := s.adopt(all, revisions); err != nil {
 			return 0, live, fmt.Errorf("adopt %s: %w", s.layout.Link, err)
 		}
 	}
@@ -69,46 +84,40 @@ func (s *Store) install(live startupmonitor.Live, source, version string) (int, 
 		return 0, live, err
 	}
 	if stored && live.Revision == revision && live.FallbackFor == 0 {
-		// This is no retry while the watch is on, or while its fallback is due.
-		_, err := s.findFallback(revision)
-		if !all.HasFailed(live) || !errors.Is(err, startupmonitor.ErrNoFallback) {
-			return revision, live, nil
+		if retry, err := s.dir.IsRetry(all, live); !retry {
+			return revision, live, err
 		}
 	}
 
-	refused, err := s.findDigest(file.Digest, all.Refused())
-	if err != nil {
-		return 0, live, err
-	}
-	if refused != state.NoRevision {
-		return refused, live, fmt.Errorf("revision %d: %w", refused, startupmonitor.ErrRefused)
-	}
-	if !stored && version != "" && version == live.Version {
-		return 0, live, fmt.Errorf("other content is live as version %q, and a checker could not tell the two apart", version)
-	}
-	if !stored {
-		if err := s.copyRevision(revision, file, source); err != nil {
-			return 0, live, err
+	refused, err := s.dir.Admit(all, revision, live, func(int) string { return file.Digest }, func() error {
+		if stored {
+			return nil
 		}
-	}
-	if err := s.state.RecordFallback(all, live); err != nil {
-		return 0, live, err
+		if version != "" && version == live.Version {
+			if digest, err := s.storedDigest(live.Revision); err != nil || digest != file.Digest {
+				return cmp.Or(err, fmt.Errorf("other content is live as version %q, and a checker could not tell the two apart", version))
+			}
+		}
+		return s.copyRevision(revision, file, source)
+	})
+	if err != nil {
+		return refused, live, err
 	}
 	next := installFile{ID: rand.Text(), Revision: revision, Version: file.Version}
 	return revision, next.live(), s.makeLive(next)
 }
 
 func (s *Store) describeSource(source, version string) (revisionFile, error) {
-	if abs, err := filepath.Abs(source); err != nil || source == "" || within(s.layout.Dir, abs) {
+	if abs, err := filepath.Abs(source); err != nil || source == "" || disk.Within(s.layout.Dir, abs) || disk.Within(disk.Resolve(s.layout.Dir), disk.Resolve(abs)) {
 		return revisionFile{}, fmt.Errorf("the source is %q; want a file or folder that does not hold the store", source)
 	}
-	found, err := scan(s.fs, source, "")
+	found, err := scan(s.dir.FS, source, "", false)
 	return revisionFile{Digest: found.digest, Version: cmp.Or(version, found.version)}, err
 }
 
 // number returns the newest revision if that is this file, or else the next.
 func (s *Store) number(file revisionFile, newest int) (revision int, stored bool, err error) {
-	revisions, err := s.listRevisions()
+	revisions, err := s.dir.List()
 	if err != nil {
 		return 0, false, err
 	}
@@ -128,8 +137,8 @@ func (s *Store) number(file revisionFile, newest int) (revision int, stored bool
 }
 
 // adopt stores what someone else put at the link's path, unless it is stored already.
-func (s *Store) adopt(all state.Records) error {
-	info, err := s.fs.Lstat(s.layout.Link)
+func (s *Store) adopt(all state.Records, revisions []int) error {
+	info, err := s.dir.FS.Lstat(s.layout.Link)
 	if err != nil {
 		return err
 	}
@@ -139,7 +148,7 @@ func (s *Store) adopt(all state.Records) error {
 	case fs.ModeDir:
 		return errors.New("it is a folder; move it, and put a symbolic link to it in its place")
 	case fs.ModeSymlink:
-		target, err = s.fs.Readlink(s.layout.Link)
+		target, err = s.dir.FS.Readlink(s.layout.Link)
 		if !filepath.IsAbs(target) { // not Join, which would resolve ".." without regard to links
 			target = filepath.Dir(s.layout.Link) + string(filepath.Separator) + target
 		}
@@ -151,15 +160,10 @@ func (s *Store) adopt(all state.Records) error {
 		return err
 	}
 
-	revisions, err := s.listRevisions()
-	if err != nil {
-		return err
-	}
-	if known, err := s.findDigest(file.Digest, revisions); err != nil || known != state.NoRevision {
-		return err
-	}
-	if linked, err := s.behindLink(revisions); err != nil || len(linked) > 0 {
-		return err
+	for _, revision := range revisions {
+		if digest, err := s.storedDigest(revision); err != nil || digest == file.Digest || s.isBehindLink(revision) {
+			return err
+		}
 	}
 	revision := 0
 	if len(revisions) > 0 {
@@ -170,7 +174,7 @@ func (s *Store) adopt(all state.Records) error {
 	if target == "" {
 		return s.copyRevision(revision, file, s.layout.Link)
 	}
-	return s.writeRevision(revision, file, func(path string) error { return s.fs.Symlink(target, path) })
+	return s.writeRevision(revision, file, func(path string) error { return s.dir.FS.Symlink(target, path) })
 }
 
 func (s *Store) makeLive(next installFile) error {

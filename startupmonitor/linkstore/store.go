@@ -3,13 +3,12 @@ package linkstore
 // Internals. A revision is a folder with content (revisions.go, content.go). An install
 // is a folder that links to a revision and says why it is live (switch.go). Layout.Link
 // leads to an install, and renaming a prepared link over it is the only way to change
-// what is live. Each exported method but Snapshot takes the lock once, through locked,
+// what is live. Each exported method but Snapshot takes the lock once,
 // and does all its work inside. The only goroutine is the one in which Activate runs.
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"path/filepath"
 	"time"
@@ -57,25 +56,20 @@ type Installer interface {
 	Clear(ctx context.Context, revision int) error
 }
 
-var _ Installer = (*Store)(nil)
-
 // Store is the revisions behind one link. It is safe for concurrent use.
 type Store struct {
-	layout Layout
-	cfg    Config
-	fs     disk.TreeFS
-
-	lock        *disk.Lock // guards the files
-	state       *state.File
+	layout      Layout
+	cfg         Config
+	dir         *state.Store // has the files and their lock
 	activations guard.Serial[struct{}]
 }
 
 var (
-	_ startupmonitor.Store     = (*Store)(nil)
+	_ Installer                = (*Store)(nil)
 	_ startupmonitor.Recoverer = (*Store)(nil)
 )
 
-// New returns a store. It touches no file.
+// New returns a store. It changes no file.
 func New(layout Layout, cfg Config) (*Store, error) {
 	check := conf.For("linkstore: Config")
 	check.Duration("ActivateTimeout", &cfg.ActivateTimeout, time.Minute)
@@ -84,62 +78,54 @@ func New(layout Layout, cfg Config) (*Store, error) {
 	}
 	cfg.Clock = conf.Clock(cfg.Clock)
 	cfg.Logger = conf.Logger(cfg.Logger)
-	files := disk.OS{NoSync: cfg.NoSync}
-	return &Store{
-		layout: layout, cfg: cfg, fs: files,
-		lock:  disk.NewLock(filepath.Join(layout.Dir, "lock"), cfg.Clock),
-		state: &state.File{FS: files, Path: filepath.Join(layout.Dir, "state.json"), Logger: cfg.Logger, OnDamaged: cfg.Hooks.OnDamagedState},
-	}, nil
+	s := &Store{layout: layout, cfg: cfg}
+	s.dir = &state.Store{
+		Names: layout.names(), Package: "linkstore",
+		FS: disk.OS{NoSync: cfg.NoSync}, Lock: disk.NewLock(filepath.Join(layout.Dir, "lock"), cfg.Clock),
+		Clock: cfg.Clock, Logger: cfg.Logger, OnDamaged: cfg.Hooks.OnDamagedState,
+		ReadLive: s.readLive, Digest: s.storedDigest,
+	}
+	return s, nil
 }
 
 // locked runs f under the lock with what is live, and names op in any error.
 func (s *Store) locked(ctx context.Context, op string, f func(live startupmonitor.Live) error) error {
-	defer s.state.ReportDamage()
-	err := s.lock.Do(ctx, func() error {
+	return s.dir.Do(ctx, op, func() error {
 		live, err := s.readLive()
 		if err != nil {
 			return err
 		}
 		return f(live)
 	})
-	if err != nil {
-		return fmt.Errorf("linkstore: %s: %w", op, err)
-	}
-	return nil
 }
 
 // Live describes what the link leads to. Anything that the store did not put there
 // is revision 0.
-func (s *Store) Live(ctx context.Context) (now startupmonitor.Live, err error) {
-	err = s.locked(ctx, "read the link", func(live startupmonitor.Live) error {
-		now = live
-		return nil
-	})
-	return now, err
-}
+func (s *Store) Live(ctx context.Context) (startupmonitor.Live, error) { return s.dir.Live(ctx) }
 
 // Record returns a revision's record, or the zero Record.
-func (s *Store) Record(ctx context.Context, revision int) (record startupmonitor.Record, err error) {
-	err = s.locked(ctx, "read the state", func(startupmonitor.Live) error {
-		all, err := s.state.Read()
-		record = all[revision]
-		return err
-	})
-	return record, err
+func (s *Store) Record(ctx context.Context, revision int) (startupmonitor.Record, error) {
+	return s.dir.Record(ctx, revision)
 }
 
 // SetRecord stores a revision's record.
 func (s *Store) SetRecord(ctx context.Context, revision int, record startupmonitor.Record) error {
-	return s.locked(ctx, "save the state", func(startupmonitor.Live) error {
-		_, err := s.state.Set(revision, record)
+	return s.dir.Do(ctx, "save the state", func() error {
+		_, err := s.dir.Set(revision, record)
 		return err
 	})
 }
 
 // Clear lifts a revision's refusal and gives it a new budget of attempts. It is
 // still known to have failed. Clearing a revision with no record does nothing.
-func (s *Store) Clear(ctx context.Context, revision int) error {
-	return s.locked(ctx, "clear", func(startupmonitor.Live) error { return s.state.Clear(revision) })
+func (s *Store) Clear(ctx context.Context, revision int) error { return s.dir.Clear(ctx, revision) }
+
+// Prune removes all but the newest keep revisions, and returns those that it removed.
+// It also spares the live revision, the last known good one, those that are refused,
+// and the one that the live revision would fall back to. That last one goes only if
+// keep is 1 and the live revision's watch is over.
+func (s *Store) Prune(ctx context.Context, keep int) (removed []int, err error) {
+	return s.dir.Prune(ctx, keep, s.isBehindLink)
 }
 
 // Snapshot is a store's files and waiters, as plain data.
@@ -161,9 +147,9 @@ type Snapshot struct {
 func (s *Store) Snapshot() Snapshot {
 	live, liveErr := s.readLive()
 	pending, pendingErr := s.activationPending(live)
-	good, goodErr := s.readGood()
-	revisions, listErr := s.listRevisions()
-	now := Snapshot{Live: live, ActivationPending: pending, LastKnownGood: good, Revisions: revisions, Waiting: s.lock.Waiting()}
+	good, goodErr := s.dir.ReadGood()
+	revisions, listErr := s.dir.List()
+	now := Snapshot{Live: live, ActivationPending: pending, LastKnownGood: good, Revisions: revisions, Waiting: s.dir.Lock.Waiting()}
 	if err := errors.Join(liveErr, pendingErr, goodErr, listErr); err != nil {
 		now.Error = err.Error()
 	}

@@ -325,3 +325,83 @@ func TestVersion1Tree(t *testing.T) {
 	_, err := r.Install(t.Context(), r.file("good"), "")
 	require.ErrorIs(t, err, sm.ErrRefused, "the digest has changed")
 }
+
+func TestOnlyWhatTheStoreMadeIsDeleted(t *testing.T) {
+	r := newRig(t)
+	others := []string{
+		".app.next-release", "store/install-notes.txt", "store/install-scripts/install.json", "store/.install-log",
+		"store/.pruned-list", "store/.state.json.tmp-mine", "store/revision-0/content", "store/revision-1",
+	}
+	for _, name := range append(others, "store/last-known-good") {
+		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(r.dir, name)), 0o700))
+		require.NoError(t, os.WriteFile(filepath.Join(r.dir, name), []byte("{}"), 0o600))
+	}
+	for _, content := range []string{"one", "two"} {
+		r.install(content)
+		r.pass()
+	}
+	removed, err := r.Prune(t.Context(), 1)
+	require.NoError(t, err)
+	require.Equal(t, []int{2}, removed)
+	for _, name := range others {
+		require.FileExists(t, filepath.Join(r.dir, name))
+	}
+	setAside, err := filepath.Glob(filepath.Join(r.dir, "store/last-known-good.replaced-*"))
+	require.NoError(t, err)
+	require.Len(t, setAside, 1)
+}
+
+func TestBadContentIsRefusedWhateverComesBetween(t *testing.T) {
+	r := newRig(t)
+	for range 3 {
+		_, err := r.Install(t.Context(), r.file("good"), "v1")
+		require.NoError(t, err, "a fallback has made these very bytes live")
+		r.pass()
+		_, err = r.Prune(t.Context(), 1)
+		require.NoError(t, err)
+		r.install("bad")
+		r.fail()
+	}
+	r.install("good")
+	_, err := r.Install(t.Context(), r.file("bad"), "")
+	require.ErrorIs(t, err, sm.ErrRefused)
+	require.Equal(t, "good", r.content())
+}
+
+func TestTheStoreIsSeenThroughALink(t *testing.T) {
+	r, alias := newRig(t), filepath.Join(t.TempDir(), "alias")
+	require.NoError(t, os.Symlink(r.dir, alias))
+	_, err := r.Install(t.Context(), alias, "")
+	require.ErrorContains(t, err, "does not hold the store")
+	_, err = linkstore.New(linkstore.Layout{Link: r.link, Dir: alias}, linkstore.Config{})
+	require.ErrorContains(t, err, "outside the other")
+}
+
+func TestACopyIsAsPrivateAsTheLinksFolder(t *testing.T) {
+	for _, want := range []fs.FileMode{0o700, 0o750, 0o755} {
+		dir := t.TempDir()
+		link := filepath.Join(dir, "private", "conf.d", "app")
+		require.NoError(t, os.MkdirAll(filepath.Dir(link), 0o755))
+		require.NoError(t, os.Chmod(filepath.Join(dir, "private"), want))
+		require.NoError(t, os.WriteFile(link, []byte("password"), 0o644))
+		store, err := linkstore.New(linkstore.Layout{Link: link, Dir: filepath.Join(dir, "store")}, linkstore.Config{NoSync: true})
+		require.NoError(t, err)
+		_, err = store.Install(t.Context(), newRig(t).file("next"), "")
+		require.NoError(t, err)
+		for _, folder := range []string{"revision-0", "revision-1"} {
+			info, err := os.Stat(filepath.Join(dir, "store", folder))
+			require.NoError(t, err)
+			require.Equal(t, want, info.Mode().Perm())
+		}
+	}
+}
+
+func TestARevisionWhoseDescriptionIsTooLargeIsPassedOver(t *testing.T) {
+	r := newRig(t)
+	for _, content := range []string{"one", "two", "bad"} {
+		r.install(content)
+	}
+	require.NoError(t, os.Truncate(filepath.Join(r.dir, "store/revision-2/revision.json"), 6<<30))
+	r.fail()
+	require.Equal(t, "one", r.content())
+}

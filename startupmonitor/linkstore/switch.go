@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/podrig/podrig/internal/alarm"
+	"github.com/podrig/podrig/internal/atomicfile"
+	"github.com/podrig/podrig/internal/overdue"
 	"github.com/podrig/podrig/startupmonitor"
 	"github.com/podrig/podrig/startupmonitor/internal/disk"
 )
@@ -36,17 +40,17 @@ func (f installFile) live() startupmonitor.Live {
 
 // readLive returns the zero Live if the link is missing or leads nowhere.
 func (s *Store) readLive() (startupmonitor.Live, error) {
-	if _, err := s.fs.Stat(s.layout.Link); err != nil {
+	if _, err := s.dir.FS.Stat(s.layout.Link); err != nil {
 		return startupmonitor.Live{}, disk.IgnoreMissing(err)
 	}
-	target, err := s.fs.Readlink(s.layout.Link)
+	target, err := s.dir.FS.Readlink(s.layout.Link)
 	if err != nil && !errors.Is(err, syscall.EINVAL) { // EINVAL: it is no link
 		return startupmonitor.Live{}, err
 	}
 	// The end of the link's text is enough, since Dir may be spelled in another way.
 	id, ok := strings.CutPrefix(filepath.Base(filepath.Dir(target)), installPrefix)
 	if ok && id != "" && filepath.Base(target) == contentName {
-		file, err := readJSON[installFile](s.fs, filepath.Join(s.layout.installDir(id), installName))
+		file, err := readJSON[installFile](s.dir.FS, filepath.Join(s.layout.installDir(id), installName))
 		if err != nil || file.ID == id {
 			return file.live(), err
 		}
@@ -58,48 +62,48 @@ func (s *Store) readLive() (startupmonitor.Live, error) {
 func (s *Store) prepare(install installFile) error {
 	dir := s.layout.installDir(install.ID)
 	link := s.layout.preparedLink(install.ID)
-	if err := disk.MkdirAll(s.fs, filepath.Dir(link)); err != nil {
+	if err := disk.MkdirAll(s.dir.FS, filepath.Dir(link)); err != nil {
 		return err
 	}
 	// The link goes first and comes last, so where it exists the folder is whole.
 	for _, path := range []string{link, dir} {
-		if err := s.fs.RemoveAll(path); err != nil {
+		if err := s.dir.FS.RemoveAll(path); err != nil {
 			return err
 		}
 	}
-	err := disk.Replace(s.fs, dir, func(temp string) error {
-		if err := s.fs.Mkdir(temp); err != nil {
+	err := atomicfile.Replace(s.dir.FS, dir, func(temp string) error {
+		if err := s.dir.FS.Mkdir(temp); err != nil {
 			return err
 		}
-		if err := s.fs.Symlink(filepath.Join("..", relativeContent(install.Revision)), filepath.Join(temp, contentName)); err != nil {
+		if err := s.dir.FS.Symlink(filepath.Join("..", s.dir.RelativeContent(install.Revision)), filepath.Join(temp, contentName)); err != nil {
 			return err
 		}
-		if err := s.fs.Create(filepath.Join(temp, pendingName), nil); err != nil {
+		if err := s.dir.FS.Create(filepath.Join(temp, pendingName), nil, 0o600); err != nil {
 			return err
 		}
-		return writeJSON(s.fs, filepath.Join(temp, installName), install)
+		return writeJSON(s.dir.FS, filepath.Join(temp, installName), install)
 	})
 	if err != nil {
 		return err
 	}
-	if err := s.fs.Symlink(filepath.Join(dir, contentName), link); err != nil {
+	if err := s.dir.FS.Symlink(filepath.Join(dir, contentName), link); err != nil {
 		return err
 	}
-	return s.fs.Sync(filepath.Dir(link))
+	return s.dir.FS.Sync(filepath.Dir(link))
 }
 
 // readPrepared returns the zero value unless the install with that ID is ready for switchTo.
 func (s *Store) readPrepared(id string) installFile {
-	if _, err := s.fs.Stat(s.layout.preparedLink(id)); err != nil {
+	if _, err := s.dir.FS.Stat(s.layout.preparedLink(id)); err != nil {
 		return installFile{}
 	}
-	file, _ := readJSON[installFile](s.fs, filepath.Join(s.layout.installDir(id), installName))
+	file, _ := readJSON[installFile](s.dir.FS, filepath.Join(s.layout.installDir(id), installName))
 	return file
 }
 
 // switchTo makes a prepared install live. finishSwitch has to follow.
 func (s *Store) switchTo(id string) error {
-	return s.fs.Rename(s.layout.preparedLink(id), s.layout.Link)
+	return s.dir.FS.Rename(s.layout.preparedLink(id), s.layout.Link)
 }
 
 // activateError is a failure of Config.Activate, as opposed to one of the store.
@@ -113,7 +117,7 @@ func (s *Store) finishSwitch(ctx context.Context, live startupmonitor.Live) erro
 	if !pending {
 		return err
 	}
-	if err := s.fs.Sync(filepath.Dir(s.layout.Link)); err != nil {
+	if err := s.dir.FS.Sync(filepath.Dir(s.layout.Link)); err != nil {
 		return err
 	}
 	s.removeInstalls(live.Install, fallbackID(live.Install))
@@ -121,14 +125,14 @@ func (s *Store) finishSwitch(ctx context.Context, live startupmonitor.Live) erro
 		return activateError{fmt.Errorf("activate revision %d: %w", live.Revision, err)}
 	}
 	dir := s.layout.installDir(live.Install)
-	if err := s.fs.RemoveAll(filepath.Join(dir, pendingName)); err != nil {
+	if err := s.dir.FS.RemoveAll(filepath.Join(dir, pendingName)); err != nil {
 		return err
 	}
-	return s.fs.Sync(dir)
+	return s.dir.FS.Sync(dir)
 }
 
 func (s *Store) activationPending(live startupmonitor.Live) (bool, error) {
-	_, err := s.fs.Lstat(filepath.Join(s.layout.installDir(live.Install), pendingName))
+	_, err := s.dir.FS.Lstat(filepath.Join(s.layout.installDir(live.Install), pendingName))
 	return err == nil, disk.IgnoreMissing(err)
 }
 
@@ -139,25 +143,35 @@ func (s *Store) activate(ctx context.Context, live startupmonitor.Live) error {
 	ctx, cancel := alarm.WithTimeout(ctx, s.cfg.Clock, s.cfg.ActivateTimeout)
 	defer cancel()
 	_, err := s.activations.Call(ctx, func(ctx context.Context) (struct{}, error) {
+		defer overdue.Watch(s.cfg.Clock, s.cfg.Logger, "Activate", s.cfg.ActivateTimeout, slog.Int("revision", live.Revision)).End()
 		return struct{}{}, s.cfg.Activate(ctx, live)
 	})
 	return err
 }
 
-// removeInstalls removes all installs but those with the IDs in keep.
+// removeInstalls removes all installs but those with the IDs in keep. A folder is an
+// install only if its install.json says so. A leftover is harmless, so it reports no error.
 func (s *Store) removeInstalls(keep ...string) {
-	var links, dirs []string
-	for _, id := range keep {
-		links = append(links, s.layout.preparedPrefix()+id)
-		dirs = append(dirs, installPrefix+id)
+	names, _ := s.dir.FS.ReadDir(s.layout.Dir)
+	for _, name := range names {
+		id, named := strings.CutPrefix(name, installPrefix)
+		if !named || id == "" || slices.Contains(keep, id) {
+			continue
+		}
+		dir := s.layout.installDir(id)
+		if file, _ := readJSON[installFile](s.dir.FS, filepath.Join(dir, installName)); file.ID != id {
+			continue
+		}
+		// Under a temporary name, a folder that is half deleted is still known as ours.
+		if s.dir.FS.RemoveAll(s.layout.preparedLink(id)) == nil {
+			_ = s.dir.FS.Rename(dir, atomicfile.TempPath(dir))
+		}
 	}
-	disk.RemoveLeftovers(s.fs, filepath.Dir(s.layout.Link), s.layout.preparedPrefix(), links...)
-	disk.RemoveLeftovers(s.fs, s.layout.Dir, installPrefix, dirs...)
-	disk.RemoveLeftovers(s.fs, s.layout.Dir, "."+installPrefix) // half written
+	disk.RemoveLeftovers(s.dir.FS, s.layout.Dir, "."+installPrefix)
 }
 
 // Recover calls Activate for what is live, unless that is known to have returned nil.
-// A monitor calls it before it watches. Call it yourself at start if you run none.
+// A monitor calls it before its first check. Call it yourself at start if you run none.
 func (s *Store) Recover(ctx context.Context) error {
 	return s.locked(ctx, "recover", func(live startupmonitor.Live) error { return s.finishSwitch(ctx, live) })
 }

@@ -6,9 +6,12 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/podrig/podrig/internal/bounded"
 	"github.com/podrig/podrig/startupmonitor"
-	"github.com/podrig/podrig/startupmonitor/internal/disk"
 )
+
+// maxText limits the reason and the message that a fallback keeps.
+const maxText = 4096
 
 // Promote makes the watched revision the last known good one, and records that
 // verdict if it can. A revision is not promoted before it has been activated.
@@ -20,8 +23,7 @@ func (s *Store) Promote(ctx context.Context, watched startupmonitor.Live) error 
 		if err := s.finishSwitch(ctx, live); err != nil {
 			return err
 		}
-		s.state.RecordPromotion(live)
-		return disk.WriteLink(s.fs, relativeContent(live.Revision), s.layout.goodPath())
+		return s.dir.Promote(live)
 	})
 }
 
@@ -29,13 +31,8 @@ func (s *Store) Promote(ctx context.Context, watched startupmonitor.Live) error 
 // content is gone, it returns the newest earlier revision that is not known to have
 // failed. So it does for the last known good revision itself, but then one that was
 // promoted comes before any that was not.
-func (s *Store) FallbackTarget(ctx context.Context, revision int) (target int, err error) {
-	err = s.locked(ctx, "find a fallback", func(startupmonitor.Live) error {
-		fallback, err := s.findFallback(revision)
-		target = fallback.Revision
-		return err
-	})
-	return target, err
+func (s *Store) FallbackTarget(ctx context.Context, revision int) (int, error) {
+	return s.dir.FallbackTarget(ctx, revision)
 }
 
 // FallBack switches the link to the fallback target, and activates that. If a fallback
@@ -64,12 +61,12 @@ func (s *Store) fallBack(ctx context.Context, failed startupmonitor.Live, reason
 		return startupmonitor.Live{}, err
 	}
 	// JSON would change text that is not UTF-8, and Live has to read back equal.
-	next.Reason = strings.ToValidUTF8(reason, "")
-	next.Message = strings.ToValidUTF8(message, "")
+	next.Reason = strings.ToValidUTF8(bounded.Text(reason, maxText), "")
+	next.Message = strings.ToValidUTF8(bounded.Text(message, maxText), "")
 
 	if prepared := s.readPrepared(fallbackID(failed.Install)); prepared.ID != "" && prepared.Revision == next.Revision {
 		next.ID = prepared.ID
-		if err := writeJSON(s.fs, filepath.Join(s.layout.installDir(next.ID), installName), next); err != nil {
+		if err := writeJSON(s.dir.FS, filepath.Join(s.layout.installDir(next.ID), installName), next); err != nil {
 			s.cfg.Logger.Warn("cannot record the reason for a fallback", "err", err)
 		}
 	} else {
@@ -90,21 +87,12 @@ func (s *Store) fallBack(ctx context.Context, failed startupmonitor.Live, reason
 
 // findFallback returns the install that would replace a revision, with no ID or reason yet.
 func (s *Store) findFallback(failed int) (installFile, error) {
-	good, err := s.readGood()
+	revision, err := s.dir.FindFallback(failed)
 	if err != nil {
 		return installFile{}, err
 	}
-	revisions, err := s.listRevisions()
-	if err != nil {
-		return installFile{}, err
-	}
-	for _, revision := range s.state.ReadForFallback().FallbackCandidates(failed, good, revisions) {
-		file, err := s.readRevision(revision)
-		if err != nil || file.Digest != "" {
-			return installFile{Revision: revision, Version: file.Version, FallbackFor: failed}, err
-		}
-	}
-	return installFile{}, startupmonitor.ErrNoFallback
+	file, err := s.readRevision(revision)
+	return installFile{Revision: revision, Version: file.Version, FallbackFor: failed}, err
 }
 
 // RemoveMonitor ends a watch. The store has no monitor's manifest, so it only removes

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/podrig/podrig/startupmonitor"
-	"github.com/podrig/podrig/startupmonitor/staticpod"
 )
 
 // ClearableStore is a store whose refusals can be lifted.
@@ -17,22 +16,9 @@ type ClearableStore interface {
 	Clear(ctx context.Context, revision int) error
 }
 
-// CheckStore runs a script of installs, promotions and fallbacks against an empty
-// store that accepts a [Manifest], and returns the first broken promise.
-// [CheckAnyStore] checks more.
-func CheckStore(ctx context.Context, store staticpod.Installer) error {
-	c := &storeCheck{ctx: ctx, store: store, installContent: func(image string) (int, error) {
-		return store.Install(ctx, Manifest(image))
-	}}
-	c.checkBasics()
-	return c.err
-}
-
-// CheckAnyStore is [CheckStore] for an empty store of any content. install installs
-// content that is made from name: equal for equal names, and otherwise different.
-//
-// It also checks that a repeated FallBack succeeds, and that refused content stays
-// refused when other revisions have come between.
+// CheckAnyStore runs a script of installs, promotions and fallbacks against an empty
+// store, and returns the first broken promise. install installs content that is made
+// from name: equal for equal names, and otherwise different.
 func CheckAnyStore(ctx context.Context, store ClearableStore, install func(name string) (revision int, err error)) error {
 	c := &storeCheck{ctx: ctx, store: store, installContent: install}
 	c.checkBasics()
@@ -52,7 +38,14 @@ func CheckAnyStore(ctx context.Context, store ClearableStore, install func(name 
 	c.equal("the revision of refused content", refused, 8)
 	c.equal("Live after a refusal", c.live(), nine)
 	c.is("Clear", store.Clear(ctx, 8), nil)
-	c.install("h", 10)
+	c.fallBack(c.install("h", 10), 9)
+
+	c.is("SetRecord", store.SetRecord(ctx, 10, startupmonitor.Record{Attempts: 2, Failed: true}), nil)
+	c.is("Promote", store.Promote(ctx, c.install("i", 11)), nil)
+	c.install("h", 12)
+	record, err := store.Record(ctx, 12)
+	c.is("Record", err, nil)
+	c.equal("the attempts of content that failed as an earlier revision", record.Attempts, 2)
 	return c.err
 }
 

@@ -1,13 +1,15 @@
 package startupmonitortest
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"sync"
 
 	"github.com/podrig/podrig/startupmonitor"
+	"github.com/podrig/podrig/startupmonitor/internal/state"
 	"github.com/podrig/podrig/startupmonitor/staticpod"
 )
 
@@ -21,7 +23,7 @@ type Store struct {
 	good      int
 	installs  int
 	live      startupmonitor.Live
-	records   map[int]startupmonitor.Record
+	records   state.Records
 	monitor   bool
 }
 
@@ -34,7 +36,7 @@ func (s *Store) locked(ctx context.Context, f func() error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.records == nil {
-		s.records = map[int]startupmonitor.Record{}
+		s.records = state.Records{}
 		s.manifests = map[int]string{}
 	}
 	return f()
@@ -43,39 +45,31 @@ func (s *Store) locked(ctx context.Context, f func() error) error {
 // Install is as [staticpod.Store.Install].
 func (s *Store) Install(ctx context.Context, manifest []byte) (revision int, err error) {
 	err = s.locked(ctx, func() error {
-		if s.newest == 0 || s.manifests[s.newest] != string(manifest) {
-			for revision = 1; revision <= s.newest; revision++ {
-				if s.records[revision].Refused && s.manifests[revision] == string(manifest) {
-					return refusal(revision)
-				}
-			}
-			s.newest++
-			s.manifests[s.newest] = string(manifest)
-		}
 		revision = s.newest
-		record := s.records[revision]
+		if revision == 0 || s.manifests[revision] != string(manifest) {
+			revision++
+		}
 		_, noFallback := s.targetLocked(revision)
-		failed := record.Install == s.live.Install && record.Failed && record.Verdict != ""
-		if s.live.Revision == revision && (!failed || noFallback == nil) {
+		retry := s.records.HasFailed(s.live) && noFallback != nil
+		if s.live.Revision == revision && !retry {
 			return nil
 		}
-		if record.Refused {
-			return refusal(revision)
+		records := maps.Clone(s.records) // a refusal changes nothing
+		refused, err := records.Admit(revision, s.live, func(other int) (bool, error) {
+			return s.manifests[other] == string(manifest), nil
+		})
+		if err != nil {
+			revision = refused
+			return err
 		}
-		if n := s.live.FallbackFor; n != 0 {
-			replaced := s.records[n]
-			replaced.Failed = true
-			s.records[n] = replaced
-		}
+		s.records = records
+		s.newest = revision
+		s.manifests[revision] = string(manifest)
 		s.setLiveLocked(startupmonitor.Live{Revision: revision})
 		s.monitor = true
 		return nil
 	})
 	return revision, err
-}
-
-func refusal(revision int) error {
-	return fmt.Errorf("startupmonitortest: revision %d: %w", revision, startupmonitor.ErrRefused)
 }
 
 func (s *Store) setLiveLocked(live startupmonitor.Live) {
@@ -88,11 +82,7 @@ func (s *Store) setLiveLocked(live startupmonitor.Live) {
 // Clear is as [staticpod.Store.Clear].
 func (s *Store) Clear(ctx context.Context, revision int) error {
 	return s.locked(ctx, func() error {
-		if record, ok := s.records[revision]; ok {
-			record.Attempts = 0
-			record.Refused = false
-			s.records[revision] = record
-		}
+		s.records.Clear(revision)
 		return nil
 	})
 }
@@ -109,7 +99,7 @@ func (s *Store) Live(ctx context.Context) (live startupmonitor.Live, err error) 
 // Record implements [startupmonitor.Store].
 func (s *Store) Record(ctx context.Context, revision int) (record startupmonitor.Record, err error) {
 	err = s.locked(ctx, func() error {
-		record = s.records[revision]
+		record = s.records[revision].Record
 		record.Timeline = slices.Clone(record.Timeline)
 		return nil
 	})
@@ -120,7 +110,7 @@ func (s *Store) Record(ctx context.Context, revision int) (record startupmonitor
 func (s *Store) SetRecord(ctx context.Context, revision int, record startupmonitor.Record) error {
 	return s.locked(ctx, func() error {
 		record.Timeline = slices.Clone(record.Timeline)
-		s.records[revision] = record
+		s.records[revision] = state.Entry{Record: record}
 		return nil
 	})
 }
@@ -131,18 +121,8 @@ func (s *Store) Promote(ctx context.Context, watched startupmonitor.Live) error 
 		if watched != s.live || s.newest == 0 {
 			return startupmonitor.ErrSuperseded
 		}
-		record := s.records[watched.Revision]
-		if record.Install != watched.Install {
-			record = startupmonitor.Record{Attempts: record.Attempts, Refused: record.Refused, Install: watched.Install}
-		}
-		if record.Verdict != startupmonitor.OutcomePromoted {
-			record.Verdict = startupmonitor.OutcomePromoted
-			record.Failed = false
-			record.Reason = ""
-			record.Message = ""
-		}
+		s.records.Promote(watched)
 		s.good = watched.Revision
-		s.records[watched.Revision] = record
 		return nil
 	})
 }
@@ -157,21 +137,14 @@ func (s *Store) FallbackTarget(ctx context.Context, revision int) (target int, e
 }
 
 func (s *Store) targetLocked(failed int) (int, error) {
-	if s.good != 0 && s.good != failed {
-		return s.good, nil
-	}
-	for revision := failed - 1; revision > 0 && s.good == failed; revision-- {
-		if r := s.records[revision]; r.Verdict == startupmonitor.OutcomePromoted && !r.Failed {
-			return revision, nil
-		}
-	}
-	for revision := min(failed-1, s.newest); revision > 0; revision-- {
-		if !s.records[revision].Failed {
-			return revision, nil
-		}
+	candidates := s.records.FallbackCandidates(failed, cmp.Or(s.good, state.NoRevision), s.revisionsLocked())
+	if len(candidates) > 0 {
+		return candidates[0], nil
 	}
 	return 0, startupmonitor.ErrNoFallback
 }
+
+func (s *Store) revisionsLocked() []int { return slices.Sorted(maps.Keys(s.manifests)) }
 
 // FallBack implements [startupmonitor.Store].
 func (s *Store) FallBack(ctx context.Context, watched startupmonitor.Live, reason, message string) (live startupmonitor.Live, err error) {
@@ -216,12 +189,5 @@ func (s *Store) HasMonitor() bool {
 func (s *Store) Snapshot() staticpod.Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now := staticpod.Snapshot{Live: s.live, LastKnownGood: -1, Records: len(s.records)}
-	if s.good != 0 {
-		now.LastKnownGood = s.good
-	}
-	for revision := 1; revision <= s.newest; revision++ {
-		now.Revisions = append(now.Revisions, revision)
-	}
-	return now
+	return staticpod.Snapshot{Live: s.live, LastKnownGood: cmp.Or(s.good, state.NoRevision), Revisions: s.revisionsLocked(), Records: len(s.records)}
 }

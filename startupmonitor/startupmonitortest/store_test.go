@@ -22,11 +22,6 @@ func onDisk(t *testing.T) *staticpod.Store {
 	return store
 }
 
-func TestBothStoresPassTheScript(t *testing.T) {
-	require.NoError(t, startupmonitortest.CheckStore(t.Context(), new(startupmonitortest.Store)))
-	require.NoError(t, startupmonitortest.CheckStore(t.Context(), onDisk(t)))
-}
-
 func checkAny(t *testing.T, store staticpod.Installer) error {
 	return startupmonitortest.CheckAnyStore(t.Context(), store, func(name string) (int, error) {
 		return store.Install(t.Context(), startupmonitortest.Manifest(name))
@@ -50,10 +45,10 @@ type neverPromotes struct{ *startupmonitortest.Store }
 func (neverPromotes) Promote(context.Context, startupmonitor.Live) error { return nil }
 
 func TestScriptCatchesABrokenStore(t *testing.T) {
-	require.ErrorContains(t, startupmonitortest.CheckStore(t.Context(), neverPromotes{new(startupmonitortest.Store)}), "Promote")
+	require.ErrorContains(t, checkAny(t, neverPromotes{new(startupmonitortest.Store)}), "Promote")
 }
 
-// The fake is the naive model of the real store.
+// The fake shares the real store's rules, and none of its files.
 func FuzzStoresAgree(f *testing.F) {
 	f.Add([]byte{0, 1, 8, 2, 8, 3, 8, 4, 8, 1, 16, 2})
 	f.Add([]byte{0, 8, 2, 16, 2, 6, 5, 16, 6, 0, 7, 0})

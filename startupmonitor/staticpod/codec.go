@@ -1,12 +1,13 @@
 package staticpod
 
 import (
-	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
 	"strconv"
+
+	"github.com/podrig/podrig/startupmonitor/internal/disk"
 )
 
 // The label and the annotations that library-go uses.
@@ -38,13 +39,8 @@ type Metadata struct {
 	Labels, Annotations map[string]string
 }
 
-func (s *Store) metadata(manifest []byte) (Metadata, error) {
-	meta, err := s.codec.Metadata(manifest)
-	return meta, err
-}
-
 func (s *Store) decodes(manifest []byte) bool {
-	_, err := s.metadata(manifest)
+	_, err := s.codec.Metadata(manifest)
 	return err == nil
 }
 
@@ -58,7 +54,7 @@ func fallbackAnnotations(failed int, reason, message string) map[string]string {
 
 // stamp sets a manifest's revision and UID, and replaces its fallback annotations.
 func (s *Store) stamp(manifest []byte, revision int, uid string, fallback map[string]string) ([]byte, error) {
-	old, err := s.metadata(manifest)
+	old, err := s.codec.Metadata(manifest)
 	if err != nil {
 		return nil, err
 	}
@@ -70,15 +66,21 @@ func (s *Store) stamp(manifest []byte, revision int, uid string, fallback map[st
 	delete(meta.Annotations, FallbackReasonAnnotation)
 	delete(meta.Annotations, FallbackMessageAnnotation)
 	maps.Copy(meta.Annotations, fallback)
-	stamped, err := s.codec.WithMetadata(manifest, meta)
-	return stamped, err
+	return s.codec.WithMetadata(manifest, meta)
 }
 
-// same compares manifests apart from what stamp sets.
+// digest identifies a manifest apart from what stamp sets. It is empty if the codec refuses it.
+func (s *Store) digest(manifest []byte) string {
+	plain, err := s.stamp(manifest, 0, "", nil)
+	if err != nil {
+		return ""
+	}
+	return disk.Digest(plain)
+}
+
 func (s *Store) same(a, b []byte) bool {
-	a, errA := s.stamp(a, 0, "", nil)
-	b, errB := s.stamp(b, 0, "", nil)
-	return errA == nil && errB == nil && bytes.Equal(a, b)
+	digest := s.digest(a)
+	return digest != "" && digest == s.digest(b)
 }
 
 // checkRoundTrip stamps a manifest as a fallback and then as an install, and reads
@@ -90,7 +92,7 @@ func (s *Store) checkRoundTrip(manifest []byte) error {
 		if err != nil {
 			return err
 		}
-		got, err := s.metadata(stamped)
+		got, err := s.codec.Metadata(stamped)
 		if err != nil {
 			return fmt.Errorf("the Codec cannot read what it wrote: %w", err)
 		}

@@ -104,7 +104,7 @@ func diskBefore(t *testing.T, n int) *disktest.FS {
 	disk := disktest.New()
 	for before := 1; before < n; before++ {
 		require.NoError(t, roll(t.Context(), openMem(t, disk), before))
-		require.NoError(t, disk.Create(monitorPath, nil))
+		require.NoError(t, disk.Create(monitorPath, nil, 0o600))
 	}
 	return disk
 }
@@ -154,7 +154,7 @@ func TestFallsBackOnAFullDisk(t *testing.T) {
 			manifest, err := startupmonitortest.JSONCodec{}.WithMetadata(startupmonitortest.Manifest("image-3"),
 				staticpod.Metadata{Labels: map[string]string{staticpod.RevisionLabel: "3"}})
 			require.NoError(t, err)
-			require.NoError(t, disk.Create(livePath, manifest))
+			require.NoError(t, disk.Create(livePath, manifest, 0o600))
 			require.NoError(t, store.SetRecord(t.Context(), 3, sm.Record{Attempts: 1, Install: store.Snapshot().Live.Install}))
 		},
 	} {

@@ -4,6 +4,6 @@ import "github.com/podrig/podrig/startupmonitor/internal/disk"
 
 // SetFileSystem lets the tests cut a store off between steps.
 func (s *Store) SetFileSystem(files disk.FS) {
-	s.fs = files
-	s.state.FS = files
+	s.dir.FS = files
+	s.dir.Lock = disk.NewLock("", s.cfg.Clock)
 }

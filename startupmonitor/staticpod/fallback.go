@@ -4,23 +4,20 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/podrig/podrig/startupmonitor"
 	"github.com/podrig/podrig/startupmonitor/internal/disk"
+	"github.com/podrig/podrig/startupmonitor/internal/state"
 )
 
 // FallbackTarget returns the last known good revision. If the link is missing or
 // leads to no usable manifest, it returns the newest earlier revision that is not
 // known to have failed. So it does if the link leads to this same revision, but
 // then one that was promoted comes before any that was not.
-func (s *Store) FallbackTarget(ctx context.Context, revision int) (target int, err error) {
-	err = s.locked(ctx, "find a fallback", func() (err error) {
-		target, _, err = s.findFallback(revision)
-		return err
-	})
-	return target, err
+func (s *Store) FallbackTarget(ctx context.Context, revision int) (int, error) {
+	return s.dir.FallbackTarget(ctx, revision)
 }
 
 // FallBack makes the fallback target live, with a new UID and the fallback
@@ -29,12 +26,10 @@ func (s *Store) FallbackTarget(ctx context.Context, revision int) (target int, e
 //
 // If it cannot write, as on a full disk, it renames the manifest that was prepared
 // at the install into place. That one's reason is "Unrecorded".
-func (s *Store) FallBack(ctx context.Context, watched startupmonitor.Live, reason, message string) (live startupmonitor.Live, err error) {
-	err = s.locked(ctx, "fall back", func() (err error) {
-		live, err = s.fallBack(watched, reason, message)
-		return err
+func (s *Store) FallBack(ctx context.Context, watched startupmonitor.Live, reason, message string) (startupmonitor.Live, error) {
+	return state.Locked(ctx, s.dir, "fall back", func() (startupmonitor.Live, error) {
+		return s.fallBack(watched, reason, message)
 	})
-	return live, err
 }
 
 func (s *Store) fallBack(watched startupmonitor.Live, reason, message string) (startupmonitor.Live, error) {
@@ -44,7 +39,7 @@ func (s *Store) fallBack(watched startupmonitor.Live, reason, message string) (s
 	case err != nil:
 		return none, err
 	case old.FallbackFor != 0 && old.FallbackFor == watched.Revision:
-		return old, s.fs.Sync(s.layout.ManifestsDir)
+		return old, s.dir.FS.Sync(s.layout.ManifestsDir)
 	case old != watched && old.Install != "":
 		return none, startupmonitor.ErrSuperseded
 	}
@@ -59,16 +54,16 @@ func (s *Store) fallBack(watched startupmonitor.Live, reason, message string) (s
 	if err != nil {
 		return none, err
 	}
-	if err := s.writeLive(data); err != nil {
+	if err := disk.WriteFile(s.dir.FS, s.layout.LivePath(), data); err != nil {
 		data = s.readPrepared(watched.Revision, target, stored)
 		if data == nil {
 			return none, err
 		}
 		s.cfg.Logger.Warn("cannot write the fallback; using the prepared one", "err", err)
-		if err := s.fs.Rename(s.layout.preparedPath(watched.Revision), s.layout.LivePath()); err != nil {
+		if err := s.dir.FS.Rename(s.layout.preparedPath(watched.Revision), s.layout.LivePath()); err != nil {
 			return none, err
 		}
-		if err := s.fs.Sync(s.layout.ManifestsDir); err != nil {
+		if err := s.dir.FS.Sync(s.layout.ManifestsDir); err != nil {
 			return none, err
 		}
 	}
@@ -77,24 +72,12 @@ func (s *Store) fallBack(watched startupmonitor.Live, reason, message string) (s
 
 // findFallback returns the target and its stored manifest.
 func (s *Store) findFallback(failed int) (int, []byte, error) {
-	good, err := s.readLink()
+	target, err := s.dir.FindFallback(failed)
 	if err != nil {
 		return 0, nil, err
 	}
-	revisions, listErr := s.listRevisions() // the link is enough, if it leads somewhere
-	for _, revision := range s.state.ReadForFallback().FallbackCandidates(failed, good, revisions) {
-		manifest, err := s.readStoredBytes(revision)
-		if err != nil {
-			return 0, nil, err
-		}
-		if len(manifest) > 0 && (revision == 0 || s.decodes(manifest)) {
-			return revision, manifest, nil
-		}
-	}
-	if listErr != nil {
-		return 0, nil, listErr
-	}
-	return 0, nil, startupmonitor.ErrNoFallback
+	manifest, err := s.readStoredBytes(target)
+	return target, manifest, err
 }
 
 // fallbackManifest returns a revision 0 that the codec cannot read as it is.
@@ -110,26 +93,29 @@ func (s *Store) fallbackManifest(stored []byte, target, failed int, reason, mess
 // the disk would take that space the moment it was freed.
 func (s *Store) prepareFallback(revision int) error {
 	target, stored, err := s.findFallback(revision)
+	if errors.Is(err, startupmonitor.ErrNoFallback) {
+		return nil
+	}
 	if err != nil {
-		return ignoreNoFallback(err)
+		return err
 	}
 	data, err := s.fallbackManifest(stored, target, revision, "Unrecorded", "the reason could not be written, as on a full disk")
 	if err != nil {
 		return err
 	}
-	return disk.WriteFile(s.fs, s.layout.preparedPath(revision), data)
+	return disk.WriteFile(s.dir.FS, s.layout.preparedPath(revision), data)
 }
 
 // readPrepared returns nil unless the prepared fallback is still to that target.
 func (s *Store) readPrepared(failed, target int, stored []byte) []byte {
-	data, err := s.fs.ReadFile(s.layout.preparedPath(failed))
+	data, err := s.dir.FS.ReadFile(s.layout.preparedPath(failed))
 	if err != nil {
 		return nil
 	}
 	if bytes.Equal(data, stored) {
 		return data
 	}
-	meta, err := s.metadata(data)
+	meta, err := s.codec.Metadata(data)
 	if err != nil || meta.Labels[RevisionLabel] != strconv.Itoa(target) || !s.same(data, stored) {
 		return nil
 	}
@@ -140,13 +126,12 @@ func (s *Store) readPrepared(failed, target int, stored []byte) []byte {
 // that a crash left half written.
 func (s *Store) removePrepared(except int) {
 	prefix := s.layout.preparedPrefix()
-	disk.RemoveLeftovers(s.fs, s.layout.ManifestsDir, prefix, filepath.Base(s.layout.preparedPath(except)))
-	disk.RemoveLeftovers(s.fs, s.layout.ManifestsDir, "."+prefix)
-}
-
-func ignoreNoFallback(err error) error {
-	if errors.Is(err, startupmonitor.ErrNoFallback) {
-		return nil
+	names, _ := s.dir.FS.ReadDir(s.layout.ManifestsDir) // a leftover is harmless
+	for _, name := range names {
+		digits, ours := strings.CutPrefix(name, prefix)
+		if revision, ok := state.ParseRevision(digits); ours && ok && revision != except {
+			_ = s.dir.FS.RemoveAll(s.layout.preparedPath(revision))
+		}
 	}
-	return err
+	disk.RemoveLeftovers(s.dir.FS, s.layout.ManifestsDir, "."+prefix)
 }

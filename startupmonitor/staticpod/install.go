@@ -6,29 +6,26 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/podrig/podrig/startupmonitor"
 	"github.com/podrig/podrig/startupmonitor/internal/disk"
 	"github.com/podrig/podrig/startupmonitor/internal/state"
 )
 
-// Install stores a manifest as the next revision and makes it live, with its
-// revision label and a new UID.
+// Install stores a manifest of up to 16 MiB as the next revision and makes it live,
+// with its revision label and a new UID.
 //
 // A manifest that equals the newest revision is that revision again. While it is
 // live nothing changes, so that a monitor can finish its watch. Once it has fallen
-// back, or failed with nothing to fall back to, this is a retry. If that is
-// refused, the error is [startupmonitor.ErrRefused] and comes with the revision.
-// So it does for the manifest of any earlier revision that is refused.
+// back, or failed with nothing to fall back to, this is a retry.
+//
+// Attempts are counted for a manifest's content, whatever was installed in between.
+// When they are used up, the error is [startupmonitor.ErrRefused], and comes with the
+// revision to clear.
 //
 // A live manifest that was never stored is stored first, byte for byte, so that there
 // is something to fall back to. It is revision 0 if it has no label, or if the codec
 // cannot read it. The fallback is written out too, in case the disk is full by then.
 func (s *Store) Install(ctx context.Context, manifest []byte) (revision int, err error) {
-	err = s.locked(ctx, "install", func() (err error) {
-		revision, err = s.install(0, manifest)
-		return err
-	})
-	return revision, err
+	return state.Locked(ctx, s.dir, "install", func() (int, error) { return s.install(0, manifest) })
 }
 
 // InstallAs is [Store.Install] for callers that number revisions themselves,
@@ -38,7 +35,7 @@ func (s *Store) InstallAs(ctx context.Context, revision int, manifest []byte) er
 	if revision < 1 || revision > state.MaxRevision {
 		return fmt.Errorf("staticpod: install: revision %d is not between 1 and %d", revision, state.MaxRevision)
 	}
-	return s.locked(ctx, "install", func() error {
+	return s.dir.Do(ctx, "install", func() error {
 		_, err := s.install(revision, manifest)
 		return err
 	})
@@ -46,6 +43,9 @@ func (s *Store) InstallAs(ctx context.Context, revision int, manifest []byte) er
 
 // install numbers the revision itself if it is given 0.
 func (s *Store) install(revision int, template []byte) (int, error) {
+	if len(template) > disk.MaxFileSize {
+		return 0, fmt.Errorf("the manifest is too large: the limit is %d MiB", disk.MaxFileSize>>20)
+	}
 	manifest, err := s.expand(template, revision)
 	if err != nil {
 		return 0, err
@@ -53,7 +53,7 @@ func (s *Store) install(revision int, template []byte) (int, error) {
 	if err := s.checkRoundTrip(manifest); err != nil {
 		return 0, err
 	}
-	all, err := s.state.Read()
+	all, err := s.dir.Read()
 	if err != nil {
 		return 0, err
 	}
@@ -67,13 +67,16 @@ func (s *Store) install(revision int, template []byte) (int, error) {
 
 	// A caller's new number may stand for new files beside the same template.
 	// So only the store's own numbering looks through the placeholders.
-	matches := func(_ int, stored []byte) bool { return s.same(stored, manifest) }
-	if revision == 0 {
-		matches = func(revision int, stored []byte) bool {
-			expanded, err := s.expand(template, revision)
-			return err == nil && s.same(stored, expanded)
+	digest := s.digest(manifest)
+	want := func(int) string { return digest }
+	if revision == 0 && s.cfg.Placeholders {
+		want = func(revision int) string {
+			expanded, _ := s.expand(template, revision) // it has worked once
+			return s.digest(expanded)
 		}
-		if revision, err = s.number(all.Newest(live), matches); err != nil {
+	}
+	if revision == 0 {
+		if revision, err = s.number(all.Newest(live), want); err != nil {
 			return 0, err
 		}
 		if manifest, err = s.expand(template, revision); err != nil {
@@ -81,36 +84,35 @@ func (s *Store) install(revision int, template []byte) (int, error) {
 		}
 	}
 
-	inPlace := live.Revision == revision && live.FallbackFor == 0 && s.same(liveData, manifest)
-	if inPlace && all.HasFailed(live) {
-		// A fallback that was cut off comes before any retry.
-		_, _, err := s.findFallback(revision)
-		if ignoreNoFallback(err) != nil {
+	if live.Revision == revision && live.FallbackFor == 0 && s.same(liveData, manifest) {
+		edited, editErr := s.editedUnderUID(live, liveData)
+		retry, retryErr := s.dir.IsRetry(all, live)
+		if err := errors.Join(editErr, retryErr); err != nil {
 			return 0, err
 		}
-		inPlace = err == nil
+		if !edited && !retry {
+			return revision, s.finishInstall(revision, manifest)
+		}
 	}
-	if inPlace {
-		return revision, s.finishInstall(revision, manifest)
+	data, err := s.stamp(manifest, revision, newUID(), nil)
+	if err != nil {
+		return 0, err
 	}
-	if refused, err := s.checkRefused(revision, all, matches); err != nil {
+	refused, err := s.dir.Admit(all, revision, live, want, func() error {
+		if err := s.checkNumberFree(revision, data); err != nil {
+			return err
+		}
+		return s.store(revision, data)
+	})
+	if err != nil {
 		return refused, err
 	}
-	if err := s.storeNew(revision, manifest); err != nil {
-		return 0, err
-	}
-	if err := s.state.RecordFallback(all, live); err != nil {
-		return 0, err
-	}
-	return revision, s.makeLive(revision, manifest)
+	return revision, s.makeLive(revision, data)
 }
 
-// matcher reports whether a stored revision holds what is being installed.
-type matcher func(revision int, stored []byte) bool
-
-// number returns the newest revision if that matches, or else the next.
-func (s *Store) number(newest int, matches matcher) (int, error) {
-	revisions, err := s.listRevisions()
+// number returns the newest revision if that has the wanted digest, or else the next.
+func (s *Store) number(newest int, want func(revision int) string) (int, error) {
+	revisions, err := s.dir.List()
 	if err != nil {
 		return 0, err
 	}
@@ -118,14 +120,14 @@ func (s *Store) number(newest int, matches matcher) (int, error) {
 		if revision < newest {
 			break
 		}
-		stored, err := s.readStored(revision)
+		digest, err := s.storedDigest(revision)
 		if err != nil {
 			return 0, err
 		}
-		if stored == nil {
+		if digest == "" {
 			continue // a folder that still waits for its manifest
 		}
-		if revision > 0 && matches(revision, stored) {
+		if revision > 0 && digest == want(revision) {
 			return revision, nil
 		}
 		newest = revision
@@ -136,60 +138,36 @@ func (s *Store) number(newest int, matches matcher) (int, error) {
 	return newest + 1, nil
 }
 
-// checkRefused returns ErrRefused with the revision that has to be cleared.
-func (s *Store) checkRefused(revision int, all state.Records, matches matcher) (int, error) {
-	if all[revision].Refused {
-		return revision, fmt.Errorf("revision %d: %w", revision, startupmonitor.ErrRefused)
+// checkNumberFree keeps a revision's number from being used for other content.
+func (s *Store) checkNumberFree(revision int, manifest []byte) error {
+	stored, err := s.readStored(revision)
+	if stored != nil && !s.same(stored, manifest) {
+		return fmt.Errorf("revision %d is already stored with other content", revision)
 	}
-	if stored, err := s.readStored(revision); stored != nil || err != nil {
-		return 0, err // it has a record of its own
-	}
-	for _, refused := range all.Refused() {
-		stored, err := s.readStored(refused)
-		if err != nil {
-			return 0, err
-		}
-		if stored != nil && matches(refused, stored) {
-			return refused, fmt.Errorf("the manifest is that of revision %d: %w", refused, startupmonitor.ErrRefused)
-		}
-	}
-	return 0, nil
+	return err
 }
 
 // finishInstall makes durable what an install that was cut off had made live.
 func (s *Store) finishInstall(revision int, manifest []byte) error {
-	if err := s.storeNew(revision, manifest); err != nil {
+	if err := s.checkNumberFree(revision, manifest); err != nil {
 		return err
 	}
-	if err := disk.MkdirAll(s.fs, s.layout.ManifestsDir); err != nil {
+	if err := disk.MkdirAll(s.dir.FS, s.layout.ManifestsDir); err != nil {
 		return err
 	}
-	return s.fs.Sync(s.layout.ManifestsDir)
+	return s.dir.FS.Sync(s.layout.ManifestsDir)
 }
 
-func (s *Store) makeLive(revision int, manifest []byte) error {
-	if err := disk.MkdirAll(s.fs, s.layout.ManifestsDir); err != nil {
+func (s *Store) makeLive(revision int, data []byte) error {
+	if err := disk.MkdirAll(s.dir.FS, s.layout.ManifestsDir); err != nil {
 		return err
 	}
 	if err := s.prepareFallback(revision); err != nil {
 		return fmt.Errorf("prepare the fallback: %w", err)
 	}
-	data, err := s.stamp(manifest, revision, newUID(), nil)
-	if err != nil {
-		return err
-	}
-	if err := s.writeLive(data); err != nil {
+	if err := disk.WriteFile(s.dir.FS, s.layout.LivePath(), data); err != nil {
 		return err
 	}
 	s.removePrepared(revision)
-	s.noteStarted()
 	return nil
-}
-
-// writeLive first drops the copy of the started manifest, so that it is never stale.
-func (s *Store) writeLive(data []byte) error {
-	if err := s.fs.RemoveAll(s.layout.startedPath()); err != nil {
-		s.cfg.Logger.Warn("cannot remove the copy of the started manifest", "err", err)
-	}
-	return disk.WriteFile(s.fs, s.layout.LivePath(), data)
 }

@@ -2,51 +2,36 @@ package staticpod
 
 import (
 	"bytes"
-	"fmt"
 
 	"github.com/podrig/podrig/startupmonitor"
 	"github.com/podrig/podrig/startupmonitor/internal/disk"
 )
 
-// storeNew stores what is being installed. A revision's number is never reused
-// for other content.
-func (s *Store) storeNew(revision int, manifest []byte) error {
-	stored, err := s.readStored(revision)
-	if err != nil {
-		return err
-	}
-	if stored != nil && !s.same(stored, manifest) {
-		return fmt.Errorf("revision %d is already stored with other content", revision)
-	}
-	if manifest, err = s.stamp(manifest, revision, "", nil); err != nil {
-		return err
-	}
-	return s.store(revision, manifest)
-}
-
 // store makes sure that a revision is durably stored as this manifest, and keeps
-// a copy of anything else that is in its place.
+// a copy of any other content that is in its place.
 func (s *Store) store(revision int, manifest []byte) error {
-	dir, path := s.layout.revisionDir(revision), s.layout.storedPath(revision)
-	if err := disk.MkdirAll(s.fs, dir); err != nil {
+	dir, path := s.dir.Folder(revision), s.dir.ContentPath(revision)
+	if err := disk.MkdirAll(s.dir.FS, dir); err != nil {
 		return err
 	}
-	old, err := s.fs.ReadFile(path)
+	old, err := s.dir.FS.ReadFile(path)
 	if disk.IgnoreMissing(err) != nil {
 		return err
 	}
-	if bytes.Equal(old, manifest) || s.same(old, manifest) {
-		return s.fs.Sync(dir)
+	if bytes.Equal(old, manifest) {
+		return s.dir.FS.Sync(dir)
 	}
-	if err := s.keepCopy(path, old); err != nil {
-		return err
+	if !s.same(old, manifest) {
+		if err := s.keepCopy(path, old); err != nil {
+			return err
+		}
 	}
-	return disk.WriteFile(s.fs, path, manifest)
+	return disk.WriteFile(s.dir.FS, path, manifest)
 }
 
 // adopt is preserve for an install, after which the live manifest may have to come back.
 func (s *Store) adopt(live startupmonitor.Live, data []byte) error {
-	good, err := s.readLink()
+	good, err := s.dir.ReadGood()
 	if err != nil {
 		return err
 	}
@@ -68,8 +53,11 @@ func (s *Store) preserve(live startupmonitor.Live, data []byte) error {
 		if err != nil {
 			return err
 		}
-		if stored == nil || s.same(stored, data) {
+		if stored == nil {
 			return s.store(live.Revision, data)
+		}
+		if s.same(stored, data) {
+			return s.store(live.Revision, stored) // a run that was cut off may not have synced it
 		}
 	}
 	return s.keepCopy(s.layout.LivePath(), data)
@@ -79,10 +67,10 @@ func (s *Store) keepCopy(of string, data []byte) error {
 	if len(data) == 0 {
 		return nil
 	}
-	if err := disk.MkdirAll(s.fs, s.layout.ResourceDir); err != nil {
+	if err := disk.MkdirAll(s.dir.FS, s.layout.ResourceDir); err != nil {
 		return err
 	}
 	path := s.layout.resource("-pod.yaml.replaced-" + disk.Digest(data))
-	s.cfg.Logger.Warn("keeping a copy of a manifest that no revision will hold", "manifest", of, "copy", path)
-	return disk.WriteFile(s.fs, path, data)
+	s.cfg.Logger.Warn("keeping a copy of a manifest that no revision will hold", "path", of, "copy", path)
+	return disk.WriteFile(s.dir.FS, path, data)
 }

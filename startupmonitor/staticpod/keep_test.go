@@ -50,38 +50,43 @@ func edit(t *testing.T, dir, from, to, uid string) {
 	write(t, dir, liveFile, strings.NewReplacer(from, to, `"uid":"`+old+`"`, `"uid":"`+uid+`"`).Replace(string(read(t, dir, liveFile))))
 }
 
-func TestPromotionLinksWhatWasWatched(t *testing.T) {
-	for _, uid := range []string{"", "11111111-1111-4111-8111-111111111111"} {
-		dir := t.TempDir()
-		store := open(t, dir)
-		install(t, store, "broken")
-		broken := string(read(t, dir, "resources/app-pod-1/app-pod.yaml"))
-		edit(t, dir, "broken", "mended", uid)
-		require.NoError(t, store.Promote(t.Context(), store.Snapshot().Live))
+func TestAnEditWithNoUIDIsPromotedInPlaceOfTheStoredOne(t *testing.T) {
+	dir := t.TempDir()
+	store := open(t, dir)
+	install(t, store, "broken")
+	broken := string(read(t, dir, "resources/app-pod-1/app-pod.yaml"))
+	edit(t, dir, "broken", "mended", "")
+	require.Equal(t, sm.OutcomePromoted, pass(t, store, 1).Outcome)
 
-		requireFallsBack(t, store, install(t, store, "next"), 1)
-		require.Contains(t, string(read(t, dir, liveFile)), "mended")
-		require.Equal(t, []string{broken}, copies(t, dir))
-	}
+	requireFallsBack(t, store, install(t, store, "next"), 1)
+	require.Contains(t, string(read(t, dir, liveFile)), "mended")
+	require.Equal(t, []string{broken}, copies(t, dir))
 }
 
-func TestAnEditThatKeepsTheUIDIsNotPromoted(t *testing.T) {
+func TestAnEditThatHasAUIDIsNotPromoted(t *testing.T) {
 	for name, before := range map[string]func(dir string){
 		"our uid":                 func(string) {},
-		"an earlier release's":    func(dir string) { require.NoError(t, os.Remove(filepath.Join(dir, "resources/app-pod.yaml.started"))) },
 		"that of an earlier edit": func(dir string) { edit(t, dir, "image-1", "image-1b", "by-hand") },
 	} {
 		dir := t.TempDir()
 		store := open(t, dir)
-		install(t, store, "image-1")
+		require.Equal(t, sm.OutcomePromoted, pass(t, store, install(t, store, "image-1")).Outcome)
 		before(dir)
-		require.Equal(t, sm.OutcomePromoted, pass(t, store, 1).Outcome)
 
 		edit(t, dir, "image-1", "never-ran", store.Snapshot().Live.UID)
 		require.Equal(t, sm.OutcomeSuperseded, pass(t, store, 1).Outcome, name)
 		require.Contains(t, string(read(t, dir, linkFile)), "image-1", name)
 		require.Contains(t, string(read(t, dir, liveFile)), "never-ran", name)
 	}
+}
+
+func TestInstallingAnEditOfOnlyTheUIDHasItPromoted(t *testing.T) {
+	dir := t.TempDir()
+	store := open(t, dir)
+	install(t, store, "image-1")
+	edit(t, dir, "image-1", "image-1", "by-hand")
+	require.Equal(t, sm.OutcomeSuperseded, pass(t, store, 1).Outcome)
+	require.Equal(t, sm.OutcomePromoted, pass(t, store, install(t, store, "image-1")).Outcome)
 }
 
 func TestASecondEditIsNotJudgedByTheFirstOnesPod(t *testing.T) {
@@ -130,16 +135,6 @@ func TestTheLatestManifestWrittenByHandComesBack(t *testing.T) {
 		require.Contains(t, string(read(t, dir, liveFile)), image)
 	}
 	require.Equal(t, []string{string(startupmonitortest.Manifest("first"))}, copies(t, dir))
-}
-
-func TestAWatchedEditWithANewUIDIsPromoted(t *testing.T) {
-	dir := t.TempDir()
-	store := open(t, dir)
-	install(t, store, "image-1")
-	for _, uid := range []string{"first", "second", ""} {
-		edit(t, dir, "image-1", "image-1-"+uid+"-edit", uid)
-		require.Equal(t, sm.OutcomePromoted, pass(t, store, 1).Outcome, "uid %q", uid)
-	}
 }
 
 func TestAManifestThatTheCodecCannotReadComesBack(t *testing.T) {

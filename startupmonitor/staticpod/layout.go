@@ -6,9 +6,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/podrig/podrig/internal/conf"
+	"github.com/podrig/podrig/startupmonitor/internal/disk"
 	"github.com/podrig/podrig/startupmonitor/internal/state"
 )
 
@@ -21,7 +21,8 @@ type Layout struct {
 	ManifestsDir string
 	// ResourceDir holds the stored revisions, outside ManifestsDir.
 	ResourceDir string
-	// LockFile is taken with flock(2), which Windows lacks. Empty: no lock.
+	// LockFile keeps installers and monitors apart, with flock(2). Default:
+	// TargetName-installer.lock in ResourceDir. Windows has no flock, and no default.
 	LockFile string
 }
 
@@ -30,7 +31,7 @@ func (l *Layout) AddFlags(fs *flag.FlagSet) {
 	fs.StringVar(&l.TargetName, "target-name", l.TargetName, "the `name` that opens the static pod's file names, as in NAME-pod.yaml")
 	fs.StringVar(&l.ManifestsDir, "manifests-dir", l.ManifestsDir, "the `folder` of static pod manifests")
 	fs.StringVar(&l.ResourceDir, "resource-dir", l.ResourceDir, "the `folder` of stored revisions")
-	fs.StringVar(&l.LockFile, "installer-lock-file", l.LockFile, "the `file` to lock against other installers; empty for no lock")
+	fs.StringVar(&l.LockFile, "installer-lock-file", l.LockFile, "the `file` to lock against other installers (default: NAME-installer.lock in --resource-dir)")
 }
 
 // Args renders l as the arguments that [Layout.AddFlags] reads back.
@@ -59,7 +60,7 @@ func (l *Layout) complete() error {
 	}
 	outside := func(field string, path *string) {
 		absolute(field, path)
-		if rel, err := filepath.Rel(l.ManifestsDir, *path); err == nil && *path != "" && filepath.IsLocal(rel) {
+		if check.Err() == nil && disk.Within(disk.Resolve(*path), disk.Resolve(l.ManifestsDir)) {
 			check.Fail(field, "is within ManifestsDir, where the kubelet takes files for pods")
 		}
 	}
@@ -67,6 +68,8 @@ func (l *Layout) complete() error {
 	outside("ResourceDir", &l.ResourceDir)
 	if l.LockFile != "" {
 		outside("LockFile", &l.LockFile)
+	} else if disk.CanLock {
+		l.LockFile = l.resource("-installer.lock")
 	}
 	return check.Err()
 }
@@ -81,9 +84,18 @@ func (l Layout) MonitorPath() string {
 }
 
 func (l Layout) manifestName() string { return l.TargetName + "-pod.yaml" }
-func (l Layout) linkPath() string     { return l.resource("-last-known-good") }
-func (l Layout) statePath() string    { return l.resource("-startup-monitor-state.json") }
-func (l Layout) startedPath() string  { return l.resource("-pod.yaml.started") }
+
+func (l Layout) names() state.Names {
+	return state.Names{
+		Dir:     l.ResourceDir,
+		State:   l.TargetName + "-startup-monitor-state.json",
+		Good:    l.TargetName + "-last-known-good",
+		Prefix:  l.TargetName + "-pod-",
+		Content: l.manifestName(),
+		Marker:  l.manifestName(),
+		Pruned:  "." + l.TargetName + "-pod.pruned-",
+	}
+}
 
 // A prepared fallback lies beside the live manifest, to be on the same file system.
 func (l Layout) preparedPrefix() string { return "." + l.manifestName() + ".fallback-for-" }
@@ -94,19 +106,4 @@ func (l Layout) preparedPath(revision int) string {
 
 func (l Layout) resource(suffix string) string {
 	return filepath.Join(l.ResourceDir, l.TargetName+suffix)
-}
-
-func (l Layout) revisionDir(revision int) string { return l.resource("-pod-" + strconv.Itoa(revision)) }
-
-func (l Layout) storedPath(revision int) string {
-	return filepath.Join(l.revisionDir(revision), l.manifestName())
-}
-
-// revisionOf is the inverse of revisionDir, for a base name.
-func (l Layout) revisionOf(name string) (int, bool) {
-	digits, ok := strings.CutPrefix(name, l.TargetName+"-pod-")
-	if !ok {
-		return 0, false
-	}
-	return state.ParseRevision(digits)
 }

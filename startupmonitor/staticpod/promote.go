@@ -2,7 +2,7 @@ package staticpod
 
 import (
 	"context"
-	"path/filepath"
+	"fmt"
 
 	"github.com/podrig/podrig/startupmonitor"
 	"github.com/podrig/podrig/startupmonitor/internal/disk"
@@ -12,12 +12,12 @@ import (
 // Promote points the last-known-good link at the watched revision, and records
 // that verdict if it can.
 //
-// A live manifest that was edited by hand is promoted only if the edit also changed
-// or removed its UID, since a kubelet may never run one that did not. It then takes
-// the place of the stored one, of which a copy is kept. Otherwise nothing changes, and
-// the error is [startupmonitor.ErrSuperseded]: install the edit to have it run.
+// A kubelet starts a pod anew only when its UID changes, so an edit by hand may never
+// have run. An edited manifest that has a UID is therefore not promoted: the error is
+// [startupmonitor.ErrSuperseded], and installing the edit has it run. One with no UID
+// is promoted in place of the stored one, of which a copy is kept.
 func (s *Store) Promote(ctx context.Context, watched startupmonitor.Live) error {
-	return s.locked(ctx, "promote", func() error {
+	return s.dir.Do(ctx, "promote", func() error {
 		live, data, err := s.readLive()
 		if err != nil {
 			return err
@@ -25,22 +25,36 @@ func (s *Store) Promote(ctx context.Context, watched startupmonitor.Live) error 
 		if live != watched || live.Install == "" {
 			return startupmonitor.ErrSuperseded
 		}
-		if err := s.checkRan(live, data); err != nil {
+		edited, err := s.editedUnderUID(live, data)
+		if err != nil {
 			return err
+		}
+		if edited {
+			s.cfg.Logger.Warn("not promoting a manifest that was edited by hand, as a kubelet may not have run it; install the edit", "path", s.layout.LivePath())
+			return fmt.Errorf("%s was edited by hand: %w", s.layout.LivePath(), startupmonitor.ErrSuperseded)
 		}
 		if err := s.store(live.Revision, data); err != nil {
 			return err
 		}
-		s.state.RecordPromotion(live)
-		target := filepath.Join(filepath.Base(s.layout.revisionDir(live.Revision)), s.layout.manifestName())
-		return disk.WriteLink(s.fs, target, s.layout.linkPath())
+		return s.dir.Promote(live)
 	})
+}
+
+// editedUnderUID reports whether the live manifest has a UID, and is not as its installer
+// stored it. With no UID, a kubelet makes one from the content, so each edit runs.
+func (s *Store) editedUnderUID(live startupmonitor.Live, data []byte) (bool, error) {
+	stored, err := s.readStored(live.Revision)
+	if stored == nil || live.UID == "" {
+		return false, err
+	}
+	meta, err := s.codec.Metadata(stored)
+	return !s.same(stored, data) || meta.UID != "" && meta.UID != live.UID, err
 }
 
 // RemoveMonitor removes the monitor's own manifest, if there is one, and the
 // prepared fallback.
 func (s *Store) RemoveMonitor(ctx context.Context, live startupmonitor.Live) error {
-	return s.locked(ctx, "remove the monitor's manifest", func() error {
+	return s.dir.Do(ctx, "remove the monitor's manifest", func() error {
 		now, _, err := s.readLive()
 		if err != nil {
 			return err
@@ -49,13 +63,13 @@ func (s *Store) RemoveMonitor(ctx context.Context, live startupmonitor.Live) err
 			return startupmonitor.ErrSuperseded
 		}
 		// A fallback that was cut off before its sync must not outlast its monitor.
-		if err := s.fs.Sync(s.layout.ManifestsDir); err != nil {
+		if err := s.dir.FS.Sync(s.layout.ManifestsDir); err != nil {
 			return disk.IgnoreMissing(err)
 		}
 		s.removePrepared(state.NoRevision)
-		if err := s.fs.RemoveAll(s.layout.MonitorPath()); err != nil {
+		if err := s.dir.FS.RemoveAll(s.layout.MonitorPath()); err != nil {
 			return err
 		}
-		return s.fs.Sync(s.layout.ManifestsDir)
+		return s.dir.FS.Sync(s.layout.ManifestsDir)
 	})
 }

@@ -2,29 +2,18 @@ package staticpod
 
 import (
 	"bytes"
-	"context"
 	"errors"
-	"path/filepath"
-	"slices"
 	"syscall"
 
+	"github.com/podrig/podrig/internal/bounded"
 	"github.com/podrig/podrig/startupmonitor"
 	"github.com/podrig/podrig/startupmonitor/internal/disk"
 	"github.com/podrig/podrig/startupmonitor/internal/state"
 )
 
-// Live describes the live manifest. One with no revision label is revision 0.
-func (s *Store) Live(ctx context.Context) (live startupmonitor.Live, err error) {
-	err = s.locked(ctx, "read the live manifest", func() (err error) {
-		live, _, err = s.readLive()
-		return err
-	})
-	return live, err
-}
-
 // readLive returns the file's content even where it cannot be decoded.
 func (s *Store) readLive() (startupmonitor.Live, []byte, error) {
-	data, err := s.fs.ReadFile(s.layout.LivePath())
+	data, err := s.dir.FS.ReadFile(s.layout.LivePath())
 	if err != nil {
 		return startupmonitor.Live{}, nil, disk.IgnoreMissing(err)
 	}
@@ -33,7 +22,7 @@ func (s *Store) readLive() (startupmonitor.Live, []byte, error) {
 }
 
 func (s *Store) describe(manifest []byte) (startupmonitor.Live, error) {
-	meta, err := s.metadata(manifest)
+	meta, err := s.codec.Metadata(manifest)
 	if err != nil {
 		return s.describeUndecodable(manifest)
 	}
@@ -56,7 +45,7 @@ func (s *Store) describeUndecodable(manifest []byte) (startupmonitor.Live, error
 		return startupmonitor.Live{}, err
 	}
 	live := startupmonitor.Live{Install: disk.Digest(manifest)}
-	all, _ := s.state.Peek() // with no records it is still revision 0
+	all, _ := s.dir.Peek() // with no records it is still revision 0
 	for revision, record := range all {
 		if record.Failed && revision > live.FallbackFor {
 			live.FallbackFor = revision
@@ -76,43 +65,31 @@ func (s *Store) readStored(revision int) ([]byte, error) {
 	return data, nil
 }
 
+// storedDigest is empty for a revision that cannot be made live. Revision 0 can be even
+// if the codec cannot read it, since it was live before the first install.
+func (s *Store) storedDigest(revision int) (string, error) {
+	data, err := s.readStoredBytes(revision)
+	if len(data) == 0 {
+		return "", err
+	}
+	digest := s.digest(data)
+	if digest == "" && revision == 0 {
+		return disk.Digest(data), nil
+	}
+	return digest, nil
+}
+
 func (s *Store) readStoredBytes(revision int) ([]byte, error) {
-	data, err := s.fs.ReadFile(s.layout.storedPath(revision))
-	if errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EISDIR) {
+	data, err := s.dir.FS.ReadFile(s.dir.ContentPath(revision))
+	if errors.Is(err, bounded.ErrTooLarge) { // it must not stop a fallback to another
+		s.cfg.Logger.Warn("passing over a stored manifest", "revision", revision, "err", err)
+		return nil, nil
+	}
+	if errors.Is(err, syscall.EISDIR) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, disk.IgnoreMissing(err)
 	}
 	return data, nil
-}
-
-// readLink goes by the end of the link's text and does not follow it, because
-// library-go's links are absolute, and the tree may be mounted elsewhere now.
-func (s *Store) readLink() (int, error) {
-	target, err := s.fs.Readlink(s.layout.linkPath())
-	if errors.Is(err, syscall.EINVAL) { // not a link
-		return state.NoRevision, nil
-	}
-	if err != nil {
-		return state.NoRevision, disk.IgnoreMissing(err)
-	}
-	revision, ok := s.layout.revisionOf(filepath.Base(filepath.Dir(target)))
-	if !ok || filepath.Base(target) != s.layout.manifestName() {
-		return state.NoRevision, nil
-	}
-	return revision, nil
-}
-
-// listRevisions returns those that have a folder, oldest first.
-func (s *Store) listRevisions() ([]int, error) {
-	names, err := s.fs.ReadDir(s.layout.ResourceDir)
-	var revisions []int
-	for _, name := range names {
-		if revision, ok := s.layout.revisionOf(name); ok {
-			revisions = append(revisions, revision)
-		}
-	}
-	slices.Sort(revisions)
-	return revisions, disk.IgnoreMissing(err)
 }

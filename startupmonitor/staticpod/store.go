@@ -3,7 +3,6 @@ package staticpod
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 
 	"github.com/benbjohnson/clock"
@@ -47,17 +46,14 @@ type Store struct {
 	layout Layout
 	codec  Codec
 	cfg    Config
-	fs     disk.FS
-
-	// lock guards the files. Each exported method but Snapshot takes it once,
-	// through locked, and does all its work inside. There are no goroutines.
-	lock  *disk.Lock
-	state *state.File
+	// dir has the files and their lock. Each exported method but Snapshot takes
+	// the lock once, and does all its work inside. There are no goroutines.
+	dir *state.Store
 }
 
 var _ Installer = (*Store)(nil)
 
-// New returns a store. It touches no file; the first install makes the folders.
+// New returns a store. It changes no file; the folders are made when they are first needed.
 func New(layout Layout, codec Codec, cfg Config) (*Store, error) {
 	if codec == nil {
 		return nil, errors.New("staticpod: New needs a Codec")
@@ -66,21 +62,57 @@ func New(layout Layout, codec Codec, cfg Config) (*Store, error) {
 		return nil, err
 	}
 	cfg.Logger = conf.Logger(cfg.Logger)
-	files := disk.OS{NoSync: cfg.NoSync}
-	return &Store{
-		layout: layout, codec: codec, cfg: cfg, fs: files,
-		lock:  disk.NewLock(layout.LockFile, conf.Clock(cfg.Clock)),
-		state: &state.File{FS: files, Path: layout.statePath(), Logger: cfg.Logger, OnDamaged: cfg.Hooks.OnDamagedState},
-	}, nil
+	cfg.Clock = conf.Clock(cfg.Clock)
+	s := &Store{layout: layout, codec: codec, cfg: cfg}
+	s.dir = &state.Store{
+		Names: layout.names(), Package: "staticpod",
+		FS: disk.OS{NoSync: cfg.NoSync}, Lock: disk.NewLock(layout.LockFile, cfg.Clock),
+		Clock: cfg.Clock, Logger: cfg.Logger, OnDamaged: cfg.Hooks.OnDamagedState,
+		Digest: s.storedDigest,
+		ReadLive: func() (startupmonitor.Live, error) {
+			live, _, err := s.readLive()
+			return live, err
+		},
+	}
+	return s, nil
 }
 
-// locked runs f under the installer's lock, and names op in any error.
-func (s *Store) locked(ctx context.Context, op string, f func() error) error {
-	defer s.state.ReportDamage()
-	if err := s.lock.Do(ctx, f); err != nil {
-		return fmt.Errorf("staticpod: %s: %w", op, err)
-	}
-	return nil
+// Live describes the live manifest. One with no revision label is revision 0.
+func (s *Store) Live(ctx context.Context) (startupmonitor.Live, error) { return s.dir.Live(ctx) }
+
+// Record returns a revision's record, or the zero Record.
+func (s *Store) Record(ctx context.Context, revision int) (startupmonitor.Record, error) {
+	return s.dir.Record(ctx, revision)
+}
+
+// SetRecord stores a revision's record. When that begins an attempt at what another
+// installer made live, it also prepares the fallback, as [Store.Install] would have.
+func (s *Store) SetRecord(ctx context.Context, revision int, record startupmonitor.Record) error {
+	return s.dir.Do(ctx, "save the state", func() error {
+		old, err := s.dir.Set(revision, record)
+		if err != nil || record.Install == old.Install || record.Verdict != "" {
+			return err
+		}
+		if _, err := s.dir.FS.Lstat(s.layout.preparedPath(revision)); err == nil {
+			return nil
+		}
+		if err := s.prepareFallback(revision); err != nil {
+			s.cfg.Logger.Warn("cannot prepare a fallback for a full disk", "revision", revision, "err", err)
+		}
+		return nil
+	})
+}
+
+// Clear lifts a revision's refusal and gives it a new budget of attempts. It is
+// still known to have failed. Clearing a revision with no record does nothing.
+func (s *Store) Clear(ctx context.Context, revision int) error { return s.dir.Clear(ctx, revision) }
+
+// Prune removes the folders of all but the newest keep revisions, and returns those
+// that it removed. It also spares the live revision, the last known good one, those
+// that are refused, and the one that the live revision would fall back to. That last
+// one goes only if keep is 1 and the live revision's watch is over.
+func (s *Store) Prune(ctx context.Context, keep int) (removed []int, err error) {
+	return s.dir.Prune(ctx, keep, func(int) bool { return false })
 }
 
 // Snapshot is a store's files and waiters, as plain data.
@@ -101,10 +133,10 @@ type Snapshot struct {
 // Snapshot reads the files without the lock, and changes nothing.
 func (s *Store) Snapshot() Snapshot {
 	live, _, liveErr := s.readLive()
-	good, linkErr := s.readLink()
-	revisions, listErr := s.listRevisions()
-	all, stateErr := s.state.Peek()
-	now := Snapshot{Live: live, LastKnownGood: good, Revisions: revisions, Records: len(all), Waiting: s.lock.Waiting()}
+	good, linkErr := s.dir.ReadGood()
+	revisions, listErr := s.dir.List()
+	all, stateErr := s.dir.Peek()
+	now := Snapshot{Live: live, LastKnownGood: good, Revisions: revisions, Records: len(all), Waiting: s.dir.Lock.Waiting()}
 	if err := errors.Join(liveErr, linkErr, listErr, stateErr); err != nil {
 		now.Error = err.Error()
 	}

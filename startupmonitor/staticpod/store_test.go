@@ -6,6 +6,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,6 +16,8 @@ import (
 	"github.com/benbjohnson/clock"
 	"github.com/stretchr/testify/require"
 
+	"github.com/podrig/podrig/internal/logtest"
+	sm "github.com/podrig/podrig/startupmonitor"
 	"github.com/podrig/podrig/startupmonitor/startupmonitortest"
 	"github.com/podrig/podrig/startupmonitor/staticpod"
 )
@@ -135,5 +138,110 @@ func TestLockWaitFollowsAMockClock(t *testing.T) {
 		require.NoError(t, installer.Close())
 		mock.Add(time.Second)
 		require.NoError(t, <-done)
+	})
+}
+
+func TestInstallersAreLockedByDefault(t *testing.T) {
+	layout := layoutIn(t.TempDir())
+	layout.LockFile = ""
+	revisions := make(chan int)
+	for i := range 8 {
+		store, err := staticpod.New(layout, startupmonitortest.JSONCodec{}, staticpod.Config{NoSync: true})
+		require.NoError(t, err)
+		go func() {
+			revision, _ := store.Install(t.Context(), startupmonitortest.Manifest(strconv.Itoa(i)))
+			revisions <- revision
+		}()
+	}
+	var got []int
+	for range 8 {
+		got = append(got, <-revisions)
+	}
+	require.ElementsMatch(t, []int{1, 2, 3, 4, 5, 6, 7, 8}, got)
+	require.FileExists(t, filepath.Join(layout.ResourceDir, "app-installer.lock"))
+}
+
+func TestAResourceDirIsSeenThroughALink(t *testing.T) {
+	layout := layoutIn(t.TempDir())
+	require.NoError(t, os.Mkdir(layout.ManifestsDir, 0o700))
+	require.NoError(t, os.Symlink("manifests", layout.ResourceDir))
+	_, err := staticpod.New(layout, startupmonitortest.JSONCodec{}, staticpod.Config{})
+	require.ErrorContains(t, err, "is within ManifestsDir")
+}
+
+func TestOnlyWhatTheStoreMadeIsDeleted(t *testing.T) {
+	dir := t.TempDir()
+	others := []string{
+		"manifests/.app-pod.yaml.tmp-mine", "manifests/.app-pod.yaml.fallback-for-me",
+		"resources/.app-pod.pruned-list", "resources/app-pod-0/notes",
+	}
+	for _, name := range others {
+		write(t, dir, name, "mine")
+	}
+	store := open(t, dir)
+	for n := 1; n <= 4; n++ {
+		require.NoError(t, roll(t.Context(), store, n))
+	}
+	for _, name := range others {
+		require.Equal(t, "mine", string(read(t, dir, name)))
+	}
+}
+
+func TestAttemptsOutlastOtherInstallsAndPruning(t *testing.T) {
+	for _, placeholders := range []bool{false, true} {
+		store := openWith(t, t.TempDir(), staticpod.Config{Placeholders: placeholders, NoSync: true})
+		pass(t, store, install(t, store, "good"))
+		for attempt := 1; attempt <= 3; attempt++ {
+			result, err := fail(t, store, install(t, store, "bad-REVISION"))
+			require.NoError(t, err)
+			require.Equal(t, attempt, result.Attempt)
+			pass(t, store, install(t, store, "good"))
+			_, err = store.Prune(t.Context(), 1)
+			require.NoError(t, err)
+		}
+		revision, err := store.Install(t.Context(), startupmonitortest.Manifest("bad-REVISION"))
+		require.ErrorIs(t, err, sm.ErrRefused)
+		require.Equal(t, 6, revision)
+	}
+}
+
+func TestPruneKeepsTheFallbackOfAPromotedRevision(t *testing.T) {
+	store := open(t, t.TempDir())
+	pass(t, store, install(t, store, "good"))
+	requireFallsBack(t, store, install(t, store, "bad"), 1)
+	pass(t, store, install(t, store, "better"))
+	_, err := store.Prune(t.Context(), 2)
+	require.NoError(t, err)
+	target, err := store.FallbackTarget(t.Context(), 3)
+	require.NoError(t, err)
+	require.Equal(t, 1, target)
+}
+
+func TestAFileThatIsTooLargeIsRefusedAndStopsNoFallback(t *testing.T) {
+	for name, target := range map[string]int{stateFile: 2, "resources/app-pod-2/app-pod.yaml": 1} {
+		dir := t.TempDir()
+		store := open(t, dir)
+		for _, image := range []string{"a", "b", "c"} {
+			install(t, store, image)
+		}
+		write(t, dir, name, "")
+		require.NoError(t, os.Truncate(filepath.Join(dir, name), 6<<30))
+		requireFallsBack(t, store, 3, target)
+		require.ErrorContains(t, store.InstallAs(t.Context(), 2, startupmonitortest.Manifest("b")), "the limit is 16 MiB")
+	}
+
+	dir := t.TempDir()
+	write(t, dir, stateFile, `{"version":1,"revisions":[`+strings.Repeat("{},", 1<<20)+`{}]}`)
+	require.Contains(t, open(t, dir).Snapshot().Error, "more than 65536 entries")
+}
+
+func TestAWaitForTheLockIsLogged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		logger, log := logtest.New()
+		installer := holdLock(t, dir)
+		time.AfterFunc(3*time.Minute, func() { installer.Close() })
+		install(t, openWith(t, dir, staticpod.Config{Logger: logger}), "a")
+		require.Len(t, log.Lines("is overdue"), 1)
 	})
 }

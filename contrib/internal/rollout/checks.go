@@ -25,10 +25,13 @@ func (c *command) checkNoRival(namespace, name string) error {
 	live := filepath.Base(c.layout.LivePath())
 	entries, _ := os.ReadDir(c.layout.ManifestsDir) // the install makes it, or says why not
 	for _, entry := range entries {
-		if entry.Name() == live || strings.HasPrefix(entry.Name(), ".") || !entry.Type().IsRegular() {
+		if entry.Name() == live || strings.HasPrefix(entry.Name(), ".") {
 			continue
 		}
 		path := filepath.Join(c.layout.ManifestsDir, entry.Name())
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() { // a node follows links
+			continue
+		}
 		data, _ := readManifest(path) // what cannot be read defines nothing
 		if ns, n, err := (kube.Codec{}).PodName(data); err == nil && n == name && cmp.Or(ns, v1.NamespaceDefault) == namespace {
 			return fmt.Errorf("%s already defines pod %s/%s; move it out of that folder, or rename it to %s to have it as a fallback", path, namespace, name, live)

@@ -49,6 +49,11 @@ func TestAnotherFileThatDefinesThePodStopsTheInstall(t *testing.T) {
 	n.expect(rollout.ExitError, "app.yaml already defines pod default/app", n.image("good-2"))
 	require.Empty(t, n.live())
 
+	elsewhere := filepath.Join(n.dir, "app.yaml")
+	require.NoError(t, os.Rename(other, elsewhere))
+	require.NoError(t, os.Symlink(elsewhere, other))
+	n.expect(rollout.ExitError, "app.yaml already defines pod default/app", n.image("good-2"))
+
 	require.NoError(t, os.Rename(other, filepath.Join(n.dir, "m", "app-pod.yaml")))
 	n.expect(rollout.ExitFellBack, "fell back to revision 0", n.image("bad"))
 }

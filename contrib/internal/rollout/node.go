@@ -11,20 +11,25 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/podrig/podrig/internal/bounded"
 	"github.com/podrig/podrig/startupmonitor"
 )
 
 const (
 	plainPodsURL  = "http://127.0.0.1:10255/pods"
 	securePodsURL = "https://127.0.0.1:10250/pods"
+
+	// maxCredentialSize limits a kubeconfig, a token, a key and a file of certificates.
+	maxCredentialSize = 1 << 20
 )
 
 // access is how to reach the node's list of pods. Each secret comes from a file, so
@@ -78,7 +83,7 @@ func (a access) transport() (http.RoundTripper, error) {
 		cfg.BearerTokenFile = a.tokenFile // client-go reads it again as it is rotated
 	}
 	// Read now, a bad certificate is reported at once, and not by each handshake.
-	if err := rest.LoadTLSFiles(cfg); err != nil {
+	if err := errors.Join(load(&cfg.CAData, cfg.CAFile), load(&cfg.CertData, cfg.CertFile), load(&cfg.KeyData, cfg.KeyFile)); err != nil {
 		return nil, fmt.Errorf("the kubelet's CA or credentials: %w", err)
 	}
 	transport, err := rest.TransportFor(cfg)
@@ -92,17 +97,63 @@ func (a access) readKubeconfig() (*rest.Config, error) {
 	if a.kubeconfig == "" {
 		return new(rest.Config), nil
 	}
-	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: a.kubeconfig}).Load()
+	data, err := bounded.ReadFile(a.kubeconfig, maxCredentialSize)
 	if err != nil {
 		return nil, err
+	}
+	file, err := clientcmd.Load(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %s", a.kubeconfig, bounded.Text(err.Error(), 1024))
+	}
+	dir, err := filepath.Abs(filepath.Dir(a.kubeconfig))
+	if err != nil {
+		return nil, err
+	}
+	if err := clientcmd.ResolvePaths(clientcmd.GetConfigFileReferences(file), dir); err != nil {
+		return nil, err
+	}
+	if err := checkCurrentContext(file); err != nil {
+		return nil, fmt.Errorf("%s: %w", a.kubeconfig, err)
 	}
 	// A loader that is deferred would fall back to the credentials of the pod that it runs in.
 	return clientcmd.NewDefaultClientConfig(*file, &clientcmd.ConfigOverrides{}).ClientConfig()
 }
 
+// checkCurrentContext names what client-go would report as no configuration at all,
+// or would pass over.
+func checkCurrentContext(file *clientcmdapi.Config) error {
+	current := file.Contexts[file.CurrentContext]
+	switch {
+	case file.CurrentContext == "":
+		return errors.New("it has no current-context")
+	case current == nil:
+		return fmt.Errorf("its current-context is %.100q, which it does not define", file.CurrentContext)
+	case file.Clusters[current.Cluster] == nil:
+		return fmt.Errorf("its current context names the cluster %.100q, which it does not define", current.Cluster)
+	case file.Clusters[current.Cluster].Server == "":
+		return fmt.Errorf("its cluster %.100q has no server", current.Cluster)
+	}
+	user := file.AuthInfos[current.AuthInfo]
+	switch {
+	case user == nil && current.AuthInfo != "":
+		return fmt.Errorf("its current context names the user %.100q, which it does not define", current.AuthInfo)
+	case user != nil && user.TokenFile != "":
+		return checkTokenFile(user.TokenFile)
+	}
+	return nil
+}
+
+// load reads a file of certificates or a key into data, unless that is set.
+func load(data *[]byte, path string) (err error) {
+	if len(*data) == 0 && path != "" {
+		*data, err = bounded.ReadFile(path, maxCredentialSize)
+	}
+	return err
+}
+
 // checkTokenFile names what the kubelet would only answer with 401.
 func checkTokenFile(path string) error {
-	data, err := os.ReadFile(path)
+	data, err := bounded.ReadFile(path, maxCredentialSize)
 	if err != nil {
 		return err
 	}

@@ -136,3 +136,30 @@ func TestARevisionThatBreaksTheViewStillFallsBack(t *testing.T) {
 	require.NotContains(t, n.live(), secret)
 	n.expect(rollout.ExitFellBack, "cannot see the pod", append(blind, n.image("another"), "--no-preflight")...)
 }
+
+func TestABadFileOfCredentialsIsRefusedByItsCause(t *testing.T) {
+	n := newNode(t)
+	huge := n.write("huge", "")
+	require.NoError(t, os.Truncate(huge, 6<<30))
+	kubeconfig := func(context, cluster, user string) string {
+		return "--kubeconfig=" + n.write("kubeconfig", fmt.Sprintf(`current-context: a
+contexts: [{name: a, context: {%s}}]
+clusters: [{name: a, cluster: {server: "https://127.0.0.1:1", %s}}]
+users: [{name: a, user: {%s}}]
+`, context, cluster, user))
+	}
+	const tooLarge, whole = "the limit is 1 MiB", "cluster: a, user: a"
+	for flag, want := range map[string]string{
+		kubeconfig("cluster: typo, user: a", "", ""):          `the cluster "typo", which it does not define`,
+		kubeconfig("cluster: a, user: typo", "", ""):          `the user "typo", which it does not define`,
+		"--kubeconfig=" + n.write("empty", ""):                "no current-context",
+		kubeconfig(whole, "certificate-authority: "+huge, ""): tooLarge,
+		kubeconfig(whole, "", "tokenFile: "+huge):             tooLarge,
+		"--kubeconfig=" + huge:                                tooLarge,
+		"--token-file=" + huge:                                tooLarge,
+		"--certificate-authority=" + huge:                     tooLarge,
+		"--client-certificate=" + huge:                        tooLarge,
+	} {
+		n.expect(rollout.ExitUsage, want, n.image("good"), "--pods-url=https://127.0.0.1:1/pods", flag)
+	}
+}

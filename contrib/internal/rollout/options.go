@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -47,10 +46,10 @@ type options struct {
 
 	access access
 
-	manifest, podsURL, readyURL string
-	clear, keep, maxRestarts    int
-	placeholders, noPreflight   bool
-	preflightTimeout            time.Duration
+	manifest, podsURL, readyURL, nodeName string
+	clear, keep, maxRestarts              int
+	placeholders, noPreflight             bool
+	preflightTimeout                      time.Duration
 }
 
 // parse prints the help to stdout when it returns flag.ErrHelp.
@@ -83,7 +82,7 @@ func parse(args []string, stdout io.Writer) (*options, error) {
 		return nil, errors.New("--keep and --max-restarts must not be negative")
 	case o.preflightTimeout <= 0:
 		return nil, errors.New("--preflight-timeout must be above zero; --no-preflight skips the check")
-	case o.monitor.NodeName != "" && !o.placeholders:
+	case o.nodeName != "" && !o.placeholders:
 		return nil, errors.New("--node-name is only for --placeholders")
 	case o.access.keyFile != "" && o.access.certFile == "":
 		return nil, errors.New("--client-key needs --client-certificate")
@@ -95,9 +94,6 @@ func parse(args []string, stdout io.Writer) (*options, error) {
 		}
 	}
 	o.podsURL = cmp.Or(o.podsURL, plainPodsURL)
-	if !given["installer-lock-file"] {
-		o.layout.LockFile = filepath.Join(o.layout.ResourceDir, o.layout.TargetName+"-installer.lock")
-	}
 	if given["stability-window"] && o.monitor.StabilityWindow == 0 {
 		o.monitor.NoStabilityWindow = true
 	}
@@ -113,25 +109,15 @@ func (o *options) flags() *flag.FlagSet {
 	fs.DurationVar(&o.preflightTimeout, "preflight-timeout", 15*time.Second, "how long to wait for --pods-url to answer before giving up with nothing installed (default 15s)")
 	fs.BoolVar(&o.noPreflight, "no-preflight", false, "install without trying --pods-url first")
 	fs.BoolVar(&o.placeholders, "placeholders", false, "replace REVISION, NODE_NAME and NODE_ENVVAR_NAME in the manifest, as library-go does")
+	fs.StringVar(&o.nodeName, "node-name", "", "the `name` that replaces NODE_NAME, with --placeholders")
 	fs.StringVar(&o.readyURL, "ready-url", "", "a `URL` that has to answer 2xx as well")
 	fs.IntVar(&o.maxRestarts, "max-restarts", 0, "fall back at once when a container has restarted this `number` of times (default: no limit)")
 	fs.IntVar(&o.keep, "keep", 0, "after a promotion, prune all but this `number` of revisions (default: keep all)")
 	o.layout.AddFlags(fs)
 	o.access.addFlags(fs)
-
-	monitor := flag.NewFlagSet("", flag.ContinueOnError)
-	o.monitor.AddFlags(monitor)
-	monitor.VisitAll(func(f *flag.Flag) {
-		switch f.Name {
-		case "kubeconfig", "log-file-path": // access has the first, and nothing would read the second
-		default:
-			fs.Var(f.Value, f.Name, f.Usage)
-		}
-	})
+	o.monitor.AddFlags(fs)
 	fs.Lookup("revision").Usage = "install as this `number` (default: the next)"
-	fs.Lookup("node-name").Usage = "the `name` that replaces NODE_NAME, with --placeholders"
 	fs.Lookup("report-only").Usage = "install and watch, but neither promote nor fall back"
-	fs.Lookup("installer-lock-file").Usage += " (default: NAME-installer.lock in --resource-dir)"
 	return fs
 }
 

@@ -10,9 +10,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 
 	"github.com/podrig/podrig/contrib/kube"
+	"github.com/podrig/podrig/internal/bounded"
 	"github.com/podrig/podrig/startupmonitor"
 	"github.com/podrig/podrig/startupmonitor/staticpod"
 )
@@ -39,7 +39,7 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	c := &command{options: opts, display: display{out: stdout, errOut: stderr}}
 	c.store, err = staticpod.New(opts.layout, kube.Codec{}, staticpod.Config{
-		Placeholders: opts.placeholders, NodeName: opts.monitor.NodeName, Logger: c.warnings(),
+		Placeholders: opts.placeholders, NodeName: opts.nodeName, Logger: c.warnings(),
 	})
 	if err != nil {
 		return usageError(stderr, err)
@@ -127,7 +127,7 @@ func (c *command) expand(template []byte, revision int) ([]byte, error) {
 	if !c.placeholders {
 		return template, nil
 	}
-	return staticpod.ExpandPlaceholders(template, revision, c.monitor.NodeName)
+	return staticpod.ExpandPlaceholders(template, revision, c.nodeName)
 }
 
 func (c *command) watch(ctx context.Context, template []byte, revision int) (int, error) {
@@ -183,15 +183,7 @@ func (c *command) clearRevision(ctx context.Context) (int, error) {
 	return 0, nil
 }
 
-// readManifest reads one byte past the limit, which the codec then refuses.
-func readManifest(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, kube.MaxManifestSize+1))
-}
+func readManifest(path string) ([]byte, error) { return bounded.ReadFile(path, kube.MaxManifestSize) }
 
 func exitStatus(outcome startupmonitor.Outcome) int {
 	switch outcome {

@@ -85,7 +85,7 @@ func (n *node) expect(status int, text string, args ...string) {
 
 func TestEachOutcomeHasItsStatus(t *testing.T) {
 	n := newNode(t)
-	n.expect(rollout.ExitNoFallback, "nothing to fall back to", n.image("bad"))
+	n.expect(rollout.ExitNoFallback, "nothing to fall back to", n.image("bad-0"))
 	n.expect(rollout.ExitPromoted, "container app ready (deadline", n.image("good"))
 	n.expect(rollout.ExitFellBack, "PodFailed: it [2J broke", n.image("bad"), "--max-attempts=2")
 	n.expect(rollout.ExitFellBack, "attempt 2 (deadline 40.0s)", n.image("bad"), "--max-attempts=2")

@@ -1,4 +1,4 @@
-// Package disk has the crash-safe writes and the lock that the stores share.
+// Package disk has the file system and the lock that the stores share.
 package disk
 
 import (
@@ -6,40 +6,41 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"runtime"
+	"path/filepath"
+	"syscall"
 
-	"github.com/podrig/podrig/internal/remove"
+	"github.com/podrig/podrig/internal/atomicfile"
+	"github.com/podrig/podrig/internal/bounded"
 )
+
+// MaxFileSize limits each file that a store reads whole.
+const MaxFileSize = 16 << 20
 
 // FS has one method for each step after which a crash can come.
 type FS interface {
+	atomicfile.FS
 	ReadFile(path string) ([]byte, error)
 	ReadDir(path string) ([]string, error) // sorted
 	Readlink(path string) (string, error)
-	Mkdir(path string) error
-	Create(path string, data []byte) error
-	Symlink(target, path string) error
-	Rename(from, to string) error
-	RemoveAll(path string) error
-	Sync(path string) error // a file's data, or a folder's entries
-}
-
-// TreeFS adds what it takes to copy a tree of files of any size.
-type TreeFS interface {
-	FS
 	Stat(path string) (fs.FileInfo, error)
 	Lstat(path string) (fs.FileInfo, error)
+	Mkdir(path string) error
+	Symlink(target, path string) error
+	// Open and CreateFrom copy a file of any size.
 	Open(path string) (io.ReadCloser, error)
 	CreateFrom(path string, content io.Reader) error
-	// SetAccess gives path the mode, and the owner of like if this process may.
-	SetAccess(path string, mode fs.FileMode, like fs.FileInfo) error
+	ReadAccess(path string) (Access, error)
+	SetAccess(path string, access Access) error
 }
 
-// OS is the real [TreeFS].
-type OS struct{ NoSync bool }
+// OS is the real [FS].
+type OS struct {
+	atomicfile.OS
+	NoSync bool
+}
 
-// ReadFile is [os.ReadFile].
-func (OS) ReadFile(path string) ([]byte, error) { return os.ReadFile(path) }
+// ReadFile reads a file of up to [MaxFileSize].
+func (OS) ReadFile(path string) ([]byte, error) { return bounded.ReadFile(path, MaxFileSize) }
 
 // Readlink is [os.Readlink].
 func (OS) Readlink(path string) (string, error) { return os.Readlink(path) }
@@ -47,17 +48,8 @@ func (OS) Readlink(path string) (string, error) { return os.Readlink(path) }
 // Mkdir makes a folder that all may read.
 func (OS) Mkdir(path string) error { return os.Mkdir(path, 0o755) }
 
-// Create writes a file that only its owner may read.
-func (OS) Create(path string, data []byte) error { return os.WriteFile(path, data, 0o600) }
-
 // Symlink is [os.Symlink].
 func (OS) Symlink(target, path string) error { return os.Symlink(target, path) }
-
-// Rename is [os.Rename].
-func (OS) Rename(from, to string) error { return os.Rename(from, to) }
-
-// RemoveAll is [remove.All].
-func (OS) RemoveAll(path string) error { return remove.All(path) }
 
 // Stat is [os.Stat].
 func (OS) Stat(path string) (fs.FileInfo, error) { return os.Stat(path) }
@@ -88,38 +80,35 @@ func (OS) CreateFrom(path string, content io.Reader) error {
 	return errors.Join(err, file.Close())
 }
 
-// SetAccess drops setuid and setgid if it cannot keep the owner, or they would
-// lend out this process's identity.
-func (OS) SetAccess(path string, mode fs.FileMode, like fs.FileInfo) error {
-	if copyOwner(path, like) != nil {
-		mode &^= fs.ModeSetuid | fs.ModeSetgid
-	}
-	return os.Chmod(path, mode)
-}
-
-// Sync is fsync(2).
+// Sync is fsync(2), unless NoSync is set.
 func (o OS) Sync(path string) error {
 	if o.NoSync {
 		return nil
 	}
-	mode := os.O_RDONLY
-	if runtime.GOOS == "windows" { // it flushes only files, and only those open for writing
-		if info, err := os.Stat(path); err != nil || info.IsDir() {
-			return err
-		}
-		mode = os.O_WRONLY
-	}
-	f, err := os.OpenFile(path, mode, 0)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
+	return o.OS.Sync(path)
 }
 
-// IgnoreMissing returns nil in place of [fs.ErrNotExist].
+// IgnoreMissing returns nil for the error of a path that leads to nothing.
 func IgnoreMissing(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return nil
 	}
 	return err
+}
+
+// Resolve follows the links in as much of an absolute path as exists.
+func Resolve(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(Resolve(parent), filepath.Base(path))
+	}
+	return path
+}
+
+// Within reports whether path is dir or lies below it, by their text.
+func Within(path, dir string) bool {
+	rel, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(rel)
 }

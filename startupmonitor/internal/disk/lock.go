@@ -2,10 +2,12 @@ package disk
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/benbjohnson/clock"
@@ -27,20 +29,11 @@ func NewLock(path string, clock clock.Clock) *Lock {
 	return &Lock{path: path, clock: clock, held: make(chan struct{}, 1)}
 }
 
-// Waiting counts the calls of Do that do not have the lock yet.
+// Waiting counts the calls of Acquire that do not have the lock yet.
 func (l *Lock) Waiting() int { return int(l.waiting.Load()) }
 
-// Do runs f under the lock. The context limits only the wait for it.
-func (l *Lock) Do(ctx context.Context, f func() error) error {
-	unlock, err := l.acquire(ctx)
-	if err != nil {
-		return fmt.Errorf("waiting for the installer's lock: %w", err)
-	}
-	defer unlock()
-	return f()
-}
-
-func (l *Lock) acquire(ctx context.Context) (unlock func(), err error) {
+// Acquire waits for the lock until ctx ends.
+func (l *Lock) Acquire(ctx context.Context) (unlock func(), err error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -55,6 +48,9 @@ func (l *Lock) acquire(ctx context.Context) (unlock func(), err error) {
 		return func() { <-l.held }, nil
 	}
 	file, err := l.lockFile(ctx)
+	if errors.Is(err, syscall.EROFS) { // nothing can be changed from here
+		return func() { <-l.held }, nil
+	}
 	if err != nil {
 		<-l.held
 		return nil, err

@@ -8,6 +8,9 @@ import (
 	"syscall"
 )
 
+// CanLock is false where there is no flock(2).
+const CanLock = true
+
 func tryLockFile(file *os.File) (bool, error) {
 	err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 	if errors.Is(err, syscall.EWOULDBLOCK) || errors.Is(err, syscall.EINTR) {
@@ -20,10 +23,7 @@ func tryLockFile(file *os.File) (bool, error) {
 // shares the lock.
 func unlockFile(file *os.File) { _ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN) }
 
-func copyOwner(path string, like os.FileInfo) error {
-	stat, ok := like.Sys().(*syscall.Stat_t)
-	if !ok {
-		return errors.ErrUnsupported
-	}
-	return os.Lchown(path, int(stat.Uid), int(stat.Gid))
+func owner(info os.FileInfo) (uid, gid int) {
+	stat := info.Sys().(*syscall.Stat_t)
+	return int(stat.Uid), int(stat.Gid)
 }

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/podrig/podrig/startupmonitor/internal/disk"
 )
 
 // node is a file, link or folder, both as it is and as it was last synced.
@@ -59,7 +61,7 @@ func (n *node) Name() string       { return "" }
 func (n *node) ModTime() time.Time { return time.Time{} }
 func (n *node) Sys() any           { return nil }
 
-// FS is a disk.TreeFS whose paths are absolute, with slashes.
+// FS is a disk.FS whose paths are absolute, with slashes.
 type FS struct {
 	// Fault, if set, is asked before each step, and told whether the step needs space.
 	Fault   func(needsSpace bool) error
@@ -134,9 +136,9 @@ func (m *FS) Symlink(target, p string) error {
 }
 
 // Create is three steps, so that a fault can leave an empty file or half of one.
-func (m *FS) Create(p string, data []byte) error {
+func (m *FS) Create(p string, data []byte, perm fs.FileMode) error {
 	if m.find(p, false) == nil {
-		if err := m.add(p, &node{mode: 0o600, syncedMode: 0o600}); err != nil {
+		if err := m.add(p, &node{mode: perm, syncedMode: perm}); err != nil {
 			return err
 		}
 	}
@@ -153,13 +155,13 @@ func (m *FS) Create(p string, data []byte) error {
 	return nil
 }
 
-// CreateFrom implements disk.TreeFS.
+// CreateFrom implements disk.FS.
 func (m *FS) CreateFrom(p string, content io.Reader) error {
 	data, err := io.ReadAll(content)
 	if err != nil {
 		return err
 	}
-	return m.Create(p, data)
+	return m.Create(p, data, 0o600)
 }
 
 // ReadFile implements disk.FS.
@@ -171,23 +173,32 @@ func (m *FS) ReadFile(p string) ([]byte, error) {
 	return n.data, nil
 }
 
-// Open implements disk.TreeFS.
+// Open implements disk.FS.
 func (m *FS) Open(p string) (io.ReadCloser, error) {
 	data, err := m.ReadFile(p)
 	return io.NopCloser(bytes.NewReader(data)), err
 }
 
-// Stat implements disk.TreeFS.
+// Stat implements disk.FS.
 func (m *FS) Stat(p string) (fs.FileInfo, error) { return m.step(p, true, false) }
 
-// Lstat implements disk.TreeFS.
+// Lstat implements disk.FS.
 func (m *FS) Lstat(p string) (fs.FileInfo, error) { return m.step(p, false, false) }
 
-// SetAccess implements disk.TreeFS, with no owners.
-func (m *FS) SetAccess(p string, mode fs.FileMode, _ fs.FileInfo) error {
+// ReadAccess implements disk.FS, with no owners.
+func (m *FS) ReadAccess(p string) (disk.Access, error) {
+	n, err := m.step(p, true, false)
+	if err != nil {
+		return disk.Access{}, err
+	}
+	return disk.Access{Mode: n.mode}, nil
+}
+
+// SetAccess implements disk.FS, with no owners.
+func (m *FS) SetAccess(p string, access disk.Access) error {
 	n, err := m.step(p, true, false)
 	if err == nil {
-		n.mode = n.mode.Type() | mode
+		n.mode = n.mode.Type() | access.Mode
 		m.changes++
 	}
 	return err

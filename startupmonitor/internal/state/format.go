@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,24 +19,27 @@ const stateVersion = 1
 const (
 	maxSpent    = 100 * 365 * 24 * time.Hour
 	maxAttempts = 1 << 30
+	maxListed   = 1 << 16
 )
 
 type stateFile struct {
-	Version   int           `json:"version"`
-	Revisions []stateRecord `json:"revisions"`
+	Version   int               `json:"version"`
+	Revisions list[stateRecord] `json:"revisions"`
 }
 
 type stateRecord struct {
-	Revision int              `json:"revision"`
-	Attempts int              `json:"attempts"`
-	Failed   bool             `json:"failed,omitempty"`
-	Refused  bool             `json:"refused,omitempty"`
-	Install  string           `json:"install,omitempty"`
-	Verdict  string           `json:"verdict,omitempty"`
-	Reason   string           `json:"reason,omitempty"`
-	Message  string           `json:"message,omitempty"`
-	Spent    time.Duration    `json:"spentNanos"`
-	Timeline []stateMilestone `json:"timeline,omitempty"`
+	Revision int                  `json:"revision"`
+	Attempts int                  `json:"attempts"`
+	Failed   bool                 `json:"failed,omitempty"`
+	Refused  bool                 `json:"refused,omitempty"`
+	Install  string               `json:"install,omitempty"`
+	Verdict  string               `json:"verdict,omitempty"`
+	Reason   string               `json:"reason,omitempty"`
+	Message  string               `json:"message,omitempty"`
+	Spent    time.Duration        `json:"spentNanos"`
+	Timeline list[stateMilestone] `json:"timeline,omitempty"`
+	Starts   int                  `json:"starts,omitempty"`
+	Digest   string               `json:"prunedDigest,omitempty"`
 }
 
 type stateMilestone struct {
@@ -43,8 +47,30 @@ type stateMilestone struct {
 	At   time.Duration `json:"atNanos"`
 }
 
+// list refuses a long array early. An entry as short as {} takes far more memory than text.
+type list[T any] []T
+
+func (l *list[T]) UnmarshalJSON(data []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	if first, err := decoder.Token(); err != nil || first != nil && first != json.Delim('[') {
+		return errors.New("a list is not an array")
+	}
+	for decoder.More() {
+		if len(*l) == maxListed {
+			return fmt.Errorf("a list has more than %d entries", maxListed)
+		}
+		var entry T
+		if err := decoder.Decode(&entry); err != nil {
+			return err
+		}
+		*l = append(*l, entry)
+	}
+	return nil
+}
+
 func (r stateRecord) validate() error {
 	valid := r.Revision >= 0 && r.Revision <= MaxRevision && r.Attempts >= 0 && r.Attempts <= maxAttempts &&
+		r.Starts >= 0 && r.Starts <= maxAttempts && len(r.Timeline) <= maxListed &&
 		r.Spent >= 0 && r.Spent <= maxSpent && slices.Contains([]string{"", "Promoted", "FellBack", "Refused"}, r.Verdict)
 	for _, m := range r.Timeline {
 		valid = valid && m.At >= 0 && m.At <= maxSpent
@@ -56,12 +82,15 @@ func (r stateRecord) validate() error {
 }
 
 func encodeState(all Records) ([]byte, error) {
+	if len(all) > maxListed {
+		return nil, fmt.Errorf("more than %d revisions have a record; prune the store", maxListed)
+	}
 	file := stateFile{Version: stateVersion, Revisions: []stateRecord{}}
 	for _, revision := range slices.Sorted(maps.Keys(all)) {
 		r := all[revision]
 		out := stateRecord{
 			Revision: revision, Attempts: r.Attempts, Failed: r.Failed, Refused: r.Refused, Install: r.Install,
-			Verdict: string(r.Verdict), Reason: r.Reason, Message: r.Message, Spent: r.Spent,
+			Verdict: string(r.Verdict), Reason: r.Reason, Message: r.Message, Spent: r.Spent, Starts: r.Starts, Digest: r.PrunedDigest,
 		}
 		for _, m := range r.Timeline {
 			out.Timeline = append(out.Timeline, stateMilestone{m.Name, m.At})
@@ -104,12 +133,12 @@ func decodeState(data []byte) (Records, error) {
 		}
 		record := startupmonitor.Record{
 			Attempts: r.Attempts, Failed: r.Failed, Refused: r.Refused, Install: r.Install,
-			Verdict: startupmonitor.Outcome(r.Verdict), Reason: r.Reason, Message: r.Message, Spent: r.Spent,
+			Verdict: startupmonitor.Outcome(r.Verdict), Reason: r.Reason, Message: r.Message, Spent: r.Spent, Starts: r.Starts,
 		}
 		for _, m := range r.Timeline {
 			record.Timeline = append(record.Timeline, startupmonitor.Milestone{Name: m.Name, At: m.At})
 		}
-		all[r.Revision] = record
+		all[r.Revision] = Entry{Record: record, PrunedDigest: r.Digest}
 	}
 	return all, nil
 }
