@@ -27,7 +27,6 @@ type attempt struct {
 	readySince time.Duration
 	instance   string
 
-	blindTime time.Duration // of this Run
 	graceLeft time.Duration // the part of Config.BlindGrace that is unused
 }
 
@@ -103,7 +102,7 @@ func (a *attempt) nextCheck() time.Duration {
 	return min(a.Spent+a.cfg.PollPeriod, due)
 }
 
-// observe takes in an answer that arrived at now. If it is blind, Spent may
+// observe takes in an answer that arrived at now. If the check failed, Spent may
 // advance to less than now.
 func (a *attempt) observe(s Status, now time.Duration) {
 	if s.Revision != a.revision {
@@ -146,11 +145,10 @@ func (a *attempt) observeReady(instance string) {
 	}
 }
 
-// advance adds the time up to now to Spent, less any blind time that the grace covers.
+// advance adds the time up to now to Spent, less what the grace covers of a failed check.
 func (a *attempt) advance(now time.Duration) {
 	elapsed := max(now-a.Spent, 0)
 	if a.blind() {
-		a.blindTime += elapsed
 		uncounted := min(elapsed, a.graceLeft)
 		a.graceLeft -= uncounted
 		elapsed -= uncounted

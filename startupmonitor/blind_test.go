@@ -15,21 +15,20 @@ func blind(at time.Duration) step { return step{At: at, Err: errors.New("connect
 
 func TestBlindTime(t *testing.T) {
 	for name, tc := range map[string]struct {
-		grace     time.Duration
-		steps     []step
-		want      sm.Outcome
-		blind     bool
-		took      time.Duration
-		blindTime time.Duration
+		grace time.Duration
+		steps []step
+		want  sm.Outcome
+		blind bool
+		took  time.Duration
 	}{
-		"a bad revision":           {100 * s, nil, sm.OutcomeFellBack, false, 300 * s, 0},
-		"counts by default":        {0, []step{blind(0), ready(350 * s)}, sm.OutcomeFellBack, true, 300 * s, 300 * s},
-		"left out":                 {100 * s, []step{blind(0), ready(350 * s)}, sm.OutcomePromoted, false, 360 * s, 349 * s},
-		"the revision broke it":    {100 * s, []step{blind(0)}, sm.OutcomeFellBack, true, 400 * s, 400 * s},
-		"hangs":                    {100 * s, []step{{Hang: true}}, sm.OutcomeFellBack, true, 400 * s, 400 * s},
-		"bad once it is seen":      {time.Hour, []step{blind(11 * s), notReady(61 * s)}, sm.OutcomeFellBack, false, 350 * s, 50 * s},
-		"in the window at the end": {time.Hour, []step{ready(298 * s), blind(303 * s), ready(323 * s)}, sm.OutcomePromoted, false, 333 * s, 20 * s},
-		"huge grace":               {math.MaxInt64, []step{blind(0), ready(1000 * s)}, sm.OutcomePromoted, false, 1010 * s, 999 * s},
+		"a bad revision":           {100 * s, nil, sm.OutcomeFellBack, false, 300 * s},
+		"counts by default":        {0, []step{blind(0), ready(350 * s)}, sm.OutcomeFellBack, true, 300 * s},
+		"left out":                 {100 * s, []step{blind(0), ready(350 * s)}, sm.OutcomePromoted, false, 360 * s},
+		"the revision broke it":    {100 * s, []step{blind(0)}, sm.OutcomeFellBack, true, 400 * s},
+		"hangs":                    {100 * s, []step{{Hang: true}}, sm.OutcomeFellBack, true, 400 * s},
+		"bad once it is seen":      {time.Hour, []step{blind(11 * s), notReady(61 * s)}, sm.OutcomeFellBack, false, 350 * s},
+		"in the window at the end": {time.Hour, []step{ready(298 * s), blind(303 * s), ready(323 * s)}, sm.OutcomePromoted, false, 333 * s},
+		"huge grace":               {math.MaxInt64, []step{blind(0), ready(1000 * s)}, sm.OutcomePromoted, false, 1010 * s},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(t *testing.T, r *rig) {
@@ -40,7 +39,6 @@ func TestBlindTime(t *testing.T) {
 				require.Equal(t, tc.want, got.Outcome)
 				require.Equal(t, tc.blind, got.Blind)
 				require.Equal(t, tc.took, time.Since(start))
-				require.Equal(t, tc.blindTime, got.BlindTime)
 
 				again, err := r.try(t.Context(), sm.Config{})
 				require.NoError(t, err)

@@ -46,8 +46,6 @@ type Result struct {
 	// Blind is true if the last check failed or timed out, so a fallback
 	// does not show that the revision is bad. Reason is then [ReasonCheckFailed].
 	Blind bool `json:"blind,omitempty"`
-	// BlindTime is how long checks failed or timed out in this call of Run.
-	BlindTime time.Duration `json:"blindTime,omitempty"`
 	// Spent is the attempt's length, over all restarts of the monitor. It leaves
 	// out the time that [Config.BlindGrace] covered.
 	Spent    time.Duration `json:"spent"`

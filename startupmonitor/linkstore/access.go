@@ -17,7 +17,7 @@ func (s *Store) restrict(folder string) error {
 	// The folders above the store guard it already.
 	for dir := disk.Resolve(filepath.Dir(s.layout.Link)); !disk.Within(store, dir) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		gate, err := s.dir.FS.ReadAccess(dir)
-		if errors.Is(err, fs.ErrNotExist) || err == nil && gate.Mode&0o011 == 0o011 {
+		if errors.Is(err, fs.ErrNotExist) || err == nil && gate.Mode&0o011 == 0o011 && gate.ACL == "" {
 			continue
 		}
 		if err != nil {

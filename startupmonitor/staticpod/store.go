@@ -122,8 +122,10 @@ type Snapshot struct {
 	LastKnownGood int `json:"lastKnownGood"`
 	// Revisions are those that have a folder, oldest first.
 	Revisions []int `json:"revisions,omitempty"`
-	// Records counts the revisions in the state file.
+	// Records counts the revisions in the state file, apart from PrunedFailures.
 	Records int `json:"records"`
+	// PrunedFailures counts the pruned revisions whose attempts are remembered, up to 1,000.
+	PrunedFailures int `json:"prunedFailures,omitempty"`
 	// Waiting counts the calls that are waiting for the installer's lock.
 	Waiting int `json:"waiting"`
 	// Error says what could not be read.
@@ -136,7 +138,14 @@ func (s *Store) Snapshot() Snapshot {
 	good, linkErr := s.dir.ReadGood()
 	revisions, listErr := s.dir.List()
 	all, stateErr := s.dir.Peek()
-	now := Snapshot{Live: live, LastKnownGood: good, Revisions: revisions, Records: len(all), Waiting: s.dir.Lock.Waiting()}
+	now := Snapshot{Live: live, LastKnownGood: good, Revisions: revisions, Waiting: s.dir.Lock.Waiting()}
+	for _, entry := range all {
+		if entry.PrunedDigest == "" {
+			now.Records++
+		} else {
+			now.PrunedFailures++
+		}
+	}
 	if err := errors.Join(liveErr, linkErr, listErr, stateErr); err != nil {
 		now.Error = err.Error()
 	}
