@@ -51,6 +51,8 @@ type ContainerStatus struct {
 	Attempt    int // counts the instances of this name, from 0
 	State      State
 	Image      string
+	ImageID    string // optional: the digest of what runs
+	Version    string // what the instance was started from, as package podrun names it
 	CreatedAt  time.Time
 	StartedAt  time.Time
 	FinishedAt time.Time

@@ -54,8 +54,7 @@ type Action string
 
 // The actions.
 const (
-	// ActionNone leaves alone an instance that has not exited. That includes one
-	// whose state is unknown, since it may be running.
+	// ActionNone leaves alone an instance that runs, or whose state is unknown.
 	ActionNone Action = "none"
 	// ActionStart starts an instance now.
 	ActionStart Action = "start"
@@ -73,16 +72,22 @@ type Decision struct {
 	Attempt int
 	// At is when the wait ends, for ActionWait.
 	At time.Time
+	// Unstarted, for ActionStart, is the ID of an instance that was created and never
+	// started, as when an agent crashed between the two. Remove it before the start.
+	Unstarted string
 }
 
 // Decide says what to do about the named container of a pod. One that has no
-// instance starts at once, whatever the policy.
+// never run starts at once, whatever the policy. Do not ask while a start of yours
+// is in progress.
 func (b Backoff) Decide(policy Policy, status pleg.PodStatus, name string, now time.Time) Decision {
 	b = b.withDefaults()
 	last, ran := status.LatestContainer(name)
 	switch {
 	case !ran:
 		return Decision{Action: ActionStart}
+	case last.State == pleg.StateCreated:
+		return Decision{Action: ActionStart, Attempt: last.Attempt + 1, Unstarted: last.ID}
 	case last.State != pleg.StateExited:
 		return Decision{Action: ActionNone}
 	case !policy.Restarts(last):
@@ -107,7 +112,18 @@ func (b Backoff) Decide(policy Policy, status pleg.PodStatus, name string, now t
 	return Decision{Action: ActionWait, Attempt: start.Attempt, At: due}
 }
 
-// Obsolete returns the pod's exited instances that can be removed. It keeps each
+// Wait is the backoff for a caller that counts restarts itself. It takes the number
+// of restarts in a row so far, and how long the last run lasted. It returns the wait
+// from that run's exit, and the number of restarts in a row with the next one.
+func (b Backoff) Wait(restarts int, ran time.Duration) (wait time.Duration, next int) {
+	b = b.withDefaults()
+	if restarts <= 0 || ran > b.ResetAfter {
+		return 0, 1
+	}
+	return b.delay(restarts), restarts + 1
+}
+
+// Obsolete returns the pod's instances that can be removed. It keeps each
 // container's latest two, so that the last exit can be shown, and a run that reset
 // the backoff for as long as that shortens a wait.
 func (b Backoff) Obsolete(status pleg.PodStatus) []pleg.ContainerStatus {
@@ -129,7 +145,8 @@ func (b Backoff) Obsolete(status pleg.PodStatus) []pleg.ContainerStatus {
 		recent := c.Attempt >= h.latest-1
 		// Attempt 0 need not stay: counting starts there when no reset is found.
 		shortensWait := c.Attempt == h.reset && h.reset > 0 && b.delay(h.latest-h.reset) < b.Max
-		if c.State == pleg.StateExited && !recent && !shortensWait {
+		neverStarted := c.State == pleg.StateCreated && c.Attempt < h.latest
+		if neverStarted || c.State == pleg.StateExited && !recent && !shortensWait {
 			obsolete = append(obsolete, c)
 		}
 	}
