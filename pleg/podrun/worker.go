@@ -1,0 +1,174 @@
+package podrun
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/pleg"
+	"github.com/podrig/podrig/pleg/podplan"
+)
+
+// worker is the state of one pod, from its first step to its removal. Only the calls of
+// admission's workers use it, and those for one pod never overlap.
+type worker[C any] struct {
+	*Runner[C]
+	entry *entry[C]
+	state
+
+	stray         bool   // only the runtime knows the pod, so it is neither stored nor reported
+	saved         string // the fingerprint of the stored record; empty if there is none
+	unsure        bool   // a save has failed since, and may have taken effect
+	restarting    bool   // the pod is paused only to be started again
+	readAfter     time.Time
+	running       map[podplan.Action]context.CancelFunc
+	starting      context.Context // of the span of the pod's start, while that lasts
+	endStart      func(error)
+	traced        bool
+	probesEnded   bool
+	seen          bool
+	failure       podplan.Wait
+	removalFailed bool
+
+	results []result // of the actions that have returned; guarded by Runner.mu
+}
+
+// errNotSaved is in the error of a step that did all else.
+var errNotSaved = errors.New("the pod's record cannot be saved")
+
+// step brings the pod one step nearer to s. decide may end or resume the pod before the plan is made.
+func (w *worker[C]) step(ctx context.Context, s *spec[C], decide func(now time.Time)) (plan podplan.Plan, err error) {
+	// Actions outlive the step, so they take only its span.
+	span, end := guard.Trace(w.traceRoot(s), w.cfg.Logger, w.cfg.Trace, "syncPod", slog.String("pod", s.title()))
+	defer func() { end(err) }()
+
+	results, status, err := w.read(ctx)
+	if err != nil {
+		return plan, err
+	}
+	now := w.cfg.Clock.Now()
+	before := w.Observed
+	for _, r := range results {
+		delete(w.running, r.action)
+		w.Observed.Done(r.action, r.id, r.err, r.at)
+	}
+	w.Observed.Update(status, now)
+	decide(now)
+	w.syncProbes(s, status)
+	plan = podplan.Next(w.planOf(s), w.Observed, now)
+	w.Observed, w.Stopped = plan.Observed, plan.Stopped
+	w.tellChanges(before, plan)
+
+	for _, a := range plan.Cancel {
+		w.running[a]()
+	}
+	var afterSave []podplan.Action
+	for _, a := range plan.Begin {
+		if w.needsRecord(a) {
+			afterSave = append(afterSave, a)
+		} else {
+			w.begin(span, s, a, nil)
+		}
+	}
+	w.showWaits(plan.Waits)
+	err = w.commit(span, s)
+	if err == nil {
+		w.failure = podplan.Wait{}
+	}
+	for _, a := range afterSave {
+		if a.Kind == podplan.ActionStart {
+			w.begin(span, s, a, err)
+		} else {
+			w.begin(span, s, a, nil)
+		}
+	}
+	return plan, err
+}
+
+// read returns the actions that have returned, and a status that shows what they did.
+func (w *worker[C]) read(ctx context.Context) ([]result, pleg.PodStatus, error) {
+	w.mu.Lock()
+	results := w.results
+	w.mu.Unlock()
+	for _, r := range results {
+		if r.at.After(w.readAfter) {
+			w.readAfter = r.at
+		}
+	}
+	done := w.stage("", "the runtime to answer an inspect")
+	status, err := w.statuses.GetNewerThan(ctx, w.entry.id, w.readAfter)
+	done()
+	if err != nil {
+		if ctx.Err() == nil {
+			w.showFailure("an inspect", err)
+		}
+		return nil, status, err
+	}
+	w.mu.Lock()
+	w.results = append([]result(nil), w.results[len(results):]...)
+	w.mu.Unlock()
+	return results, status, nil
+}
+
+// needsRecord reports whether an action has to wait for the record. After a crash, the next
+// agent has to know that a pod was started, and why a container was stopped.
+func (w *worker[C]) needsRecord(a podplan.Action) bool {
+	switch a.Kind {
+	case podplan.ActionStart:
+		return w.saved == ""
+	case podplan.ActionPreStop, podplan.ActionStop:
+		urgent := w.Observed.Ending.Kind != "" && w.Observed.Ending.Grace <= podplan.MinGrace
+		return !urgent
+	}
+	return false
+}
+
+// commit saves the record, and then shows and reports the status. A final phase is held back
+// until it is stored, so that no restart can take it back.
+func (w *worker[C]) commit(ctx context.Context, s *spec[C]) error {
+	status := podplan.Describe(w.planOf(s), w.Observed, w.cfg.Clock.Now())
+	if status.Finished() {
+		// Whoever hears of the end may send the next pod at once.
+		w.workers.Ledger().Release(string(s.ID))
+	}
+	done := w.stage("", "the store to save its record")
+	err := w.save(ctx, s)
+	done()
+	if err != nil {
+		w.showFailure("saving its record", err)
+		err = fmt.Errorf("%w: %w", errNotSaved, err)
+		if status.Finished() {
+			return err
+		}
+	}
+	if w.endStart != nil && (status.Phase != podplan.Pending || w.Observed.Ending.Kind != "") {
+		w.endStart(nil)
+		w.starting, w.endStart = nil, nil
+	}
+	w.tellStatus(status)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	e := w.entry
+	if w.Stopped && !e.stopped {
+		e.lists, e.since = w.lists, w.cfg.Clock.Now()
+	}
+	e.stopped, e.finished = w.Stopped, w.Stopped && status.Finished()
+	w.publishLocked(e, s, status)
+	return err
+}
+
+// traceRoot returns the context for a step's span. Until a new pod runs, that is the span of its start.
+func (w *worker[C]) traceRoot(s *spec[C]) context.Context {
+	if !w.traced && w.cfg.Trace != nil && w.Observed.StartTime.IsZero() {
+		w.starting, w.endStart = guard.Trace(w.ctx, w.cfg.Logger, w.cfg.Trace, "startPod", slog.String("pod", s.title()))
+	}
+	w.traced = true
+	if w.starting != nil {
+		return w.starting
+	}
+	return w.ctx
+}
