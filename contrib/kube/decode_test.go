@@ -171,6 +171,7 @@ func FuzzDecodePod(f *testing.F) {
 			return
 		}
 		require.Equal(t, "Pod", pod.Kind)
+		_, _ = kube.Node{}.Convert(pod, "") // must not panic
 		for name, n := range kube.EvictionPod(pod, "").Requests {
 			require.GreaterOrEqual(t, n, int64(0), name)
 		}

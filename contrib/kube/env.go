@@ -95,9 +95,10 @@ func resolveSubPath(mount *v1.VolumeMount, x *expander) error {
 	if mount.SubPathExpr == "" {
 		return nil
 	}
+	missed := x.missed
 	mount.SubPath, mount.SubPathExpr = x.expand(mount.SubPathExpr), ""
 	// With no value, the container would get the whole volume, or a folder that others share.
-	if mount.SubPath == "" || strings.Contains(mount.SubPath, "$(") {
+	if x.missed > missed {
 		return errors.New("a variable has no value")
 	}
 	if !staysInside(mount.SubPath) {

@@ -62,7 +62,7 @@ type Watcher struct {
 const maxMemorySize = 256 << 20
 
 // New returns a Watcher of folders that exist. It keeps each file's last good pod in the
-// file memory, whose folder has to exist too.
+// file memory, as a JSON list of [Pod]. That file's folder has to exist too.
 func New(memory string, folders []Folder, cfg Config) (*Watcher, error) {
 	cfg.Logger = conf.Logger(cfg.Logger)
 	w := &Watcher{memory: memory, cfg: cfg, files: map[string]*file{}, inUse: map[types.UID]bool{}}
@@ -85,17 +85,11 @@ func New(memory string, folders []Folder, cfg Config) (*Watcher, error) {
 		return nil, fmt.Errorf("manifests: %s holds the last good pods; remove it to go on without them: %w", memory, err)
 	}
 	for _, pod := range pods {
-		w.Remember(pod)
+		if pod.Pod != nil {
+			w.files[pod.File], w.inUse[pod.UID] = &file{pod: pod, active: true}, true
+		}
 	}
 	return w, nil
-}
-
-// Remember gives a file a last good pod that an earlier agent kept elsewhere. Call it before Run.
-func (w *Watcher) Remember(pod Pod) {
-	if pod.Pod != nil {
-		w.files[pod.File] = &file{pod: pod, active: true}
-		w.inUse[pod.UID] = true
-	}
 }
 
 const (

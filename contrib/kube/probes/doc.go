@@ -1,12 +1,14 @@
-// Package probes turns a v1.Container's probes into those of [probe.Prober].
+// Package probes checks and converts a v1.Container's probes and hooks. Package kube uses
+// it for podrun. Use it yourself to drive a [probe.Prober] by hand:
 //
-// [Validate] refuses what an API server would, by field name, for manifests that
-// come from elsewhere. [For] converts. Neither needs the API server's defaults to
-// have been applied.
+//	if errs := probes.Validate(field.NewPath("container"), c); len(errs) > 0 { ... }
+//	container := probes.For(c, probes.Target{Host: podIP})
 //
-// Validate also refuses two things that a kubelet accepts and then cannot run, so
-// that such a probe never fails: a named port that the container does not declare,
-// and a header value that HTTP does not allow.
+// Nothing here needs the API server's defaults to have been applied.
+//
+// [Validate] refuses what an API server would, by field name. It also refuses three things
+// that a kubelet accepts and then cannot run: a named port that the container does not
+// declare, a header value that HTTP does not allow, and a tcpSocket hook.
 //
 // The fields that are alpha in Kubernetes 1.37, httpGet.protocol and grpc.mode, are
 // not read. $(VAR) in a command is for the caller to expand.

@@ -4,11 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
-	"net/http"
-	"net/url"
-	"strconv"
-	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -21,9 +16,11 @@ import (
 type Target struct {
 	// Host is the pod's address. Default: 127.0.0.1.
 	Host string
-	// Exec runs a command in the instance, and answers as a [probe.Check] does.
-	// Without it, an exec probe cannot be run.
+	// Exec runs a command on this machine, and answers as a [probe.Check] does.
 	Exec func(ctx context.Context, command []string) error
+	// RemoteExec takes the place of Exec for a runtime that can be slow, and that times
+	// the command itself. It answers as the Exec of a [probe.Probe] does.
+	RemoteExec func(ctx context.Context, command []string, timeout time.Duration) error
 }
 
 // For returns the probes of an instance of c. The check of a probe that [Validate]
@@ -60,59 +57,32 @@ func probeOf(c v1.Container, kind probe.Kind) *v1.Probe {
 }
 
 func convert(c v1.Container, kind probe.Kind, target Target) probe.Probe {
-	p := probeOf(c, kind)
-	if p == nil {
-		return probe.Probe{}
-	}
 	if errs := validate(nil, c, kind); len(errs) > 0 {
 		return probe.Probe{Check: cannotRun(errs.ToAggregate().Error())}
 	}
-	return probe.Probe{
-		Check:            check(c, p.ProbeHandler, target),
-		InitialDelay:     seconds(p.InitialDelaySeconds),
-		Period:           seconds(p.PeriodSeconds),
-		Timeout:          seconds(p.TimeoutSeconds),
-		SuccessThreshold: int(p.SuccessThreshold),
-		FailureThreshold: int(p.FailureThreshold),
+	p := planProbe(c, kind, target.Host)
+	if p == nil {
+		return probe.Probe{}
 	}
-}
-
-func seconds(n int32) time.Duration { return time.Duration(n) * time.Second }
-
-// check needs a handler that is valid.
-func check(c v1.Container, h v1.ProbeHandler, target Target) probe.Check {
-	address := func(host string, port intstr.IntOrString) string {
-		number, _ := portNumber(c, port)
-		return net.JoinHostPort(cmp.Or(host, target.Host), strconv.Itoa(number))
+	out := probe.Probe{
+		InitialDelay: p.InitialDelay, Period: p.Period, Timeout: p.Timeout,
+		SuccessThreshold: p.SuccessThreshold, FailureThreshold: p.FailureThreshold,
 	}
 	switch {
-	case h.HTTPGet != nil:
-		return httpGet(h.HTTPGet, address(h.HTTPGet.Host, h.HTTPGet.Port))
-	case h.TCPSocket != nil:
-		return probe.TCP(address(h.TCPSocket.Host, h.TCPSocket.Port))
-	case h.GRPC != nil:
-		service := cmp.Or(h.GRPC.Service, new(""))
-		return GRPC(address("", intstr.FromInt32(h.GRPC.Port)), *service)
-	case target.Exec == nil:
-		return cannotRun("Target.Exec is nil")
+	case p.HTTP != "":
+		out.Check = probe.HTTP(p.HTTP, p.Header)
+	case p.TCP != "":
+		out.Check = probe.TCP(p.TCP)
+	case p.GRPC != "":
+		out.Check = GRPC(p.GRPC, p.Service)
+	case target.RemoteExec != nil:
+		out.Exec = func(ctx context.Context, timeout time.Duration) error { return target.RemoteExec(ctx, p.Exec, timeout) }
+	case target.Exec != nil:
+		out.Check = func(ctx context.Context) error { return target.Exec(ctx, p.Exec) }
+	default:
+		out.Check = cannotRun("Target.Exec is nil")
 	}
-	return func(ctx context.Context) error { return target.Exec(ctx, h.Exec.Command) }
-}
-
-func httpGet(action *v1.HTTPGetAction, address string) probe.Check {
-	// The path may have a query. One that does not parse is sent as text.
-	u, err := url.Parse(action.Path)
-	if err != nil || u.Opaque != "" {
-		u = &url.URL{Path: action.Path}
-	}
-	u.Scheme = strings.ToLower(string(cmp.Or(action.Scheme, v1.URISchemeHTTP)))
-	u.Host = address
-
-	header := http.Header{}
-	for _, h := range action.HTTPHeaders {
-		header.Add(h.Name, h.Value)
-	}
-	return probe.HTTP(u.String(), header)
+	return out
 }
 
 // portNumber looks a named port up among those that c declares.

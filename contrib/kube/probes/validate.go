@@ -1,6 +1,7 @@
 package probes
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -17,13 +18,32 @@ import (
 // maxGraceSeconds keeps a grace period within a time.Duration.
 const maxGraceSeconds = math.MaxInt32
 
-// Validate returns what is wrong with the probes of the container at that path.
+// Validate returns what is wrong with the probes and hooks of the container at that path.
 func Validate(at *field.Path, c v1.Container) field.ErrorList {
+	hooks := cmp.Or(c.Lifecycle, &v1.Lifecycle{})
 	return slices.Concat(
 		validate(at, c, probe.Startup),
 		validate(at, c, probe.Liveness),
 		validate(at, c, probe.Readiness),
+		validateHook(at.Child("lifecycle", "postStart"), c, hooks.PostStart),
+		validateHook(at.Child("lifecycle", "preStop"), c, hooks.PreStop),
 	)
+}
+
+func validateHook(at *field.Path, c v1.Container, h *v1.LifecycleHandler) field.ErrorList {
+	switch {
+	case h == nil:
+		return nil
+	case h.TCPSocket != nil:
+		return field.ErrorList{field.Forbidden(at.Child("tcpSocket"), "such a hook always fails")}
+	case h.Sleep == nil && h.Exec == nil && h.HTTPGet == nil:
+		return field.ErrorList{field.Required(at, "one of exec, httpGet and sleep")}
+	case h.Sleep == nil:
+		return validateHandler(at, c, v1.ProbeHandler{Exec: h.Exec, HTTPGet: h.HTTPGet})
+	case h.Exec != nil || h.HTTPGet != nil:
+		return field.ErrorList{field.Forbidden(at.Child("sleep"), "the hook has an action already")}
+	}
+	return apivalidation.ValidateNonnegativeField(h.Sleep.Seconds, at.Child("sleep", "seconds"))
 }
 
 func validate(container *field.Path, c v1.Container, kind probe.Kind) field.ErrorList {
@@ -83,7 +103,7 @@ func validateHandler(at *field.Path, c v1.Container, h v1.ProbeHandler) field.Er
 		errs = append(errs, field.Required(at, "one of exec, httpGet, tcpSocket and grpc"))
 	}
 	if len(given) > 1 {
-		errs = append(errs, field.Forbidden(at.Child(given[1]), "the probe has "+given[0]+" already"))
+		errs = append(errs, field.Forbidden(at.Child(given[1]), "it has "+given[0]+" already"))
 	}
 	return errs
 }
