@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 )
@@ -128,20 +127,15 @@ func (c cgroup) create() error {
 	return os.MkdirAll(string(c), 0o755)
 }
 
-func (c cgroup) add(pid int) error { return c.write("cgroup.procs", strconv.Itoa(pid)) }
-
 // destroy kills all that is in the cgroup or below it, and removes it once they are dead.
 func (c cgroup) destroy(ctx context.Context) error {
 	if c == noCgroup {
 		return nil
 	}
-	err := retry(ctx, syscall.EBUSY, func() error {
-		// The kill is repeated for a command that Exec has added since.
-		if err := c.write("cgroup.kill", "1"); err != nil {
-			return err
-		}
-		return c.removeTree()
-	})
+	err := c.write("cgroup.kill", "1")
+	if err == nil {
+		err = retry(ctx, syscall.EBUSY, c.removeTree)
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

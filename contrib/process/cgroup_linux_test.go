@@ -54,7 +54,7 @@ func (f fixture) podCgroup(pod string) string {
 	return filepath.Join("/sys/fs/cgroup", f.Cgroup(), "pod-"+pod)
 }
 
-// escapes leaves a daemon that only a cgroup can find.
+// escapes leaves a daemon with no trace of its container in its session or its environment.
 const escapes = `setsid env -i sh -c 'echo >&3; exec sleep 600' & wait`
 
 func TestCgroupsOfADelegatedUnit(t *testing.T) {

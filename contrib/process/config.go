@@ -11,7 +11,7 @@ import (
 // Config configures a Runtime. Its zero value works.
 type Config struct {
 	// Adopt lets containers outlive the agent, and takes over those of the last agent.
-	// It needs Linux 5.3. Without it, Open kills whatever the last agent left.
+	// Without it, Open kills whatever the last agent left.
 	Adopt bool
 
 	// MaxLogBytes is the size at which a log is rotated. Default: 10 MiB.
@@ -23,6 +23,8 @@ type Config struct {
 	// Cgroup is the cgroup to make the pods' cgroups in, as a path from the top of
 	// /sys/fs/cgroup. Open fails if it cannot be used. The default is the cgroup that
 	// systemd, from version 251, marked as delegated to the agent, or else none.
+	// Cgroups need Linux 5.14. The kernel counts memory only below a cgroup that holds no
+	// process, so give a unit both Delegate=yes and DelegateSubgroup=agent.
 	Cgroup string
 	// NoCgroup makes no cgroups.
 	NoCgroup bool
@@ -53,16 +55,14 @@ type Container struct {
 	// without a slash is looked for in the container's PATH. It is required.
 	Command []string
 	// Env holds "NAME=value" entries, of which a name's last counts. Of the agent's own
-	// variables only PATH is passed on. For an instant, ps can show the value of a
-	// variable that a shell would drop or change, such as "a.b" or IFS.
+	// variables only PATH is passed on. PWD is set to Dir.
 	Env []string
 	// Dir is the working directory. Default: "/".
 	Dir string
 	// LogDir is the folder of this container's logs, and is created if need be.
 	// Default: logs/POD/NAME in the Runtime's folder.
 	LogDir string
-	// OOMScoreAdj, unless it is zero, is set on Linux where the kernel permits it:
-	// only root can lower a score.
+	// OOMScoreAdj is set on Linux where the kernel permits it: only root can lower a score.
 	OOMScoreAdj int
 
 	// Image, PodName and PodNamespace are only shown in the status. An agent can keep a

@@ -3,23 +3,17 @@
 package process
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"syscall"
-	"time"
+	"strings"
 
+	"github.com/podrig/podrig/contrib/process/internal/supervisor"
 	"github.com/podrig/podrig/pleg/probe"
 )
 
-// maxExecOutput is how much of a command's output its error shows.
-const maxExecOutput = 1 << 10
-
-// Exec runs a command with a running instance's environment, folder and cgroup. It
-// fits a [probe.Check], and returns:
+// Exec runs a command with a running instance's environment, folder and cgroup. What
+// the command leaves running is part of the container. Exec fits a [probe.Check], and returns:
 //
 //   - nil if the command exits with 0;
 //   - an error with the exit code and the start of the output if it exits otherwise;
@@ -32,81 +26,40 @@ func (r *Runtime) Exec(ctx context.Context, id string, command []string) error {
 		return notRun(err)
 	}
 	defer end()
-	in := r.find(id)
+	answer, err := r.ask(ctx, id, append(supervisor.Message{supervisor.Exec}, command...))
 	switch {
-	case ctx.Err() != nil:
-		return fmt.Errorf("process: running %q: %w", command, ctx.Err())
-	case len(command) == 0:
-		return notRun(errors.New("the command is empty"))
-	case in == nil || !in.running():
-		return notRun(fmt.Errorf("container %s is not running", id))
+	case err != nil && errors.Is(ended(ctx), ErrClosed):
+		return notRun(ErrClosed)
+	case err != nil && ctx.Err() != nil:
+		return fmt.Errorf("process: waiting for a command in container %s: %w", id, ctx.Err())
+	case err != nil:
+		return notRun(fmt.Errorf("container %s is not running: %w", id, err))
+	case answer.Arg(0) != supervisor.Result:
+		return notRun(errors.New(answer.Arg(1)))
+	case answer.Int(1) == 0:
+		return nil
 	}
-	return r.exec(ctx, in, command)
+	if output := strings.TrimSpace(answer.Arg(2)); output != "" {
+		return fmt.Errorf("%q exited with %d: %s", command[0], answer.Int(1), output)
+	}
+	return fmt.Errorf("%q exited with %d", command[0], answer.Int(1))
 }
 
 func notRun(cause error) error { return fmt.Errorf("%w: %w", probe.ErrNotRun, cause) }
 
-func (r *Runtime) exec(ctx context.Context, in *instance, command []string) error {
-	reader, writer, err := os.Pipe()
+// ask sends a message to an instance's supervisor on a connection of its own.
+func (r *Runtime) ask(ctx context.Context, id string, m supervisor.Message) (supervisor.Message, error) {
+	if r.find(id) == nil || ctx.Err() != nil {
+		return nil, errors.New("it is unknown")
+	}
+	conn, err := r.dial(id)
 	if err != nil {
-		return notRun(err)
+		return nil, err
 	}
-	defer reader.Close()
-	g, err := r.startGroup(in, command, writer, func(g *group) error {
-		r.janitor.remember(g)
-		return nil
-	})
-	writer.Close()
-	if err != nil {
-		return notRun(err)
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	if err := supervisor.Send(conn, m...); err != nil {
+		return nil, err
 	}
-	output, exit := make(chan []byte, 1), make(chan int, 1)
-	go func() { output <- readStart(reader) }()
-	go func() {
-		code, _ := g.wait() // only an abandoned group fails
-		r.janitor.forget(g)
-		exit <- code
-	}()
-
-	var code int
-	select {
-	case code = <-exit:
-	case <-in.exited:
-		code = kill(g, exit)
-	case <-ctx.Done():
-		code = kill(g, exit)
-	}
-	switch {
-	case code == 0:
-		return nil
-	case in.group.ended():
-		return notRun(fmt.Errorf("container %s has exited", in.id))
-	case errors.Is(ended(ctx), ErrClosed):
-		return notRun(ErrClosed)
-	case ctx.Err() != nil:
-		return fmt.Errorf("process: waiting for %q to exit: %w", command[0], ctx.Err())
-	}
-	_ = reader.SetReadDeadline(time.Now().Add(outputTimeout)) // a daemon may hold the pipe
-	if text := bytes.TrimSpace(<-output); len(text) > 0 {
-		return fmt.Errorf("%q exited with %d: %s", command[0], code, text)
-	}
-	return fmt.Errorf("%q exited with %d", command[0], code)
-}
-
-// kill returns the group's exit code, unless its leader is stuck in the kernel.
-func kill(g *group, exit <-chan int) int {
-	g.signal(syscall.SIGKILL)
-	select {
-	case code := <-exit:
-		return code
-	case <-time.After(patience):
-		return unknownExit
-	}
-}
-
-// readStart reads on to the end, so that the writer never blocks.
-func readStart(from io.Reader) []byte {
-	start, _ := io.ReadAll(io.LimitReader(from, maxExecOutput))
-	_, _ = io.Copy(io.Discard, from)
-	return start
+	return supervisor.Receive(conn)
 }

@@ -4,32 +4,33 @@ package process
 
 import (
 	"context"
-	"sync"
+	"errors"
+	"net"
+	"os"
 	"syscall"
 	"time"
 
+	"github.com/prometheus/procfs"
+
+	"github.com/podrig/podrig/contrib/process/internal/supervisor"
 	"github.com/podrig/podrig/pleg"
 )
 
-// instance is one run of a container.
+// instance is one run of a container. Only status changes once it is in the Runtime.
 type instance struct {
-	// These do not change once the instance is in the Runtime.
-	id       string
-	pod      pleg.PodID
-	spec     Container
-	logFile  string
-	cgroup   cgroup
-	identity identity      // only with Adopt
-	group    *group        // nil if the command never ran under this agent
-	exited   chan struct{} // closed once status says so
+	record
+	conn       net.Conn      // to its supervisor; nil if it never ran under this agent
+	supervisor int           // the PID
+	exited     chan struct{} // closed once status says so
 
 	status pleg.ContainerStatus // guarded by Runtime.mu
+}
 
-	// mu guards the fields below, and the instance's record on disk.
-	mu       sync.Mutex
-	termSent bool
-	killAt   time.Time
-	killer   *time.Timer // sends SIGKILL at killAt; nil before the first Stop
+func newInstance(rec record) *instance {
+	return &instance{record: rec, exited: make(chan struct{}), status: pleg.ContainerStatus{
+		ID: rec.ID, Name: rec.Name, Attempt: rec.Attempt, Image: rec.Image,
+		State: pleg.StateRunning, CreatedAt: rec.StartedAt, StartedAt: rec.StartedAt,
+	}}
 }
 
 func (in *instance) running() bool {
@@ -41,84 +42,144 @@ func (in *instance) running() bool {
 	}
 }
 
-// mark is the value of markVariable in all that the instance starts.
-func (r *Runtime) mark(in *instance) string { return r.owner + "/" + in.id }
+// answerTimeout is for a supervisor that is frozen. On a busy machine one may be slow.
+const answerTimeout = time.Minute
 
-// supervise publishes the instance's exit once all of it has been killed and its log is
-// whole. Only a cgroup lets it wait until the killed processes have freed their ports.
-func (r *Runtime) supervise(in *instance, log containerLog) {
-	code, err := in.group.wait()
-	if err != nil { // abandoned, for the next agent to adopt
-		log.close()
-		return
+// attach sends a connection's first message, and keeps the connection if the command runs.
+func (in *instance) attach(conn net.Conn, first supervisor.Message) error {
+	_ = conn.SetDeadline(time.Now().Add(answerTimeout))
+	var answer supervisor.Message
+	err := supervisor.Send(conn, first...)
+	if err == nil {
+		answer, err = supervisor.Receive(conn)
 	}
-	finished := time.Now()
-	r.janitor.forget(in.group)
-	if in.cgroup == noCgroup {
-		r.sweeper.kill(r.mark(in))
-	} else if err := in.cgroup.destroy(context.Background()); err != nil {
-		r.cfg.Logger.Warn("cannot remove a container's cgroup", "pod", in.pod, "container", in.spec.Name, "err", err)
+	if err != nil {
+		conn.Close()
+		return err
 	}
-	log.close()
+	in.conn, in.supervisor = conn, int(answer.Int(1))
+	_ = conn.SetDeadline(time.Time{})
+	return nil
+}
 
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.killer != nil {
-		in.killer.Stop()
+// track adds an instance to the Runtime, unless its command has certainly never run.
+func (r *Runtime) track(in *instance) bool {
+	if in.conn != nil {
+		r.add(in)
+		r.watches.Go(func() { r.watch(in) })
+		return true
 	}
-	status := withExit(r.statusOf(in), code)
-	status.FinishedAt = finished
-	r.saveOrWarnLocked(in, status)
-	r.change(in.pod, func(*pod) { in.status = status })
+	state := r.settle(in.record, time.Time{})
+	if state.Phase == supervisor.PhaseNew {
+		return false
+	}
+	in.status = withExit(in.status, state)
+	close(in.exited)
+	r.add(in)
+	return true
+}
+
+// watch publishes the exit when the supervisor ends.
+func (r *Runtime) watch(in *instance) {
+	defer in.conn.Close()
+	for {
+		m, err := supervisor.Receive(in.conn)
+		if errors.Is(err, net.ErrClosed) {
+			return // Close has left it to the next agent
+		}
+		if err != nil {
+			break
+		}
+		r.cfg.Logger.Warn("cannot keep a container's log", "pod", in.Pod, "container", in.Name, "err", m.Arg(1))
+	}
+	_, _ = syscall.Wait4(in.supervisor, nil, 0, nil) // fails if another process started it
+	state := r.settle(in.record, time.Now())
+	r.change(in.Pod, func(*pod) { in.status = withExit(in.status, state) })
 	close(in.exited)
 }
 
+// settle does what an ended supervisor has left undone, and returns the instance's last
+// state. seen is when it ended, if that is known.
+func (r *Runtime) settle(rec record, seen time.Time) supervisor.State {
+	// If the file is missing, its methods fail and the state is that of a damaged one.
+	file, _ := os.OpenFile(r.recordPath(rec.ID, stateFile), os.O_RDWR, 0)
+	defer file.Close()
+	state := supervisor.ReadState(file)
+	if err := rec.Cgroup.destroy(context.Background()); err != nil {
+		r.cfg.Logger.Warn("cannot remove a container's cgroup", "pod", rec.Pod, "container", rec.Name, "err", err)
+	}
+	if state.Phase == supervisor.PhaseStarted {
+		state.At, state.Message = seen, "its supervisor was killed, or the machine stopped"
+	}
+	if state.Phase == supervisor.PhaseStarted || state.Phase == supervisor.PhaseExited {
+		killAll(func(p procfs.Proc) (bool, error) { return supervisor.HasMark(p.PID, rec.Mark) })
+		state.Phase = supervisor.PhaseDone
+		_ = state.Write(file) // or else the next Open does this again
+	}
+	if rec.Inherited.PID != 0 && state.Phase == supervisor.PhaseDone {
+		if rec.Inherited.runs() {
+			_ = syscall.Kill(-rec.Inherited.PID, syscall.SIGKILL)
+		}
+		r.killInherited(rec.ID)
+	}
+	return state
+}
+
+// killAll kills the processes that match, with their groups. One of them may fork and exit
+// between the listing and its turn, so it goes on until a look finds nothing new.
+func killAll(match func(procfs.Proc) (bool, error)) {
+	errMore := errors.New("there may be more")
+	harmless := map[int]bool{} // zombies that are not ours to reap
+	_ = retry(context.Background(), errMore, func() (result error) {
+		procs, _ := procfs.AllProcs() // only Linux has them
+		for _, p := range procs {
+			ours, err := match(p)
+			if errors.Is(err, syscall.ESRCH) || errors.Is(err, os.ErrNotExist) {
+				result = errMore
+			}
+			if !ours {
+				continue
+			}
+			if !harmless[p.PID] {
+				result = errMore
+			}
+			if stat, err := p.Stat(); err == nil && stat.PGRP > 1 && stat.PGRP != syscall.Getpgrp() {
+				_ = syscall.Kill(-stat.PGRP, syscall.SIGKILL)
+				harmless[p.PID] = stat.State == "Z" && stat.NumThreads == 1
+			}
+			_, _ = syscall.Wait4(p.PID, nil, syscall.WNOHANG, nil) // an agent that is PID 1 inherits it
+		}
+		return result
+	})
+}
+
+// startError and its exit code are what containerd shows for a command that cannot start.
+const (
+	startError     = "StartError"
+	startErrorCode = 128
+)
+
 // withExit uses the reasons that containerd gives.
-func withExit(status pleg.ContainerStatus, code int) pleg.ContainerStatus {
-	status.State = pleg.StateExited
-	switch code {
-	case unknownExit:
+func withExit(status pleg.ContainerStatus, state supervisor.State) pleg.ContainerStatus {
+	status.State, status.FinishedAt, status.Message = pleg.StateExited, state.At, state.Message
+	switch {
+	case state.Phase == supervisor.PhaseFailed:
+		status.ExitCode, status.Reason = startErrorCode, startError
+	case state.Code == supervisor.UnknownExit:
 		status.ExitCodeUnknown, status.Reason = true, "Unknown"
-	case 0:
+	case state.Code == 0:
 		status.Reason = "Completed"
 	default:
-		status.ExitCode, status.Reason = code, "Error"
+		status.ExitCode, status.Reason = state.Code, "Error"
 	}
 	return status
 }
 
-// beginStop sends SIGTERM unless that has been done, and brings SIGKILL forward to the
-// end of grace.
-func (r *Runtime) beginStop(in *instance, grace time.Duration) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if !in.running() {
-		return
-	}
-	if grace > 0 && !in.termSent {
-		in.termSent = true
-		in.group.signal(syscall.SIGTERM)
-		r.saveOrWarnLocked(in, r.statusOf(in))
-	}
-	killAt := time.Now().Add(grace)
-	switch {
-	case in.killer == nil:
-		in.killAt = killAt
-		in.killer = time.AfterFunc(grace, func() { in.group.signal(syscall.SIGKILL) })
-	case killAt.Before(in.killAt):
-		in.killAt = killAt
-		in.killer.Reset(grace)
-	}
-}
-
-// abandon ends the supervision of an instance, and leaves it running.
-func (in *instance) abandon() {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.killer != nil {
-		in.killer.Stop()
-	}
+// beginStop hands a deadline to the supervisor. If that fails, the supervisor has ended or
+// is frozen, and the wait for the exit tells which.
+func (in *instance) beginStop(grace time.Duration) {
 	if in.running() {
-		in.group.abandon()
+		_ = in.conn.SetWriteDeadline(time.Now().Add(patience))
+		_ = supervisor.Send(in.conn, supervisor.Stop, supervisor.Number(grace))
 	}
 }

@@ -52,7 +52,7 @@ func TestLogKeepsItsNewestParts(t *testing.T) {
 			parts := f.parts(id)
 			require.Len(t, parts, 3)
 			for _, part := range parts {
-				require.LessOrEqual(t, len(part), 2*size)
+				require.LessOrEqual(t, len(part), size)
 			}
 			kept := strings.Join(parts, "")
 			require.Greater(t, len(kept), size)
@@ -71,9 +71,6 @@ func TestRotationUnderAWriterLosesNothing(t *testing.T) {
 	bothWays(t, func(t *testing.T, cfg process.Config) {
 		cfg.MaxLogBytes, cfg.MaxLogFiles = 256<<10, 1000
 		f := open(t, cfg)
-		if cfg.Adopt && !process.CanCutFront(t, f.dir) {
-			t.Skip("this filesystem cannot cut a file in one step")
-		}
 		// It writes until it has seen a rotation.
 		logs := filepath.Join(f.dir, "logs", "pod", "main")
 		id := f.start("pod", shell(`i=0; more=5000
@@ -83,6 +80,18 @@ func TestRotationUnderAWriterLosesNothing(t *testing.T) {
 		require.Greater(t, len(all), cfg.MaxLogBytes)
 		require.True(t, all == numbers(strings.Count(all, "\n")), "no line is lost or doubled")
 	})
+}
+
+func TestLogGoesOnWhateverHappensToItsFile(t *testing.T) {
+	for _, harm := range []string{`rm "$1/0.log"`, `mv "$1/0.log" "$1/moved"`, `: >"$1/0.log"`, `rm -r "$1"`} {
+		f := open(t, process.Config{})
+		logs := t.TempDir()
+		c := shell(`echo one; until [ -s "$1/0.log" ]; do sleep 0.01; done; `+harm+`; echo two`, logs)
+		c.LogDir = logs
+		id := f.start("pod", c)
+		f.awaitExit("pod")
+		require.Equal(t, "two\n", f.log(id), harm)
+	}
 }
 
 func TestWritingToDevStderrKeepsTheLog(t *testing.T) {

@@ -17,6 +17,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/podrig/podrig/contrib/process"
+	"github.com/podrig/podrig/internal/logtest"
+	"github.com/podrig/podrig/internal/remove"
 	"github.com/podrig/podrig/pleg"
 )
 
@@ -32,7 +34,7 @@ func TestAgent(t *testing.T) {
 	r, err := process.Open(t.Context(), dir, process.Config{Adopt: mode == "adopt"})
 	require.NoError(t, err)
 	const idle = `sh -c 'sleep 600; :' "$1"`
-	scripts := []string{"exec " + idle, "exec env -i " + idle, "env -i " + idle + " & wait", "setsid " + idle + " & wait"}
+	scripts := []string{"exec " + idle, "exec env -i " + idle, "env -i " + idle + " & wait", "setsid env -i " + idle + " & wait"}
 	for i := range *manyPods {
 		go func() {
 			_, err := r.Start(context.Background(), pleg.PodID(fmt.Sprint(i)), shell(scripts[i%len(scripts)], dir))
@@ -137,7 +139,7 @@ func TestAdoptedInstancesKeepTheirHistoryAndTheirSIGTERM(t *testing.T) {
 
 	require.NoError(t, f.Stop(t.Context(), id, 200*time.Millisecond))
 	require.Equal(t, "up\nterm\n", f.log(id))
-	require.True(t, f.main("pod").ExitCodeUnknown)
+	require.Equal(t, 137, f.main("pod").ExitCode)
 	require.False(t, f.main("pod").FinishedAt.IsZero())
 }
 
@@ -146,15 +148,58 @@ func TestContainerLogsAndExitsWithNoAgent(t *testing.T) {
 	f := open(t, cfg)
 	proceed := filepath.Join(t.TempDir(), "proceed")
 	require.NoError(t, syscall.Mkfifo(proceed, 0o600))
-	id, daemon := f.startHolding("pod", `setsid sh -c 'echo >&3; exec sleep 600' & read -r line <'`+proceed+`'; seq 50000`)
+	id, daemon := f.startHolding("pod", `setsid sh -c 'echo >&3; exec sleep 600' & read -r line <'`+proceed+`'; seq 50000; exit 9`)
 	require.NoError(t, f.Close())
 	require.NoError(t, os.WriteFile(proceed, []byte("\n"), 0))
-	f.awaitLog(id, numbers(50000)) // more than a pipe holds
-
-	f = f.reopen(cfg)
-	require.True(t, f.awaitExit("pod").ExitCodeUnknown)
 	requireAllGone(t, daemon)
-	require.Less(t, len(f.log(id)), 10<<10, "what it wrote meanwhile is rotated")
+	f.await("the log's end", func() bool { return strings.HasSuffix(f.log(id), "\n50000\n") })
+	kept := strings.Join(f.parts(id), "")
+	require.LessOrEqual(t, len(kept), 5*cfg.MaxLogBytes)
+	require.True(t, strings.HasSuffix(numbers(50000), kept))
+
+	exit := f.reopen(cfg).awaitExit("pod")
+	require.Equal(t, 9, exit.ExitCode)
+	require.False(t, exit.FinishedAt.IsZero())
+}
+
+func TestDeadlineHoldsWithNoAgent(t *testing.T) {
+	f := open(t, process.Config{Adopt: true})
+	id, pipe := f.startHolding("pod", `trap '' TERM; echo >&3; sleep 600`)
+	require.Error(t, f.Stop(cancelled(), id, 200*time.Millisecond))
+	require.NoError(t, f.Close())
+	requireAllGone(t, pipe)
+}
+
+func TestContainerEndsIfNoAgentCouldFindIt(t *testing.T) {
+	f := open(t, process.Config{Adopt: true})
+	_, pipe := f.startHolding("pod", escapes)
+	require.NoError(t, f.Close())
+	require.NoError(t, remove.All(f.dir))
+	requireAllGone(t, pipe)
+}
+
+func TestOpenAndRemoveLeaveOtherFilesAlone(t *testing.T) {
+	bothWays(t, func(t *testing.T, cfg process.Config) {
+		dir := t.TempDir()
+		theirs := []string{
+			"logs/app.log", "logs/2024/january.log", "logs/pod/notes", "logs/pod/main/0.log.gz", "lock",
+			"containers/README", "containers/web.json", "containers/backup/state", "containers/" + oldID + ".json",
+		}
+		for _, name := range theirs {
+			require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
+			require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte("theirs"), 0o600))
+		}
+		require.NoError(t, syscall.Mkfifo(filepath.Join(dir, "containers", strings.Repeat("B", 26)+".json"), 0o600))
+		f := openIn(t, dir, cfg)
+		f.start("pod", shell("echo ours"))
+		require.NoError(t, f.reopen(cfg).RemovePod(t.Context(), "pod"))
+		require.NoFileExists(t, filepath.Join(dir, "logs/pod/main/0.log"))
+		for _, name := range theirs {
+			data, err := os.ReadFile(filepath.Join(dir, name))
+			require.NoError(t, err)
+			require.Equal(t, "theirs", string(data))
+		}
+	})
 }
 
 func TestOpenWithoutAdoptKillsWhatWasLeft(t *testing.T) {
@@ -167,18 +212,24 @@ func TestOpenWithoutAdoptKillsWhatWasLeft(t *testing.T) {
 	require.NoFileExists(t, log)
 }
 
-func TestContainerWithABrokenRecordIsKilled(t *testing.T) {
-	f := open(t, process.Config{Adopt: true})
-	broken, pipe := f.startHolding("broken", "echo >&3; exec sleep 600")
-	f.start("whole", shell("exec sleep 600"))
-	require.NoError(t, os.Truncate(filepath.Join(f.dir, "containers", broken+".json"), 10))
-	f = f.reopen(process.Config{Adopt: true})
-	requireAllGone(t, pipe)
-	require.Zero(t, f.main("broken"))
-	require.Equal(t, pleg.StateRunning, f.main("whole").State)
+func TestContainerWithADamagedRecordIsKilled(t *testing.T) {
+	for size, cause := range map[int64]string{10: "unexpected end", 6 << 30: "the limit is 16 MiB"} {
+		f := open(t, process.Config{Adopt: true})
+		broken, pipe := f.startHolding("broken", escapes)
+		f.start("whole", shell("exec sleep 600"))
+		require.NoError(t, os.Truncate(filepath.Join(f.dir, "containers", broken, "record.json"), size))
+		logger, log := logtest.New()
+		f = f.reopen(process.Config{Adopt: true, Logger: logger})
+		requireAllGone(t, pipe)
+		require.Zero(t, f.main("broken"))
+		require.Equal(t, pleg.StateRunning, f.main("whole").State)
+		require.Len(t, log.Lines(cause), 1)
+	}
 }
 
-// The record is written out here, so this also pins its format.
+const oldID = "AAAAAAAAAAAAAAAAAAAAAAAAAA"
+
+// The record is in the format of the release 0af9fba.
 func TestReusedPIDIsNeitherAdoptedNorSignalled(t *testing.T) {
 	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	require.NoError(t, err)
@@ -203,10 +254,10 @@ func TestReusedPIDIsNeitherAdoptedNorSignalled(t *testing.T) {
 
 			dir := t.TempDir()
 			require.NoError(t, os.Mkdir(filepath.Join(dir, "containers"), 0o700))
-			require.NoError(t, os.WriteFile(filepath.Join(dir, "containers", "ID.json"), fmt.Appendf(nil, `{
-				"Pod": "pod", "Spec": {"Name": "main"}, "Status": {"ID": "ID", "Name": "main", "State": "running"},
+			require.NoError(t, os.WriteFile(filepath.Join(dir, "containers", oldID+".json"), fmt.Appendf(nil, `{
+				"Pod": "pod", "Spec": {"Name": "main"}, "Status": {"ID": %q, "Name": "main", "State": "running"},
 				"LogFile": %q, "Process": {"BootID": %q, "PID": %d, "StartTicks": %d}
-			}`, filepath.Join(dir, "0.log"), tc.boot, proc.PID, stat.Starttime-tc.earlier), 0o600))
+			}`, oldID, filepath.Join(dir, "0.log"), tc.boot, proc.PID, stat.Starttime-tc.earlier), 0o600))
 
 			f := openIn(t, dir, process.Config{Adopt: true})
 			require.Equal(t, tc.state, f.main("pod").State)

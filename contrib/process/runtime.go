@@ -4,18 +4,17 @@ package process
 
 // Internals
 //
-// A Runtime holds pods, and a pod holds instances. Each running instance has one
-// goroutine, supervise, which waits for its command, kills what that left, and then
-// publishes the exit. Nothing else changes an instance's state. Its log has a goroutine
-// too, and one more, the sweeper's, runs while daemons are being looked for.
+// A Runtime holds pods, and a pod holds instances. All that is done to an instance's
+// processes is done by its supervisor (internal/supervisor). Each running instance has a
+// goroutine, watch, which holds a connection to the supervisor and publishes the exit
+// when that ends. Nothing else changes an instance's state.
 //
-// Every command starts behind a gate (group.go), and runs only once it has been
-// recorded: with the janitor, which kills it when the agent dies, or on disk, for the
-// next agent. So the agent can die at any moment and leave no process unaccounted for.
+// An instance is recorded before its supervisor starts, and the supervisor records that it
+// starts the command before it does. So either can die at any moment, and the next Open
+// knows what may have run.
 //
-// Lock order: pod.busy, instance.mu, Runtime.mu. The sweeper's and a group's
-// locks come last. Runtime.mu is never held during a system call, so List and Inspect
-// do not wait for a disk.
+// Lock order: pod.busy, Runtime.mu. Runtime.mu is never held during a system call, so List
+// and Inspect do not wait for a disk.
 
 import (
 	"context"
@@ -49,19 +48,17 @@ var _ Controller = (*Runtime)(nil)
 // Runtime runs containers as processes. It is a [pleg.Runtime] and a [pleg.Watcher],
 // and is safe for concurrent use.
 type Runtime struct {
-	cfg     Config
-	dir     string
-	owner   string // names dir in marks and cgroups
-	lock    *os.File
-	cgroup  cgroup // the parent of the pods' cgroups
-	janitor *janitor
-	sweeper sweeper
+	cfg    Config
+	dir    string
+	owner  string // names dir in cgroups
+	lock   *os.File
+	cgroup cgroup // the parent of the pods' cgroups
 
-	closing     context.Context // ends when Close is called
-	beginClose  context.CancelFunc
-	close       func() error
-	calls       sync.WaitGroup // the calls that Close waits for
-	supervisors sync.WaitGroup
+	closing    context.Context // ends when Close is called
+	beginClose context.CancelFunc
+	close      func() error
+	calls      sync.WaitGroup // the calls that Close waits for
+	watches    sync.WaitGroup
 
 	// mu guards the maps, each pod's users and instances, and each instance's status.
 	mu        sync.Mutex
@@ -80,9 +77,9 @@ type pod struct {
 }
 
 // Open returns the Runtime that keeps its records and logs in dir, which it creates.
-// Give it a folder of its own, and the same one after a restart. One Runtime has a
-// folder at a time: Open waits up to 10 s for the last one to let go. ctx bounds only
-// the opening. The caller calls [Runtime.Close].
+// Give it the same one after a restart. It deletes nothing there that it did not make. One
+// Runtime has a folder at a time: Open waits up to 10 s for the last one to let go. ctx
+// bounds only the opening. The caller calls [Runtime.Close].
 func Open(ctx context.Context, dir string, cfg Config) (*Runtime, error) {
 	cfg, err := cfg.withDefaults()
 	if err != nil {
@@ -106,11 +103,6 @@ func Open(ctx context.Context, dir string, cfg Config) (*Runtime, error) {
 }
 
 func (r *Runtime) open(ctx context.Context, dir string) (err error) {
-	if r.cfg.Adopt {
-		if _, err := identify(os.Getpid()); err != nil {
-			return fmt.Errorf("Config.Adopt: %w", err)
-		}
-	}
 	if r.dir, err = makeFolder(dir); err != nil {
 		return err
 	}
@@ -120,9 +112,6 @@ func (r *Runtime) open(ctx context.Context, dir string) (err error) {
 		return err
 	}
 	if r.cgroup, err = openCgroup(r.cfg, "podrig-"+r.owner); err != nil {
-		return err
-	}
-	if r.janitor, err = r.startJanitor(); err != nil {
 		return err
 	}
 	return r.restore(ctx)
@@ -189,22 +178,17 @@ func (r *Runtime) shutDown() error {
 	r.calls.Wait()
 
 	var errs []error
-	if r.cfg.Adopt {
-		for _, in := range r.all() {
-			in.abandon()
-		}
-	} else {
+	if !r.cfg.Adopt {
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
-		errs = append(errs, r.stop(ctx, r.all(), 0))
+		errs = append(errs, stop(ctx, r.all(), 0))
 	}
-	if errors.Join(errs...) == nil { // or else a supervisor still waits for its process
-		r.supervisors.Wait()
-		r.sweeper.wait()
+	for _, in := range r.all() {
+		if in.conn != nil {
+			in.conn.Close()
+		}
 	}
-	if r.janitor != nil {
-		r.janitor.close()
-	}
+	r.watches.Wait()
 	if r.cfg.Adopt {
 		_ = os.Remove(string(r.cgroup)) // it stays while it has pods
 	} else {

@@ -121,6 +121,8 @@ func TestNamesStayInsideTheFolder(t *testing.T) {
 func TestFailedStartIsAnExit(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "file")
 	require.NoError(t, os.WriteFile(file, nil, 0o600))
+	noInterpreter := filepath.Join(t.TempDir(), "script")
+	require.NoError(t, os.WriteFile(noInterpreter, []byte("true\n"), 0o700))
 	bothWays(t, func(t *testing.T, cfg process.Config) {
 		f := open(t, cfg)
 		for cause, c := range map[string]process.Container{
@@ -130,6 +132,7 @@ func TestFailedStartIsAnExit(t *testing.T) {
 			"not a directory":   {Command: []string{"true"}, LogDir: file},
 			"NAME=value":        {Command: []string{"true"}, Env: []string{"A"}},
 			"invalid argument":  {Command: []string{"echo", "\x00"}},
+			"exec format error": {Command: []string{noInterpreter}},
 		} {
 			c.Name = "main"
 			id, err := f.Start(t.Context(), "pod", c)
@@ -155,6 +158,7 @@ func TestBadCallsAreRefused(t *testing.T) {
 	for cause, c := range map[string]process.Container{
 		"Name is":   {Command: []string{"true"}},
 		"Command":   {Name: "main"},
+		"8 MiB":     shell(strings.Repeat("x", 9<<20)),
 		"250 bytes": {Name: strings.Repeat("/", 100), Command: []string{"true"}},
 	} {
 		_, err := f.Start(t.Context(), "pod", c)
@@ -206,6 +210,24 @@ func TestManyPodsEachGetTheirSIGTERMAndGrace(t *testing.T) {
 	t.Logf("%d pods stopped in %s", len(ids), time.Since(began))
 	for pod := range ids {
 		require.Equal(t, 7, f.main(pod).ExitCode)
+	}
+}
+
+func TestAllOfAContainerHasTheGracePeriod(t *testing.T) {
+	const server = `sh -c 'trap "sleep 0.3; echo flushed; exit" TERM; echo up; while :; do sleep 0.05; done 2>/dev/null'`
+	scripts := []string{server + "; echo ended"}
+	if runtime.GOOS == "linux" {
+		scripts = append(scripts, "setsid env -i "+server+" & wait", "(setsid "+server+" &); exec sleep 600")
+	}
+	for _, script := range scripts {
+		f := open(t, process.Config{})
+		id := f.start("pod", shell(script))
+		f.awaitLog(id, "up\n")
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		require.NoError(t, f.Stop(ctx, id, time.Hour))
+		require.Equal(t, "up\nflushed\n", f.log(id), script)
+		require.Equal(t, 143, f.main("pod").ExitCode)
 	}
 }
 

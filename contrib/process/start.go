@@ -3,23 +3,26 @@
 package process
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
+	cryptorand "crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
+	"github.com/podrig/podrig/contrib/process/internal/supervisor"
 	"github.com/podrig/podrig/pleg"
 )
-
-// startErrorCode is the exit code that containerd shows for a command that cannot start.
-const startErrorCode = 128
 
 // Start starts the next instance of a container, and returns its ID. Its attempt is one
 // more than that of the pod's latest instance of that name, which must have exited.
@@ -44,108 +47,138 @@ func (r *Runtime) start(ctx context.Context, pod pleg.PodID, c Container) (strin
 	if ctx.Err() != nil {
 		return "", ended(ctx)
 	}
-	in, err := r.newInstance(pod, c)
+	rec, err := r.newRecord(pod, c)
 	if err != nil {
 		return "", err
 	}
-	log, err := r.launch(in)
+	spec, err := r.specOf(rec, c)
+	state := supervisor.State{}
 	if err != nil {
-		r.failStart(in, err)
-		r.add(in)
-		return in.id, err
+		state = supervisor.State{Phase: supervisor.PhaseFailed, At: time.Now(), Message: err.Error()}
 	}
-	r.add(in)
-	r.supervisors.Go(func() { r.supervise(in, log) })
-	return in.id, nil
+	in, err := r.launch(rec, state, spec)
+	if err != nil {
+		return "", err
+	}
+	if in.conn == nil && in.status.Reason == startError {
+		return in.ID, errors.New(in.status.Message)
+	}
+	return in.ID, nil
 }
 
-func (r *Runtime) newInstance(pod pleg.PodID, c Container) (*instance, error) {
+func (r *Runtime) newRecord(pod pleg.PodID, c Container) (record, error) {
 	switch {
 	case pod == "":
-		return nil, errors.New("the pod's ID is required")
+		return record{}, errors.New("the pod's ID is required")
 	case c.Name == "":
-		return nil, errors.New("Container.Name is required")
+		return record{}, errors.New("Container.Name is required")
 	case max(len(fileName(string(pod))), len(fileName(c.Name))) > maxFileName:
-		return nil, fmt.Errorf("the pod's ID or Container.Name is over %d bytes once it is escaped as in a URL", maxFileName)
+		return record{}, fmt.Errorf("the pod's ID or Container.Name is over %d bytes once it is escaped as in a URL", maxFileName)
 	case len(c.Command) == 0:
-		return nil, errors.New("Container.Command is required")
+		return record{}, errors.New("Container.Command is required")
 	}
 	attempt := 0
 	if last, ran := r.status(pod).LatestContainer(c.Name); ran {
 		if last.State != pleg.StateExited {
-			return nil, fmt.Errorf("attempt %d is still running", last.Attempt)
+			return record{}, fmt.Errorf("attempt %d is still running", last.Attempt)
 		}
 		attempt = last.Attempt + 1
 	}
-	if c.LogDir == "" {
-		c.LogDir = filepath.Join(r.podLogs(pod), fileName(c.Name))
-	}
-	logFile, err := filepath.Abs(filepath.Join(c.LogDir, strconv.Itoa(attempt)+".log"))
-	if err != nil {
-		return nil, err
-	}
-	c.Command, c.Env = slices.Clone(c.Command), slices.Clone(c.Env)
-	id, now := rand.Text(), time.Now()
-	return &instance{
-		id: id, pod: pod, spec: c, logFile: logFile,
-		cgroup: r.podCgroup(pod).child(id),
-		exited: make(chan struct{}),
-		status: pleg.ContainerStatus{
-			ID: id, Name: c.Name, Attempt: attempt, Image: c.Image,
-			State: pleg.StateRunning, CreatedAt: now, StartedAt: now,
-		},
-	}, nil
+	logDir, err := filepath.Abs(cmp.Or(c.LogDir, r.defaultLogDir(pod, c.Name)))
+	id := cryptorand.Text()
+	return record{
+		ID: id, Pod: pod, PodName: c.PodName, PodNamespace: c.PodNamespace,
+		Name: c.Name, Attempt: attempt, Image: c.Image, StartedAt: time.Now(),
+		LogFile: filepath.Join(logDir, strconv.Itoa(attempt)+".log"),
+		Cgroup:  r.podCgroup(pod).child(id), Mark: rand.Int(),
+	}, err
 }
 
-// launch runs the instance's command. After an error, none of it has run.
-func (r *Runtime) launch(in *instance) (containerLog, error) {
-	log, output, err := r.openLog(in.logFile)
-	if err != nil {
-		return nil, err
+// defaultPath is for an agent that has no PATH to pass on.
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+func (r *Runtime) specOf(rec record, c Container) (supervisor.Spec, error) {
+	dir, err := filepath.Abs(cmp.Or(c.Dir, "/"))
+	spec := supervisor.Spec{
+		Command: c.Command, Dir: dir, OOMScoreAdj: c.OOMScoreAdj,
+		Cgroup: string(rec.Cgroup), Mark: rec.Mark, Outlive: r.cfg.Adopt,
+		LogDir: filepath.Dir(rec.LogFile), LogFile: rec.LogFile, MaxLogBytes: r.cfg.MaxLogBytes, MaxLogFiles: r.cfg.MaxLogFiles,
 	}
-	in.group, err = r.startGroup(in, in.spec.Command, output, func(g *group) error { return r.register(in, g) })
-	output.Close()
-	if err != nil {
-		log.close()
-		return nil, err
+	values := map[string]string{"PATH": cmp.Or(os.Getenv("PATH"), defaultPath), "PWD": dir}
+	for i, entry := range c.Env {
+		name, value, ok := strings.Cut(entry, "=")
+		if !ok || name == "" {
+			return spec, fmt.Errorf("Container.Env[%d] is not NAME=value", i) // its text may be a secret
+		}
+		values[name] = value
 	}
-	return log, nil
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		spec.Env = append(spec.Env, name+"="+values[name])
+	}
+	for _, folder := range filepath.SplitList(values["PATH"]) {
+		spec.Search = append(spec.Search, cmp.Or(folder, "."))
+	}
+	return spec, err
 }
 
-// register makes sure that somebody takes care of the instance if the agent dies.
-func (r *Runtime) register(in *instance, g *group) (err error) {
-	if err := in.cgroup.create(); err != nil {
+// launch records an instance, starts its supervisor if its state is new, and adds it to the
+// Runtime. After an error nothing has run, and there is no record.
+func (r *Runtime) launch(rec record, state supervisor.State, spec supervisor.Spec, files ...*os.File) (*instance, error) {
+	in := newInstance(rec)
+	stateFile, err := r.writeRecord(rec, state)
+	if err != nil {
+		return nil, errors.Join(err, r.removeRecord(rec.ID))
+	}
+	defer stateFile.Close()
+	if state.Phase == supervisor.PhaseNew {
+		err = r.startSupervisor(in, spec, append([]*os.File{stateFile}, files...))
+	}
+	if !r.track(in) {
+		return nil, errors.Join(err, r.removeRecord(rec.ID))
+	}
+	return in, nil
+}
+
+// startSupervisor returns once the command runs. After an error the supervisor has ended.
+func (r *Runtime) startSupervisor(in *instance, spec supervisor.Spec, files []*os.File) error {
+	if err := in.Cgroup.create(); err != nil {
 		return err
 	}
-	if !r.cfg.Adopt {
-		r.janitor.remember(g)
+	listener, err := r.listen(in.ID)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	conn, err := r.dial(in.ID)
+	if err != nil {
+		return err
+	}
+	cmd := &exec.Cmd{
+		Path: ownProgram(), Args: []string{supervisor.Name}, Dir: "/",
+		// These keep its threads few and its heap small.
+		Env:         append(os.Environ(), "GOMAXPROCS=1", "GOGC=25", "GODEBUG=disablethp=1"),
+		ExtraFiles:  append([]*os.File{listener}, files...),
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, // out of reach of the terminal's Ctrl-C
+	}
+	if err := cmd.Start(); err != nil {
+		conn.Close()
+		return fmt.Errorf("starting its supervisor: %w", err)
+	}
+	listener.Close() // or else conn would not end if the supervisor died before accepting it
+	if err = in.attach(conn, spec.Message()); err == nil {
+		_ = cmd.Process.Release() // watch reaps it
 		return nil
 	}
-	if in.identity, err = identify(g.pid); err != nil {
-		return err
+	_ = cmd.Process.Kill()
+	_ = cmd.Wait()
+	if cmd.ProcessState.ExitCode() == supervisor.ExitPrivileged {
+		return errors.New("a program that is setuid, setgid or unreadable cannot be its own supervisor")
 	}
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return r.saveLocked(in, in.status)
+	return fmt.Errorf("its supervisor ended with %v: %w", cmd.ProcessState, err)
 }
 
-// failStart turns an instance that is not yet in the Runtime into an exited one.
-func (r *Runtime) failStart(in *instance, cause error) {
-	_ = in.cgroup.destroy(context.Background()) // or else it goes with its pod's
-	in.status.State = pleg.StateExited
-	in.status.ExitCode = startErrorCode
-	in.status.FinishedAt = time.Now()
-	in.status.Reason, in.status.Message = "StartError", cause.Error()
-	close(in.exited)
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	r.saveOrWarnLocked(in, in.status)
-}
-
-const logsFolder = "logs"
-
-func (r *Runtime) podLogs(id pleg.PodID) string {
-	return filepath.Join(r.dir, logsFolder, fileName(string(id)))
+func (r *Runtime) defaultLogDir(pod pleg.PodID, container string) string {
+	return filepath.Join(r.dir, "logs", fileName(string(pod)), fileName(container))
 }
 
 func (r *Runtime) podCgroup(id pleg.PodID) cgroup {
@@ -162,12 +195,4 @@ func fileName(text string) string {
 		return "%2E" + rest
 	}
 	return name
-}
-
-// adjustOOMScore does what it may: there is no score outside Linux, and only root can
-// lower one.
-func adjustOOMScore(pid, score int) {
-	if score != 0 {
-		_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte(strconv.Itoa(score)), 0)
-	}
 }

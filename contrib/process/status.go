@@ -46,7 +46,7 @@ func (r *Runtime) Watch(ctx context.Context, hint func(pleg.PodID)) error {
 // LogFile returns the path of an instance's current log, or "" for an unknown ID.
 func (r *Runtime) LogFile(id string) string {
 	if in := r.find(id); in != nil {
-		return in.logFile
+		return in.LogFile
 	}
 	return ""
 }
@@ -61,17 +61,11 @@ func (r *Runtime) statusLocked(id pleg.PodID) pleg.PodStatus {
 	status := pleg.PodStatus{ID: id}
 	if p := r.pods[id]; p != nil {
 		for _, in := range p.instances {
-			status.Name, status.Namespace = in.spec.PodName, in.spec.PodNamespace
+			status.Name, status.Namespace = in.PodName, in.PodNamespace
 			status.Containers = append(status.Containers, in.status)
 		}
 	}
 	return status
-}
-
-func (r *Runtime) statusOf(in *instance) pleg.ContainerStatus {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return in.status
 }
 
 // find returns nil for an unknown ID.
@@ -97,17 +91,17 @@ func (r *Runtime) all() []*instance {
 }
 
 func (r *Runtime) add(in *instance) {
-	r.change(in.pod, func(p *pod) {
+	r.change(in.Pod, func(p *pod) {
 		p.instances = append(p.instances, in)
-		r.instances[in.id] = in
+		r.instances[in.ID] = in
 	})
 }
 
 // forget needs the pod's lock, whose release drops a pod that is left empty.
 func (r *Runtime) forget(in *instance) {
-	r.change(in.pod, func(p *pod) {
+	r.change(in.Pod, func(p *pod) {
 		p.instances = slices.DeleteFunc(p.instances, func(other *instance) bool { return other == in })
-		delete(r.instances, in.id)
+		delete(r.instances, in.ID)
 	})
 }
 

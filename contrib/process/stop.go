@@ -6,20 +6,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"time"
 
-	"github.com/podrig/podrig/internal/remove"
 	"github.com/podrig/podrig/pleg"
 )
 
-// Stop sends SIGTERM to an instance's process group and SIGKILL after grace, or only
-// SIGKILL if grace is not positive. It returns once the instance has exited. One that
-// has exited already, or is unknown, is no error.
+// Stop sends SIGTERM to an instance's processes and SIGKILL after grace, or only SIGKILL
+// if grace is not positive. It returns once they have all exited, and each has the whole
+// grace period even if the command exits first. An instance that has exited already, or
+// is unknown, is no error.
 //
-// An instance gets one SIGTERM however often it is stopped, since many programs take a
-// second as "exit now". The earliest deadline holds, even if ctx ends before it. With
-// [Config.Adopt] the next agent knows of the SIGTERM but not of the deadline, so it has to
-// call Stop again.
+// The command's process group gets its SIGTERM at once. A process that has left the group
+// gets one soon after it has lost its parent, which until then is expected to stop it.
+//
+// A process gets one SIGTERM however often it is stopped, since many programs take a
+// second as "exit now". The earliest deadline holds, even if ctx or the agent ends first.
 func (r *Runtime) Stop(ctx context.Context, id string, grace time.Duration) error {
 	ctx, end, err := r.begin(ctx)
 	if err != nil {
@@ -27,7 +30,7 @@ func (r *Runtime) Stop(ctx context.Context, id string, grace time.Duration) erro
 	}
 	defer end()
 	if in := r.find(id); in != nil {
-		return r.stop(ctx, []*instance{in}, grace)
+		return stop(ctx, []*instance{in}, grace)
 	}
 	return nil
 }
@@ -39,12 +42,12 @@ func (r *Runtime) StopPod(ctx context.Context, pod pleg.PodID, grace time.Durati
 		return err
 	}
 	defer end()
-	return r.stop(ctx, r.inPod(pod), grace)
+	return stop(ctx, r.inPod(pod), grace)
 }
 
-func (r *Runtime) stop(ctx context.Context, instances []*instance, grace time.Duration) error {
+func stop(ctx context.Context, instances []*instance, grace time.Duration) error {
 	for _, in := range instances {
-		r.beginStop(in, grace)
+		in.beginStop(grace)
 	}
 	for _, in := range instances {
 		select {
@@ -52,7 +55,7 @@ func (r *Runtime) stop(ctx context.Context, instances []*instance, grace time.Du
 		case <-ctx.Done():
 		}
 		if in.running() {
-			return fmt.Errorf("process: waiting for container %q of pod %q to exit: %w", in.spec.Name, in.pod, ended(ctx))
+			return fmt.Errorf("process: waiting for container %q of pod %q to exit: %w", in.Name, in.Pod, ended(ctx))
 		}
 	}
 	return nil
@@ -93,31 +96,37 @@ func (r *Runtime) RemovePod(ctx context.Context, pod pleg.PodID) error {
 // remove goes from the oldest instance to the latest, so that a container never seems
 // to be at an earlier attempt.
 func (r *Runtime) remove(ctx context.Context, instances []*instance) error {
-	if err := r.stop(ctx, instances, 0); err != nil {
+	if err := stop(ctx, instances, 0); err != nil {
 		return err
 	}
 	for _, in := range instances {
 		if err := r.removeExited(ctx, in); err != nil {
-			return fmt.Errorf("process: removing container %q of pod %q: %w", in.spec.Name, in.pod, err)
+			return fmt.Errorf("process: removing container %q of pod %q: %w", in.Name, in.Pod, err)
 		}
 	}
 	return nil
 }
 
 func (r *Runtime) removeExited(ctx context.Context, in *instance) error {
-	defer r.lockPod(in.pod)()
-	if r.find(in.id) == nil {
+	defer r.lockPod(in.Pod)()
+	if r.find(in.ID) == nil {
 		return nil // another call came first, and the log's name may have been reused
 	}
-	if err := removeLog(in.logFile); err != nil {
-		return err
-	}
-	if last := len(r.inPod(in.pod)) == 1; last {
-		if err := errors.Join(r.podCgroup(in.pod).destroy(ctx), remove.All(r.podLogs(in.pod))); err != nil {
+	for _, path := range logParts(in.LogFile) {
+		if err := removeFile(path); err != nil {
 			return err
 		}
 	}
-	if err := remove.All(r.recordFile(in.id)); err != nil {
+	if logs := filepath.Dir(in.LogFile); logs == r.defaultLogDir(in.Pod, in.Name) {
+		_ = os.Remove(logs) // each stays while it holds anything
+		_ = os.Remove(filepath.Dir(logs))
+	}
+	if last := len(r.inPod(in.Pod)) == 1; last {
+		if err := r.podCgroup(in.Pod).destroy(ctx); err != nil {
+			return err
+		}
+	}
+	if err := r.removeRecord(in.ID); err != nil {
 		return err
 	}
 	r.forget(in)

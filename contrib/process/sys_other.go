@@ -3,19 +3,25 @@
 package process
 
 import (
+	"crypto/rand"
 	"errors"
-	"fmt"
 	"os"
 )
 
-var errNeedsLinux = fmt.Errorf("this needs Linux: %w", errors.ErrUnsupported)
+func ownProgram() string {
+	path, _ := os.Executable() // starting "" fails
+	return path
+}
 
-func openPidfd(int) (*os.File, error) { return nil, errNeedsLinux }
+func withShortPath[T any](folder string, use func(string) (T, error)) (result T, err error) {
+	link := "/tmp/podrig-" + rand.Text()
+	if err := os.Symlink(folder, link); err != nil {
+		return result, err
+	}
+	defer os.Remove(link)
+	return use(link)
+}
 
-func awaitExit(*os.File) error { return errNeedsLinux }
-
-func hasExited(*os.File) bool { return false }
-
-func cutFront(*os.File, int64) error { return errNeedsLinux }
+func openPidfd(int) (*os.File, error) { return nil, errors.ErrUnsupported }
 
 func isDelegated(string) bool { return false }

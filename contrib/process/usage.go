@@ -3,11 +3,12 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
+	"slices"
 	"syscall"
 
 	"github.com/prometheus/procfs"
@@ -50,8 +51,8 @@ func (r *Runtime) Usage(ctx context.Context, resource eviction.Resource, pods []
 
 func logUsage(instances []*instance) (usage eviction.DiskUsage) {
 	for _, in := range instances {
-		for n := range countParts(in.logFile) {
-			if info, err := os.Lstat(part(in.logFile, n)); err == nil {
+		for _, path := range logParts(in.LogFile) {
+			if info, err := os.Lstat(path); err == nil {
 				usage.Bytes += info.Sys().(*syscall.Stat_t).Blocks * 512
 				usage.Inodes++
 			}
@@ -73,52 +74,45 @@ func (r *Runtime) cgroupUsage(ctx context.Context, id pleg.PodID, resource evict
 
 // addProcessUsage adds what the instances' processes use, in one pass over /proc.
 func (r *Runtime) addProcessUsage(ctx context.Context, usage map[string]eviction.Usage, instances []*instance, resource eviction.Resource) error {
-	bySession, byMark := map[int]pleg.PodID{}, map[string]pleg.PodID{}
-	for _, in := range instances {
-		if in.running() {
-			bySession[in.group.pid] = in.pod
-			byMark[r.mark(in)] = in.pod
-		}
-	}
-	if len(byMark) == 0 {
+	instances = slices.DeleteFunc(instances, func(in *instance) bool { return !in.running() })
+	if len(instances) == 0 {
 		return nil
-	}
-	if runtime.GOOS != "linux" {
-		return errors.ErrUnsupported
 	}
 	procs, err := procfs.AllProcs()
 	if err != nil {
-		return err
+		return errors.Join(errors.ErrUnsupported, err)
 	}
+	children := map[int][]procfs.ProcStat{} // by parent
+	inherited := slices.DeleteFunc(slices.Clone(instances), func(in *instance) bool { return in.Inherited.PID == 0 })
 	for _, p := range procs {
-		if ctx.Err() != nil {
-			return ctx.Err()
+		if stat, err := p.Stat(); err == nil { // or else it has exited
+			parent := cmp.Or(r.inheritedSupervisor(inherited, p, stat), stat.PPID)
+			children[parent] = append(children[parent], stat)
 		}
-		stat, err := p.Stat()
-		if err != nil {
-			continue // it has exited
-		}
-		pod, ours := bySession[stat.Session]
-		if !ours && stat.RSS > 0 { // a kernel thread has no memory, and no mark
-			mark, _ := readMark(p)
-			pod, ours = byMark[mark]
-		}
-		if !ours {
-			continue
-		}
-		u := usage[string(pod)]
-		u.Processes += int64(stat.NumThreads)
-		if resource == eviction.Memory {
-			u.Memory += proportionalMemory(p, stat)
-		}
-		usage[string(pod)] = u
 	}
-	return nil
+	for _, in := range instances {
+		u := usage[string(in.Pod)]
+		for queue := children[in.supervisor]; len(queue) > 0 && ctx.Err() == nil; queue = queue[1:] {
+			stat := queue[0]
+			queue = append(queue, children[stat.PID]...)
+			delete(children, stat.PID) // a reused PID could close a circle
+			u.Processes += int64(stat.NumThreads)
+			if resource == eviction.Memory {
+				u.Memory += proportionalMemory(stat)
+			}
+		}
+		usage[string(in.Pod)] = u
+	}
+	return ctx.Err()
 }
 
 // proportionalMemory counts a page that n processes share as an nth. For a process that
 // hides its memory map, as a setuid program does, it counts every resident page.
-func proportionalMemory(p procfs.Proc, stat procfs.ProcStat) int64 {
+func proportionalMemory(stat procfs.ProcStat) int64 {
+	p, err := procfs.NewProc(stat.PID)
+	if err != nil {
+		return 0
+	}
 	rollup, err := p.ProcSMapsRollup()
 	switch {
 	case err == nil:
