@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"syscall"
 	"time"
 )
@@ -23,7 +24,7 @@ func (s *supervisor) spawn(command []string, output *os.File) (pid int, err erro
 		pid, err = s.forkExec(path, command, &syscall.ProcAttr{Env: s.Env, Files: files})
 	}
 	if err != nil {
-		return 0, &os.PathError{Op: "running", Path: command[0], Err: err}
+		return 0, &os.PathError{Op: "running", Path: strconv.Quote(command[0]), Err: err}
 	}
 	return pid, nil
 }
