@@ -230,9 +230,12 @@ func TestAFileThatIsTooLargeIsRefusedAndStopsNoFallback(t *testing.T) {
 		require.ErrorContains(t, store.InstallAs(t.Context(), 2, startupmonitortest.Manifest("b")), "the limit is 16 MiB")
 	}
 
-	dir := t.TempDir()
-	write(t, dir, stateFile, `{"version":1,"revisions":[`+strings.Repeat("{},", 1<<20)+`{}]}`)
-	require.Contains(t, open(t, dir).Snapshot().Error, "more than 65536 entries")
+	empties := strings.Repeat("{},", 1<<20) + "{}"
+	for _, revisions := range []string{empties, `{"timeline":[` + empties + `]}`} {
+		dir := t.TempDir()
+		write(t, dir, stateFile, `{"version":1,"revisions":[`+revisions+`]}`)
+		require.Contains(t, open(t, dir).Snapshot().Error, "limit of 500000 entries")
+	}
 }
 
 func TestAWaitForTheLockIsLogged(t *testing.T) {

@@ -3,7 +3,6 @@ package state
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,27 +18,28 @@ const stateVersion = 1
 const (
 	maxSpent    = 100 * 365 * 24 * time.Hour
 	maxAttempts = 1 << 30
-	maxListed   = 1 << 16
+	// maxEntries limits the fields and list entries of the whole file. A revision has about 30.
+	maxEntries = 500_000
 )
 
 type stateFile struct {
-	Version   int               `json:"version"`
-	Revisions list[stateRecord] `json:"revisions"`
+	Version   int           `json:"version"`
+	Revisions []stateRecord `json:"revisions"`
 }
 
 type stateRecord struct {
-	Revision int                  `json:"revision"`
-	Attempts int                  `json:"attempts"`
-	Failed   bool                 `json:"failed,omitempty"`
-	Refused  bool                 `json:"refused,omitempty"`
-	Install  string               `json:"install,omitempty"`
-	Verdict  string               `json:"verdict,omitempty"`
-	Reason   string               `json:"reason,omitempty"`
-	Message  string               `json:"message,omitempty"`
-	Spent    time.Duration        `json:"spentNanos"`
-	Timeline list[stateMilestone] `json:"timeline,omitempty"`
-	Starts   int                  `json:"starts,omitempty"`
-	Digest   string               `json:"prunedDigest,omitempty"`
+	Revision int              `json:"revision"`
+	Attempts int              `json:"attempts"`
+	Failed   bool             `json:"failed,omitempty"`
+	Refused  bool             `json:"refused,omitempty"`
+	Install  string           `json:"install,omitempty"`
+	Verdict  string           `json:"verdict,omitempty"`
+	Reason   string           `json:"reason,omitempty"`
+	Message  string           `json:"message,omitempty"`
+	Spent    time.Duration    `json:"spentNanos"`
+	Timeline []stateMilestone `json:"timeline,omitempty"`
+	Starts   int              `json:"starts,omitempty"`
+	Digest   string           `json:"prunedDigest,omitempty"`
 }
 
 type stateMilestone struct {
@@ -47,30 +47,9 @@ type stateMilestone struct {
 	At   time.Duration `json:"atNanos"`
 }
 
-// list refuses a long array early. An entry as short as {} takes far more memory than text.
-type list[T any] []T
-
-func (l *list[T]) UnmarshalJSON(data []byte) error {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	if first, err := decoder.Token(); err != nil || first != nil && first != json.Delim('[') {
-		return errors.New("a list is not an array")
-	}
-	for decoder.More() {
-		if len(*l) == maxListed {
-			return fmt.Errorf("a list has more than %d entries", maxListed)
-		}
-		var entry T
-		if err := decoder.Decode(&entry); err != nil {
-			return err
-		}
-		*l = append(*l, entry)
-	}
-	return nil
-}
-
 func (r stateRecord) validate() error {
 	valid := r.Revision >= 0 && r.Revision <= MaxRevision && r.Attempts >= 0 && r.Attempts <= maxAttempts &&
-		r.Starts >= 0 && r.Starts <= maxAttempts && len(r.Timeline) <= maxListed &&
+		r.Starts >= 0 && r.Starts <= maxAttempts &&
 		r.Spent >= 0 && r.Spent <= maxSpent && slices.Contains([]string{"", "Promoted", "FellBack", "Refused"}, r.Verdict)
 	for _, m := range r.Timeline {
 		valid = valid && m.At >= 0 && m.At <= maxSpent
@@ -82,9 +61,6 @@ func (r stateRecord) validate() error {
 }
 
 func encodeState(all Records) ([]byte, error) {
-	if len(all) > maxListed {
-		return nil, fmt.Errorf("more than %d revisions have a record; prune the store", maxListed)
-	}
 	file := stateFile{Version: stateVersion, Revisions: []stateRecord{}}
 	for _, revision := range slices.Sorted(maps.Keys(all)) {
 		r := all[revision]
@@ -101,6 +77,9 @@ func encodeState(all Records) ([]byte, error) {
 		file.Revisions = append(file.Revisions, out)
 	}
 	data, err := json.MarshalIndent(file, "", "  ")
+	if countEntries(data) > maxEntries {
+		return nil, fmt.Errorf("the state would have more than the limit of %d entries; prune the store", maxEntries)
+	}
 	return append(data, '\n'), err
 }
 
@@ -118,6 +97,9 @@ func decodeState(data []byte) (Records, error) {
 	}
 	if header.Version < 1 {
 		return nil, fmt.Errorf("found version %d; the first is 1", header.Version)
+	}
+	if countEntries(data) > maxEntries {
+		return nil, fmt.Errorf("it has more than the limit of %d entries", maxEntries)
 	}
 	var file stateFile
 	if err := json.Unmarshal(data, &file); err != nil {
@@ -141,4 +123,21 @@ func decodeState(data []byte) (Records, error) {
 		all[r.Revision] = Entry{Record: record, PrunedDigest: r.Digest}
 	}
 	return all, nil
+}
+
+// countEntries counts the commas outside the strings of valid JSON. An entry as short
+// as {} takes far more memory than text, so a limit on the file's size is not enough.
+func countEntries(data []byte) (n int) {
+	inString := false
+	for i := 0; i < len(data); i++ {
+		switch {
+		case data[i] == '\\':
+			i++
+		case data[i] == '"':
+			inString = !inString
+		case data[i] == ',' && !inString:
+			n++
+		}
+	}
+	return n
 }
