@@ -5,12 +5,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	kjson "sigs.k8s.io/json"
 
 	"github.com/podrig/podrig/startupmonitor/staticpod"
 )
+
+// maxManifestDepth bounds the indentation, whose size grows with the square of the depth.
+const maxManifestDepth = 100
 
 // Codec is the [staticpod.Codec] for v1.Pod manifests. It reads what [DecodePod]
 // reads, but keeps the fields that it does not know, so that a manifest for a
@@ -54,7 +59,7 @@ func decodeKnownFields(manifest []byte) (*v1.Pod, []byte, error) {
 	case err != nil:
 		return nil, nil, unmarshalStrict(doc, new(v1.Pod)) // the same error, with advice
 	case len(duplicates) > 0:
-		return nil, nil, errors.Join(duplicates...)
+		return nil, nil, fmt.Errorf("%.1024s", errors.Join(duplicates...).Error())
 	case pod.APIVersion == "" || pod.Kind == "":
 		return nil, nil, errors.New("apiVersion or kind is in the wrong case")
 	case pod.Name == "":
@@ -71,6 +76,9 @@ func replaceMetadata(doc []byte, meta staticpod.Metadata) ([]byte, error) {
 	decoder.UseNumber()
 	if err := decoder.Decode(&object); err != nil {
 		return nil, err
+	}
+	if deeperThan(object, maxManifestDepth) {
+		return nil, fmt.Errorf("it is nested deeper than the limit of %d levels", maxManifestDepth)
 	}
 	fields, ok := object["metadata"].(map[string]any)
 	if !ok {
@@ -97,6 +105,18 @@ func replaceMetadata(doc []byte, meta staticpod.Metadata) ([]byte, error) {
 		return nil, fmt.Errorf("as JSON it is larger than the limit of %d MiB", MaxManifestSize>>20)
 	}
 	return out.Bytes(), nil
+}
+
+// deeperThan takes a value that encoding/json has decoded.
+func deeperThan(value any, levels int) bool {
+	var children []any
+	switch value := value.(type) {
+	case []any:
+		children = value
+	case map[string]any:
+		children = slices.Collect(maps.Values(value))
+	}
+	return levels < 0 || slices.ContainsFunc(children, func(child any) bool { return deeperThan(child, levels-1) })
 }
 
 // PodName returns a manifest's namespace and name, for [NewPodsChecker].

@@ -75,3 +75,9 @@ func TestCodecNamesABadQuantity(t *testing.T) {
 		require.ErrorContains(t, err, "spec.containers[0].resources.requests.memory: bad quantity")
 	}
 }
+
+func TestCodecRefusesWhatIndentingWouldInflate(t *testing.T) {
+	nested := `{"future":` + strings.Repeat("[", 9000) + strings.Repeat("]", 9000) + ","
+	_, err := kube.Codec{}.WithMetadata([]byte(nested+string(startupmonitortest.Manifest("a"))[1:]), staticpod.Metadata{})
+	require.ErrorContains(t, err, "limit of 100 levels")
+}
