@@ -13,10 +13,18 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/podrig/podrig/internal/bounded"
 )
 
-// maxMessage is four times what runtimes send, where gRPC's default is a quarter.
-const maxMessage = 64 << 20
+const (
+	// maxMessage is four times what runtimes send, where gRPC's default is a quarter.
+	maxMessage = 64 << 20
+	// maxListed limits a list that comes as a stream of messages.
+	maxListed = 250_000
+	// maxText limits what is kept of a runtime's error or message.
+	maxText = 4 << 10
+)
 
 // Dial connects to the runtime at endpoint, which is unix:///PATH or a plain
 // path, and checks that it speaks CRI v1. The context bounds only that check.
@@ -60,6 +68,7 @@ func failure(ctx context.Context, doing string, err error) error {
 	if cause == nil && status.Code(err) == codes.DeadlineExceeded {
 		cause = context.DeadlineExceeded // the runtime saw the deadline first
 	}
+	err = bounded.Error(err, maxText)
 	if cause != nil {
 		return fmt.Errorf("cri: %s: %w: %w", doing, cause, err)
 	}

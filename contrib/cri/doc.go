@@ -1,28 +1,34 @@
-// Package cri reads a container runtime, such as containerd or CRI-O, through
-// the Container Runtime Interface. Its [Runtime] is a [pleg.Runtime] and a
-// [pleg.Watcher]. It changes nothing in the runtime; to start pods, make a
-// cri-api client on the same connection.
+// Package cri runs and reads pods on a container runtime, such as containerd or CRI-O, through the
+// Container Runtime Interface.
 //
-// # Pods
+// To run v1.Pods, open a [Node], which is a runtime for package podrun:
 //
-// A pod's ID is the UID in its sandboxes' metadata, or failing that their
-// [PodUIDLabel], or the sandbox's own ID. A container belongs to its sandbox's
-// pod, and by that label if its sandbox is gone. Whatever vanishes while it is
-// being inspected is left out, with no error. A container whose status call keeps
-// failing hides nothing of the others: see [Runtime.Inspect].
+//	node, err := cri.Open(ctx, "unix:///run/containerd/containerd.sock", "/var/lib/agent", cri.NodeConfig{})
+//	store, err := podrun.OpenFolder("/var/lib/agent/store")
+//	runner, err := podrun.New[kube.Spec](node, store, podrun.Config[kube.Spec]{})
+//	err = kube.Node{Check: node.CheckPod}.Replace(runner, pods)
+//	err = runner.Run(ctx)
 //
-// Lists are streamed if the runtime can do that, and a stream that is cut short
-// is an error. One message may have up to 64 MiB, however the connection was made.
+// To watch pods that others run, as beside a kubelet, give [New] a connection from [Dial]. That
+// [Runtime] is one for package pleg, and changes nothing.
 //
-// # Events
+// # What a Node guarantees
 //
-// Every event is only a hint to look again; its type, statuses and time are not
-// trusted. One that names no pod means "look at everything". The stream is always
-// drained, because containerd 2 holds up its own work for a slow reader.
+// It sees and touches only the pods that were started from its state folder. They keep running
+// when the agent stops, and the next agent with that folder takes them over. A kubelet ends every
+// pod that it does not know, so do not share a runtime with one.
 //
-//   - containerd 2 has a stream, for any number of readers.
-//   - containerd 1.7 gives each event to one reader only. Beside a kubelet that
-//     reads them, set [Config.NoWatch].
-//   - containerd 1.6 has none, nor has CRI-O without enable_pod_events. Watch
-//     returns [errors.ErrUnsupported], and a Generator polls.
+// It makes containers as a kubelet does, with their security contexts, networks, volumes and
+// resources. What it cannot enforce, [Node.CheckPod] refuses by name.
+//
+// Logs are rotated, and [Node.Logs] reads them. Under disk pressure, the unused images that the
+// Node pulled are removed before any pod is evicted. No other image ever is.
+//
+// Secrets, ConfigMaps, claims and logins to registries are yours to supply, through [NodeConfig].
+// docs/containers.md lists each field, and the files in the state folder.
+//
+// # Limits
+//
+// A message from the runtime may have 64 MiB, and a list 250,000 items. Its errors and messages
+// are cut to 4 KiB. The node's /etc/hosts may have 32 MiB, and its resolv.conf 1 MiB.
 package cri

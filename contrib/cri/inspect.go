@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/podrig/podrig/internal/bounded"
 	"github.com/podrig/podrig/pleg"
 )
 
@@ -24,9 +25,11 @@ type NativeStatus struct {
 }
 
 // Inspect implements [pleg.Runtime]. Sandboxes are sorted by attempt, and
-// containers by name and then attempt. If the status of one cannot be read, though
-// the runtime still lists it, the error is a [pleg.PartialError]. Each status call
-// gets half of the time that ctx has left, so that one that hangs hides no other.
+// containers by name and then attempt. Whatever vanishes meanwhile is left out.
+//
+// If the status of one cannot be read, though the runtime still lists it, the error
+// is a [pleg.PartialError] that has all the others. Each status call gets
+// half of the time that ctx has left, so that one that hangs hides no other.
 func (r *Runtime) Inspect(ctx context.Context, id pleg.PodID) (pleg.PodStatus, error) {
 	sandboxes, err := r.sandboxesOf(ctx, id)
 	if err != nil {
@@ -206,8 +209,8 @@ func addSandbox(pod *pleg.PodStatus, listed *runtimeapi.PodSandbox, full *runtim
 }
 
 func addContainer(pod *pleg.PodStatus, listed *runtimeapi.Container, full *runtimeapi.ContainerStatus, statusErr error) {
-	pod.Name = cmp.Or(pod.Name, listed.GetLabels()["io.kubernetes.pod.name"])
-	pod.Namespace = cmp.Or(pod.Namespace, listed.GetLabels()["io.kubernetes.pod.namespace"])
+	pod.Name = cmp.Or(pod.Name, listed.GetLabels()[podNameLabel])
+	pod.Namespace = cmp.Or(pod.Namespace, listed.GetLabels()[podNamespaceLabel])
 	pod.Containers = append(pod.Containers, pleg.ContainerStatus{
 		ID:          listed.GetId(),
 		Name:        listed.GetMetadata().GetName(),
@@ -215,12 +218,13 @@ func addContainer(pod *pleg.PodStatus, listed *runtimeapi.Container, full *runti
 		Attempt:     int(listed.GetMetadata().GetAttempt()),
 		State:       containerState(full.GetState()),
 		Image:       full.GetImage().GetImage(),
+		ImageID:     full.GetImageRef(),
 		CreatedAt:   instant(full.GetCreatedAt()),
 		StartedAt:   instant(full.GetStartedAt()),
 		FinishedAt:  instant(full.GetFinishedAt()),
 		ExitCode:    int(full.GetExitCode()),
-		Reason:      full.GetReason(),
-		Message:     full.GetMessage(),
+		Reason:      bounded.Text(full.GetReason(), maxText),
+		Message:     bounded.Text(full.GetMessage(), maxText),
 		StatusError: errorText(statusErr),
 	})
 }

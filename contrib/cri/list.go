@@ -3,6 +3,7 @@ package cri
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"sync/atomic"
 
@@ -77,7 +78,9 @@ func collect[Batch, Item any](stream grpc.ServerStreamingClient[Batch], items fu
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, items(batch)...)
+		if all = append(all, items(batch)...); len(all) > maxListed {
+			return nil, fmt.Errorf("the list has over %d items", maxListed)
+		}
 	}
 }
 

@@ -17,6 +17,8 @@ import (
 // sandboxes to inspect. A pod's sandboxes must all have it, or none.
 const PodUIDLabel = "io.kubernetes.pod.uid"
 
+const podNameLabel, podNamespaceLabel = "io.kubernetes.pod.name", "io.kubernetes.pod.namespace"
+
 // Config configures a Runtime. Its zero value shows and watches every pod.
 type Config struct {
 	// Labels hides the sandboxes and containers that lack any of these labels.
@@ -27,6 +29,10 @@ type Config struct {
 
 // Runtime is a [pleg.Runtime] and [pleg.Watcher] over CRI. It keeps nothing per
 // pod, and is safe for concurrent use.
+//
+// A pod's ID is the UID in its sandboxes' metadata, or failing that their
+// [PodUIDLabel], or the sandbox's own ID. A container belongs to its sandbox's
+// pod, and by that label if its sandbox is gone.
 type Runtime struct {
 	client runtimeapi.RuntimeServiceClient
 	cfg    Config
@@ -43,7 +49,8 @@ func New(conn grpc.ClientConnInterface, cfg Config) (*Runtime, error) {
 	return &Runtime{client: runtimeapi.NewRuntimeServiceClient(conn), cfg: cfg}, nil
 }
 
-// List implements [pleg.Runtime], in two calls.
+// List implements [pleg.Runtime], in two calls. They are streamed if the runtime can
+// do that, and a stream that is cut short is an error.
 func (r *Runtime) List(ctx context.Context) ([]pleg.Pod, error) {
 	sandboxes, err := r.sandboxes(ctx, &runtimeapi.PodSandboxFilter{LabelSelector: r.cfg.Labels})
 	if err != nil {

@@ -18,10 +18,18 @@ import (
 // has announced, where CRI has no acknowledgement.
 const ackDelay = 100 * time.Millisecond
 
-// Watch implements [pleg.Watcher]. CRI does not confirm a subscription, so the
-// first, empty hint comes with the first event, or when the stream has stayed
-// open for a moment. A stream that ends cleanly before that is
-// [errors.ErrUnsupported].
+// Watch implements [pleg.Watcher]. An event is only a hint to look at its pod again,
+// or at all pods if it names none.
+//
+//   - containerd 2 has a stream of events, for any number of readers.
+//   - containerd 1.7 gives each event to one reader only. Beside a kubelet that
+//     reads them, set [Config.NoWatch].
+//   - containerd 1.6 has none, nor has CRI-O without enable_pod_events. Watch
+//     returns [errors.ErrUnsupported], and a Generator polls.
+//
+// CRI does not confirm a subscription, so the first, empty hint comes with the first
+// event, or when the stream has stayed open for a moment. The stream is always
+// drained, because containerd 2 holds up its own work for a slow reader.
 func (r *Runtime) Watch(ctx context.Context, hint func(pleg.PodID)) error {
 	if r.cfg.NoWatch {
 		return fmt.Errorf("cri: watching is turned off: %w", errors.ErrUnsupported)

@@ -96,12 +96,18 @@ func makeFolders(root *os.Root, path string) error {
 	return root.Chmod(path, parent.Mode())
 }
 
-// RemoveVolumes removes the folders of the pod's volumes, and the mounts that this package made.
-func (p Pod) RemoveVolumes() error {
+// RemoveSubPaths undoes each SubPath.
+func (p Pod) RemoveSubPaths() error {
 	subPaths, err := fs.Glob(os.DirFS(p.dir), "subpaths/*/*")
 	for _, name := range subPaths {
 		err = errors.Join(err, removeMount(p.Path(name)))
 	}
+	return err
+}
+
+// RemoveVolumes removes the folders of the pod's volumes, and the mounts that this package made.
+func (p Pod) RemoveVolumes() error {
+	err := p.RemoveSubPaths()
 	volumes, readErr := readDir(p.Path("volumes"))
 	for _, volume := range volumes {
 		if path := p.Path("volumes", volume.Name()); isOwnTmpfs(path) {

@@ -72,12 +72,26 @@ func (*Containerd) RequireNetwork(t testing.TB) {
 // Kill ends containerd with SIGKILL. Its containers run on.
 func (c *Containerd) Kill(t testing.TB) {
 	t.Helper()
+	pid := c.pid(t)
+	require.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
+	require.Eventually(t, func() bool { return syscall.Kill(pid, 0) != nil }, patience, poll, "containerd survives")
+}
+
+// Stall keeps containerd from answering, until resume is called.
+func (c *Containerd) Stall(t testing.TB) (resume func()) {
+	t.Helper()
+	pid := c.pid(t)
+	require.NoError(t, syscall.Kill(pid, syscall.SIGSTOP))
+	return func() { _ = syscall.Kill(pid, syscall.SIGCONT) }
+}
+
+func (c *Containerd) pid(t testing.TB) int {
+	t.Helper()
 	text, err := os.ReadFile(filepath.Join(c.dir, "containerd.pid"))
 	require.NoError(t, err)
 	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	require.NoError(t, err)
-	require.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
-	require.Eventually(t, func() bool { return syscall.Kill(pid, 0) != nil }, patience, poll, "containerd survives")
+	return pid
 }
 
 // Start starts containerd again after Kill, and returns when it serves CRI.

@@ -1,0 +1,128 @@
+//go:build unix
+
+package cri
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/podrig/podrig/internal/atomicfile"
+	"github.com/podrig/podrig/internal/bounded"
+)
+
+const maxPulledFile = 16 << 20
+
+// pulledImages has the tags of each image that a Node brought to the runtime, by the image's ID.
+// It is saved in the state folder. An image that is missing from it is never removed.
+type pulledImages map[string][]string
+
+// owns reports whether the image was pulled by the Node, and has been given no other tag since.
+func (p pulledImages) owns(image *runtimeapi.Image) bool {
+	tags, pulled := p[image.GetId()]
+	return pulled && !slices.ContainsFunc(image.GetRepoTags(), func(tag string) bool { return !slices.Contains(tags, tag) })
+}
+
+func (n *Node) pulledPath() string { return filepath.Join(n.state.Path(), "images", "pulled.json") }
+
+func (n *Node) loadPulled() {
+	data, err := bounded.ReadFile(n.pulledPath(), maxPulledFile)
+	if err == nil {
+		err = json.Unmarshal(data, &n.pulled)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		n.log.Warn("cannot read which images were pulled, so those will be kept", "err", err)
+	}
+	if err != nil || n.pulled == nil {
+		n.pulled = pulledImages{}
+	}
+}
+
+// changePulled edits and saves the record.
+func (n *Node) changePulled(edit func(pulledImages)) {
+	n.pulledMu.Lock()
+	defer n.pulledMu.Unlock()
+	before := maps.Clone(n.pulled)
+	edit(n.pulled)
+	if maps.EqualFunc(before, n.pulled, slices.Equal) {
+		return
+	}
+	data, err := json.Marshal(n.pulled)
+	if err == nil {
+		err = atomicfile.Write(n.pulledPath(), data, 0o600)
+	}
+	if err != nil {
+		n.log.Warn("cannot save which images were pulled", "err", err)
+	}
+}
+
+// notePull records an image, unless the list from before its pull shows it to be somebody else's.
+func (n *Node) notePull(image *runtimeapi.Image, before []*runtimeapi.Image) {
+	n.changePulled(func(pulled pulledImages) {
+		index := slices.IndexFunc(before, func(old *runtimeapi.Image) bool { return old.GetId() == image.GetId() })
+		if index < 0 || pulled.owns(before[index]) {
+			pulled[image.GetId()] = image.GetRepoTags()
+		}
+	})
+}
+
+// Reclaim implements [podrun.Reclaimer]. It removes the images that this Node pulled and that no
+// container has, whoever's. An image that was there before, or that somebody has tagged since, stays.
+func (n *Node) Reclaim(ctx context.Context) error {
+	n.pulledMu.Lock()
+	pulled := maps.Clone(n.pulled)
+	n.pulledMu.Unlock()
+	if len(pulled) == 0 {
+		return nil
+	}
+	// An image is held until its container exists, so reading in this order misses none.
+	used := n.heldImages()
+	containers, err := n.reader.containers(ctx, nil)
+	if err != nil {
+		return err
+	}
+	for _, c := range containers {
+		used[c.GetImageId()], used[c.GetImageRef()], used[c.GetImage().GetImage()] = true, true, true
+	}
+	images, err := n.listImages(ctx)
+	if err != nil {
+		return err
+	}
+
+	kept := map[string]bool{}
+	for _, image := range images {
+		// Runtimes differ in which of these names a container shows.
+		names := slices.Concat([]string{image.GetId()}, image.GetRepoTags(), image.GetRepoDigests())
+		if !pulled.owns(image) || image.GetPinned() || slices.ContainsFunc(names, func(name string) bool { return used[name] }) {
+			kept[image.GetId()] = true
+			continue
+		}
+		n.log.Info("removing an unused image", "image", image.GetId(), "tags", image.GetRepoTags())
+		_, failed := n.images.RemoveImage(ctx, &runtimeapi.RemoveImageRequest{Image: &runtimeapi.ImageSpec{Image: image.GetId()}})
+		if failed = unlessGone(ctx, "removing image "+image.GetId(), failed); failed != nil {
+			kept[image.GetId()], err = true, errors.Join(err, failed)
+		}
+	}
+	n.changePulled(func(now pulledImages) {
+		for id := range pulled {
+			if !kept[id] {
+				delete(now, id)
+			}
+		}
+	})
+	return err
+}
+
+func (n *Node) listImages(ctx context.Context) ([]*runtimeapi.Image, error) {
+	reply, err := n.images.ListImages(ctx, &runtimeapi.ListImagesRequest{})
+	if err != nil {
+		return nil, failure(ctx, "listing images", err)
+	}
+	return reply.GetImages(), nil
+}

@@ -1,0 +1,93 @@
+//go:build unix
+
+package cri
+
+import (
+	"context"
+	"errors"
+	"maps"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/podrig/podrig/pleg"
+)
+
+// List implements [pleg.Runtime], for this Node's pods. A pod of which an earlier run left only a
+// folder or a cgroup is listed with no instances, so that it is removed unless it is wanted.
+func (n *Node) List(ctx context.Context) ([]pleg.Pod, error) {
+	pods, err := n.reader.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	n.mu.Lock()
+	unlisted := maps.Clone(n.leftovers)
+	n.mu.Unlock()
+	for _, pod := range pods {
+		delete(unlisted, pod.ID)
+	}
+	for id := range unlisted {
+		pods = append(pods, pleg.Pod{ID: id})
+	}
+	return pods, nil
+}
+
+// Watch implements [pleg.Watcher], as [Runtime.Watch] does.
+func (n *Node) Watch(ctx context.Context, hint func(pleg.PodID)) error {
+	return n.reader.Watch(ctx, hint)
+}
+
+// Inspect is [Runtime.Inspect] for this Node's pods. It adds each container's version and
+// termination message, and shows a sandbox that has lost its address as exited.
+func (n *Node) Inspect(ctx context.Context, id pleg.PodID) (pleg.PodStatus, error) {
+	pod, err := n.reader.Inspect(ctx, id)
+	found := pod
+	if partial, ok := errors.AsType[*pleg.PartialError](err); ok {
+		found = partial.Status
+	}
+	native, _ := found.Native.(NativeStatus)
+	for i, full := range native.Sandboxes {
+		modes := full.GetLinux().GetNamespaces().GetOptions()
+		if modes != nil && modes.GetNetwork() == runtimeapi.NamespaceMode_POD && full.GetNetwork().GetIp() == "" {
+			found.Sandboxes[i].State = pleg.StateExited
+		}
+	}
+	for i, full := range native.Containers {
+		c := &found.Containers[i]
+		c.Version = full.GetAnnotations()[versionAnnotation]
+		if c.State != pleg.StateExited {
+			continue
+		}
+		if message := n.terminationMessage(ctx, full); message != "" && c.Message != "" {
+			c.Message += ": " + message
+		} else {
+			c.Message += message
+		}
+	}
+	return pod, err
+}
+
+// OtherPod is a running pod of a [Node] with another state folder.
+type OtherPod struct {
+	ID              pleg.PodID
+	Name, Namespace string
+	// Owner is the value of its [OwnerLabel].
+	Owner string
+	// Dir is its state folder, if that is known.
+	Dir string
+}
+
+// OtherPods lists what other Nodes run on this runtime. It lets an agent that was given a new state
+// folder by mistake see that it is about to run a pod a second time.
+func (n *Node) OtherPods(ctx context.Context) (pods []OtherPod, err error) {
+	ready := &runtimeapi.PodSandboxStateValue{State: runtimeapi.PodSandboxState_SANDBOX_READY}
+	sandboxes, err := n.reader.sandboxes(ctx, &runtimeapi.PodSandboxFilter{State: ready})
+	for _, s := range sandboxes {
+		if owner := s.GetLabels()[OwnerLabel]; owner != "" && owner != n.owner {
+			pods = append(pods, OtherPod{
+				ID: podOf(s), Name: s.GetMetadata().GetName(), Namespace: s.GetMetadata().GetNamespace(),
+				Owner: owner, Dir: s.GetAnnotations()[stateAnnotation],
+			})
+		}
+	}
+	return pods, err
+}
