@@ -52,6 +52,9 @@ func (l *List[T]) Len() int { return l.len }
 // Front returns the oldest element, or nil.
 func (l *List[T]) Front() *Element[T] { return l.front }
 
+// Back returns the newest element, or nil.
+func (l *List[T]) Back() *Element[T] { return l.back }
+
 // PushBack puts e last, with value. It first leaves any list that it is in.
 func (l *List[T]) PushBack(e *Element[T], value T) {
 	e.Remove()

@@ -15,7 +15,7 @@ type Config struct {
 	Workers int
 	// SendTimeout ends the context of a send. Default: 30s.
 	SendTimeout time.Duration
-	// NoSendTimeout lets a send take any time. A probe that hangs then holds up every key.
+	// NoSendTimeout lets a send take any time, for a Sender that has a timeout of its own.
 	NoSendTimeout bool
 
 	// InitialBackoff is the wait after a first failure, of a key or of the peer. It

@@ -1,36 +1,35 @@
-// Package outbox delivers the latest value of each key to something remote, such
-// as the statuses of pods to a control plane.
+// Package outbox delivers the latest value of each key to a remote peer, through
+// failures and outages. Use it to report the statuses of pods to a control plane
+// without making a worker wait for the network.
 //
-// [Outbox.Put] and [Outbox.Delete] never block. A newer change replaces one that
-// has not been sent, so memory grows with the keys that are undelivered and not with
-// the changes. The sends of one key never overlap, and never go back to an older
-// value. Keys are not ordered among each other. A failed send is repeated for as long
-// as it takes, so the peer has to accept a change twice. Nothing is kept on disk.
+//	box, err := outbox.New(sender, outbox.Config{})
+//	go box.Run(ctx)
+//	box.Put("web", status) // never blocks
+//	box.Delete("job")
 //
-// # A failing key
+// To stop, first stop what calls Put. Then call [Outbox.Flush] with a deadline. It
+// returns the changes that it could not deliver; nothing is kept on disk.
 //
-// A key whose send fails backs off alone, and a newer value of it waits out that
-// backoff too. Retries take at most half of the workers, or the only one, so keys
-// that fail slowly leave room for the rest.
+// # Guarantees
 //
-// # A failing peer
+//   - A newer change replaces one that has not been sent. So memory grows with the
+//     undelivered keys, and not with the changes.
+//   - The sends of one key never overlap, and never go back to an older value.
+//     There is no order between keys.
+//   - A failed send is repeated until it succeeds, so the peer may get a change twice.
+//   - A key that fails backs off alone. Retries take at most half of the workers, or
+//     the only one.
 //
-// An outage begins when [Config.OutageAfter] keys in a row fail for the first time,
-// not counting their failures in an earlier outage. From then on one send at a time,
-// a probe, tests the peer, however many keys wait or change. The first success
-// releases all the rest, whatever their backoff.
+// # Outages
 //
-// Probes back off to half of [Config.MaxBackoff], and take the keys in turn, with
-// those that have never failed first. So once the peer is back, everything is
-// delivered within one MaxBackoff plus the time of the sends, even if one probe is
-// wasted on a key that can never be delivered.
+// When [Config.OutageAfter] keys in a row fail for the first time, the peer is taken
+// to be down. From then on it gets one send at a time, called a probe, however many
+// keys wait. The first success ends the outage, and all other keys are sent.
 //
-// Many bad keys in a row look just like an outage, and slow the others down until
-// one succeeds. A [Sender] that can tell the two apart, as by an HTTP status,
-// rules that out with [ErrRejected].
+// Probes are at most half of [Config.MaxBackoff] apart. Keys that are known to be bad
+// get only every second probe. So the others are delivered within one MaxBackoff of
+// the peer's return, plus the time of the sends.
 //
-// # Stopping
-//
-// Stop what calls Put, and then call [Outbox.Flush] with a deadline, before or after
-// Run has returned. It returns the changes that it could not deliver.
+// A key is known to be bad once it has kept failing while others succeeded. A [Sender]
+// that can tell at once, as by an HTTP status, says so with [ErrRejected].
 package outbox

@@ -11,12 +11,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
+	"github.com/podrig/podrig/internal/bounded"
 	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/internal/overdue"
 )
 
 var (
@@ -27,6 +30,9 @@ var (
 	// ErrRunning is returned by a Run that finds another in progress.
 	ErrRunning = errors.New("outbox: already running")
 )
+
+// maxErrorBytes limits the text of a failed send, which may quote the peer.
+const maxErrorBytes = 4 << 10
 
 // Change is the latest that is known of a key.
 type Change[K comparable, V any] struct {
@@ -61,6 +67,7 @@ type Outbox[K comparable, V any] struct {
 	sender     Sender[K, V]
 	cfg        Config
 	start      time.Time
+	calls      *overdue.Tracker
 	running    atomic.Bool   // a Run is in progress
 	dispatcher chan struct{} // a semaphore of one, which the dispatcher holds
 	wake       chan struct{} // tells the dispatcher to look at the schedule again
@@ -83,6 +90,7 @@ func New[K comparable, V any](sender Sender[K, V], cfg Config) (*Outbox[K, V], e
 		sender:     sender,
 		cfg:        cfg,
 		start:      cfg.Clock.Now(),
+		calls:      overdue.NewTracker(cfg.Clock, cfg.Logger),
 		dispatcher: make(chan struct{}, 1),
 		wake:       make(chan struct{}, 1),
 		schedule:   newSchedule[K, V](cfg),
@@ -185,8 +193,7 @@ func (o *Outbox[K, V]) dispatch(ctx context.Context, stop <-chan struct{}) {
 	sending := 0
 	defer func() {
 		for range sending {
-			// Each is deferred, so that a logger that ends the goroutine skips no other.
-			defer func() { o.record(<-results) }()
+			o.record(<-results)
 		}
 	}()
 	var timer alarm.Slot
@@ -228,6 +235,8 @@ func (o *Outbox[K, V]) beginDue() (attempts []attempt[K, V], nextAt time.Duratio
 func (o *Outbox[K, V]) send(ctx context.Context, a attempt[K, V], results chan<- result[K, V]) {
 	began := o.now()
 	guard.Run(func() error {
+		end := o.calls.Begin("outbox.Send", o.cfg.SendTimeout, slog.Any("key", a.change.Key))
+		defer end()
 		ctx, cancel := alarm.WithLimit(ctx, o.cfg.Clock, o.cfg.SendTimeout)
 		defer cancel()
 		return o.sender.Send(ctx, a.change)
@@ -235,7 +244,7 @@ func (o *Outbox[K, V]) send(ctx context.Context, a attempt[K, V], results chan<-
 		results <- result[K, V]{
 			attempt:  a,
 			took:     max(o.now()-began, 0),
-			err:      err,
+			err:      bounded.Error(err, maxErrorBytes),
 			rejected: errors.Is(err, ErrRejected),
 			cutShort: err != nil && ctx.Err() != nil,
 		}
@@ -247,7 +256,7 @@ func (o *Outbox[K, V]) record(r result[K, V]) {
 	wasDown, down := o.apply(r)
 	log, hooks := o.cfg.Logger, o.cfg.Hooks
 	if r.err != nil && (!r.cutShort || errors.As(r.err, new(*guard.PanicError))) {
-		log.Warn("send failed", "key", r.attempt.change.Key, "error", r.err)
+		log.Warn("send failed", "key", r.attempt.change.Key, "err", r.err)
 	}
 	if hooks.OnSend != nil {
 		guard.Hook(log, "OnSend", func() { hooks.OnSend(r.took, r.err) })

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/podrig/podrig/internal/logtest"
 	"github.com/podrig/podrig/workqueue/outbox"
 )
 
@@ -439,5 +441,52 @@ func TestAPeerThatIsBackForOneSendIsProbedAgain(t *testing.T) {
 		assert.Equal(t, keys-1, o.Len())
 		assert.Less(t, calls, 50)
 		assert.True(t, o.Snapshot().Outage)
+	})
+}
+
+func TestKeysKnownToBeBadDoNotProlongAnOutage(t *testing.T) {
+	for _, refusal := range []error{errors.New("invalid"), outbox.ErrRejected} {
+		for _, length := range []time.Duration{time.Minute, 7 * time.Minute, time.Hour, time.Hour + 31*time.Second} {
+			bubble(t, outbox.Config{}, func(_ *testing.T, o *box, p *peer) {
+				p.refusal = func(context.Context) error { return refusal }
+				for key := -100; key < 0; key++ {
+					o.Put(key, 1)
+				}
+				for range 200 { // a node that works, and so shows those keys to be bad
+					o.Put(0, 0)
+					time.Sleep(time.Minute)
+				}
+				p.setDown(true)
+				latest := churn(o, 5, length)
+				p.setDown(false)
+				p.requireWithin(maxBackoff+sendTime(5), latest)
+			})
+		}
+	}
+}
+
+func TestAKeyBehindARunOfNewBadOnesWaitsOneBackoff(t *testing.T) {
+	bubble(t, outbox.Config{}, func(_ *testing.T, o *box, p *peer) {
+		for key := -100; key < 0; key++ {
+			o.Put(key, 1)
+		}
+		time.Sleep(5 * time.Minute)
+		o.Put(1, 1)
+		p.requireWithin(maxBackoff+sendTime(1), map[int]int{1: 1})
+	})
+}
+
+func TestASendThatHangsIsLogged(t *testing.T) {
+	logger, log := logtest.New()
+	bubble(t, outbox.Config{Logger: logger}, func(t *testing.T, o *box, p *peer) {
+		release := make(chan struct{})
+		p.refusal = func(context.Context) error { <-release; return errors.New(strings.Repeat("x", 1<<20)) }
+		o.Put(-1, 1)
+		time.Sleep(time.Minute)
+		assert.Equal(t, []string{`level=WARN msg="a call is overdue" call=outbox.Send key=-1 for=35s`}, log.Lines(""))
+		assert.Equal(t, time.Minute, o.OldestCall())
+		close(release)
+		synctest.Wait()
+		assert.Len(t, o.Snapshot().Keys[0].Error, 4<<10+len("..."))
 	})
 }

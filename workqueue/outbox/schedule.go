@@ -13,7 +13,7 @@ import (
 const never = time.Duration(math.MaxInt64)
 
 // entry is a key with an undelivered change. Unless it is being sent, it is in
-// schedule.untried or in schedule.retries.
+// schedule.untried, schedule.retries or schedule.badKeys.
 type entry[K comparable, V any] struct {
 	latest   Change[K, V]
 	dirty    bool  // latest has changed since its last send began
@@ -22,9 +22,13 @@ type entry[K comparable, V any] struct {
 	// suspect says that one of them came while the peer was taken to be up. The key
 	// itself may be at fault then, so its further failures say nothing of the peer.
 	suspect bool
+	// bad says that the key itself is known to be at fault: it was rejected, or it went
+	// on failing while the peer accepted others.
+	bad           bool
+	answersBefore int // schedule.answers at its first failure
 
 	inUntried list.Element[*entry[K, V]]
-	inRetries heap.Item[*entry[K, V]]
+	inRetries heap.Item[*entry[K, V]] // its place in retries, or in badKeys if it is bad
 }
 
 // attempt is one send, as it was when it began.
@@ -51,12 +55,14 @@ type schedule[K comparable, V any] struct {
 
 	entries table.Map[K, *entry[K, V]]
 	untried list.List[*entry[K, V]] // the keys that have not failed, oldest first
-	retries heap.Heap[*entry[K, V]] // the others, by the end of their backoff
+	retries heap.Heap[*entry[K, V]] // the others, by the end of their backoff, except for
+	badKeys heap.Heap[*entry[K, V]] // those that are bad, which must hold up no other
 
 	sending      int  // attempts in progress
 	retrying     int  // those of them that are retries
 	lastWasRetry bool // retries and untried keys take turns, so that neither starves
 
+	answers int // how often the peer has answered
 	// newSuspects counts the keys that have become suspect since the peer last answered.
 	newSuspects int
 	outage      *outage // nil while the peer is taken to be up
@@ -87,19 +93,13 @@ func (s *schedule[K, V]) put(change Change[K, V]) {
 // next returns the key to send next, and the time from which it may go. It returns
 // nil and never if that takes another change, or the end of a send.
 func (s *schedule[K, V]) next(now time.Duration) (*entry[K, V], time.Duration) {
-	untried := s.untried.Front()
-	retry, key := s.retries.Min()
-	retryAt := time.Duration(key)
-
 	if s.outage != nil {
-		switch {
-		case s.sending > 0:
-		case untried != nil:
-			return untried.Value, s.outage.nextUntried
-		case retry != nil:
-			return retry.Value, s.outage.nextRetry
-		}
-		return nil, never
+		return s.nextProbe()
+	}
+	untried := s.untried.Front()
+	retry, retryAt := first(&s.retries)
+	if bad, badAt := first(&s.badKeys); retry == nil || retryAt > max(now, badAt) {
+		retry, retryAt = bad, badAt
 	}
 
 	mayRetry := retry != nil && s.retrying < max(s.workers/2, 1)
@@ -109,9 +109,46 @@ func (s *schedule[K, V]) next(now time.Duration) (*entry[K, V], time.Duration) {
 	case untried != nil && !retrysTurn:
 		return untried.Value, now
 	case mayRetry:
-		return retry.Value, retryAt
+		return retry, retryAt
 	}
 	return nil, never
+}
+
+// nextProbe is next during an outage. Each probe that goes to a bad key is wasted,
+// so no run of such keys may take them all.
+func (s *schedule[K, V]) nextProbe() (*entry[K, V], time.Duration) {
+	o := s.outage
+	retry, _ := first(&s.retries)
+	bad, _ := first(&s.badKeys)
+	switch {
+	case s.sending > 0:
+		return nil, never
+	case s.untried.Len() > 0 && o.untriedProbes%2 == 0:
+		return s.untried.Front().Value, o.nextUntried
+	case s.untried.Len() > 0: // the oldest may be the rest of the run that began this outage
+		return s.untried.Back().Value, o.nextUntried
+	case retry != nil && (bad == nil || o.allProbes%2 == 0):
+		return retry, o.nextRetry
+	case bad != nil: // it may have been mended, and may be all that the peer accepts
+		return bad, o.nextRetry
+	}
+	return nil, never
+}
+
+// first returns the key whose backoff ends first, and when, or nil and never.
+func first[K comparable, V any](h *heap.Heap[*entry[K, V]]) (*entry[K, V], time.Duration) {
+	item, at := h.Min()
+	if item == nil {
+		return nil, never
+	}
+	return item.Value, time.Duration(at)
+}
+
+func (s *schedule[K, V]) heapOf(e *entry[K, V]) *heap.Heap[*entry[K, V]] {
+	if e.bad {
+		return &s.badKeys
+	}
+	return &s.retries
 }
 
 // begin starts an attempt for a key that next has returned. End it with one of
@@ -120,7 +157,7 @@ func (s *schedule[K, V]) begin(e *entry[K, V]) attempt[K, V] {
 	a := attempt[K, V]{change: e.latest, retry: e.failures > 0, probe: s.outage != nil}
 	e.dirty = false
 	e.inUntried.Remove()
-	s.retries.Remove(&e.inRetries)
+	s.heapOf(e).Remove(&e.inRetries)
 	s.sending++
 	if a.retry {
 		s.retrying++
@@ -148,12 +185,19 @@ func (s *schedule[K, V]) succeed(a attempt[K, V], now time.Duration) {
 	e.failures = 0
 	e.lastErr = nil
 	e.suspect = false
+	e.bad = false
 	s.untried.PushBack(&e.inUntried, e)
 }
 
 // fail backs the key off. A rejection is the fault of the key alone.
 func (s *schedule[K, V]) fail(a attempt[K, V], now time.Duration, err error, rejected bool) {
 	e := s.end(a)
+	if e.failures == 0 {
+		e.answersBefore = s.answers
+	}
+	if rejected || s.outage == nil && s.answers > e.answersBefore {
+		e.bad = true
+	}
 	switch {
 	case rejected:
 		e.suspect = true
@@ -170,20 +214,21 @@ func (s *schedule[K, V]) fail(a attempt[K, V], now time.Duration, err error, rej
 	if s.outage != nil {
 		delay = s.keyBackoff.Max // behind all the others, so that probes take the keys in turn
 	}
-	s.retries.Set(&e.inRetries, int64(after(now, delay)))
+	s.heapOf(e).Set(&e.inRetries, int64(after(now, delay)))
 }
 
 // abandon puts back a key whose send was cut short, and counts no failure.
 func (s *schedule[K, V]) abandon(a attempt[K, V], now time.Duration) {
 	e := s.end(a)
 	if a.retry {
-		s.retries.Set(&e.inRetries, int64(now))
+		s.heapOf(e).Set(&e.inRetries, int64(now))
 	} else {
 		s.untried.PushBack(&e.inUntried, e)
 	}
 }
 
 func (s *schedule[K, V]) peerAnswered(now time.Duration) {
+	s.answers++
 	s.newSuspects = 0
 	if s.outage != nil {
 		s.outage = nil
@@ -216,13 +261,15 @@ func (s *schedule[K, V]) skipBackoffs(now time.Duration) {
 	if s.outage != nil {
 		*s.outage = outage{nextUntried: now, nextRetry: now}
 	}
-	var due heap.Heap[*entry[K, V]]
-	for s.retries.Len() > 0 {
-		first, _ := s.retries.Min()
-		s.retries.Remove(first)
-		due.Set(first, int64(now))
+	for _, waiting := range []*heap.Heap[*entry[K, V]]{&s.retries, &s.badKeys} {
+		var due heap.Heap[*entry[K, V]]
+		for waiting.Len() > 0 {
+			item, _ := waiting.Min()
+			waiting.Remove(item)
+			due.Set(item, int64(now))
+		}
+		*waiting = due
 	}
-	s.retries = due
 }
 
 // after is now plus delay, without overflow.

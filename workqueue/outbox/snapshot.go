@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 )
 
 // Len is the number of keys with an undelivered change, with those being sent.
@@ -12,6 +13,9 @@ func (o *Outbox[K, V]) Len() int {
 	defer o.mu.Unlock()
 	return o.schedule.entries.Len()
 }
+
+// OldestCall is the age of the send that has been running longest, or zero.
+func (o *Outbox[K, V]) OldestCall() time.Duration { return o.calls.Oldest() }
 
 // Snapshot is what an [Outbox] is waiting on.
 type Snapshot struct {
