@@ -1,6 +1,11 @@
 package workqueue
 
-import "time"
+import (
+	"math"
+	"time"
+
+	"github.com/podrig/podrig/internal/heap"
+)
 
 // AddOptions qualify an add. The zero value is a plain Add.
 type AddOptions struct {
@@ -16,11 +21,28 @@ type AddOptions struct {
 	Merge bool
 }
 
-// fallbackDelay stands in for the answer of a limiter that gave none.
-const fallbackDelay = time.Second
+const never = time.Duration(math.MaxInt64)
+
+// delayedAdd is all the delayed adds of a key, merged: it has the earliest of their
+// times and the highest of their priorities.
+type delayedAdd[K comparable] struct {
+	timer    heap.Item[timer[K]]
+	priority int
+	// retry says that it includes a retry, with no Forget since. Further retries join
+	// it, and do not consult the limiter.
+	retry bool
+	// scheduled says that it includes an AddAfter, which giving the key up must not drop.
+	scheduled bool
+}
+
+// timer ends the delay of a key, or expires its failure count.
+type timer[K comparable] struct {
+	key      K
+	isExpiry bool
+}
 
 // AddWith adds key as opts say. A duplicate can raise the priority of a key, but
-// not lower it.
+// not lower it. The key then goes behind the others of its new priority.
 func (q *Queue[K]) AddWith(key K, opts AddOptions) {
 	if opts.RateLimited {
 		q.addRateLimited(key, opts)
@@ -29,145 +51,139 @@ func (q *Queue[K]) AddWith(key K, opts AddOptions) {
 	q.add(key, opts, opts.After > 0)
 }
 
-// AddAfter adds key once delay has passed, unless it has an earlier delayed add.
-// A delay of zero or less is a plain Add.
+// AddAfter adds key once delay has passed. A delay of zero or less is a plain Add.
+//
+// A key has at most one delayed add, and the earliest wins. Neither Add nor a
+// hand-out cancels it. Delays that end together keep the order in which they were set.
 func (q *Queue[K]) AddAfter(key K, delay time.Duration) {
 	q.add(key, AddOptions{After: delay}, true) // client-go counts a retry whatever the delay
 }
 
-func (q *Queue[K]) add(key K, opts AddOptions, isRetry bool) {
+func (q *Queue[K]) add(key K, opts AddOptions, countsAsRetry bool) {
 	q.lock()
 	defer q.unlock()
-	e := q.acceptLocked(key)
-	if e == nil {
+	if !q.acceptLocked(key) {
 		return
 	}
-	if isRetry {
+	if countsAsRetry {
 		q.callbacks.retry()
 	}
-	if opts.After <= 0 || opts.Merge && e.dirty {
-		q.addNowLocked(e, opts)
-		return
-	}
-	q.delayLocked(e, opts.After, opts.Priority)
-	e.delayed.scheduled = true
-}
-
-func (q *Queue[K]) addNowLocked(e *entry[K], opts AddOptions) {
-	priority := opts.Priority
-	if opts.Merge && e.delayed != nil {
-		priority = max(priority, e.delayed.priority)
-		q.cancelDelayLocked(e)
-	}
-	q.markDirtyLocked(e, priority)
-}
-
-// delayLocked gives e a delayed add, or merges this one into the one that it has.
-func (q *Queue[K]) delayLocked(e *entry[K], delay time.Duration, priority int) {
-	due := q.after(delay)
-	if e.delayed == nil {
-		e.delayed = &delayedAdd{priority: priority}
-		q.delayed++
-		q.setTimerLocked(e, due)
-		return
-	}
-	e.delayed.priority = max(e.delayed.priority, priority)
-	if due < q.dueLocked(e) {
-		q.setTimerLocked(e, due)
+	if d := q.addLocked(key, opts); d != nil {
+		d.scheduled = true
 	}
 }
 
-func (q *Queue[K]) cancelDelayLocked(e *entry[K]) {
-	if e.delayed != nil {
-		q.stopTimerLocked(e)
-		e.delayed = nil
-		q.delayed--
+// addLocked queues key, or delays it and returns its delayed add.
+func (q *Queue[K]) addLocked(key K, opts AddOptions) *delayedAdd[K] {
+	if opts.Merge {
+		if _, queued := q.queuedLocked(key); queued {
+			opts.After = 0
+		}
 	}
+	d, delayed := q.delays.Get(key)
+	if opts.After <= 0 {
+		if opts.Merge && delayed {
+			opts.Priority = max(opts.Priority, d.priority)
+			q.cancelDelayLocked(key)
+		}
+		q.enqueueLocked(key, opts.Priority)
+		return nil
+	}
+
+	if !delayed {
+		d = &delayedAdd[K]{priority: opts.Priority}
+		d.timer.Value.key = key
+		q.delays.Set(key, d)
+	}
+	d.priority = max(d.priority, opts.Priority)
+	if due := q.after(opts.After); !delayed || due < q.dueLocked(&d.timer) {
+		q.setTimerLocked(&d.timer, due)
+	}
+	return d
 }
 
-// endDelayLocked carries out the delayed add of e now.
-func (q *Queue[K]) endDelayLocked(e *entry[K]) {
-	priority := e.delayed.priority
-	q.cancelDelayLocked(e)
-	q.markDirtyLocked(e, priority)
-}
-
-// AddRateLimited adds key after the delay that the rate limiter picks.
-//
-// It does nothing if the key is already waiting: if it is queued, or is sitting
-// out an earlier AddRateLimited with no Forget since. A delay from AddAfter does
-// not count, or a distant resync would hold up a retry. It also does nothing
-// between a Remove of a key in work and its Done.
-//
-// A panic in the limiter reaches the caller, and the key comes after a second.
-func (q *Queue[K]) AddRateLimited(key K) { q.addRateLimited(key, AddOptions{}) }
-
-// addRateLimited has to ask the limiter with no lock held. So it first gives the key
-// a delayed add with no end, and then brings that forward to the limiter's answer.
-// Whatever comes in between, such as a duplicate or a Remove, finds an ordinary
-// delayed add and needs no special case.
-func (q *Queue[K]) addRateLimited(key K, opts AddOptions) {
-	backoff, shuttingDown := q.beginBackoff(key, opts)
-	if shuttingDown {
-		q.cfg.RateLimiter.When(key) // client-go counts a failure after a shutdown too
-	}
-	if backoff == nil {
-		return
-	}
-	delay := fallbackDelay
-	defer func() { q.completeBackoff(key, backoff, opts, delay) }() // also if the limiter panics
-	delay = q.cfg.RateLimiter.When(key)
-}
-
-// beginBackoff returns the delayed add that needs the limiter's answer, or nil if
-// the add is already complete or is refused.
-func (q *Queue[K]) beginBackoff(key K, opts AddOptions) (backoff *delayedAdd, shuttingDown bool) {
+// Reschedule moves the delayed add of key, earlier or later, to delay from now.
+// It reports whether there was one.
+func (q *Queue[K]) Reschedule(key K, delay time.Duration) bool {
 	q.lock()
 	defer q.unlock()
-	e := q.acceptLocked(key)
+	d, delayed := q.delays.Get(key)
 	switch {
-	case e == nil:
-	case e.removed: // no retry between a Remove and its Done
-	case e.dirty: // it is queued already, and can only rise in priority
-		q.callbacks.retry()
-		q.addNowLocked(e, opts)
-	case e.delayed != nil && e.delayed.backoff: // it joins the retry that is waiting
-		q.callbacks.retry()
-		q.delayLocked(e, opts.limit(never), opts.Priority)
+	case !delayed:
+	case delay <= 0:
+		q.endDelayLocked(key)
 	default:
-		q.delayLocked(e, never, opts.Priority)
-		e.delayed.backoff = true
-		return e.delayed, false
+		q.setTimerLocked(&d.timer, q.after(delay))
 	}
-	return nil, q.shuttingDown
+	return delayed
 }
 
-func (q *Queue[K]) completeBackoff(key K, backoff *delayedAdd, opts AddOptions, delay time.Duration) {
-	q.lock()
+func (q *Queue[K]) cancelDelayLocked(key K) {
+	if d, delayed := q.delays.Get(key); delayed {
+		q.stopTimerLocked(&d.timer)
+		q.delays.Delete(key)
+	}
+}
+
+// endDelayLocked carries out the delayed add of key now.
+func (q *Queue[K]) endDelayLocked(key K) {
+	d, _ := q.delays.Get(key)
+	q.cancelDelayLocked(key)
+	q.enqueueLocked(key, d.priority)
+}
+
+// now is the time since New. On the real clock that is monotonic, so a step of the
+// wall clock moves no delay.
+func (q *Queue[K]) now() time.Duration { return q.cfg.Clock.Since(q.start) }
+
+// after is now plus a positive delay, without overflow.
+func (q *Queue[K]) after(delay time.Duration) time.Duration {
+	now := q.now()
+	return now + min(delay, never-max(now, 0))
+}
+
+func (q *Queue[K]) dueLocked(t *heap.Item[timer[K]]) time.Duration {
+	return time.Duration(q.timers.Key(t))
+}
+
+func (q *Queue[K]) setTimerLocked(t *heap.Item[timer[K]], due time.Duration) {
+	q.timers.Set(t, int64(due))
+	if first, _ := q.timers.Min(); first == t {
+		q.armLocked()
+	}
+}
+
+func (q *Queue[K]) stopTimerLocked(t *heap.Item[timer[K]]) {
+	q.timers.Remove(t)
+	if q.timers.Len() == 0 {
+		q.alarm.Stop()
+	}
+}
+
+func (q *Queue[K]) armLocked() {
+	if first, due := q.timers.Min(); first != nil && time.Duration(due) != never {
+		q.alarm.SetEarlier(q.cfg.Clock, q.start.Add(time.Duration(due)), q.onAlarm)
+	}
+}
+
+func (q *Queue[K]) onAlarm() {
+	q.lock() // which fires the timers
 	defer q.unlock()
-	q.callbacks.retry()
-	e := q.entryLocked(key)
-	e.recordFailure() // the limiter now has a count, whatever has become of the add
-	switch {
-	case e.delayed != backoff: // it was carried out or dropped meanwhile
-		q.releaseIfIdleLocked(e)
-	case opts.Merge && e.dirty:
-		q.addNowLocked(e, opts)
-	case delay > 0:
-		q.delayLocked(e, opts.limit(delay), opts.Priority)
-	case backoff.scheduled || q.dueLocked(e) != never:
-		// It includes another delayed add, which an add with no delay does not cancel.
-		backoff.backoff = false
-		q.addNowLocked(e, opts)
-	default:
-		q.endDelayLocked(e)
-	}
+	q.armLocked()
 }
 
-// limit returns the shorter of delay and After, if that is set.
-func (o AddOptions) limit(delay time.Duration) time.Duration {
-	if o.After > 0 {
-		return min(delay, o.After)
+func (q *Queue[K]) fireTimersLocked() {
+	now := q.now()
+	for {
+		first, due := q.timers.Min()
+		switch {
+		case first == nil || time.Duration(due) > now:
+			return
+		case first.Value.isExpiry:
+			q.stopTimerLocked(first)
+			q.expireLocked(first.Value.key)
+		default:
+			q.endDelayLocked(first.Value.key)
+		}
 	}
-	return delay
 }

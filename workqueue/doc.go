@@ -1,44 +1,39 @@
-// Package workqueue is a queue of keys that deduplicates, delays, limits the
-// rate of retries, and has priorities that cannot starve a key.
+// Package workqueue is a queue of keys for a controller's workers. It drops
+// duplicates, delays keys, backs off from those that fail, and has priorities.
+// Use it where you would use client-go's workqueue, whose methods and rate
+// limiters it shares.
 //
-// [Queue] has the methods of client-go's TypedRateLimitingInterface and accepts
-// its rate limiters. It behaves as client-go's queue does, with three exceptions:
+//	queue, err := workqueue.New(workqueue.Config[string]{})
+//	queue.Add("default/web")
+//	err = queue.Run(ctx, 4, func(ctx context.Context, key string) error {
+//		return reconcile(ctx, key) // after an error, the key comes again later
+//	})
 //
-//   - Done of a key that is not in work does nothing.
-//   - AddRateLimited of a key that is already waiting does not consult the limiter.
-//   - A failure count expires once its key has long been idle.
+// To write the workers yourself, call [Queue.Get] or [Queue.Next], and then [Queue.Done].
 //
-// # Keys
+// # Guarantees
 //
-// A key is queued from an add until it is handed out, and in work from then until
-// Done. Adds of a queued key collapse into one. A key is never with two workers:
-// one that is added while in work joins the back of the queue at Done.
-//
-// Apart from that, a key can have one delayed add. The earliest wins, and neither
-// Add nor a hand-out cancels it. [Queue.Reschedule] moves it, and [Queue.Remove]
-// drops it. Delays that end together are queued in the order in which they were set.
-//
-// Adding never blocks, so there is no back-pressure: memory grows with the number
-// of distinct keys, and is left to the garbage collector within a second of their
-// going. The queue has no goroutine of its own, and need not be shut down once it
-// is empty.
-//
-// # Priorities
-//
-// Keys leave by priority, highest first, and within one in order of arrival. A
-// duplicate can only raise a priority, which puts the key at the back of the new
-// one, but keeps its age.
-//
-// Age is counted in hand-outs, not in time. Once the oldest key has been passed
-// over [Config.MaxOvertakes] times, it goes next. So a key that joins n others
-// leaves within (n+1) × (MaxOvertakes+1) hand-outs, whatever comes after it, and a
-// backlog of old keys takes only one in MaxOvertakes+1 from urgent ones.
+//   - A key is "queued" from an add until it is handed out, and "in work" from then
+//     until Done. Adding a queued key changes nothing but its priority.
+//   - A key is never with two workers. If it is added while in work, it joins the
+//     back of the queue at Done.
+//   - Adding never blocks. Memory follows the most keys that were ever queued at once.
+//   - Keys leave by priority, highest first, and otherwise in order of arrival.
+//   - No key starves. Once the oldest has been passed over [Config.MaxOvertakes]
+//     times, it goes next.
+//   - The queue has no goroutine of its own. It need not be shut down once it is empty.
+//   - The Logger warns of a key that has been in work for two minutes.
 //
 // # Stopping
 //
-// [Queue.ShutDown] refuses further adds and drops delayed ones, but queued keys
-// are still handed out. [Queue.Drain] waits for the queued keys and those in work.
-// For a graceful stop, call one and then the other. Nothing is retried after a
-// shutdown, so a key that fails then, or was waiting for its retry, is left undone:
-// [Queue.Remaining] returns those keys, and its example is a stop that loses none.
+// [Queue.ShutDown] refuses further adds and drops the delayed ones. Queued keys are
+// still handed out, and [Queue.Drain] waits for them. Nothing is retried after a
+// shutdown. [Queue.Remaining] returns the keys that were left undone, and its example
+// is a stop that loses none.
+//
+// # Differences from client-go
+//
+//   - Done of a key that is not in work does nothing.
+//   - AddRateLimited of a key that is already waiting does not consult the limiter.
+//   - A failure count expires once its key has been idle for an hour.
 package workqueue

@@ -2,7 +2,6 @@ package workqueue
 
 import (
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
@@ -14,9 +13,8 @@ import (
 // client-go that it feeds. See also [Queue.Unfinished].
 //
 // A hook is called after the change that it reports, with no lock held. It may call
-// the queue, and its panic is logged. Since every method first carries out the delays
-// that have ended, any of them may call OnAdd and OnDepth, or the limiter's Forget
-// for a count that has expired.
+// the queue, and its panic is logged. Any method may call OnAdd and OnDepth, for a
+// delay that has just ended.
 type Hooks struct {
 	// OnAdd is called when a key that was not queued is queued: adds_total.
 	OnAdd func()
@@ -24,72 +22,55 @@ type Hooks struct {
 	OnGet func(waited time.Duration)
 	// OnDone is called when its work ends: work_duration_seconds.
 	OnDone func(took time.Duration)
-	// OnRemove is called when Remove drops a queued key.
-	OnRemove func()
 	// OnRetry is called for each delayed or rate-limited add: retries_total.
 	OnRetry func()
 	// OnDepth is called with 1 or -1 when the keys queued at a priority become one
 	// more or one fewer: depth. A key whose priority is raised leaves one and joins
 	// another. A -1 is called only after a matching 1 has returned, so no sum is ever
-	// negative. OnAdd less OnGet can be, since the one may overtake the other.
+	// negative.
 	OnDepth func(priority, delta int)
 }
 
 // callbacks collects calls of user code while the queue's lock is held, for
 // Queue.unlock to make. A hook that is not set costs nothing.
-type callbacks[K comparable] struct {
+type callbacks struct {
 	hooks   Hooks
-	limiter RateLimiter[K]
 	logger  *slog.Logger
 	depths  depthReporter
 	pending []func()
 }
 
-// callAll defers the calls, so that a runtime.Goexit in one does not skip the rest.
-func callAll(calls []func()) {
-	for _, call := range slices.Backward(calls) {
-		defer call()
-	}
-}
-
-func (c *callbacks[K]) add(priority int) {
+func (c *callbacks) add(priority int) {
 	c.depth(priority, 1)
 	c.collect("OnAdd", c.hooks.OnAdd)
 }
 
-func (c *callbacks[K]) get(priority int, waited time.Duration) {
+func (c *callbacks) get(priority int, waited time.Duration) {
 	c.depth(priority, -1)
 	if c.hooks.OnGet != nil {
 		c.collect("OnGet", func() { c.hooks.OnGet(max(waited, 0)) }) // a mock clock can be set back
 	}
 }
 
-func (c *callbacks[K]) done(startedAt time.Duration, now func() time.Duration) {
+func (c *callbacks) done(w work, now func() time.Duration) {
+	if w.watch != nil {
+		c.pending = append(c.pending, w.watch.End)
+	}
 	if c.hooks.OnDone != nil {
-		took := max(now()-startedAt, 0)
+		took := max(now()-w.began, 0)
 		c.collect("OnDone", func() { c.hooks.OnDone(took) })
 	}
 }
 
-func (c *callbacks[K]) remove(priority int) {
-	c.depth(priority, -1)
-	c.collect("OnRemove", c.hooks.OnRemove)
-}
+func (c *callbacks) retry() { c.collect("OnRetry", c.hooks.OnRetry) }
 
-func (c *callbacks[K]) retry() { c.collect("OnRetry", c.hooks.OnRetry) }
-
-func (c *callbacks[K]) depth(priority, delta int) {
+func (c *callbacks) depth(priority, delta int) {
 	if c.hooks.OnDepth != nil {
 		c.collect("OnDepth", func() { c.depths.report(c.hooks.OnDepth, priority, delta) })
 	}
 }
 
-// forget is guarded as a hook is, since it may concern another key than the caller's.
-func (c *callbacks[K]) forget(key K) {
-	c.collect("RateLimiter.Forget", func() { c.limiter.Forget(key) })
-}
-
-func (c *callbacks[K]) collect(name string, call func()) {
+func (c *callbacks) collect(name string, call func()) {
 	if call != nil {
 		c.pending = append(c.pending, func() { guard.Hook(c.logger, name, call) })
 	}

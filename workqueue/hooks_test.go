@@ -19,11 +19,10 @@ func TestHooksFeedClientGoMetricsWithNoLockHeld(t *testing.T) {
 		events := make(chan string, 20)
 		note := func(event ...any) { q.Len(); events <- fmt.Sprint(event...) }
 		q = newQueue(t, config{Hooks: workqueue.Hooks{
-			OnAdd:    func() { note("add") },
-			OnGet:    func(d time.Duration) { note("get ", d) },
-			OnDone:   func(d time.Duration) { note("done ", d) },
-			OnRemove: func() { note("remove") },
-			OnRetry:  func() { note("retry") },
+			OnAdd:   func() { note("add") },
+			OnGet:   func(d time.Duration) { note("get ", d) },
+			OnDone:  func(d time.Duration) { note("done ", d) },
+			OnRetry: func() { note("retry") },
 		}})
 		q.Add(1)
 		q.Add(1)
@@ -38,7 +37,7 @@ func TestHooksFeedClientGoMetricsWithNoLockHeld(t *testing.T) {
 		q.Add(1)
 		q.Remove(1)
 		q.Done(1)
-		for _, want := range []string{"add", "retry", "add", "get 3s", "get 3s", "add", "remove", "done 5s"} {
+		for _, want := range []string{"add", "retry", "add", "get 3s", "get 3s", "add", "done 5s"} {
 			require.Equal(t, want, <-events)
 		}
 		require.Empty(t, events)
@@ -49,6 +48,7 @@ func TestUnfinishedNeedsNoHook(t *testing.T) {
 	bubble(t, config{}, func(t *testing.T, q *queue) {
 		time.AfterFunc(time.Hour, func() { q.Add(1); q.Add(2) })
 		q.Get() // its wait is no work
+		q.Unfinished()
 		time.Sleep(time.Second)
 		q.Get()
 		time.Sleep(2 * time.Second)

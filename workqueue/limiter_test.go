@@ -67,20 +67,17 @@ func (l *slowLimiter) When(int) time.Duration {
 	return time.Second
 }
 
-func TestWhileTheLimiterIsBeingAsked(t *testing.T) {
+func TestASlowLimiterHoldsUpNoOtherKey(t *testing.T) {
 	limiter := &slowLimiter{RateLimiter: workqueue.MaxOf[int]()}
 	bubble(t, config{RateLimiter: limiter}, func(t *testing.T, q *queue) {
+		start := time.Now()
 		go q.AddRateLimited(1)
-		go q.AddRateLimited(2)
 		synctest.Wait()
-		q.AddWith(1, options{RateLimited: true, Priority: 5})
-		q.Forget(1)
-		q.Remove(2)
-		key, priority, err := q.NextWithPriority(t.Context())
-		require.NoError(t, err)
-		require.Equal(t, []int{1, 5}, []int{key, priority})
-		require.EqualValues(t, 2, limiter.calls.Load())
-		require.Equal(t, workqueue.Counts{InWork: 1}, q.Counts())
+		q.Add(2)
+		require.Equal(t, 2, cycle(q))
+		require.Zero(t, time.Since(start))
+		require.Equal(t, 1, cycle(q))
+		require.EqualValues(t, 1, limiter.calls.Load())
 	})
 }
 

@@ -2,44 +2,33 @@ package workqueue
 
 // Internals
 //
-// A key has one entry, for as long as it is dirty, being processed or delayed, or
-// has a failure count. As in client-go, dirty and processing are independent:
+// A key moves between Queue.ready and Queue.working:
 //
-//	         Add            Get               Done
-//	idle ─────────▶ dirty ───────▶ processing ──────▶ idle
-//	                  ▲                │ Add
-//	                  │     Done       ▼
-//	                  └─────── dirty and processing
+//	         Add            Get                Done
+//	idle ─────────▶ ready ───────▶ working ──────────▶ idle
+//	                  ▲               │ Add
+//	                  │    Done       ▼
+//	                  └─────── working, with work.again
 //
-// This file has those steps. On them, add.go builds delayed and rate-limited adds,
-// remove.go the ways to take an add back, run.go the workers and stop.go the
-// shutdown. The order of hand-outs is in ready.go alone, and entry.go says when an
-// entry is made and dropped. Entries are reused, so do not keep one past an unlock.
+// This file has those steps, and ready.go the order of hand-outs. Delays (delay.go)
+// and failure counts (retry.go) have maps of their own, so they cost only the keys
+// that have them. run.go has the workers, and stop.go the shutdown.
 //
-// An empty Queue.ready is taken to mean that there is nothing to hand out: Get waits
-// on that, and after a shutdown reports the end. A rule that holds a key back has to
-// keep it out of ready, as processing does, and Get has to wait for such a key.
-//
-// The queue's state has one lock, Queue.mu, and no user code but the clock runs
-// under it. Calls of hooks and of the limiter's Forget are collected in
-// Queue.callbacks, and unlock makes them.
-//
-// The only goroutines are those of the alarms, and one for each key that Run is
-// handling.
+// There is one lock, Queue.mu. Hooks and the limiter never run under it: calls of
+// hooks are collected in Queue.callbacks, and unlock makes them.
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
-	"github.com/podrig/podrig/internal/guard"
 	"github.com/podrig/podrig/internal/heap"
-	"github.com/podrig/podrig/internal/index"
-	"github.com/podrig/podrig/internal/list"
+	"github.com/podrig/podrig/internal/overdue"
 	"github.com/podrig/podrig/internal/table"
 )
 
@@ -58,38 +47,31 @@ type Producer[K comparable] interface {
 // Queue hands keys to workers. It is safe for concurrent use.
 type Queue[K comparable] struct {
 	cfg     Config[K]
-	start   time.Time   // the times in the queue count from here
-	running atomic.Bool // a Run is in progress
+	start   time.Time     // the times in the queue count from here
+	running atomic.Bool   // a Run is in progress
+	wake    chan struct{} // wakes one waiting Get, which wakes the next if there is reason
 
-	// mu guards the fields below, and every entry.
-	mu sync.Mutex
-	// entries has every key that is not idle, and the idle ones with a failure count.
-	entries *index.Index[K, *entry[K]]
-	// unused has entries to use again, so that an Add allocates nothing.
-	unused index.Pool[entry[K]]
-	// shrinker is set while entries has more room than it needs.
-	shrinker *alarm.Timer
-	// dirty counts the entries that are dirty, with those that are being processed.
-	dirty int
-	// ready has the entries that are dirty and not being processed.
-	ready readyKeys[K]
-	// processing has the entries that have been handed out and are not done.
-	processing list.List[*entry[K]]
-	// delayed counts the entries with a delayed add. It is zero after a shutdown.
-	delayed int
-	// timers has those entries and, unless NoFailureExpiry is set, the idle ones.
-	timers heap.Heap[*entry[K]]
-	// alarm is set for the first of the timers, or earlier.
-	alarm alarm.Slot
-	// dropped has the keys that lost an add to the shutdown. See Remaining.
-	dropped table.Map[K, struct{}]
+	mu       sync.Mutex // guards the fields below
+	ready    readyKeys[K]
+	working  workingKeys[K]
+	agains   int                         // how many of those have work.again
+	queuedAt table.Map[K, time.Duration] // of the queued keys, if OnGet or Retry wants it
+	getters  int                         // calls that are waiting for a key
+	// timesWork says that a hook or Unfinished wants work.began. Reading the clock is a
+	// quarter of the cost of a key.
+	timesWork bool
 
-	keyReady       cond // signalled for each key that joins ready; broadcast at a shutdown
-	noneProcessing cond // broadcast when processing becomes empty, and by ShutDown
-	drained        cond // broadcast when no key is left dirty or processing
+	delays   table.Map[K, *delayedAdd[K]]
+	failures table.Map[K, *failures[K]]
+	timers   heap.Heap[timer[K]] // of those two
+	alarm    alarm.Slot          // set for the first of the timers, or earlier
 
-	callbacks    callbacks[K] // empty whenever mu is free
 	shuttingDown bool
+	dropped      table.Map[K, struct{}] // the keys that lost an add to the shutdown
+	drained      moment                 // when no key is queued or in work
+	workEnded    moment                 // when no key is in work, or at a ShutDown
+
+	callbacks callbacks
 }
 
 // New returns an empty queue.
@@ -100,9 +82,11 @@ func New[K comparable](cfg Config[K]) (*Queue[K], error) {
 	q := &Queue[K]{
 		cfg:       cfg,
 		start:     cfg.Clock.Now(),
-		entries:   index.New[K, *entry[K]](),
-		callbacks: callbacks[K]{hooks: cfg.Hooks, limiter: cfg.RateLimiter, logger: cfg.Logger},
+		wake:      make(chan struct{}, 1),
+		callbacks: callbacks{hooks: cfg.Hooks, logger: cfg.Logger},
 	}
+	q.timesWork = cfg.Hooks.OnGet != nil || cfg.Hooks.OnDone != nil
+	q.ready.plain = map[K]int64{}
 	if !cfg.NoAging {
 		q.ready.maxOvertakes = cfg.MaxOvertakes
 	}
@@ -113,65 +97,65 @@ func New[K comparable](cfg Config[K]) (*Queue[K], error) {
 func (q *Queue[K]) Add(key K) {
 	q.lock()
 	defer q.unlock()
-	if e := q.acceptLocked(key); e != nil {
-		q.markDirtyLocked(e, 0)
+	if q.acceptLocked(key) {
+		q.enqueueLocked(key, 0)
 	}
 }
 
-// acceptLocked returns the entry for an add of key, or nil if the add is refused.
-// It is the one place that refuses: every add and every retry begins here.
-func (q *Queue[K]) acceptLocked(key K) *entry[K] {
-	if q.shuttingDown {
-		q.noteDroppedLocked(key)
-		return nil
-	}
-	return q.entryLocked(key)
-}
-
-// markDirtyLocked queues the key, or raises its priority if it is queued already.
-// It must not refuse. A delay that ends and a key that is put back come here too,
-// and those were accepted earlier.
-func (q *Queue[K]) markDirtyLocked(e *entry[K], priority int) {
-	if e.dirty {
-		q.raiseLocked(e, priority)
+// enqueueLocked queues key, or raises its priority if it is queued already.
+func (q *Queue[K]) enqueueLocked(key K, priority int) {
+	old, queued := q.queuedLocked(key)
+	if queued && priority <= old {
 		return
 	}
-	e.dirty = true
-	e.priority = priority
-	q.dirty++
-	// Reading the clock is a large part of an Add, and only these two are told the time.
-	if q.cfg.Hooks.OnGet != nil || q.cfg.Retry != nil {
-		e.queuedAt = q.now()
+	switch w, inWork := q.working.Get(key); {
+	case inWork:
+		if !queued {
+			q.agains++
+		}
+		w.again, w.priority = true, priority
+		q.working.Set(key, w)
+	case queued:
+		q.ready.raise(key, priority)
+	default:
+		q.ready.push(key, priority)
+		q.wakeGetterLocked()
+	}
+
+	if queued {
+		q.callbacks.depth(old, -1)
+		q.callbacks.depth(priority, 1)
+		return
 	}
 	q.callbacks.add(priority)
-	if !e.processing() {
-		q.makeReadyLocked(e)
+	if q.cfg.Hooks.OnGet != nil || q.cfg.Retry != nil {
+		q.queuedAt.Set(key, q.now())
 	}
 }
 
-// makeReadyLocked is the one way in which a key comes to be available to Get.
-func (q *Queue[K]) makeReadyLocked(e *entry[K]) {
-	q.ready.push(e)
-	q.keyReady.signal()
+// queuedLocked reports whether key is ready or will be at Done, and with what priority.
+func (q *Queue[K]) queuedLocked(key K) (priority int, queued bool) {
+	if w, inWork := q.working.Get(key); inWork {
+		return w.priority, w.again
+	}
+	return q.ready.priorityOf(key)
 }
 
-func (q *Queue[K]) raiseLocked(e *entry[K], priority int) {
-	if priority <= e.priority {
-		return
-	}
-	q.callbacks.depth(e.priority, -1)
-	q.callbacks.depth(priority, 1)
-	e.priority = priority
-	if !e.processing() {
-		q.ready.place(e)
+// wakeGetterLocked wakes a waiting Get, if it would have something to return.
+func (q *Queue[K]) wakeGetterLocked() {
+	if q.getters > 0 && (q.ready.len() > 0 || q.shuttingDown) {
+		select {
+		case q.wake <- struct{}{}:
+		default:
+		}
 	}
 }
 
 // Get waits for a key and puts it in work; call Done for it. It reports shutDown,
 // with no key, once the queue is shut down and empty.
 func (q *Queue[K]) Get() (key K, shutDown bool) {
-	w, ok := q.get(context.Background(), caller)
-	return w.key, !ok
+	h, ok := q.get(context.Background(), false)
+	return h.key, !ok
 }
 
 // Next is Get with a context. It returns a key or an error, never both, so a
@@ -186,8 +170,8 @@ func (q *Queue[K]) Next(ctx context.Context) (K, error) {
 // NextWithPriority is Next, and also returns the priority that the key had.
 func (q *Queue[K]) NextWithPriority(ctx context.Context) (key K, priority int, err error) {
 	if ctx.Err() == nil {
-		if w, ok := q.get(ctx, caller); ok {
-			return w.key, w.priority, nil
+		if h, ok := q.get(ctx, false); ok {
+			return h.key, h.priority, nil
 		}
 	}
 	if err := ctx.Err(); err != nil {
@@ -196,86 +180,104 @@ func (q *Queue[K]) NextWithPriority(ctx context.Context) (key K, priority int, e
 	return key, 0, ErrShutDown
 }
 
-// work is a key as it was when it was handed out. An add may change its entry.
-type work[K comparable] struct {
+// handOut is a key as it was when it left the queue.
+type handOut[K comparable] struct {
 	key      K
 	priority int
 	queuedAt time.Duration
 }
 
 // get reports false if ctx ends, or the queue is shut down, with no key ready.
-func (q *Queue[K]) get(ctx context.Context, by owner) (work[K], bool) {
-	now := q.now() // reading the clock is slow, so do it before locking
-	q.lock()
-	for q.ready.len() == 0 && !q.shuttingDown && ctx.Err() == nil {
-		q.keyReady.wait(ctx, &q.mu)
-		now = q.now()
-	}
-	// A ready key wins over ctx, or the signal that was meant for it would be lost.
-	if q.ready.len() == 0 {
-		q.unlock()
-		return work[K]{}, false
-	}
-	e := q.ready.pop()
-	e.dirty = false
-	q.dirty--
-	e.owner = by
-	e.startedAt = now
-	q.processing.PushBack(&e.byAge, e)
-	q.callbacks.get(e.priority, e.startedAt-e.queuedAt)
-	w := work[K]{key: e.key(), priority: e.priority, queuedAt: e.queuedAt}
-	if len(q.callbacks.pending) > 0 {
-		q.unlockOrRequeue(w, by)
-	} else {
-		q.mu.Unlock()
-	}
-	return w, true
-}
-
-// unlockOrRequeue puts the key back if a hook ends the goroutine that was about to
-// receive it, since nobody would call Done.
-func (q *Queue[K]) unlockOrRequeue(w work[K], by owner) {
-	returned := false
-	defer func() {
-		if !returned {
-			defer q.done(w.key, by)
-			q.requeue(w)
-		}
-	}()
-	q.unlock()
-	returned = true
-}
-
-// requeue makes a key in work come again, even after a shutdown: it was accepted
-// before, and its work came to nothing.
-func (q *Queue[K]) requeue(w work[K]) {
+func (q *Queue[K]) get(ctx context.Context, byRun bool) (h handOut[K], ok bool) {
+	warns := q.cfg.Logger.Enabled(ctx, slog.LevelWarn)
 	q.lock()
 	defer q.unlock()
-	if e := q.findLocked(w.key); e != nil && !e.removed {
-		q.markDirtyLocked(e, w.priority)
+	for q.ready.len() == 0 && !q.shuttingDown && ctx.Err() == nil {
+		q.getters++
+		q.unlock()
+		select {
+		case <-q.wake:
+		case <-ctx.Done():
+		}
+		q.lock()
+		q.getters--
 	}
+	if ok = q.ready.len() > 0; ok {
+		h.key, h.priority = q.ready.pop()
+		h.queuedAt, _ = q.queuedAt.Get(h.key)
+		q.queuedAt.Delete(h.key)
+		w := work{priority: h.priority, byRun: byRun}
+		if q.timesWork {
+			w.began = q.now()
+		}
+		if warns {
+			w.watch = overdue.Watch(q.cfg.Clock, q.cfg.Logger, "the work on a key", 0, slog.Any("key", h.key))
+		}
+		q.working.Set(h.key, w)
+		q.callbacks.get(h.priority, w.began-h.queuedAt)
+	}
+	q.wakeGetterLocked()
+	return h, ok
 }
 
 // Done ends the work on key. It does nothing for a key that is not in work, or
 // that [Queue.Run] is handling.
-func (q *Queue[K]) Done(key K) { q.done(key, caller) }
+func (q *Queue[K]) Done(key K) { q.done(key, false) }
 
-func (q *Queue[K]) done(key K, by owner) {
+func (q *Queue[K]) done(key K, byRun bool) {
 	q.lock()
 	defer q.unlock()
-	e := q.findInWorkLocked(key)
-	if e == nil || e.owner != by {
+	w, inWork := q.working.Get(key)
+	if !inWork || w.byRun != byRun {
 		return
 	}
-	e.owner = nobody
-	e.removed = false
-	e.byAge.Remove()
-	q.callbacks.done(e.startedAt, q.now)
-	if e.dirty {
-		q.makeReadyLocked(e)
+	q.working.Delete(key)
+	q.callbacks.done(w, q.now)
+	if w.again {
+		q.agains--
+		q.ready.push(key, w.priority)
+		q.wakeGetterLocked()
 	}
-	q.releaseIfIdleLocked(e)
+	q.startExpiryLocked(key)
 	q.wakeDrainersLocked()
+}
+
+// Remove drops key from the queue, with its delayed add and its failure count,
+// and reports whether it was queued, delayed or in work. Work in progress goes
+// on and still needs its Done, but neither Run nor AddRateLimited will retry it.
+// Any other add after Remove counts as usual.
+func (q *Queue[K]) Remove(key K) bool {
+	defer q.cfg.RateLimiter.Forget(key)
+	q.lock()
+	defer q.unlock()
+	found := q.busyLocked(key)
+	priority, queued := q.queuedLocked(key)
+	if w, inWork := q.working.Get(key); inWork {
+		if w.again {
+			q.agains--
+		}
+		w.again, w.removed = false, true
+		q.working.Set(key, w)
+	} else if queued {
+		q.ready.remove(key)
+	}
+	if queued {
+		q.queuedAt.Delete(key)
+		q.callbacks.depth(priority, -1)
+	}
+	q.cancelDelayLocked(key)
+	q.forgetLocked(key)
+	q.dropped.Delete(key)
+	q.wakeDrainersLocked()
+	return found
+}
+
+// busyLocked reports whether key is queued, in work or delayed.
+func (q *Queue[K]) busyLocked(key K) bool {
+	_, ready := q.ready.priorityOf(key)
+	_, inWork := q.working.Get(key)
+	_, delayed := q.delays.Get(key)
+	return ready || inWork || delayed
 }
 
 // Len is the number of keys that could be handed out now.
@@ -285,27 +287,23 @@ func (q *Queue[K]) Len() int {
 	return q.ready.len()
 }
 
-// lock takes mu, but first fires the timers that are due. An alarm can be late, and
-// a caller who has seen the time pass must see its effects too.
+// lock takes mu, and fires the timers that are due. The alarm can be late, and a
+// caller who has seen the time pass must see its effects too.
 func (q *Queue[K]) lock() {
 	q.mu.Lock()
-	if q.timers.Len() > 0 && q.firstDueLocked() <= q.now() {
-		q.mu.Unlock()
-		// In another goroutine, so that a runtime.Goexit in a hook cannot end the caller
-		// before it has taken its own step.
-		guard.Hook(q.cfg.Logger, "timers", q.fireTimers)
-		q.mu.Lock()
+	if q.timers.Len() > 0 {
+		q.fireTimersLocked()
 	}
 }
 
 // unlock releases mu, and then makes the calls that were collected under it.
 func (q *Queue[K]) unlock() {
-	if len(q.callbacks.pending) == 0 {
-		q.mu.Unlock()
-		return
-	}
 	calls := q.callbacks.pending
-	q.callbacks.pending = nil
+	if calls != nil {
+		q.callbacks.pending = nil
+	}
 	q.mu.Unlock()
-	callAll(calls)
+	for _, call := range calls {
+		call()
+	}
 }

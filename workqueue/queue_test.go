@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"math"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/podrig/podrig/internal/logtest"
 	"github.com/podrig/podrig/workqueue"
 )
 
@@ -256,18 +258,19 @@ func TestSnapshot(t *testing.T) {
 		{"key":"1","due":"1970-01-01T00:00:01Z"},{"key":"2","queued":true,"priority":7},{"key":"3","inWork":true}]}`, string(got))
 }
 
-func TestMemoryComesBackAfterABurst(t *testing.T) {
-	live := func() int64 {
-		runtime.GC()
-		runtime.GC()
-		var m runtime.MemStats
-		runtime.ReadMemStats(&m)
-		return int64(m.HeapAlloc)
-	}
+func live() int64 {
+	runtime.GC()
+	runtime.GC()
+	var m runtime.MemStats
+	runtime.ReadMemStats(&m)
+	return int64(m.HeapAlloc)
+}
+
+func TestDelaysPrioritiesAndFailuresGiveTheirMemoryBack(t *testing.T) {
 	bubble(t, config{}, func(t *testing.T, q *queue) {
 		before := live()
 		for key := range 20_000 {
-			q.AddWith(key, options{Priority: key, RateLimited: true, After: time.Second})
+			q.AddWith(key, options{Priority: key + 1, RateLimited: true, After: time.Second})
 		}
 		time.Sleep(time.Second)
 		require.Len(t, takeAll(q), 20_000)
@@ -275,5 +278,55 @@ func TestMemoryComesBackAfterABurst(t *testing.T) {
 		time.Sleep(time.Hour + time.Second)
 		synctest.Wait()
 		require.Less(t, live()-before, int64(200_000))
+	})
+}
+
+func TestKeysThatComeAndGoBehindAnOldOneLeaveNothing(t *testing.T) {
+	q := newQueue(t, config{})
+	q.Add(-1)
+	before := live()
+	for key := range 100_000 {
+		q.Add(key)
+		q.Remove(key)
+	}
+	require.Less(t, live()-before, int64(100_000))
+	require.Equal(t, []int{-1}, takeAll(q))
+}
+
+func TestABurstKeepsItsOrderAndWakesEveryWorker(t *testing.T) {
+	bubble(t, config{}, func(t *testing.T, q *queue) {
+		for range 10 {
+			go q.Get()
+		}
+		synctest.Wait()
+		var rest []int
+		for key := range 10 {
+			q.Add(-1 - key)
+		}
+		synctest.Wait()
+		require.Equal(t, workqueue.Counts{InWork: 10}, q.Counts())
+		for key := range 3000 {
+			if q.Add(key); key%3 == 0 {
+				rest = append(rest, cycle(q))
+			}
+		}
+		rest = append(rest, takeAll(q)...)
+		require.Len(t, rest, 3000)
+		require.True(t, slices.IsSorted(rest))
+	})
+}
+
+func TestWorkThatHangsIsLogged(t *testing.T) {
+	logger, log := logtest.New()
+	bubble(t, config{Logger: logger}, func(t *testing.T, q *queue) {
+		q.Add(1)
+		q.Add(2)
+		cycle(q)
+		q.Get()
+		time.Sleep(10 * time.Minute)
+		require.Equal(t, []string{`level=WARN msg="a call is overdue" call="the work on a key" key=2 for=2m0s`}, log.Lines(""))
+		q.Done(2)
+		time.Sleep(time.Hour)
+		require.Len(t, log.Lines(""), 2)
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync"
 	"time"
 
 	"github.com/podrig/podrig/internal/guard"
@@ -17,7 +18,7 @@ var ErrRunning = errors.New("workqueue: already running")
 // what was passed to panic, and Stack is the goroutine's stack.
 type PanicError = guard.PanicError
 
-// Run calls handle for each key, at most workers at once, and ends its work itself.
+// Run calls handle for each key, from that many goroutines, and ends its work itself.
 // A success clears the key's failure count. An error, or a panic as a
 // [*PanicError], is retried at the key's priority as [Config.Retry] decides; a key
 // that was added again meanwhile comes at once instead. If Retry panics, the rate
@@ -39,81 +40,70 @@ func (q *Queue[K]) Run(ctx context.Context, workers int, handle func(ctx context
 	}
 	defer q.running.Store(false)
 
-	active := 0
-	finished := make(chan struct{}, workers)
-	waitForOne := func() {
-		<-finished
-		active--
+	var group sync.WaitGroup
+	for range workers {
+		group.Go(func() {
+			for ctx.Err() == nil {
+				h, ok := q.get(ctx, true)
+				if !ok {
+					return
+				}
+				q.process(ctx, h, handle)
+			}
+		})
 	}
-	defer func() {
-		for active > 0 {
-			waitForOne()
-		}
-	}()
-
-	for ctx.Err() == nil {
-		if active == workers {
-			waitForOne()
-			continue
-		}
-		w, ok := q.get(ctx, runner)
-		switch {
-		case ok:
-			active++
-			go func() {
-				defer func() { finished <- struct{}{} }()
-				// The limiter and the logger are user code too, and nobody could catch their panic.
-				guard.Hook(q.cfg.Logger, "RateLimiter or Logger", func() { q.process(ctx, w, handle) })
-			}()
-		case active > 0:
-			waitForOne() // its key may be dirty, and come again
-		default:
-			return nil
-		}
-	}
+	group.Wait()
 	return nil
 }
 
 // process handles one key. Its work ends last, so that the limiter has heard of this
 // call before the key can go to the next.
-func (q *Queue[K]) process(ctx context.Context, w work[K], handle func(context.Context, K) error) {
-	defer q.done(w.key, runner)
-	guard.Run(func() error { return handle(ctx, w.key) }, func(err error) {
-		switch {
-		case err == nil:
-			q.endFailures(w.key, false)
-		case ctx.Err() == nil:
-			q.retry(w, err)
-		default:
-			q.requeue(w)
-			if errors.As(err, new(*PanicError)) {
-				q.cfg.Logger.Warn("key failed", "key", w.key, "error", err)
-			}
+func (q *Queue[K]) process(ctx context.Context, h handOut[K], handle func(context.Context, K) error) {
+	defer q.done(h.key, true)
+	err := guard.Call(func() error { return handle(ctx, h.key) })
+	switch {
+	case err == nil:
+		q.endFailures(h.key, false)
+	case ctx.Err() == nil:
+		q.retry(h, err)
+	default:
+		q.putBack(h)
+		if errors.As(err, new(*PanicError)) {
+			q.cfg.Logger.Warn("key failed", "key", h.key, "err", err)
 		}
-	})
+	}
 }
 
-// retry logs last, so that a logger that panics cannot lose the key.
-func (q *Queue[K]) retry(w work[K], err error) {
-	failure, wanted := q.countFailure(w, err)
+// putBack makes a key in work come again, even after a shutdown: it was accepted
+// before, and its work came to nothing.
+func (q *Queue[K]) putBack(h handOut[K]) {
+	q.lock()
+	defer q.unlock()
+	if !q.removedLocked(h.key) {
+		q.enqueueLocked(h.key, h.priority)
+	}
+}
+
+func (q *Queue[K]) retry(h handOut[K], err error) {
+	failure, wanted := q.countFailure(h, err)
 	if !wanted {
 		return
 	}
-	delay, again, decided := q.askRetry(failure)
-	switch {
-	case !decided:
-		q.addRateLimited(w.key, AddOptions{Priority: w.priority})
-	case again:
-		q.retryAfter(w, delay)
-	default:
-		q.endFailures(w.key, true)
-	}
-
-	log := q.cfg.Logger.With("key", w.key, "attempts", failure.Attempts, "error", err)
+	log := q.cfg.Logger.With("key", h.key, "attempts", failure.Attempts, "err", err)
 	log.Warn("key failed")
-	if decided && !again {
+
+	opts := AddOptions{Priority: h.priority}
+	switch delay, again, decided := q.askRetry(failure); {
+	case !decided:
+		guard.Hook(q.cfg.Logger, "RateLimiter.When", func() { q.addRateLimited(h.key, opts) })
+	case again:
+		q.addRetry(h.key, opts, delay)
+	default:
+		q.endFailures(h.key, true)
 		log.Error("key given up")
-	} else if q.ShuttingDown() {
+		return
+	}
+	if q.ShuttingDown() {
 		log.Error("no retry after the shutdown")
 	}
 }
@@ -130,36 +120,18 @@ func (q *Queue[K]) askRetry(failure Failure[K]) (delay time.Duration, again, dec
 }
 
 // countFailure reports false for a key that was removed during its work.
-func (q *Queue[K]) countFailure(w work[K], err error) (failure Failure[K], wanted bool) {
+func (q *Queue[K]) countFailure(h handOut[K], err error) (failure Failure[K], wanted bool) {
 	q.lock()
 	defer q.unlock()
-	e := q.findLocked(w.key)
-	if e == nil || e.removed {
+	if q.removedLocked(h.key) {
 		return failure, false
 	}
-	e.recordFailure()
-	f := e.failures
+	f := q.failuresLocked(h.key)
 	if f.attempts == 0 {
-		f.firstAdded = w.queuedAt
+		f.firstAdded = h.queuedAt
 	}
 	f.attempts = min(f.attempts, math.MaxInt-1) + 1
-	return Failure[K]{Key: w.key, Err: err, Attempts: f.attempts, FirstAdded: q.start.Add(f.firstAdded)}, true
-}
-
-func (q *Queue[K]) retryAfter(w work[K], delay time.Duration) {
-	q.lock()
-	defer q.unlock()
-	e := q.acceptLocked(w.key)
-	if e == nil || e.removed {
-		return
-	}
-	q.callbacks.retry()
-	if e.dirty || delay <= 0 {
-		q.markDirtyLocked(e, w.priority)
-		return
-	}
-	q.delayLocked(e, delay, w.priority)
-	e.delayed.backoff = true
+	return Failure[K]{Key: h.key, Err: err, Attempts: f.attempts, FirstAdded: q.start.Add(f.firstAdded)}, true
 }
 
 // endFailures forgets the failures of a key in work. On giving up it also drops a
@@ -168,13 +140,11 @@ func (q *Queue[K]) retryAfter(w work[K], delay time.Duration) {
 func (q *Queue[K]) endFailures(key K, givenUp bool) {
 	q.lock()
 	defer q.unlock()
-	e := q.findLocked(key)
-	if e == nil || e.failures == nil {
+	if _, failed := q.failures.Get(key); !failed {
 		return
 	}
-	if givenUp && e.delayed != nil && !e.delayed.scheduled {
-		q.cancelDelayLocked(e)
+	if d, delayed := q.delays.Get(key); givenUp && delayed && !d.scheduled {
+		q.cancelDelayLocked(key)
 	}
-	q.forgetLocked(e)
-	q.callbacks.forget(key)
+	q.forgetAlsoInLimiterLocked(key)
 }

@@ -3,6 +3,7 @@ package workqueue
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 )
@@ -22,17 +23,25 @@ func (q *Queue[K]) Counts() Counts {
 }
 
 func (q *Queue[K]) countsLocked() Counts {
-	return Counts{Queued: q.dirty, Delayed: q.delayed, InWork: q.processing.Len()}
+	return Counts{Queued: q.ready.len() + q.agains, Delayed: q.delays.Len(), InWork: q.working.Len()}
 }
 
 // Unfinished returns the sum and the largest of the times for which keys have been
 // in work: client-go's unfinished_work_seconds and longest_running_processor_seconds.
+// A queue without the hooks OnGet and OnDone starts to time its work at the first call.
 func (q *Queue[K]) Unfinished() (total, longest time.Duration) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	now := q.now()
-	for e := range q.processing.All() {
-		age := max(now-e.startedAt, 0)
+	if !q.timesWork {
+		q.timesWork = true
+		for key, w := range q.working.All() {
+			w.began = now
+			q.working.Set(key, w)
+		}
+	}
+	for _, w := range q.working.All() {
+		age := max(now-w.began, 0)
 		total += min(age, never-total) // saturates
 		longest = max(longest, age)
 	}
@@ -65,18 +74,14 @@ type KeySnapshot struct {
 // Snapshot reports every key. For metrics, Counts is cheaper.
 func (q *Queue[K]) Snapshot() Snapshot {
 	q.lock()
-	s := Snapshot{
-		Counts:       q.countsLocked(),
-		Running:      q.running.Load(),
-		ShuttingDown: q.shuttingDown,
-		Records:      q.entries.Len(),
-		Dropped:      q.dropped.Len(),
-		Keys:         make([]KeySnapshot, 0, q.entries.Len()),
-	}
-	keys := make([]K, 0, s.Records)
-	for e := range q.entries.All() {
-		keys = append(keys, e.key())
-		s.Keys = append(s.Keys, q.describeLocked(e))
+	s := Snapshot{Counts: q.countsLocked(), Running: q.running.Load(), ShuttingDown: q.shuttingDown, Dropped: q.dropped.Len()}
+	held := q.busyKeysLocked()
+	addKeys(held, q.failures.All())
+	keys := slices.Collect(maps.Keys(held))
+	s.Records = len(keys)
+	s.Keys = make([]KeySnapshot, len(keys))
+	for i, key := range keys {
+		s.Keys[i] = q.describeLocked(key)
 	}
 	q.unlock()
 
@@ -87,20 +92,20 @@ func (q *Queue[K]) Snapshot() Snapshot {
 	return s
 }
 
-func (q *Queue[K]) describeLocked(e *entry[K]) KeySnapshot {
-	k := KeySnapshot{Queued: e.dirty, InWork: e.processing()}
-	if e.delayed != nil {
-		k.Due = q.start.Add(q.dueLocked(e))
-		k.Priority = e.delayed.priority
+func (q *Queue[K]) describeLocked(key K) (k KeySnapshot) {
+	k.Priority, k.Queued = q.queuedLocked(key)
+	_, k.InWork = q.working.Get(key)
+	if d, delayed := q.delays.Get(key); delayed {
+		k.Due = q.start.Add(q.dueLocked(&d.timer))
+		if !k.Queued && !k.InWork {
+			k.Priority = d.priority
+		}
 	}
-	if e.dirty || e.processing() {
-		k.Priority = e.priority
-	}
-	if e.failures != nil {
-		k.Attempts = e.failures.attempts
-	}
-	if e.idle() && e.timer.Queued() {
-		k.Expires = q.start.Add(q.dueLocked(e))
+	if f, failed := q.failures.Get(key); failed {
+		k.Attempts = f.attempts
+		if f.expiry.Queued() && !q.busyLocked(key) {
+			k.Expires = q.start.Add(q.dueLocked(&f.expiry))
+		}
 	}
 	return k
 }

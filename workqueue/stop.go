@@ -3,7 +3,28 @@ package workqueue
 import (
 	"context"
 	"fmt"
+	"iter"
+	"maps"
+	"slices"
 )
+
+// moment is a channel that is closed when something next happens. It is nil while
+// nobody waits. The queue's lock guards it.
+type moment chan struct{}
+
+func (m *moment) next() <-chan struct{} {
+	if *m == nil {
+		*m = make(moment)
+	}
+	return *m
+}
+
+func (m *moment) happen() {
+	if *m != nil {
+		close(*m)
+		*m = nil
+	}
+}
 
 // Drain returns nil at the first moment at which no key is queued or in work. It
 // does not wait for delayed adds, and does not stop new ones: to do that, call
@@ -11,24 +32,30 @@ import (
 // [Queue.Remaining]. Any number of calls may wait at once. Success wins over ctx.
 func (q *Queue[K]) Drain(ctx context.Context) error {
 	q.lock()
-	defer q.unlock()
-	if q.dirty == 0 && q.processing.Len() == 0 {
-		return nil
+	drained := q.drained.next()
+	q.wakeDrainersLocked()
+	q.unlock()
+	select {
+	case <-drained:
+	case <-ctx.Done():
 	}
-	drained := q.drained.wait(ctx, &q.mu)
-	if drained {
+
+	left := q.Counts()
+	select {
+	case <-drained:
 		return nil
+	default:
+		return fmt.Errorf("workqueue: draining, with %d queued and %d in work: %w", left.Queued, left.InWork, ctx.Err())
 	}
-	return fmt.Errorf("workqueue: draining, with %d queued and %d in work: %w", q.dirty, q.processing.Len(), ctx.Err())
 }
 
 func (q *Queue[K]) wakeDrainersLocked() {
-	if q.processing.Len() > 0 {
+	if q.working.Len() > 0 {
 		return
 	}
-	q.noneProcessing.broadcast()
-	if q.dirty == 0 {
-		q.drained.broadcast()
+	q.workEnded.happen()
+	if q.ready.len() == 0 {
+		q.drained.happen()
 	}
 }
 
@@ -39,18 +66,18 @@ func (q *Queue[K]) ShutDown() {
 	q.lock()
 	defer q.unlock()
 	q.shutDownLocked()
-	q.noneProcessing.broadcast()
+	q.workEnded.happen()
 }
 
 // ShutDownWithDrain shuts down, and waits until no key is in work or ShutDown is
 // called. As in client-go, it does not wait for queued keys; Drain does.
 func (q *Queue[K]) ShutDownWithDrain() {
 	q.lock()
-	defer q.unlock()
 	q.shutDownLocked()
-	if q.processing.Len() > 0 {
-		q.noneProcessing.wait(context.Background(), &q.mu)
-	}
+	workEnded := q.workEnded.next()
+	q.wakeDrainersLocked()
+	q.unlock()
+	<-workEnded
 }
 
 func (q *Queue[K]) shutDownLocked() {
@@ -58,15 +85,15 @@ func (q *Queue[K]) shutDownLocked() {
 		return
 	}
 	q.shuttingDown = true
-	for e := range q.entries.All() {
-		if e.delayed != nil {
-			q.dropped.Set(e.key(), struct{}{})
-			q.cancelDelayLocked(e)
-		}
-		q.releaseIfIdleLocked(e)
+	for key := range q.delays.All() {
+		q.dropped.Set(key, struct{}{})
+		q.cancelDelayLocked(key)
 	}
-	q.shrinkSoonLocked()
-	q.keyReady.broadcast()
+	for key, f := range q.failures.All() {
+		q.stopTimerLocked(&f.expiry)
+		q.startExpiryLocked(key)
+	}
+	q.wakeGetterLocked()
 }
 
 // ShuttingDown reports whether the queue has been shut down.
@@ -76,13 +103,17 @@ func (q *Queue[K]) ShuttingDown() bool {
 	return q.shuttingDown
 }
 
-// noteDroppedLocked notes an add that came after the shutdown, if it is for a key in
-// work that will not come again: that is a retry. To note any other would take memory
-// without bound.
-func (q *Queue[K]) noteDroppedLocked(key K) {
-	if e := q.findLocked(key); e != nil && e.processing() && !e.dirty && !e.removed {
+// acceptLocked refuses an add after the shutdown. It notes the key for Remaining if
+// that is in work and will not come again, since the add is then a retry. To note
+// every key would take memory without bound.
+func (q *Queue[K]) acceptLocked(key K) bool {
+	if !q.shuttingDown {
+		return true
+	}
+	if w, inWork := q.working.Get(key); inWork && !w.again && !w.removed {
 		q.dropped.Set(key, struct{}{})
 	}
+	return false
 }
 
 // Remaining returns, in no order, the keys that still need work: those that are
@@ -94,15 +125,23 @@ func (q *Queue[K]) noteDroppedLocked(key K) {
 func (q *Queue[K]) Remaining() []K {
 	q.lock()
 	defer q.unlock()
-	var keys []K
-	for key := range q.dropped.All() {
-		keys = append(keys, key)
-	}
-	for e := range q.entries.All() {
-		_, listed := q.dropped.Get(e.key())
-		if !listed && !e.idle() {
-			keys = append(keys, e.key())
-		}
-	}
+	keys := q.busyKeysLocked()
+	addKeys(keys, q.dropped.All())
+	return slices.Collect(maps.Keys(keys))
+}
+
+// busyKeysLocked returns the keys that are queued, in work or delayed.
+func (q *Queue[K]) busyKeysLocked() map[K]bool {
+	keys := map[K]bool{}
+	addKeys(keys, maps.All(q.ready.plain))
+	addKeys(keys, q.ready.ranked.All())
+	addKeys(keys, q.working.All())
+	addKeys(keys, q.delays.All())
 	return keys
+}
+
+func addKeys[K comparable, V any](set map[K]bool, from iter.Seq2[K, V]) {
+	for key := range from {
+		set[key] = true
+	}
 }

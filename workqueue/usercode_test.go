@@ -24,14 +24,9 @@ func (l hookedLimiter) When(int) time.Duration { l.onWhen(); return time.Second 
 func (l hookedLimiter) Forget(int)             { l.onForget() }
 func (hookedLimiter) NumRequeues(int) int      { return 0 }
 
-// hookedLog is a writer that calls itself.
-type hookedLog func()
-
-func (l hookedLog) Write(p []byte) (int, error) { l(); return len(p), nil }
-
 func TestRunLosesNoKeyToBrokenUserCode(t *testing.T) {
 	for how, breakage := range breakages {
-		for _, broken := range []string{"When", "Forget", "Logger", "OnGet", "OnDone", "OnRetry"} {
+		for _, broken := range []string{"When", "Forget", "OnGet", "OnDone", "OnRetry"} {
 			t.Run(how+" in "+broken, func(t *testing.T) {
 				var spent atomic.Bool
 				once := func(name string) func() {
@@ -43,7 +38,6 @@ func TestRunLosesNoKeyToBrokenUserCode(t *testing.T) {
 				}
 				cfg := config{
 					RateLimiter: hookedLimiter{once("When"), once("Forget")},
-					Logger:      slog.New(slog.NewTextHandler(hookedLog(once("Logger")), nil)),
 					Hooks: workqueue.Hooks{
 						OnGet:   func(time.Duration) { once("OnGet")() },
 						OnDone:  func(time.Duration) { once("OnDone")() },

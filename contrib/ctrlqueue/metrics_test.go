@@ -86,12 +86,11 @@ func TestHooksAreCalledTooAndTheirPanicsChangeNoSeries(t *testing.T) {
 		}
 		name := newName()
 		q, err := ctrlqueue.New(name, nil, workqueue.Config[int]{Hooks: workqueue.Hooks{
-			OnAdd:    func() { note("add") },
-			OnGet:    func(time.Duration) { note("get") },
-			OnDone:   func(time.Duration) { note("done") },
-			OnRemove: func() { note("remove") },
-			OnRetry:  func() { note("retry") },
-			OnDepth:  func(int, int) { note("depth") },
+			OnAdd:   func() { note("add") },
+			OnGet:   func(time.Duration) { note("get") },
+			OnDone:  func(time.Duration) { note("done") },
+			OnRetry: func() { note("retry") },
+			OnDepth: func(int, int) { note("depth") },
 		}})
 		require.NoError(t, err)
 		defer q.ShutDown()
@@ -102,7 +101,7 @@ func TestHooksAreCalledTooAndTheirPanicsChangeNoSeries(t *testing.T) {
 		q.Unwrap().Remove(2)
 		q.AddAfter(3, time.Hour)
 
-		require.Equal(t, "depth add depth get done depth add depth remove retry", strings.Join(calls, " "))
+		require.Equal(t, "depth add depth get done depth add depth retry", strings.Join(calls, " "))
 		got := series(t, name)
 		require.Equal(t, 2.0, got["workqueue_adds_total"])
 		require.Equal(t, 1.0, got["workqueue_retries_total"])

@@ -92,7 +92,8 @@ func TestLabelValuesAreBounded(t *testing.T) {
 // oneOfEach is an outbox with one key, and a reconciler with one attachment.
 type oneOfEach struct{}
 
-func (oneOfEach) Len() int { return 1 }
+func (oneOfEach) OldestCall() time.Duration { return time.Second }
+func (oneOfEach) Len() int                  { return 1 }
 
 func (oneOfEach) Counts() map[reconcile.Phase]int {
 	return map[reconcile.Phase]int{reconcile.PhaseAttached: 1}
@@ -114,6 +115,7 @@ func fireEveryHook(t *testing.T, m *prom.Metrics) {
 	m.WatchQueue("q", q)
 	m.Outbox("status").OnSend(time.Second, nil)
 	m.WatchOutbox("status", oneOfEach{})
+	m.WatchCalls("status", oneOfEach{})
 	workers.OnStart(lifecycle.PhaseSyncing)
 	workers.OnFinish(lifecycle.PhaseSyncing, time.Second, lifecycle.ErrSuperseded)
 

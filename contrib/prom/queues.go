@@ -3,7 +3,6 @@ package prom
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -35,36 +34,18 @@ const (
 func (m *Metrics) Workqueue(name string) workqueue.Hooks {
 	name = m.bounded("queue", name)
 	buckets := prometheus.ExponentialBuckets(1e-8, 10, 12) // client-go's, and two more
-	depth := &depthGauge{gauge: m.gauge("workqueue_depth", depthHelp, "name").WithLabelValues(name)}
+	depth := m.gauge("workqueue_depth", depthHelp, "name").WithLabelValues(name)
 	adds := m.counter("workqueue_adds_total", addsHelp, "name").WithLabelValues(name)
 	retries := m.counter("workqueue_retries_total", retriesHelp, "name").WithLabelValues(name)
 	waits := m.histogram("workqueue_queue_duration_seconds", waitHelp, buckets, "name").WithLabelValues(name)
 	work := m.histogram("workqueue_work_duration_seconds", workHelp, buckets, "name").WithLabelValues(name)
 	return workqueue.Hooks{
-		OnAdd:    func() { depth.add(1); adds.Inc() },
-		OnGet:    func(waited time.Duration) { depth.add(-1); waits.Observe(waited.Seconds()) },
-		OnDone:   func(took time.Duration) { work.Observe(took.Seconds()) },
-		OnRemove: func() { depth.add(-1) },
-		OnRetry:  retries.Inc,
+		OnAdd:   adds.Inc,
+		OnGet:   func(waited time.Duration) { waits.Observe(waited.Seconds()) },
+		OnDone:  func(took time.Duration) { work.Observe(took.Seconds()) },
+		OnDepth: func(_, delta int) { depth.Add(float64(delta)) },
+		OnRetry: retries.Inc,
 	}
-}
-
-// depthGauge shows a sum that is briefly negative as zero. That happens when OnGet
-// overtakes the OnAdd of its key, which runs in another goroutine. OnDepth has no such
-// race, but callers who wrap or copy the hooks one by one rely on the other three.
-type depthGauge struct {
-	gauge prometheus.Gauge // shared by the queues of one name
-
-	mu  sync.Mutex // guards sum, and orders the changes of gauge
-	sum int
-}
-
-func (d *depthGauge) add(delta int) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	shown := max(d.sum, 0)
-	d.sum += delta
-	d.gauge.Add(float64(max(d.sum, 0) - shown))
 }
 
 // Queue is what [Metrics.WatchQueue] needs of a workqueue.Queue.

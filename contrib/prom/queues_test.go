@@ -22,28 +22,6 @@ import (
 	"github.com/podrig/podrig/workqueue/outbox"
 )
 
-func TestDepthIsNotNegativeBetweenAnAddAndTheGetThatRacesIt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		m, scrape := newMetrics(t, prom.Config{})
-		hooks, scraped := m.Workqueue("pods"), make(chan struct{})
-		onAdd := hooks.OnAdd
-		hooks.OnAdd = func() {
-			<-scraped
-			onAdd()
-		}
-		q, err := workqueue.New(workqueue.Config[string]{Hooks: hooks})
-		require.NoError(t, err)
-		go q.Add("a")
-		q.Get()
-		requireLines(t, scrape(), `workqueue_depth{name="pods"} 0`, `workqueue_adds_total{name="pods"} 0`)
-		close(scraped)
-		synctest.Wait()
-		requireLines(t, scrape(), `workqueue_depth{name="pods"} 0`, `workqueue_adds_total{name="pods"} 1`)
-		q.Add("b")
-		requireLines(t, scrape(), `workqueue_depth{name="pods"} 1`)
-	})
-}
-
 // registered joins the global registry once, since an unchecked collector cannot leave it.
 var registered = sync.OnceValues(func() (*prom.Metrics, error) {
 	m, err := prom.New(prom.Config{})
@@ -99,5 +77,20 @@ func TestOutboxSeriesFollowAnOutage(t *testing.T) {
 		requireLines(t, scrape(),
 			`outbox_outage{name="status"} 0`, `outbox_outages_total{name="status"} 1`, `outbox_undelivered_keys{name="status"} 0`,
 			`outbox_send_duration_seconds_sum{name="status",result="success"} 5`)
+	})
+}
+
+func TestTheOldestCallShowsASendThatHangs(t *testing.T) {
+	m, scrape := newMetrics(t, prom.Config{})
+	synctest.Test(t, func(t *testing.T) {
+		hang := func(ctx context.Context, _ outbox.Change[int, int]) error { <-ctx.Done(); return ctx.Err() }
+		o, err := outbox.New(outbox.SenderFunc[int, int](hang), outbox.Config{})
+		require.NoError(t, err)
+		m.WatchCalls("status", o)
+		go func() { _ = o.Run(t.Context()) }()
+		requireLines(t, scrape(), `oldest_call_seconds{name="status"} 0`)
+		o.Put(1, 1)
+		time.Sleep(20 * time.Second)
+		requireLines(t, scrape(), `oldest_call_seconds{name="status"} 20`)
 	})
 }

@@ -21,6 +21,10 @@ func (t *Map[K, V]) Len() int { return len(t.m) }
 
 // Get returns the value of key, and whether it has one.
 func (t *Map[K, V]) Get(key K) (V, bool) {
+	if len(t.m) == 0 { // quicker than the lookup, and many maps are mostly empty
+		var zero V
+		return zero, false
+	}
 	v, ok := t.m[key]
 	return v, ok
 }

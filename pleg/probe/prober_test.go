@@ -412,7 +412,7 @@ func TestACheckThatNeverReturnsIsLogged(t *testing.T) {
 		r.sync(probe.Container{Readiness: probe.Probe{Check: func(context.Context) error { <-release; return nil }}}, running("a"))
 		r.after(10 * time.Minute)
 		require.Equal(t, []string{`level=WARN msg="a call is overdue" call="readiness probe" pod=pod container=a for=6s`}, log.Lines(""))
-		require.Equal(t, 10*time.Minute, r.Snapshot().OldestCall)
+		require.Equal(t, 10*time.Minute, r.OldestCall())
 	})
 }
 

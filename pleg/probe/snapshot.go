@@ -12,8 +12,6 @@ import (
 type Snapshot struct {
 	// Records counts the pods held. It is zero once each has been given to Remove.
 	Records int `json:"records"`
-	// OldestCall is the age of the check that has been running longest.
-	OldestCall time.Duration `json:"oldestCall,omitempty"`
 	// Probes are those that are running, by pod, container and kind.
 	Probes []CheckSnapshot `json:"probes"`
 }
@@ -33,6 +31,9 @@ type CheckSnapshot struct {
 	Error string `json:"error,omitempty"`
 }
 
+// OldestCall is the age of the check that has been running longest, or zero.
+func (p *Prober) OldestCall() time.Duration { return p.calls.Oldest() }
+
 // Snapshot reports each running probe.
 func (p *Prober) Snapshot() Snapshot {
 	p.mu.Lock()
@@ -48,7 +49,7 @@ func (p *Prober) Snapshot() Snapshot {
 	slices.SortStableFunc(probes, func(a, b CheckSnapshot) int {
 		return cmp.Or(cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.Container, b.Container), cmp.Compare(a.Kind, b.Kind))
 	})
-	return Snapshot{Records: p.pods.Len(), OldestCall: p.calls.Oldest(), Probes: probes}
+	return Snapshot{Records: p.pods.Len(), Probes: probes}
 }
 
 func describe(c *container, s *schedule) CheckSnapshot {

@@ -66,6 +66,7 @@ func TestCallsThatHangAreLogged(t *testing.T) {
 			`level=WARN msg="a call is overdue" call=lifecycle.Terminating key=2 for=35s`,
 			`level=WARN msg="a call is overdue" call=lifecycle.Sync key=1 for=2m0s`,
 		}, log.Lines(""))
+		require.Equal(t, 10*time.Minute, w.OldestCall())
 	})
 }
 

@@ -63,6 +63,19 @@ func (w *Workers[K, V]) Snapshot() Snapshot {
 	return s
 }
 
+// OldestCall is the age of the call that has been running longest, or zero.
+func (w *Workers[K, V]) OldestCall() (age time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now := w.cfg.Clock.Now()
+	for _, e := range w.entries.All() {
+		if e.inCall() {
+			age = max(age, now.Sub(e.began))
+		}
+	}
+	return age
+}
+
 func message(err error) string {
 	if err == nil {
 		return ""

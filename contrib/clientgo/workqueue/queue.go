@@ -11,6 +11,7 @@ import (
 
 	"github.com/podrig/podrig/contrib/clientgo"
 	"github.com/podrig/podrig/contrib/internal/queuemetrics"
+	"github.com/podrig/podrig/internal/conf"
 	"github.com/podrig/podrig/workqueue"
 )
 
@@ -107,6 +108,9 @@ func newQueue[T comparable](cfg workqueue.Config[T], name string, provider Metri
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(logr.ToSlogHandler(klog.Background()))
 	}
+	// A warning of overdue work takes a timer, which would show among a FakeClock's
+	// waiters. As in client-go, the gauges of work in progress tell of it.
+	cfg.Logger = conf.ErrorsOnly(cfg.Logger)
 	if provider != nil {
 		hooks := queuemetrics.Hooks(provider, name)
 		hooks.OnDepth = queuemetrics.Depth(provider.NewDepthMetric(name))
