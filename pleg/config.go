@@ -20,8 +20,8 @@ type Config struct {
 	// UnhealthyAfter is how long List may go without success. Default 3m.
 	UnhealthyAfter time.Duration
 
-	// Parallelism is the number of slots for inspects, of which a GetNewerThan
-	// needs none. Default 16. Only inspects that hang lead to more: see podcache.
+	// Parallelism is the most inspects at once, not counting those that are stuck
+	// or that a GetNewerThan waits for. Default 16.
 	Parallelism int
 	// SlowAfter is how long an inspect runs before it counts as stuck. Default
 	// 1s, and at most InspectTimeout.
@@ -82,8 +82,8 @@ func (cfg *Config) complete() error {
 	check.Duration("UnhealthyAfter", &cfg.UnhealthyAfter, 3*time.Minute)
 	check.Int("Parallelism", &cfg.Parallelism, 16)
 	check.Duration("SlowAfter", &cfg.SlowAfter, time.Second)
-	check.Duration("ListTimeout", &cfg.ListTimeout, time.Minute)
-	check.Duration("InspectTimeout", &cfg.InspectTimeout, 30*time.Second)
+	check.Optional("ListTimeout", &cfg.ListTimeout, time.Minute, cfg.NoListTimeout)
+	check.Optional("InspectTimeout", &cfg.InspectTimeout, 30*time.Second, cfg.NoInspectTimeout)
 	check.Backoff(&cfg.InitialBackoff, &cfg.MaxBackoff, 100*time.Millisecond, 10*time.Second)
 	check.Int("Buffer", &cfg.Buffer, 4096)
 	cfg.Clock = conf.Clock(cfg.Clock)

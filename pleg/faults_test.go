@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/podrig/podrig/internal/logtest"
 	"github.com/podrig/podrig/pleg"
 )
 
@@ -123,4 +127,24 @@ func TestAHookThatDoesNotReturnCostsNoOtherCall(t *testing.T) {
 			assert.Equal(t, []pleg.EventType{pleg.PodChanged}, unreadTypes(sub))
 		})
 	}
+}
+
+func TestTheLogNamesThePodAndCutsALongError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		logger, log := logtest.New()
+		rt := newRuntime()
+		rt.Set(pleg.PodStatus{ID: "web", Version: "1"})
+		deaf := &editedInspect{Runtime: rt, edit: func(pleg.PodStatus) error {
+			time.Sleep(time.Minute)
+			return errors.New(strings.Repeat("x", 1<<20))
+		}}
+		g := newGenerator(t, deaf, pleg.Config{Logger: logger})
+		time.AfterFunc(40*time.Second, func() { assert.Equal(t, 40*time.Second, g.OldestCall()) })
+		require.Error(t, g.Relist(t.Context()))
+		assert.Equal(t, []string{
+			`level=WARN msg="a call is overdue" call=Inspect pod=web for=35s`,
+			`level=INFO msg="an overdue call has returned" call=Inspect pod=web for=1m0s`,
+			`level=WARN msg="an inspect failed" pod=web err=` + strings.Repeat("x", 4<<10) + "...",
+		}, log.Lines(""))
+	})
 }

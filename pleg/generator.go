@@ -27,6 +27,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/podrig/podrig/internal/conf"
 	"github.com/podrig/podrig/internal/guard"
 	"github.com/podrig/podrig/podcache"
 )
@@ -78,13 +79,13 @@ func New(rt Runtime, cfg Config) (*Generator, error) {
 	if err != nil {
 		return nil, err
 	}
-	src := source{runtime: rt, cache: g.cache, logger: cfg.Logger, seed: maphash.MakeSeed(), onListed: g.listSucceeded}
+	src := source{runtime: rt, cache: g.cache, cfg: cfg, seed: maphash.MakeSeed(), onListed: g.listSucceeded}
 	g.refresher, err = podcache.NewRefresher(g.cache, src, podcache.RefreshConfig{
 		Period: cfg.RelistPeriod, Parallelism: cfg.Parallelism, SlowAfter: cfg.SlowAfter,
 		ChangedTimeout: cfg.ListTimeout, NoChangedTimeout: cfg.NoListTimeout,
 		LoadTimeout: cfg.InspectTimeout, NoLoadTimeout: cfg.NoInspectTimeout,
 		InitialBackoff: cfg.InitialBackoff, MaxBackoff: cfg.MaxBackoff, NoJitter: cfg.NoJitter,
-		Logger: cfg.Logger,
+		Logger: conf.ErrorsOnly(cfg.Logger), // source logs its own calls, by pod
 		Hooks:  podcache.Hooks{OnRefresh: g.relisted, OnLoad: cfg.Hooks.OnInspect},
 	})
 	if err != nil {
@@ -113,8 +114,8 @@ func (g *Generator) Run(ctx context.Context) error {
 
 // WaitForSync returns nil once a list has succeeded and each of its pods has
 // been stored, has failed its inspect or is stuck. All then shows what an agent
-// can adopt; a pod that failed or is stuck follows with an event. However many
-// inspects hang, they add about twice SlowAfter.
+// can adopt; a pod that failed or is stuck follows with an event. Each
+// Parallelism inspects that hang add SlowAfter to the wait.
 func (g *Generator) WaitForSync(ctx context.Context) error {
 	return wrap(g.refresher.WaitForSync(ctx))
 }

@@ -16,6 +16,12 @@ type Runtime interface {
 
 // PartialError is an error of Inspect that still says what could be read, so that
 // one broken container does not hide what happens to the others. It may be wrapped.
+//
+// The status is stored as after a success, and the pod is inspected at each list until
+// it can be read in full. A container with a StatusError has the state that the runtime
+// lists. If that has not changed, its other fields are as last read. If it has exited
+// and its exit code was never read, it is in [StateUnknown]; its ContainerDied then
+// comes with the exit code, or with its removal.
 type PartialError struct {
 	// Status has every instance of the pod. Each that could not be read has a
 	// StatusError, and the state that List shows.

@@ -24,6 +24,9 @@ type Snapshot struct {
 	Refresher podcache.RefresherSnapshot `json:"refresher"`
 }
 
+// OldestCall is the age of the list or inspect that has been running longest, or zero.
+func (g *Generator) OldestCall() time.Duration { return g.refresher.OldestCall() }
+
 // Snapshot reports what the generator is waiting on.
 func (g *Generator) Snapshot() Snapshot {
 	snap := Snapshot{Cache: g.cache.Snapshot(), Refresher: g.refresher.Snapshot(), Unread: g.events.unread()}

@@ -6,15 +6,22 @@ import (
 	"hash/maphash"
 	"log/slog"
 	"slices"
+	"time"
 
+	"github.com/podrig/podrig/internal/bounded"
+	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/internal/overdue"
 	"github.com/podrig/podrig/podcache"
 )
+
+// maxErrorBytes limits the text of the runtime's errors.
+const maxErrorBytes = 4 << 10
 
 // source shows the runtime to the refresher.
 type source struct {
 	runtime  Runtime
 	cache    *podcache.Cache[PodID, stored] // only read here
-	logger   *slog.Logger
+	cfg      Config
 	seed     maphash.Seed
 	onListed func()
 }
@@ -27,8 +34,13 @@ type stored struct {
 }
 
 func (s source) Changed(ctx context.Context) ([]PodID, error) {
-	pods, err := s.runtime.List(ctx)
+	var pods []Pod
+	err := s.call("List", s.cfg.ListTimeout, func() (err error) {
+		pods, err = s.runtime.List(ctx)
+		return err
+	})
 	if err != nil {
+		s.warn(ctx, "the list failed", err)
 		return nil, err
 	}
 	s.onListed()
@@ -54,6 +66,19 @@ func (s source) Changed(ctx context.Context) ([]PodID, error) {
 	return slices.Compact(changed), nil
 }
 
+// call calls the runtime, and logs it if that hangs.
+func (s source) call(name string, timeout time.Duration, f func() error, attrs ...slog.Attr) error {
+	defer overdue.Watch(s.cfg.Clock, s.cfg.Logger, name, timeout, attrs...).End()
+	return bounded.Error(guard.Call(f), maxErrorBytes)
+}
+
+// warn logs err, unless the call was cut short because the generator stops.
+func (s source) warn(ctx context.Context, message string, err error, attrs ...slog.Attr) {
+	if !errors.Is(ctx.Err(), context.Canceled) {
+		s.cfg.Logger.LogAttrs(ctx, slog.LevelWarn, message, append(attrs, slog.Any("err", err))...)
+	}
+}
+
 // digest stands for all that List says of a pod, whatever the order of its
 // instances. Comparing with the statuses themselves would miss the processor's
 // cache many times for each pod. The seed is random, so no input can aim for a
@@ -72,11 +97,17 @@ func (s source) digest(pod *Pod) uint64 {
 }
 
 func (s source) Load(ctx context.Context, id PodID) (stored, error) {
-	status, err := s.runtime.Inspect(ctx, id)
+	var status PodStatus
+	pod := slog.String("pod", string(id))
+	err := s.call("Inspect", s.cfg.InspectTimeout, func() (err error) {
+		status, err = s.runtime.Inspect(ctx, id)
+		return err
+	}, pod)
 	var partial *PartialError
 	if errors.As(err, &partial) && !partial.Status.Empty() {
 		status = partial.Status
 	} else if err != nil {
+		s.warn(ctx, "an inspect failed", err, pod)
 		return stored{}, err
 	}
 	if status.Empty() {
@@ -85,7 +116,7 @@ func (s source) Load(ctx context.Context, id PodID) (stored, error) {
 	// Nothing else writes this pod while its load is in flight.
 	old, _ := s.cache.Get(id)
 	if partial != nil && !old.partial {
-		s.logger.Warn("a pod could be inspected only in part", "pod", id, "error", err)
+		s.warn(ctx, "a pod could be inspected only in part", err, pod)
 	}
 	status.ID = id
 	status = complete(status, old.status)
@@ -102,6 +133,7 @@ func complete(status, old PodStatus) PodStatus {
 	for i, c := range status.Containers {
 		c.State = c.State.known()
 		if c.StatusError != "" {
+			c.StatusError = bounded.Text(c.StatusError, maxErrorBytes)
 			c = lastKnown(c, old)
 		}
 		status.Containers[i] = c

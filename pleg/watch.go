@@ -7,6 +7,7 @@ import (
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/backoff"
+	"github.com/podrig/podrig/internal/bounded"
 	"github.com/podrig/podrig/internal/guard"
 )
 
@@ -42,7 +43,7 @@ func (g *Generator) watch(ctx context.Context, w Watcher) {
 			err = errStreamEnded
 		}
 		g.setStream(StreamDown, err)
-		g.cfg.Logger.Warn("the runtime's event stream broke", "error", err)
+		g.cfg.Logger.Warn("the runtime's event stream broke", "err", err)
 		// Coming up is not enough: some streams do, and end at once.
 		if ended.Sub(began) >= retry.Max {
 			failures = 1
@@ -71,7 +72,7 @@ func (g *Generator) watchOnce(ctx context.Context, w Watcher) error {
 	result := make(chan error, 1)
 	go guard.Run(func() error { return w.Watch(ctx, hint) }, func(err error) {
 		first.Do(func() { cameUp <- false })
-		result <- err
+		result <- bounded.Error(err, maxErrorBytes)
 	})
 	if <-cameUp {
 		g.setStream(StreamUp, nil)

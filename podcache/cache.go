@@ -2,35 +2,25 @@ package podcache
 
 // Internals
 //
-// Two shells hold the lock, the clock and the goroutines. The parts under them
-// are plain data, and none of them knows another.
+// Cache has the values (store.go), the order of reads (stamp.go), the blocked calls
+// (waiters.go) and the changes that OnStore has yet to see (backlog.go). It has no
+// goroutine.
 //
-//	Cache                         Refresher (refresher.go) calls Changed
-//	├─ stamper  orders reads      │
-//	├─ store    values, freshness └─ loader (loader.go) calls Load
-//	├─ waiters  blocked calls        ├─ scheduler  which key loads when
-//	└─ backlog  for OnStore          │  └─ slots   Parallelism, and hung loads
-//	                                 └─ batch      what Step or WaitForSync awaits
-//
-// A load's path: a write, an Invalidate or a waiter calls loader.updateLocked, which
-// tells the scheduler the key's need. scheduler.advance picks the loads to start, the
-// queued ones by scheduler.rank, and loader.takeResult stores what they return.
-//
-// The right side calls the left. The only way back is Cache.onKeyChange.
-//
-// A Cache has no goroutine. A Refresher has Run's, one for each load in flight,
-// and a timer each for Run and the scheduler. User code runs in goroutines that
-// these, or a writer, wait for.
+// Refresher calls Changed on the goroutine of Run or Step. Its loader (loader.go)
+// keeps a job (job.go) for each key that is invalid or awaited, and calls Load on a
+// goroutine for each. The cache reaches the loader only through Cache.onKeyChange.
 //
 // Cache.mu is the only lock. It guards the Refresher too, so that a key's record,
 // its waiters and its load change together. No user code runs under it, and that
 // includes formatting a key or an error.
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -52,10 +42,11 @@ type Config[K comparable, V any] struct {
 	// Clock is also the clock of the cache's Refresher.
 	Clock clock.Clock
 	// OnStore runs after each accepted Set, and each accepted Delete of a value.
-	// Calls for one key come in order and never overlap: a write that finds one
-	// in progress leaves its own to that writer, and returns. So several writers
-	// of one key can outrun OnStore without bound, which [Snapshot.Backlog] shows;
-	// a Refresher's loads cannot. OnStore may read and write the cache, but must
+	// Calls for one key come in order and never overlap. If one is in progress,
+	// a write queues its change and returns; [Snapshot.Backlog] counts those. A
+	// Refresher waits for OnStore before it loads the key again.
+	//
+	// OnStore may read and write the cache, but must
 	// not wait for a load of the same key.
 	OnStore func(Change[K, V])
 	// Logger gets the panics of OnStore. After a load, the Refresher's does.
@@ -98,6 +89,7 @@ func (c *Cache[K, V]) Get(key K) (V, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.store.records.noteLockedRead(key)
 	r := c.store.get(key)
 	if !r.present && (r.invalid() || r.fresh.seq == 0) {
 		return r.value, ErrNotLoaded
@@ -106,9 +98,14 @@ func (c *Cache[K, V]) Get(key K) (V, error) {
 }
 
 // GetNewerThan returns the value of key, or ErrNotFound, as seen by a read that
-// satisfies t. It waits for such a read if there has been none, and returns
-// that read's error if it fails. An answer that is ready wins over a context
-// that has ended.
+// began after t. It waits for such a read if there has been none, and returns
+// that read's error if it fails. An answer that is ready is returned even if ctx
+// has ended.
+//
+// Take t from the cache's clock. A read that began at exactly t counts only if it
+// began after this call. If the clock is set back, earlier reads do not count as
+// newer than later times. A mock clock has to be used by the cache, as in Begin,
+// before it catches up again, or the cache cannot see that it was set back.
 func (c *Cache[K, V]) GetNewerThan(ctx context.Context, key K, t time.Time) (V, error) {
 	if r, fresh := c.store.peek(key); c.stamps.beganAfter(fresh, t) {
 		return r.result()
@@ -118,6 +115,7 @@ func (c *Cache[K, V]) GetNewerThan(ctx context.Context, key K, t time.Time) (V, 
 
 func (c *Cache[K, V]) wait(ctx context.Context, key K, t time.Time) (none V, err error) {
 	c.mu.Lock()
+	c.store.records.noteLockedRead(key)
 	req := c.stamps.newRequest(t)
 	if r := c.store.get(key); c.stamps.satisfies(r.fresh, req) {
 		c.mu.Unlock()
@@ -157,16 +155,22 @@ func gaveUp[K comparable](ctx context.Context, key K, t time.Time) error {
 // key first. The loop may use the cache.
 func (c *Cache[K, V]) All() iter.Seq2[K, V] {
 	return func(yield func(K, V) bool) {
+		type held struct {
+			arrival uint32
+			key     K
+			record  *record[V]
+		}
 		c.mu.Lock()
-		keys := make([]K, 0, c.store.live.Len())
-		records := make([]*record[V], 0, c.store.live.Len())
-		for e := range c.store.live.All() {
-			keys = append(keys, e.key)
-			records = append(records, e.record.Load())
+		all := make([]held, 0, c.store.values)
+		for key, cell := range c.store.records.cells.All() {
+			if r := cell.Load(); r.present {
+				all = append(all, held{r.arrival, key, r})
+			}
 		}
 		c.mu.Unlock()
-		for i, r := range records {
-			if r.present && !yield(keys[i], r.value) {
+		slices.SortFunc(all, func(a, b held) int { return cmp.Compare(a.arrival, b.arrival) })
+		for _, h := range all {
+			if !yield(h.key, h.record.value) {
 				return
 			}
 		}
@@ -187,12 +191,17 @@ func (c *Cache[K, V]) Set(key K, value V, s Stamp) bool {
 }
 
 // Delete is Set for a read that found key absent.
+//
+// The deletion is remembered, so that a late Set cannot bring the key back. Between
+// two calls of UpdateTime, that holds for the last 4,096. A Set that is older than
+// an earlier deletion is then refused for every absent key.
 func (c *Cache[K, V]) Delete(key K, s Stamp) bool {
 	return c.write(key, record[V]{fresh: s}, c.logger)
 }
 
-// Invalidate keeps UpdateTime from vouching for key until a read begun at s or
-// later is stored. The cache's Refresher, if it has one, loads the key.
+// Invalidate says that key has changed. It keeps its value, but UpdateTime does not
+// renew it until a read begun at s or later is stored.
+// The cache's Refresher, if it has one, loads the key.
 func (c *Cache[K, V]) Invalidate(key K, s Stamp) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

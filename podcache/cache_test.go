@@ -236,3 +236,19 @@ func TestOnStoreThatDoesNotReturnLosesNoChange(t *testing.T) {
 		})
 	}
 }
+
+func TestAllYieldsTheLongestHeldKeyFirst(t *testing.T) {
+	c := newCache(t, config{})
+	for _, key := range []int{5, 3, 9, 1, 7} {
+		c.Set(key, "a", c.Begin())
+	}
+	c.Set(5, "b", c.Begin())
+	c.Invalidate(9, c.Begin())
+	c.Delete(3, c.Begin())
+	c.Set(3, "back", c.Begin())
+	var keys []int
+	for key := range c.All() {
+		keys = append(keys, key)
+	}
+	assert.Equal(t, []int{5, 9, 1, 7, 3}, keys)
+}

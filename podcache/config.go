@@ -12,8 +12,8 @@ import (
 type RefreshConfig struct {
 	// Period is the time from the start of one refresh to the next. Default 1s.
 	Period time.Duration
-	// Parallelism is the number of slots for background loads. Default 16. Only
-	// loads that hang lead to more in flight: see the package documentation.
+	// Parallelism is the most background loads at once, not counting those that
+	// are stuck. Default 16.
 	Parallelism int
 	// SlowAfter is how long a load runs before it counts as stuck. Default 1s,
 	// and at most LoadTimeout.

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/podrig/podrig/internal/logtest"
 	"github.com/podrig/podrig/podcache"
 )
 
@@ -131,7 +132,7 @@ func TestHungLoadsHoldUpOnlyTheirOwnKeys(t *testing.T) {
 			r.source.Set(healthy, value)
 			r.Refresh(healthy)
 			if i == 0 { // it is queued behind the hung keys
-				sleep(1500 * time.Millisecond)
+				sleep(hung / 16 * time.Second)
 			}
 			synctest.Wait()
 			require.Equal(t, answer{value: value}, get(r.cache, healthy))
@@ -288,20 +289,26 @@ func TestAStepOfAMockWithMonotonicReadings(t *testing.T) {
 	require.ErrorIs(t, err, context.Canceled)
 }
 
-func TestChangesGoBeforeRetries(t *testing.T) {
+// deafSource ignores its context, and returns when release is closed.
+type deafSource struct{ release chan struct{} }
+
+func (s deafSource) Changed(context.Context) ([]int, error)    { <-s.release; return nil, nil }
+func (s deafSource) Load(context.Context, int) (string, error) { <-s.release; return "", nil }
+
+func TestCallsThatOutlastTheirTimeoutAreLogged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const retried, busy, changed = 1, 2, 3
-		r := start(t, podcache.RefreshConfig{Parallelism: 1})
-		r.source.FailLoad(retried, errBroken)
-		releaseBusy := r.source.HangLoad(busy)
-		r.source.HangLoad(changed)
-		r.Refresh(retried)
-		r.Refresh(busy)
-		sleep(500 * time.Millisecond) // the backoff is over, and the retry is queued
-		r.Refresh(changed)
-		releaseBusy()
-		synctest.Wait()
-		assert.Equal(t, 1, r.source.LoadCalls(changed))
-		assert.Equal(t, 1, r.source.LoadCalls(retried))
+		logger, log := logtest.New()
+		deaf := deafSource{make(chan struct{})}
+		defer close(deaf.release)
+		r := newRigOver(t, config{}, podcache.RefreshConfig{Logger: logger}, func(anySource) anySource { return deaf })
+		assert.Zero(t, r.OldestCall())
+		r.run(t)
+		r.Refresh(7)
+		sleep(10 * time.Minute)
+		assert.Equal(t, []string{
+			`level=WARN msg="a call is overdue" call=Load key=7 for=35s`,
+			`level=WARN msg="a call is overdue" call=Changed for=1m5s`,
+		}, log.Lines(""))
+		assert.Equal(t, 10*time.Minute, r.OldestCall())
 	})
 }

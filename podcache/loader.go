@@ -4,27 +4,37 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
+	"github.com/podrig/podrig/internal/bounded"
 	"github.com/podrig/podrig/internal/guard"
 	"github.com/podrig/podrig/internal/list"
+	"github.com/podrig/podrig/internal/overdue"
+	"github.com/podrig/podrig/internal/table"
 )
 
 // PanicError is a panic in a Source. Its field Value is what
 // was passed to panic, and Stack is the goroutine's stack.
 type PanicError = guard.PanicError
 
-// loader is the shell around the scheduler. It tells it what the cache needs,
-// runs the loads that it asks for, and stores their results.
+// maxErrorBytes limits the text of a Source's error, which may quote a peer.
+const maxErrorBytes = 4 << 10
+
+// loader runs the loads that the cache needs, and stores their results. Whatever
+// may change a key's needs ends with updateLocked.
 type loader[K comparable, V any] struct {
 	cache *Cache[K, V]
 	load  func(context.Context, K) (V, error)
 	cfg   RefreshConfig
 
-	// cache.mu guards the fields below.
-	scheduler  scheduler[K]
-	timer      alarm.Slot           // for the scheduler's next advance
+	// cache.mu guards the fields below, and every job.
+	jobs       table.Map[K, *job[K]]
+	all        list.List[*job[K]] // the same jobs, oldest first
+	queue      list.List[*job[K]] // those in LoadQueued, in order of arrival
+	slotsTaken int
 	batches    list.List[*batch[K]] // those that have begun and are awaited
 	firstBatch *batch[K]            // what WaitForSync awaits; it alone does not wait for a stuck load
 	group      *loadGroup           // nil while no load may start
@@ -46,10 +56,11 @@ func (l *loader[K, V]) join(ctx context.Context) {
 	if l.group == nil {
 		l.group = new(loadGroup)
 		l.group.ctx, l.group.cancel = context.WithCancel(context.WithoutCancel(ctx))
-		l.scheduler.slots.resetLease()
+		for j := range l.all.All() {
+			l.updateLocked(j.key)
+		}
 	}
 	l.group.members++
-	l.advanceLocked()
 }
 
 func (l *loader[K, V]) leave() {
@@ -59,7 +70,9 @@ func (l *loader[K, V]) leave() {
 	last := group.members == 0
 	if last {
 		l.group = nil
-		l.timer.Stop()
+		for j := range l.all.All() {
+			j.timer.Stop()
+		}
 	}
 	l.cache.mu.Unlock()
 	if last {
@@ -68,78 +81,136 @@ func (l *loader[K, V]) leave() {
 	}
 }
 
-// updateLocked tells the scheduler what key needs now, and acts on that.
+// updateLocked works out what key needs now, and starts the loads that are due.
 func (l *loader[K, V]) updateLocked(key K) {
-	l.setNeedLocked(key)
-	l.advanceLocked()
-}
-
-// setNeedLocked starts no load. It works the need out anew from the cache each time,
-// so what has to last from one call to the next belongs in the job.
-func (l *loader[K, V]) setNeedLocked(key K) {
-	now := l.cache.clock.Now()
-	var n need
-	if r, _ := l.cache.store.peek(key); r != nil {
-		n.invalid = r.invalid()
-	}
-	if w := l.cache.waiters.first(key); w != nil {
-		n.awaitedAt = w.due
-	}
-	j := l.scheduler.update(key, n, now)
-	if j != nil && !n.wantsLoad(now) && !j.inFlight() { // another read has served it
-		for b := range l.batches.All() {
-			b.complete(key, nil)
-		}
-	}
-}
-
-// advanceLocked starts the loads that are due, and arms the timer for the next.
-func (l *loader[K, V]) advanceLocked() {
-	if l.group == nil {
+	j := l.jobLocked(key)
+	if j == nil {
 		return
 	}
-	start, stuck, next := l.scheduler.advance(l.cache.clock.Now())
-	for _, j := range start {
-		l.startLocked(j)
+	now := l.cache.clock.Now()
+	if j.inFlight() {
+		l.checkStuckLocked(j, now)
+	} else {
+		l.placeLocked(j, now)
 	}
-	for _, j := range stuck {
-		l.firstBatch.complete(j.key, nil)
-	}
-	if !next.IsZero() {
-		l.timer.SetEarlier(l.cache.clock, next, l.advance)
+	for l.group != nil && l.queue.Len() > 0 && l.slotsTaken < l.cfg.Parallelism {
+		first := l.queue.Front().Value
+		first.hasSlot = true
+		l.slotsTaken++
+		l.startLocked(first)
 	}
 }
 
-func (l *loader[K, V]) advance() {
-	l.cache.mu.Lock()
-	defer l.cache.mu.Unlock()
-	l.advanceLocked()
+// jobLocked returns key's job, brought up to date with the cache, or nil if the key
+// has none and needs none.
+func (l *loader[K, V]) jobLocked(key K) *job[K] {
+	r := l.cache.store.get(key)
+	w := l.cache.waiters.first(key)
+	j, ok := l.jobs.Get(key)
+	if !ok {
+		if !r.invalid() && w == nil {
+			return nil
+		}
+		j = &job[K]{key: key}
+		l.jobs.Set(key, j)
+		l.all.PushBack(&j.inAll, j)
+	}
+	j.invalid = r.invalid()
+	if !j.invalid {
+		j.failure = failure{}
+	}
+	j.awaitedAt = time.Time{}
+	if w != nil {
+		j.awaitedAt = w.due
+	}
+	return j
+}
+
+// placeLocked drops, starts or queues a job that has no load in flight, or lets it wait.
+func (l *loader[K, V]) placeLocked(j *job[K], now time.Time) {
+	if !j.wantsLoad(now) { // another read has served it
+		for b := range l.batches.All() {
+			b.complete(j.key, nil)
+		}
+	}
+	var next time.Time
+	j.state, next = j.waitingState(now)
+	if j.state != LoadQueued {
+		j.inQueue.Remove()
+	} else if !j.inQueue.Queued() {
+		l.queue.PushBack(&j.inQueue, j)
+	}
+
+	switch {
+	case !j.invalid && j.awaitedAt.IsZero():
+		j.timer.Stop()
+		j.inAll.Remove()
+		l.jobs.Delete(j.key)
+	case j.state == LoadScheduled && !now.Before(next) && l.group != nil:
+		l.startLocked(j)
+	default:
+		l.updateAtLocked(j, next)
+	}
+}
+
+// checkStuckLocked takes the slot from a load that has run for SlowAfter.
+func (l *loader[K, V]) checkStuckLocked(j *job[K], now time.Time) {
+	if stuckAt := j.started.Add(l.cfg.SlowAfter); now.Before(stuckAt) {
+		l.updateAtLocked(j, stuckAt)
+		return
+	}
+	j.state = LoadStuck
+	l.releaseSlotLocked(j)
+	l.firstBatch.complete(j.key, nil)
+}
+
+func (l *loader[K, V]) releaseSlotLocked(j *job[K]) {
+	if j.hasSlot {
+		j.hasSlot = false
+		l.slotsTaken--
+	}
+}
+
+// updateAtLocked has j looked at again at t, or never if t is zero.
+func (l *loader[K, V]) updateAtLocked(j *job[K], t time.Time) {
+	if t.IsZero() || l.group == nil {
+		j.timer.Stop()
+		return
+	}
+	j.timer.Set(l.cache.clock, t, func() {
+		l.cache.mu.Lock()
+		defer l.cache.mu.Unlock()
+		l.updateLocked(j.key)
+	})
 }
 
 func (l *loader[K, V]) startLocked(j *job[K]) {
 	group := l.group
 	began := l.cache.stamps.next()
+	j.state, j.started = LoadRunning, began.at
+	j.inQueue.Remove()
+	l.updateAtLocked(j, began.at.Add(l.cfg.SlowAfter))
+
 	ctx, cancel := alarm.WithLimit(group.ctx, l.cache.clock, l.cfg.LoadTimeout)
 	group.loads.Go(func() {
 		var value V
-		guard.Run(func() (err error) {
+		err := guard.Call(func() (err error) {
 			defer cancel()
+			defer overdue.Watch(l.cache.clock, l.cfg.Logger, "Load", l.cfg.LoadTimeout, slog.Any("key", j.key)).End()
 			value, err = l.load(ctx, j.key)
 			return err
-		}, func(err error) {
-			if err != nil && !isNotFound(err) && group.ctx.Err() != nil {
-				l.finish(j, Stamp{}, nil) // it was cut short, and counts as no read
-			} else {
-				l.takeResult(j, began, value, err)
-			}
 		})
+		if err != nil && !isNotFound(err) && group.ctx.Err() != nil {
+			l.finish(j, Stamp{}, nil) // it was cut short, and counts as no read
+			return
+		}
+		l.finish(j, began, l.takeResult(j, began, value, bounded.Error(err, maxErrorBytes)))
 	})
 }
 
-// takeResult stores or reports what Load returned, and then finishes the load.
-func (l *loader[K, V]) takeResult(j *job[K], began Stamp, value V, err error) {
+// takeResult stores or reports what Load returned. It returns the error as callers get it.
+func (l *loader[K, V]) takeResult(j *job[K], began Stamp, value V, err error) (failed error) {
 	took := l.cache.clock.Since(began.at)
-	var failed error // as callers get it
 	switch {
 	case err == nil:
 		l.cache.write(j.key, record[V]{value: value, present: true, fresh: began}, l.cfg.Logger)
@@ -149,11 +220,13 @@ func (l *loader[K, V]) takeResult(j *job[K], began Stamp, value V, err error) {
 	default:
 		failed = fmt.Errorf("podcache: load %v: %w", j.key, err)
 	}
-	defer l.finish(j, began, failed) // also if the logger ends the goroutine
 
 	l.cache.mu.Lock()
-	l.scheduler.setResult(j, err, l.cache.clock.Now())
-	if failed != nil {
+	if err == nil {
+		j.failure = failure{}
+	} else {
+		j.failure = j.failure.next(err, l.cache.clock.Now(), l.cfg.backoff())
+		j.failure.wasStuck = took >= l.cfg.SlowAfter
 		l.cache.failLocked(j.key, began, failed)
 	}
 	l.cache.mu.Unlock()
@@ -161,9 +234,10 @@ func (l *loader[K, V]) takeResult(j *job[K], began Stamp, value V, err error) {
 	if hook := l.cfg.Hooks.OnLoad; hook != nil {
 		guard.Hook(l.cfg.Logger, "OnLoad", func() { hook(took, err) })
 	}
-	if failed != nil {
-		l.cfg.Logger.Warn("load failed", "key", j.key, "error", err)
+	if err != nil {
+		l.cfg.Logger.Warn("load failed", "key", j.key, "err", err)
 	}
+	return failed
 }
 
 // finish ends j's load, which began at s. It comes after OnStore and OnLoad, so
@@ -171,19 +245,16 @@ func (l *loader[K, V]) takeResult(j *job[K], began Stamp, value V, err error) {
 func (l *loader[K, V]) finish(j *job[K], s Stamp, err error) {
 	l.cache.mu.Lock()
 	defer l.cache.mu.Unlock()
-	now := l.cache.clock.Now()
 	for b := range l.batches.All() {
-		switch {
-		case s.seq > b.refresh:
+		if s.seq > b.refresh {
 			b.complete(j.key, err)
-		case !j.need.wantsLoad(now): // this load began too early to count, but no other is needed
-			b.complete(j.key, nil)
-		case b.pending[j.key]: // b needs another load, and does not wait out a backoff for it
-			l.scheduler.endBackoff(j, now)
+		} else if b.pending[j.key] { // this load began too early for b, which waits out no backoff
+			j.failure.retryAt = time.Time{}
 		}
 	}
-	l.scheduler.finish(j, now)
-	l.advanceLocked()
+	j.state = LoadScheduled
+	l.releaseSlotLocked(j)
+	l.updateLocked(j.key)
 }
 
 // isNotFound tells an absent key from a Load that panicked with ErrNotFound.
@@ -196,7 +267,7 @@ func isNotFound(err error) bool {
 // Changed at s did not name. Otherwise a key that the source rejects would be
 // retried for ever.
 func (l *loader[K, V]) forgetMissingLocked(s Stamp) {
-	for j := range l.scheduler.all.All() {
+	for j := range l.all.All() {
 		r := l.cache.store.get(j.key)
 		if j.failure.count > 0 && !r.present && r.invalidAt < s.seq && r.storedAt < s.seq {
 			l.cache.writeLocked(j.key, record[V]{fresh: s})
@@ -207,18 +278,18 @@ func (l *loader[K, V]) forgetMissingLocked(s Stamp) {
 // beginBatchLocked has b await each key that needs a load after the refresh at s.
 func (l *loader[K, V]) beginBatchLocked(b *batch[K], s Stamp) {
 	now := l.cache.clock.Now()
-	b.refresh = s.seq
-	l.batches.PushBack(&b.place, b)
-	for j := range l.scheduler.all.All() {
-		skipped := b == l.firstBatch && j.state == LoadStuck
+	for j := range l.all.All() {
+		skipped := b == l.firstBatch && j.inFlight() && now.Sub(j.started) >= l.cfg.SlowAfter
 		inOnStore := j.inFlight() && l.cache.backlog.hasReporter(j.key)
-		if !skipped && (j.need.wantsLoad(now) || inOnStore) {
+		if !skipped && (j.wantsLoad(now) || inOnStore) {
+			j.failure.retryAt = time.Time{}
+			l.updateLocked(j.key)
 			b.pending[j.key] = true
-			l.scheduler.endBackoff(j, now)
 		}
 	}
+	b.refresh = s.seq
+	l.batches.PushBack(&b.place, b)
 	b.closeIfDone()
-	l.advanceLocked()
 }
 
 // await returns nil once b is done. If ctx ends first, the error says what is awaited.
@@ -231,7 +302,7 @@ func (l *loader[K, V]) await(ctx context.Context, b *batch[K]) error {
 	l.cache.mu.Lock()
 	done := b.isDone()
 	left := len(b.pending)
-	for j := range l.scheduler.all.All() {
+	for j := range l.all.All() {
 		if b.pending[j.key] {
 			l.cache.mu.Unlock()
 			return fmt.Errorf("podcache: waiting for the load of %v (%d left in all): %w", j.key, left, ctx.Err())

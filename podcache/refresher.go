@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
+	"github.com/podrig/podrig/internal/bounded"
 	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/internal/overdue"
 )
 
 // ErrRunning is returned by a Run that overlaps another.
@@ -21,7 +23,8 @@ type Source[K comparable, V any] interface {
 	// vanished ones too. It must compare with the cache, not with its own last
 	// answer: a key may have been loaded, and changed back, in between.
 	Changed(ctx context.Context) ([]K, error)
-	// Load reads one key afresh. ErrNotFound deletes it.
+	// Load reads one key afresh. ErrNotFound deletes it. After another error, the load is
+	// retried; for a key that has no value, only as long as Changed names it.
 	Load(ctx context.Context, key K) (V, error)
 }
 
@@ -51,8 +54,6 @@ func NewRefresher[K comparable, V any](c *Cache[K, V], s Source[K, V], cfg Refre
 		return nil, err
 	}
 	l := &loader[K, V]{cache: c, load: s.Load, cfg: cfg, firstBatch: newBatch[K]()}
-	l.scheduler = scheduler[K]{slowAfter: cfg.SlowAfter, backoff: cfg.backoff(), epoch: c.clock.Now()}
-	l.scheduler.slots = slots{size: cfg.Parallelism, slowAfter: cfg.SlowAfter}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -60,8 +61,8 @@ func NewRefresher[K comparable, V any](c *Cache[K, V], s Source[K, V], cfg Refre
 		return nil, errors.New("podcache: the Cache already has a Refresher")
 	}
 	c.onKeyChange = l.updateLocked
-	for e := range c.store.live.All() {
-		l.updateLocked(e.key)
+	for key := range c.store.records.cells.All() {
+		l.updateLocked(key)
 	}
 	for key := range c.waiters.byKey.All() {
 		l.updateLocked(key)
@@ -205,8 +206,9 @@ func (r *Refresher[K, V]) refresh(ctx context.Context, b *batch[K]) error {
 
 	var changed []K
 	err := guard.Call(func() (err error) {
+		defer overdue.Watch(r.cache.clock, r.cfg.Logger, "Changed", r.cfg.ChangedTimeout).End()
 		changed, err = r.source.Changed(callCtx)
-		return err
+		return bounded.Error(err, maxErrorBytes)
 	})
 	cancel()
 	ended := r.cache.clock.Now()
@@ -232,7 +234,7 @@ func (r *Refresher[K, V]) refresh(ctx context.Context, b *batch[K]) error {
 		guard.Hook(r.cfg.Logger, "OnRefresh", func() { hook(ended.Sub(began.at), len(changed), err) })
 	}
 	if err != nil {
-		r.cfg.Logger.Warn("refresh failed", "error", err)
+		r.cfg.Logger.Warn("refresh failed", "err", err)
 		return fmt.Errorf("podcache: refresh: %w", err)
 	}
 	return nil
@@ -240,12 +242,9 @@ func (r *Refresher[K, V]) refresh(ctx context.Context, b *batch[K]) error {
 
 // applyLocked takes in the answer of the Changed that began at s.
 func (r *Refresher[K, V]) applyLocked(changed []K, s Stamp, b *batch[K]) {
-	// All keys are queued before any starts, so that their rank decides which get the slots.
 	for _, key := range changed {
-		r.cache.store.invalidate(key, s)
-		r.loader.setNeedLocked(key)
+		r.cache.invalidateLocked(key, s)
 	}
-	r.loader.advanceLocked()
 	r.cache.updateTimeLocked(s)
 	r.loader.forgetMissingLocked(s)
 	if r.loader.firstBatch.refresh == 0 {

@@ -66,7 +66,7 @@ func (c *Cache[K, V]) Snapshot() Snapshot {
 	c.mu.Lock()
 	snap := Snapshot{
 		Values:    c.store.values,
-		Records:   c.store.live.Len() + c.store.tombstones.Len(),
+		Records:   c.store.records.cells.Len(),
 		Confirmed: c.store.confirmed.Load().at,
 	}
 	for _, queue := range c.backlog.queues.All() {
@@ -98,21 +98,37 @@ func (r *Refresher[K, V]) Snapshot() RefresherSnapshot {
 	changedFailure := r.failure
 	now := r.cache.clock.Now()
 	var jobs []job[K]
-	for j := range r.loader.scheduler.all.All() {
+	for j := range r.loader.all.All() {
 		jobs = append(jobs, *j)
 	}
 	r.cache.mu.Unlock()
 
 	snap.Error = changedFailure.text()
 	for _, j := range jobs {
-		snap.Loads = append(snap.Loads, j.snapshot(now))
+		snap.Loads = append(snap.Loads, j.snapshot(now, r.cfg.SlowAfter))
 	}
 	slices.SortFunc(snap.Loads, func(a, b LoadSnapshot) int { return cmp.Compare(a.Key, b.Key) })
 	return snap
 }
 
+// OldestCall is the age of the call of the Source that has been running longest, or zero.
+func (r *Refresher[K, V]) OldestCall() time.Duration {
+	r.cache.mu.Lock()
+	defer r.cache.mu.Unlock()
+	began := r.refreshingSince
+	for j := range r.loader.all.All() {
+		if j.inFlight() {
+			began = earlier(began, j.started)
+		}
+	}
+	if began.IsZero() {
+		return 0
+	}
+	return r.cache.clock.Since(began)
+}
+
 // snapshot formats the key and the error, so call it on a copy, with no lock held.
-func (j *job[K]) snapshot(now time.Time) LoadSnapshot {
+func (j *job[K]) snapshot(now time.Time, slowAfter time.Duration) LoadSnapshot {
 	snap := LoadSnapshot{Key: fmt.Sprint(j.key), State: j.state, Failures: j.failure.count, Error: j.failure.text()}
 	if j.state == LoadBackoff {
 		snap.RetryAt = j.failure.retryAt
@@ -120,7 +136,7 @@ func (j *job[K]) snapshot(now time.Time) LoadSnapshot {
 	if j.inFlight() {
 		snap.Started = j.started
 	}
-	if j.state == LoadRunning && !now.Before(j.deadline) { // the timer has yet to fire
+	if j.state == LoadRunning && now.Sub(j.started) >= slowAfter { // the timer has yet to fire
 		snap.State = LoadStuck
 	}
 	return snap

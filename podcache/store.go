@@ -2,10 +2,7 @@ package podcache
 
 import (
 	"errors"
-	"sync"
 	"sync/atomic"
-
-	"github.com/podrig/podrig/internal/list"
 )
 
 var (
@@ -15,27 +12,23 @@ var (
 	ErrNotLoaded = errors.New("podcache: not loaded yet")
 )
 
-// maxTombstones bounds the deleted keys that are remembered while no
-// UpdateTime comes.
+// maxTombstones bounds the deletions that are remembered while no UpdateTime comes.
 const maxTombstones = 4096
 
-// record is what is known of a key. Its numbers are those of stamps. A record
-// in the store never changes, so it can be read without a lock.
+// record is what is known of a key. Its numbers are those of stamps. A stored
+// record never changes, so it can be read without a lock.
 type record[V any] struct {
-	value   V
-	present bool
-	fresh   Stamp // the latest read that is known to agree with it
-
-	storedAt   uint64 // the latest stamp when it was written; only a later UpdateTime vouches for it
-	invalidAt  uint64 // if not zero, it is invalid until a read this late is stored
-	oldestRead uint64 // a write from an older read is refused, even if fresh is older still
+	value     V
+	present   bool
+	arrival   uint32 // orders the present keys, so that All gives a seeded test the same each time
+	fresh     Stamp  // the latest read that is known to agree with it
+	storedAt  uint64 // the latest stamp when it was written
+	invalidAt uint64 // if not zero, it is invalid until a read this late is stored
 }
 
 func (r *record[V]) invalid() bool { return r.invalidAt != 0 }
 
-func (r *record[V]) isTombstone() bool { return !r.present && !r.invalid() }
-
-// freshness is r.fresh, or the latest UpdateTime if that vouches for r.
+// freshness is the latest UpdateTime if that covers r, and otherwise r.fresh.
 func (r *record[V]) freshness(confirmed *Stamp) Stamp {
 	if !r.invalid() && r.storedAt < confirmed.seq {
 		return *confirmed
@@ -50,50 +43,43 @@ func (r *record[V]) result() (V, error) {
 	return r.value, nil
 }
 
-// entry is a key that the store holds.
-type entry[K comparable, V any] struct {
+// tombstone is a deleted key. Its record is kept for a while, to refuse late writes.
+type tombstone[K comparable, V any] struct {
 	key    K
-	record atomic.Pointer[record[V]]
-	place  list.Element[*entry[K, V]] // in store.live or store.tombstones
+	record *record[V]
 }
 
-// store holds the values and how fresh each is. Its owner's lock guards it,
-// except in peek and entry.
+// store applies the package's three rules. Its owner's lock guards it, except in peek.
 type store[K comparable, V any] struct {
-	entries sync.Map // from K to *entry[K, V]
+	records  records[K, V]
+	values   int    // how many keys are present
+	arrivals uint32 // the latest arrival
 	// confirmed is the stamp of the latest UpdateTime. It is counted in when a
 	// record is read, so UpdateTime visits no key. It is never nil.
 	confirmed atomic.Pointer[Stamp]
 
-	live       list.List[*entry[K, V]] // the keys that are present or invalid, oldest first
-	tombstones list.List[*entry[K, V]] // the others, in the order of their deletion
-	values     int                     // how many keys are present
-	unheld     record[V]               // stands for every key that has no entry
+	tombstones []tombstone[K, V] // oldest first
+	// Once a tombstone has been pushed out, any absent key may be that one.
+	pushedOutAt  uint64 // its storedAt
+	refuseBefore uint64 // a write to an absent key needs a read this late
 }
 
-func (st *store[K, V]) entry(key K) *entry[K, V] {
-	found, _ := st.entries.Load(key)
-	e, _ := found.(*entry[K, V])
-	return e
-}
-
-// peek returns key's own record and its freshness, or nil and the zero Stamp.
+// peek is get for a caller without the lock. It returns nil if that is needed.
 func (st *store[K, V]) peek(key K) (*record[V], Stamp) {
 	// This is read before the record, so that every Invalidate that preceded it shows.
 	confirmed := st.confirmed.Load()
-	e := st.entry(key)
-	if e == nil {
+	r := st.records.peek(key)
+	if r == nil {
 		return nil, Stamp{}
 	}
-	r := e.record.Load()
 	return r, r.freshness(confirmed)
 }
 
 // get returns what is known of any key, with the latest UpdateTime counted in.
 func (st *store[K, V]) get(key K) record[V] {
-	r := st.unheld
-	if e := st.entry(key); e != nil {
-		r = *e.record.Load()
+	r := record[V]{storedAt: st.pushedOutAt}
+	if own := st.records.get(key); own != nil {
+		r = *own
 	}
 	r.fresh = r.freshness(st.confirmed.Load())
 	return r
@@ -104,32 +90,37 @@ func (st *store[K, V]) get(key K) record[V] {
 func (st *store[K, V]) write(key K, r record[V]) (old record[V], accepted bool) {
 	old = st.get(key)
 	read := r.fresh.seq
-	if read == 0 || read < old.fresh.seq || read < old.oldestRead {
+	if read == 0 || read < old.fresh.seq || !old.present && read < st.refuseBefore {
 		return old, false
 	}
 	if read < old.invalidAt {
 		r.invalidAt = old.invalidAt
 	}
-	st.put(key, r)
 	if old.present {
+		r.arrival = old.arrival
 		st.values--
+	} else {
+		st.arrivals++
+		r.arrival = st.arrivals
 	}
+	st.records.set(key, &r)
 	if r.present {
 		st.values++
+	} else if !r.invalid() {
+		st.tombstones = append(st.tombstones, tombstone[K, V]{key, &r})
+		st.dropTombstones()
 	}
-	st.dropTombstones()
 	return old, true
 }
 
 // invalidate marks key, unless its own record is from the read at s or a later one.
 func (st *store[K, V]) invalidate(key K, s Stamp) {
-	own, _ := st.peek(key)
-	if s.seq == 0 || own != nil && own.fresh.seq >= s.seq {
+	if own := st.records.get(key); s.seq == 0 || own != nil && own.fresh.seq >= s.seq {
 		return
 	}
 	r := st.get(key)
 	r.invalidAt = max(r.invalidAt, s.seq)
-	st.put(key, r)
+	st.records.set(key, &r)
 }
 
 // confirm is UpdateTime.
@@ -140,46 +131,25 @@ func (st *store[K, V]) confirm(s Stamp) {
 	}
 }
 
-func (st *store[K, V]) put(key K, r record[V]) {
-	e := st.entry(key)
-	if e == nil {
-		e = &entry[K, V]{key: key}
-	}
-	old := e.record.Swap(&r)
-	if old == nil {
-		st.entries.Store(key, e) // only now, so that peek finds no entry without a record
-	}
-	switch {
-	case r.isTombstone():
-		st.tombstones.PushBack(&e.place, e)
-	case old == nil || old.isTombstone():
-		st.live.PushBack(&e.place, e)
-	}
-}
-
-// dropTombstones forgets those that the latest UpdateTime vouches for, and those
-// over the bound.
+// dropTombstones forgets those that the latest UpdateTime covers, since it says the
+// same of any key without a record. It pushes out those over the bound.
 func (st *store[K, V]) dropTombstones() {
-	confirmed := st.confirmed.Load()
-	for e := range st.tombstones.All() {
-		r := e.record.Load()
-		if r.storedAt >= confirmed.seq && st.tombstones.Len() <= maxTombstones {
+	confirmed := st.confirmed.Load().seq
+	for len(st.tombstones) > 0 {
+		t := st.tombstones[0]
+		covered := t.record.storedAt < confirmed
+		if !covered && len(st.tombstones) <= maxTombstones {
 			return
 		}
-		st.mergeIntoUnheld(r, confirmed)
-		e.place.Remove()
-		st.entries.Delete(e.key)
-	}
-}
-
-// mergeIntoUnheld lets the shared record stand for a tombstone too. It must then
-// be no fresher than either was, and refuse each write that either would have.
-func (st *store[K, V]) mergeIntoUnheld(tombstone *record[V], confirmed *Stamp) {
-	shared := &st.unheld
-	shared.fresh = shared.freshness(confirmed)
-	shared.oldestRead = max(shared.oldestRead, shared.fresh.seq, tombstone.fresh.seq)
-	shared.storedAt = max(shared.storedAt, tombstone.storedAt)
-	if fresh := tombstone.freshness(confirmed); fresh.seq < shared.fresh.seq {
-		shared.fresh = fresh
+		st.tombstones[0] = tombstone[K, V]{}
+		st.tombstones = st.tombstones[1:]
+		if st.records.get(t.key) != t.record {
+			continue // the key has been written or invalidated since
+		}
+		st.records.delete(t.key)
+		if !covered {
+			st.pushedOutAt = t.record.storedAt
+			st.refuseBefore = max(st.refuseBefore, t.record.fresh.seq, confirmed)
+		}
 	}
 }

@@ -47,8 +47,8 @@ var mutants = []struct {
 	{
 		name: "a call is not told when the last one ended",
 		file: "workqueue/lifecycle/call.go",
-		old:  "l.since = a.ended",
-		new:  "l.since = a.ended; if BROKEN { l.since = a.began }",
+		old:  "e.since = a.ended",
+		new:  "e.since = a.ended; if BROKEN { e.since = a.began }",
 		want: doubleStart,
 	},
 	{
@@ -61,8 +61,8 @@ var mutants = []struct {
 	{
 		name: "a revision that is found after a restart does not hold its name",
 		file: "workqueue/lifecycle/terminate.go",
-		old:  "w.seizeNameLocked(l, u.name)",
-		new:  "if !BROKEN { w.seizeNameLocked(l, u.name) }",
+		old:  "w.seizeNameLocked(e, u.name)",
+		new:  "if !BROKEN { w.seizeNameLocked(e, u.name) }",
 		want: doubleStart,
 	},
 	{

@@ -37,6 +37,10 @@ func filled(b *testing.B, ids []types.UID) *podCache {
 		c.Set(id, status, c.Begin())
 	}
 	c.UpdateTime(c.Begin())
+	for _, id := range ids { // a cache that is read holds a second map
+		_, err := c.Get(id)
+		require.NoError(b, err)
+	}
 	return c
 }
 
