@@ -49,7 +49,7 @@ func (p *pod[C]) describeContainer(c *Container[C], passed bool) ContainerStatus
 		s.State = StateRunning
 	case c.Role == RoleInit && passed && !i.exists(): // the runtime has removed it
 		s.State, s.Ready, s.Current.Reason = StateTerminated, true, exitReason(0)
-	case i.exited() && reason == "":
+	case i.exited() && (reason == "" || c.Role == RoleInit && passed):
 		s.State = StateTerminated
 	default:
 		s.State, s.Reason, s.Message = StateWaiting, reason, message
