@@ -50,7 +50,7 @@ func (w *worker[C]) event(e Event) {
 	w.mu.Unlock()
 
 	if !repeats {
-		level, attrs := slog.LevelInfo, []slog.Attr{slog.String("pod", s.title()), slog.String("reason", e.Reason)}
+		level, attrs := slog.LevelInfo, append(s.attrs(), slog.String("reason", e.Reason))
 		if e.Warning {
 			level = slog.LevelWarn
 		}
@@ -68,14 +68,14 @@ func (w *worker[C]) event(e Event) {
 func (w *worker[C]) tellChanges(before podplan.Observed, plan podplan.Plan) {
 	after := plan.Observed
 	switch {
-	case w.seen || after.Ending.Kind != "":
+	case w.stepped || after.Ending.Kind != "":
 	case slices.ContainsFunc(slices.Collect(maps.Values(after.Containers)), func(h podplan.History) bool { return h.Current.ID != "" }):
 		w.event(Event{Reason: "Adopted", Message: "The pod is taken over as it is."})
 	default:
 		w.event(Event{Reason: "Admitted", Message: "The pod has room on the node."})
 	}
-	first := !w.seen
-	w.seen = true
+	first := !w.stepped
+	w.stepped = true
 	if before.Ending.Kind == podplan.EndPaused && after.Ending.Kind == "" {
 		w.event(Event{Reason: "Resumed", Message: "The pod starts again."})
 	}
@@ -147,7 +147,7 @@ var failureReasons = map[podplan.ActionKind]string{
 
 func (w *worker[C]) tellFailed(a podplan.Action, err error) {
 	if panicked := (*guard.PanicError)(nil); errors.As(err, &panicked) {
-		w.cfg.Logger.Error("a call panicked", "pod", w.titleOf(w.entry), "err", err, "stack", string(panicked.Stack))
+		w.cfg.Logger.Error("a call panicked", "pod", w.shownOf(w.entry).title(), "err", err, "stack", string(panicked.Stack))
 	}
 	w.event(Event{Container: a.Container, Reason: failureReasons[a.Kind], Message: fmt.Sprintf("Error in %s: %v", a, err), Warning: true})
 }

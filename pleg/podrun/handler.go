@@ -9,6 +9,7 @@ import (
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/eviction/admission"
 	"github.com/podrig/podrig/internal/alarm"
+	"github.com/podrig/podrig/internal/guard"
 	"github.com/podrig/podrig/pleg"
 	"github.com/podrig/podrig/pleg/podplan"
 	"github.com/podrig/podrig/workqueue/lifecycle"
@@ -35,7 +36,7 @@ func (h handler[C]) Sync(ctx context.Context, call workerCall[C]) (lifecycle.Res
 	if w == nil {
 		return lifecycle.Result{Finished: true}, nil
 	}
-	plan, err := w.step(ctx, call.Value, func(now time.Time) {
+	plan, err := w.step(ctx, "syncPod", call.Value, func(now time.Time) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		if w.entry.restart != nil && !(w.Stopped && w.restarting) {
@@ -75,7 +76,7 @@ func (h handler[C]) Terminating(ctx context.Context, call workerCall[C]) error {
 		first = false
 	}
 	for {
-		plan, err := w.step(ctx, call.Value, end)
+		plan, err := w.step(ctx, "syncTerminatingPod", call.Value, end)
 		// A record that cannot be saved holds up no stop. Terminated tries again.
 		if err != nil && !errors.Is(err, errNotSaved) {
 			return err
@@ -149,11 +150,13 @@ func (w *worker[C]) noteCause(call workerCall[C], now time.Time) {
 }
 
 // Terminated removes what is no longer needed of a pod that has stopped.
-func (h handler[C]) Terminated(ctx context.Context, call workerCall[C]) error {
+func (h handler[C]) Terminated(ctx context.Context, call workerCall[C]) (err error) {
 	w := h.workerOf(call.Key)
 	if w == nil {
 		return nil
 	}
+	ctx, end := guard.Trace(ctx, h.cfg.Logger, h.cfg.Trace, "syncTerminatedPod", call.Value.attrs()...)
+	defer func() { end(err) }()
 	h.prober.Remove(call.Key)
 	var evicted *admission.EvictedError
 	if !w.Deleted && !errors.As(call.Cause, &evicted) {

@@ -2,6 +2,7 @@ package podrun
 
 import (
 	"cmp"
+	"log/slog"
 	"time"
 
 	"github.com/podrig/podrig/eviction"
@@ -75,6 +76,11 @@ func (p *Pod[C]) admission() eviction.Pod {
 
 // title is "namespace/name", or as much of it as is set, or else the ID.
 func (p *Pod[C]) title() string { return p.admission().String() }
+
+// attrs name the pod in a span or a line of the log.
+func (p *Pod[C]) attrs() []slog.Attr {
+	return []slog.Attr{slog.String("pod", p.title()), slog.String("uid", string(p.ID))}
+}
 
 // exclusiveName is empty for a pod with no name.
 func (p *Pod[C]) exclusiveName() string {

@@ -79,6 +79,15 @@ func (r *Runner[C]) load() error {
 			return fmt.Errorf("podrun: the record %s, of format %d, cannot be used: %w", key, head.Format, err)
 		}
 	}
+	if r.cfg.Volumes != nil {
+		var active []Pod[C]
+		for _, id := range slices.Sorted(maps.Keys(r.pods)) {
+			if e := r.pods[id]; !e.stopped {
+				active = append(active, e.shown.Pod)
+			}
+		}
+		r.cfg.Volumes.Restore(active)
+	}
 	return nil
 }
 

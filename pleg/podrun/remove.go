@@ -119,7 +119,7 @@ func (r *Runner[C]) reclaim(ctx context.Context, _ eviction.Signal) error {
 	var errs []error
 	for _, id := range slices.Sorted(maps.Keys(pods)) {
 		if err := r.reclaimPod(ctx, pods[id]); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", r.titleOf(pods[id]), err))
+			errs = append(errs, fmt.Errorf("%s: %w", r.shownOf(pods[id]).title(), err))
 		}
 	}
 	if r.can.reclaimer != nil {

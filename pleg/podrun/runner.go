@@ -244,7 +244,7 @@ func (r *Runner[C]) wakeLocked(e *entry[C]) {
 func (r *Runner[C]) call(ctx context.Context, name string, timeout time.Duration, e *entry[C], f func(context.Context) error) (err error) {
 	var attrs []slog.Attr
 	if e != nil {
-		attrs = []slog.Attr{slog.String("pod", r.titleOf(e))}
+		attrs = r.shownOf(e).attrs()
 	}
 	ctx, end := guard.Trace(ctx, r.cfg.Logger, r.cfg.Trace, name, attrs...)
 	defer func() { end(err) }()
@@ -259,10 +259,10 @@ func (r *Runner[C]) call(ctx context.Context, name string, timeout time.Duration
 	return err
 }
 
-func (r *Runner[C]) titleOf(e *entry[C]) string {
+func (r *Runner[C]) shownOf(e *entry[C]) *spec[C] {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return e.shown.title()
+	return e.shown
 }
 
 // withLabels runs f with the pod in the goroutine's pprof labels.

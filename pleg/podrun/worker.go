@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"github.com/podrig/podrig/internal/guard"
@@ -19,19 +18,20 @@ type worker[C any] struct {
 	entry *entry[C]
 	state
 
-	stray         bool   // only the runtime knows the pod, so it is neither stored nor reported
-	saved         string // the fingerprint of the stored record; empty if there is none
-	unsure        bool   // a save has failed since, and may have taken effect
-	restarting    bool   // the pod is paused only to be started again
-	readAfter     time.Time
+	stray  bool   // only the runtime knows the pod, so it is neither stored nor reported
+	saved  string // the fingerprint of the stored record; empty if there is none
+	unsure bool   // a save has failed since, and may have taken effect
+
+	readAfter     time.Time // a status has to be newer than this to show what has been done
 	running       map[podplan.Action]context.CancelFunc
-	starting      context.Context // of the span of the pod's start, while that lasts
-	endStart      func(error)
-	traced        bool
-	probesEnded   bool
-	seen          bool
-	failure       podplan.Wait
-	removalFailed bool
+	stepped       bool // a step has read the pod
+	restarting    bool // the pod is paused only to be started again
+	probesEnded   bool // the prober has been told that the pod is stopping
+	removalFailed bool // so often that it no longer holds up a successor
+
+	failure  podplan.Wait    // the last call of the worker's own that failed
+	starting context.Context // of the span of the pod's start, while that lasts
+	endStart func(error)
 
 	results []result // of the actions that have returned; guarded by Runner.mu
 }
@@ -39,10 +39,11 @@ type worker[C any] struct {
 // errNotSaved is in the error of a step that did all else.
 var errNotSaved = errors.New("the pod's record cannot be saved")
 
-// step brings the pod one step nearer to s. decide may end or resume the pod before the plan is made.
-func (w *worker[C]) step(ctx context.Context, s *spec[C], decide func(now time.Time)) (plan podplan.Plan, err error) {
+// step brings the pod one step nearer to s, in a span with that name. decide may end or resume
+// the pod before the plan is made.
+func (w *worker[C]) step(ctx context.Context, name string, s *spec[C], decide func(now time.Time)) (plan podplan.Plan, err error) {
 	// Actions outlive the step, so they take only its span.
-	span, end := guard.Trace(w.traceRoot(s), w.cfg.Logger, w.cfg.Trace, "syncPod", slog.String("pod", s.title()))
+	span, end := guard.Trace(w.traceRoot(s), w.cfg.Logger, w.cfg.Trace, name, s.attrs()...)
 	defer func() { end(err) }()
 
 	results, status, err := w.read(ctx)
@@ -163,10 +164,9 @@ func (w *worker[C]) commit(ctx context.Context, s *spec[C]) error {
 
 // traceRoot returns the context for a step's span. Until a new pod runs, that is the span of its start.
 func (w *worker[C]) traceRoot(s *spec[C]) context.Context {
-	if !w.traced && w.cfg.Trace != nil && w.Observed.StartTime.IsZero() {
-		w.starting, w.endStart = guard.Trace(w.ctx, w.cfg.Logger, w.cfg.Trace, "startPod", slog.String("pod", s.title()))
+	if w.starting == nil && w.cfg.Trace != nil && w.Observed.StartTime.IsZero() {
+		w.starting, w.endStart = guard.Trace(w.ctx, w.cfg.Logger, w.cfg.Trace, "startPod", s.attrs()...)
 	}
-	w.traced = true
 	if w.starting != nil {
 		return w.starting
 	}

@@ -37,6 +37,16 @@ func TestPolicies(t *testing.T) {
 	}
 }
 
+func TestAnInstanceThatWasCreatedAndNeverStartedIsReplaced(t *testing.T) {
+	status := podOf(pleg.ContainerStatus{ID: "created", State: pleg.StateCreated})
+	want := restart.Decision{Action: restart.ActionStart, Attempt: 1, Unstarted: "created"}
+	require.Equal(t, want, restart.Backoff{}.Decide(restart.Never, status, "main", noon()))
+
+	require.Empty(t, restart.Backoff{}.Obsolete(status))
+	status.Containers = append(status.Containers, pleg.ContainerStatus{Name: "main", Attempt: 1, State: pleg.StateRunning})
+	require.Equal(t, status.Containers[:1], restart.Backoff{}.Obsolete(status))
+}
+
 // waits runs a container for each of the durations in turn, and returns the wait after each.
 func waits(t *testing.T, b restart.Backoff, runs []time.Duration, removeObsolete bool) []time.Duration {
 	t.Helper()
