@@ -49,7 +49,8 @@ func (c Config) withDefaults() (Config, error) {
 
 // Container describes a command to start.
 type Container struct {
-	// Name tells the container from its pod's others. It is required.
+	// Name tells the container from its pod's others. Package podrun sets it, and
+	// Start requires it.
 	Name string
 	// Command is the program and its arguments, which no shell interprets. A program
 	// without a slash is looked for in the container's PATH. It is required.

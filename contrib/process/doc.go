@@ -5,9 +5,10 @@
 //	runtime, err := process.Open(ctx, "state", process.Config{})
 //	...
 //	defer runtime.Close()
-//	id, err := runtime.Start(ctx, "web", process.Container{Name: "main", Command: []string{"./server"}})
+//	pods, err := podrun.New(runtime, store, podrun.Config[process.Container]{})
 //
-// For a whole program, see the recipe for [an agent].
+// Package [github.com/podrig/podrig/pleg/podrun] then restarts, probes and evicts the pods.
+// To decide all that yourself, call [Runtime.Start] and [Runtime.Stop].
 //
 // # Containers
 //
@@ -40,6 +41,4 @@
 // On Linux, where a cgroup of version 2 is delegated to the agent, each pod has a cgroup
 // below it; see [Config.Cgroup]. On other Unix systems a container is only its command's
 // process group.
-//
-// [an agent]: https://github.com/podrig/podrig/blob/main/docs/recipes.md#an-agent
 package process

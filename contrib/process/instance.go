@@ -28,7 +28,7 @@ type instance struct {
 
 func newInstance(rec record) *instance {
 	return &instance{record: rec, exited: make(chan struct{}), status: pleg.ContainerStatus{
-		ID: rec.ID, Name: rec.Name, Attempt: rec.Attempt, Image: rec.Image,
+		ID: rec.ID, Name: rec.Name, Attempt: rec.Attempt, Version: rec.Version, Image: rec.Image,
 		State: pleg.StateRunning, CreatedAt: rec.StartedAt, StartedAt: rec.StartedAt,
 	}}
 }

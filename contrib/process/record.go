@@ -43,7 +43,7 @@ type record struct {
 	ID                    string
 	Pod                   pleg.PodID
 	PodName, PodNamespace string
-	Name, Image           string
+	Name, Version, Image  string
 	Attempt               int
 	StartedAt             time.Time
 	LogFile               string

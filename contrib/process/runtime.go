@@ -25,10 +25,12 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"syscall"
 	"time"
 
+	"github.com/podrig/podrig/eviction/hoststats"
+	"github.com/podrig/podrig/internal/flock"
 	"github.com/podrig/podrig/pleg"
+	"github.com/podrig/podrig/pleg/podrun"
 )
 
 // ErrClosed is returned by a call that would change a Runtime after Close.
@@ -43,16 +45,20 @@ type Controller interface {
 	RemovePod(ctx context.Context, pod pleg.PodID) error
 }
 
-var _ Controller = (*Runtime)(nil)
+var (
+	_ Controller                = (*Runtime)(nil)
+	_ podrun.Runtime[Container] = (*Runtime)(nil)
+)
 
-// Runtime runs containers as processes. It is a [pleg.Runtime] and a [pleg.Watcher],
-// and is safe for concurrent use.
+// Runtime runs containers as processes. It is a [podrun.Runtime], a [pleg.Runtime] and
+// a [pleg.Watcher], and is safe for concurrent use.
 type Runtime struct {
 	cfg    Config
 	dir    string
 	owner  string // names dir in cgroups
-	lock   *os.File
-	cgroup cgroup // the parent of the pods' cgroups
+	lock   *flock.Lock
+	host   *hoststats.Observer // nil where the system has none
+	cgroup cgroup              // the parent of the pods' cgroups
 
 	closing    context.Context // ends when Close is called
 	beginClose context.CancelFunc
@@ -108,11 +114,18 @@ func (r *Runtime) open(ctx context.Context, dir string) (err error) {
 	}
 	sum := sha256.Sum256([]byte(r.dir))
 	r.owner = hex.EncodeToString(sum[:8])
-	if r.lock, err = lockFolder(ctx, r.dir); err != nil {
+	err = retry(ctx, flock.ErrHeld, func() (err error) {
+		r.lock, err = flock.Try(filepath.Join(r.dir, "lock"))
 		return err
+	})
+	if err != nil {
+		return fmt.Errorf("locking the folder, which another agent may be using: %w", err)
 	}
 	if r.cgroup, err = openCgroup(r.cfg, "podrig-"+r.owner); err != nil {
 		return err
+	}
+	if r.host, err = hoststats.New(hoststats.Config{NodeFS: r.dir, CacheAsUsed: r.cfg.CacheAsUsed}); err != nil {
+		r.cfg.Logger.Warn("cannot observe this machine, so no pod is evicted", "err", err)
 	}
 	return r.restore(ctx)
 }
@@ -133,21 +146,6 @@ func makeFolder(dir string) (string, error) {
 // the kernel may never end.
 const patience = 10 * time.Second
 
-func lockFolder(ctx context.Context, dir string) (*os.File, error) {
-	lock, err := os.OpenFile(filepath.Join(dir, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	err = retry(ctx, syscall.EWOULDBLOCK, func() error {
-		return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-	})
-	if err != nil {
-		lock.Close()
-		return nil, fmt.Errorf("locking the folder, which another agent may be using: %w", err)
-	}
-	return lock, nil
-}
-
 // retry calls try for as long as it fails with temporary, up to patience.
 func retry(ctx context.Context, temporary error, try func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
@@ -164,6 +162,9 @@ func retry(ctx context.Context, temporary error, try func() error) error {
 		}
 	}
 }
+
+// PodsOutliveAgent implements [podrun.Durable]. It is [Config.Adopt].
+func (r *Runtime) PodsOutliveAgent() bool { return r.cfg.Adopt }
 
 // Close kills every container or, with [Config.Adopt], leaves them to the next agent.
 // To give them a grace period, stop them first. Close deletes no logs. Without Adopt, the

@@ -22,6 +22,7 @@ import (
 
 	"github.com/podrig/podrig/contrib/process/internal/supervisor"
 	"github.com/podrig/podrig/pleg"
+	"github.com/podrig/podrig/pleg/podrun"
 )
 
 // Start starts the next instance of a container, and returns its ID. Its attempt is one
@@ -31,27 +32,58 @@ import (
 // instance has exited with 128 and the reason StartError, so the restart policy and its
 // backoff apply as they do to a crash.
 func (r *Runtime) Start(ctx context.Context, pod pleg.PodID, c Container) (id string, err error) {
+	return r.StartContainer(ctx, podrun.Instance[Container]{
+		Pod:  podrun.Pod[Container]{ID: pod},
+		Name: c.Name, Attempt: nextAttempt, Spec: c,
+	})
+}
+
+// nextAttempt leaves the numbering to the Runtime.
+const nextAttempt = -1
+
+// StartContainer is [Runtime.Start] for package podrun, which names and numbers the
+// instances itself. If that attempt exists already, it returns its ID.
+func (r *Runtime) StartContainer(ctx context.Context, c podrun.Instance[Container]) (id string, err error) {
 	ctx, end, err := r.begin(ctx)
 	if err != nil {
 		return "", err
 	}
 	defer end()
-	if id, err = r.start(ctx, pod, c); err != nil {
-		err = fmt.Errorf("process: starting container %q of pod %q: %w", c.Name, pod, err)
+	if id, err = r.start(ctx, c); err != nil {
+		err = fmt.Errorf("process: starting container %q of pod %q: %w", c.Name, c.Pod.ID, err)
 	}
 	return id, err
 }
 
-func (r *Runtime) start(ctx context.Context, pod pleg.PodID, c Container) (string, error) {
-	defer r.lockPod(pod)()
-	if ctx.Err() != nil {
-		return "", ended(ctx)
+func (r *Runtime) start(ctx context.Context, c podrun.Instance[Container]) (string, error) {
+	defer r.lockPod(c.Pod.ID)()
+	if err := cmp.Or(ended(ctx), check(c.Pod.ID, c.Name, c.Spec)); err != nil {
+		return "", err
 	}
-	rec, err := r.newRecord(pod, c)
+	attempt := max(c.Attempt, 0)
+	for _, other := range r.status(c.Pod.ID).Containers {
+		switch {
+		case other.Name != c.Name:
+		case other.Attempt == c.Attempt:
+			return other.ID, nil
+		case other.State != pleg.StateExited:
+			return "", fmt.Errorf("attempt %d is still running", other.Attempt)
+		case c.Attempt == nextAttempt:
+			attempt = max(attempt, other.Attempt+1)
+		}
+	}
+	logDir, err := filepath.Abs(cmp.Or(c.Spec.LogDir, r.defaultLogDir(c.Pod.ID, c.Name)))
 	if err != nil {
 		return "", err
 	}
-	spec, err := r.specOf(rec, c)
+	id := cryptorand.Text()
+	rec := record{
+		ID: id, Pod: c.Pod.ID, PodName: cmp.Or(c.Spec.PodName, c.Pod.Name), PodNamespace: cmp.Or(c.Spec.PodNamespace, c.Pod.Namespace),
+		Name: c.Name, Attempt: attempt, Version: c.Version, Image: c.Spec.Image, StartedAt: time.Now(),
+		LogFile: filepath.Join(logDir, strconv.Itoa(attempt)+".log"),
+		Cgroup:  r.podCgroup(c.Pod.ID).child(id), Mark: rand.Int(),
+	}
+	spec, err := r.specOf(rec, c.Spec)
 	state := supervisor.State{}
 	if err != nil {
 		state = supervisor.State{Phase: supervisor.PhaseFailed, At: time.Now(), Message: err.Error()}
@@ -66,32 +98,29 @@ func (r *Runtime) start(ctx context.Context, pod pleg.PodID, c Container) (strin
 	return in.ID, nil
 }
 
-func (r *Runtime) newRecord(pod pleg.PodID, c Container) (record, error) {
+// Validate implements [podrun.Validator].
+func (r *Runtime) Validate(pod podrun.Pod[Container]) error {
+	var errs []error
+	for _, c := range pod.Containers {
+		if err := check(pod.ID, c.Name, c.Spec); err != nil {
+			errs = append(errs, fmt.Errorf("container %q: %w", c.Name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func check(pod pleg.PodID, name string, c Container) error {
 	switch {
 	case pod == "":
-		return record{}, errors.New("the pod's ID is required")
-	case c.Name == "":
-		return record{}, errors.New("Container.Name is required")
-	case max(len(fileName(string(pod))), len(fileName(c.Name))) > maxFileName:
-		return record{}, fmt.Errorf("the pod's ID or Container.Name is over %d bytes once it is escaped as in a URL", maxFileName)
+		return errors.New("the pod's ID is required")
+	case name == "":
+		return errors.New("Container.Name is required")
+	case max(len(fileName(string(pod))), len(fileName(name))) > maxFileName:
+		return fmt.Errorf("the pod's ID or Container.Name is over %d bytes once it is escaped as in a URL", maxFileName)
 	case len(c.Command) == 0:
-		return record{}, errors.New("Container.Command is required")
+		return errors.New("Container.Command is required")
 	}
-	attempt := 0
-	if last, ran := r.status(pod).LatestContainer(c.Name); ran {
-		if last.State != pleg.StateExited {
-			return record{}, fmt.Errorf("attempt %d is still running", last.Attempt)
-		}
-		attempt = last.Attempt + 1
-	}
-	logDir, err := filepath.Abs(cmp.Or(c.LogDir, r.defaultLogDir(pod, c.Name)))
-	id := cryptorand.Text()
-	return record{
-		ID: id, Pod: pod, PodName: c.PodName, PodNamespace: c.PodNamespace,
-		Name: c.Name, Attempt: attempt, Image: c.Image, StartedAt: time.Now(),
-		LogFile: filepath.Join(logDir, strconv.Itoa(attempt)+".log"),
-		Cgroup:  r.podCgroup(pod).child(id), Mark: rand.Int(),
-	}, err
+	return nil
 }
 
 // defaultPath is for an agent that has no PATH to pass on.

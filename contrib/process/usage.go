@@ -8,15 +8,40 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"syscall"
 
 	"github.com/prometheus/procfs"
 
 	"github.com/podrig/podrig/eviction"
-	"github.com/podrig/podrig/eviction/hoststats"
+	"github.com/podrig/podrig/eviction/admission"
 	"github.com/podrig/podrig/pleg"
+	"github.com/podrig/podrig/pleg/podrun"
 )
+
+var _ podrun.Host = (*Runtime)(nil)
+
+// Node implements [podrun.Host]. It is the machine, within the limits of the agent's unit or
+// container, and the filesystem of the Runtime's folder. It enforces no storage limits, since
+// a process can write anywhere, and so package podrun refuses a pod that has one.
+func (r *Runtime) Node() admission.Node {
+	if r.host == nil {
+		return nil
+	}
+	return admission.NodeOf(r.host, r.Usage)
+}
+
+// Allocatable implements [podrun.Host]. It is that node's processors and memory.
+func (r *Runtime) Allocatable() eviction.Resources {
+	all := eviction.Resources{eviction.CPU: 1000 * int64(runtime.NumCPU())}
+	if r.host != nil {
+		if memory, err := r.host.MemoryCapacity(); err == nil {
+			all[eviction.Memory] = memory
+		}
+	}
+	return all
+}
 
 // Usage measures pods for eviction. It is the method of an [eviction.Evictor] whose pods
 // have their [pleg.PodID] for an ID. Every pod is in the result, even one with nothing
@@ -62,14 +87,10 @@ func logUsage(instances []*instance) (usage eviction.DiskUsage) {
 }
 
 func (r *Runtime) cgroupUsage(ctx context.Context, id pleg.PodID, resource eviction.Resource) (eviction.Usage, error) {
-	if r.cgroup == noCgroup {
+	if r.cgroup == noCgroup || r.host == nil {
 		return eviction.Usage{}, errors.ErrUnsupported
 	}
-	stats, err := hoststats.New(hoststats.Config{CacheAsUsed: r.cfg.CacheAsUsed})
-	if err != nil {
-		return eviction.Usage{}, err
-	}
-	return stats.Usage(ctx, r.podCgroup(id).path(), resource)
+	return r.host.Usage(ctx, r.podCgroup(id).path(), resource)
 }
 
 // addProcessUsage adds what the instances' processes use, in one pass over /proc.

@@ -41,7 +41,13 @@ func (s *supervisor) findProgram(name string) (string, error) {
 			return path, nil
 		}
 	}
-	return "", errors.New("executable file not found in $PATH")
+	return "", errNotFound
+}
+
+var errNotFound = errors.New("executable file not found in $PATH")
+
+func isNoProgram(err error) bool {
+	return errors.Is(err, errNotFound) || errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.EACCES) || errors.Is(err, syscall.ENOEXEC)
 }
 
 // execution is a command that an agent runs in the container.

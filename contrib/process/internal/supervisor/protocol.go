@@ -33,10 +33,11 @@ const (
 
 // The verbs of a supervisor.
 const (
-	Running = "running" // its PID. This answers Start and Watch.
-	Warning = "warning" // why the log cannot be written
-	Result  = "result"  // the exit code of an Exec, and the start of its output
-	NotRun  = "notrun"  // why an Exec has no result
+	Running   = "running"   // its PID. This answers Start and Watch.
+	Warning   = "warning"   // why the log cannot be written
+	Result    = "result"    // the exit code of an Exec, and the start of its output
+	NoProgram = "noprogram" // the command of an Exec is missing, or is no program
+	NotRun    = "notrun"    // any other reason why an Exec has no result
 )
 
 // MaxMessage is above the 6 MiB that Linux allows for arguments and environment.

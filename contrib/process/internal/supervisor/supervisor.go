@@ -161,7 +161,9 @@ func (s *supervisor) handle(conn *os.File, m Message) {
 	case Stop:
 		s.stop(time.Duration(m.Int(1)))
 	case Exec:
-		if err := s.exec(conn, m[1:]); err != nil {
+		if err := s.exec(conn, m[1:]); isNoProgram(err) {
+			reply(conn, NoProgram, err.Error())
+		} else if err != nil {
 			reply(conn, NotRun, err.Error())
 		}
 	}
