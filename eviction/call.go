@@ -1,139 +1,102 @@
 package eviction
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/benbjohnson/clock"
-
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/internal/overdue"
 )
 
-// PanicError is a panic, or a runtime.Goexit, in an Observer, an Evictor or a
-// reclaimer. Its field Value is what was passed to panic, and Stack is the stack.
+// PanicError is a panic in an Observer, an Evictor or a reclaimer. Its field Value is
+// what was passed to panic, and Stack is the stack.
 type PanicError = guard.PanicError
 
-// caller makes one kind of call to user code, one at a time, and abandons a call that
-// outlasts its timeout. Of both durations, zero means no limit.
+// caller makes one kind of call to user code, one at a time, and reports its failures. It
+// leaves behind a call that outlasts its timeout.
 type caller[T any] struct {
+	w       *worker
 	name    string
-	clock   clock.Clock
 	timeout time.Duration
-	// busyTimeout bounds the wait for an abandoned call. That call has had its timeout,
-	// and must not cost each later eviction another.
-	busyTimeout time.Duration
+	// patience is how long it waits for a call instead, when the last has only just timed out.
+	// So code that hangs costs one timeout, and not one for each call.
+	patience time.Duration
 
-	serial guard.Serial[T]
-	began  atomic.Pointer[time.Time] // of the latest call
+	serial   guard.Serial[T]
+	began    atomic.Pointer[time.Time] // of the latest call
+	timedOut atomic.Pointer[time.Time] // when that returned, if its time was up by then
 }
 
 // anyCaller is a caller of any result type.
 type anyCaller interface {
 	snapshot() (s CallSnapshot, running bool)
-	wait(ctx context.Context) error
+	wait()
 }
 
-func newCaller[T any](name string, c clock.Clock, timeout, busyTimeout time.Duration) *caller[T] {
-	return &caller[T]{name: name, clock: c, timeout: timeout, busyTimeout: busyTimeout}
+func newCaller[T any](w *worker, verb string, timeout, patience time.Duration) *caller[T] {
+	c := &caller[T]{w: w, name: verb + string(w.resource), timeout: timeout, patience: patience}
+	w.callers = append(w.callers, c)
+	return c
 }
 
-func (c *caller[T]) call(ctx context.Context, f func(context.Context) (T, error)) (value T, err error) {
-	if c.serial.Running() {
-		ctx, cancel := alarm.WithLimit(ctx, c.clock, c.busyTimeout)
-		defer cancel()
-		if err := c.wait(ctx); err != nil {
-			return value, fmt.Errorf("eviction: %s: %w", c.name, err)
-		}
+func (c *caller[T]) call(ctx context.Context, f func(context.Context) (T, error)) (T, error) {
+	cfg := c.w.m.cfg
+	limit := c.timeout
+	if running, at := c.serial.Running(), c.timedOut.Load(); running || at != nil && cfg.Clock.Since(*at) < c.timeout {
+		limit = c.patience
 	}
-	now := c.clock.Now()
-	c.began.Store(&now)
-	ctx, cancel := alarm.WithLimit(ctx, c.clock, c.timeout)
+	waiting, cancel := alarm.WithTimeout(ctx, cfg.Clock, limit)
 	defer cancel()
-	if value, err = c.serial.Call(ctx, f); err != nil {
+	value, err := c.serial.Call(waiting, func(context.Context) (T, error) { return c.run(ctx, f) })
+	if err != nil {
 		err = fmt.Errorf("eviction: %s: %w", c.name, err)
+		c.w.report(ctx, err)
 	}
 	return value, err
 }
 
-// wait returns nil once no abandoned call is running.
-func (c *caller[T]) wait(ctx context.Context) error {
-	_, err := c.serial.Wait(ctx)
-	return err
+// run gives f its whole timeout, whether or not call still waits.
+func (c *caller[T]) run(ctx context.Context, f func(context.Context) (T, error)) (value T, err error) {
+	cfg := c.w.m.cfg
+	began := cfg.Clock.Now()
+	c.began.Store(&began)
+	defer overdue.Watch(cfg.Clock, cfg.Logger, c.name, c.timeout).End()
+	limited, cancel := alarm.WithTimeout(ctx, cfg.Clock, c.timeout)
+	defer cancel()
+
+	c.timedOut.Store(nil)
+	value, err = f(limited)
+	if limited.Err() != nil && ctx.Err() == nil {
+		now := cfg.Clock.Now()
+		c.timedOut.Store(&now)
+		var none T
+		return none, limited.Err()
+	}
+	return value, err
 }
+
+// wait returns once no call is running.
+func (c *caller[T]) wait() { _, _ = c.serial.Wait(context.Background()) }
 
 func (c *caller[T]) snapshot() (CallSnapshot, bool) {
-	if !c.serial.Running() {
-		return CallSnapshot{}, false
+	if began := c.began.Load(); began != nil && c.serial.Running() {
+		return CallSnapshot{Name: c.name, Since: *began}, true
 	}
-	return CallSnapshot{Name: c.name, Since: *c.began.Load()}, true
+	return CallSnapshot{}, false
 }
 
-// errorLog takes the failures of user code. It logs them, and keeps them for Step.
-type errorLog struct {
-	cfg *Config
-
-	mu       sync.Mutex // guards the fields below
-	keeping  bool       // Step is under way
-	kept     []error
-	logged   string // the last in the log, which is not repeated until logAgain
-	logAgain time.Time
-}
-
-// report keeps and logs err, if there is one. It logs nothing once ctx has ended.
-func (l *errorLog) report(ctx context.Context, err error) {
-	l.keep(err)
-	if err == nil || ctx.Err() != nil {
+// report keeps a failure for Step, and logs it unless the last round had it too.
+func (w *worker) report(ctx context.Context, err error) {
+	same := func(other error) bool { return other.Error() == err.Error() }
+	if slices.ContainsFunc(w.errs, same) {
 		return
 	}
-	text := err.Error()
-	now := l.cfg.Clock.Now()
-	l.mu.Lock()
-	repeated := text == l.logged && now.Before(l.logAgain)
-	if !repeated {
-		l.logged = text
-		l.logAgain = now.Add(l.cfg.SamplePeriod)
+	w.errs = append(w.errs, err)
+	if ctx.Err() == nil && !slices.ContainsFunc(w.lastErrs, same) {
+		w.m.cfg.Logger.Error("eviction: a call failed", "err", err)
 	}
-	l.mu.Unlock()
-	if !repeated {
-		l.cfg.Logger.Error("eviction: a call failed", "error", err)
-	}
-}
-
-func (l *errorLog) keep(err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err != nil && l.keeping {
-		l.kept = append(l.kept, err)
-	}
-}
-
-func (l *errorLog) startKeeping() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.keeping = true
-	l.kept = nil
-}
-
-// stopKeeping returns what was kept, in an order that does not depend on scheduling.
-func (l *errorLog) stopKeeping() error {
-	l.mu.Lock()
-	l.keeping = false
-	errs := l.kept
-	l.mu.Unlock()
-	slices.SortFunc(errs, func(a, b error) int { return cmp.Compare(a.Error(), b.Error()) })
-	return errors.Join(errs...)
-}
-
-func errorText(err error) string {
-	if err == nil {
-		return ""
-	}
-	return err.Error()
 }

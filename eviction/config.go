@@ -48,23 +48,19 @@ type Config struct {
 
 	// SampleTimeout bounds a call of Observe, Pods, or Usage for anything but disk.
 	// The default is 10s.
-	SampleTimeout   time.Duration
-	NoSampleTimeout bool
+	SampleTimeout time.Duration
 	// DiskUsageTimeout bounds a call of Usage for disk. The default is 2m.
-	DiskUsageTimeout   time.Duration
-	NoDiskUsageTimeout bool
+	DiskUsageTimeout time.Duration
 	// ReclaimTimeout bounds a call of a reclaimer. The default is 1m.
-	ReclaimTimeout   time.Duration
-	NoReclaimTimeout bool
+	ReclaimTimeout time.Duration
 	// EvictTimeout is how long past its grace period a victim may take to go before
 	// another is chosen. The default is 30s.
-	EvictTimeout   time.Duration
-	NoEvictTimeout bool
+	EvictTimeout time.Duration
 	// FailedEvictTimeout cuts that wait short when a hard threshold is met and a call of
 	// Evict fails. It counts from the end of the grace period, or from that failure if
-	// it came later. The default is 1s.
-	FailedEvictTimeout   time.Duration
-	NoFailedEvictTimeout bool
+	// it came later. It is also how long memory and PIDs wait for a victim of disk pressure.
+	// The default is 1s.
+	FailedEvictTimeout time.Duration
 
 	Clock  clock.Clock
 	Logger *slog.Logger
@@ -76,8 +72,7 @@ type ReclaimFunc func(ctx context.Context, signal Signal) error
 
 // Hooks report what a Manager does. What they are given is shared: do not change it.
 type Hooks struct {
-	// OnSample follows each call of Observe. If measuring the pods for MemoryStall takes so
-	// long that the call is repeated, it follows only the second.
+	// OnSample follows each call of Observe.
 	OnSample func(resource Resource, o Observation, took time.Duration, err error)
 	// OnCondition follows the first sample that finds a condition changed.
 	OnCondition func(c Condition, on bool)
@@ -91,15 +86,15 @@ type Hooks struct {
 	OnAdmit func(pod Pod, rejection *RejectionError)
 }
 
-// complete fills in the defaults, and leaves zero in a duration that is switched off.
+// complete fills in the defaults.
 func (cfg *Config) complete() error {
 	c := conf.For("eviction: Config")
 	c.Optional("HardGracePeriod", &cfg.HardGracePeriod, time.Second, cfg.NoHardGracePeriod)
-	c.Optional("SampleTimeout", &cfg.SampleTimeout, 10*time.Second, cfg.NoSampleTimeout)
-	c.Optional("DiskUsageTimeout", &cfg.DiskUsageTimeout, 2*time.Minute, cfg.NoDiskUsageTimeout)
-	c.Optional("ReclaimTimeout", &cfg.ReclaimTimeout, time.Minute, cfg.NoReclaimTimeout)
-	c.Optional("EvictTimeout", &cfg.EvictTimeout, 30*time.Second, cfg.NoEvictTimeout)
-	c.Optional("FailedEvictTimeout", &cfg.FailedEvictTimeout, time.Second, cfg.NoFailedEvictTimeout)
+	c.Duration("SampleTimeout", &cfg.SampleTimeout, 10*time.Second)
+	c.Duration("DiskUsageTimeout", &cfg.DiskUsageTimeout, 2*time.Minute)
+	c.Duration("ReclaimTimeout", &cfg.ReclaimTimeout, time.Minute)
+	c.Duration("EvictTimeout", &cfg.EvictTimeout, 30*time.Second)
+	c.Duration("FailedEvictTimeout", &cfg.FailedEvictTimeout, time.Second)
 	c.Duration("RestartInterval", &cfg.RestartInterval, time.Minute)
 	c.Duration("SamplePeriod", &cfg.SamplePeriod, max(10*time.Second, cfg.MinSamplePeriod))
 	c.Duration("MinSamplePeriod", &cfg.MinSamplePeriod, min(100*time.Millisecond, cfg.SamplePeriod))

@@ -34,7 +34,9 @@ type Decision struct {
 	DryRun  bool       `json:"dryRun,omitempty"`
 }
 
-func (d Decision) stopsPod() bool { return d.Outcome == OutcomeEvict || d.Outcome == OutcomeRestart }
+func (d Decision) stopsPod() bool {
+	return !d.DryRun && (d.Outcome == OutcomeEvict || d.Outcome == OutcomeRestart)
+}
 
 // repeats reports whether d says nothing that previous did not.
 func (d Decision) repeats(previous Decision) bool {
@@ -58,7 +60,7 @@ func decide(cfg *Config, b Breach, pods []Pod, usage map[string]Usage, h history
 	d := Decision{Outcome: OutcomeEvict, Breach: b, Ranking: rank(cfg.Criticality, b, pods, usage, h.lingering)}
 	target := d.Ranking[0]
 	reason := ReasonEvicted
-	if h.mayRestart && signal.countsBytes() && (target.Exemption != "" || target.Lingering) {
+	if h.mayRestart && signal.kind().unit.requested() && (target.Exemption != "" || target.Lingering) {
 		overRequest := func(s Standing) bool { return s.Exemption != "" && s.excess() > 0 }
 		if i := slices.IndexFunc(d.Ranking, overRequest); i >= 0 {
 			d.Outcome = OutcomeRestart
@@ -86,7 +88,7 @@ func gracePeriod(cfg *Config, t Threshold, pod Pod) time.Duration {
 	switch {
 	case t.hard():
 		return cfg.HardGracePeriod
-	case cfg.Settings.MaxPodGracePeriod < 0:
+	case cfg.Settings.MaxPodGracePeriod <= 0:
 		return own
 	}
 	return min(own, cfg.Settings.MaxPodGracePeriod)

@@ -70,9 +70,9 @@ func TestGracePeriods(t *testing.T) {
 		cfg        eviction.Config
 		hard, soft time.Duration
 	}{
-		{eviction.Config{}, time.Second, 0},
-		{eviction.Config{NoHardGracePeriod: true}, 0, 0},
-		{eviction.Config{HardGracePeriod: 3 * time.Second}, 3 * time.Second, 0},
+		{eviction.Config{}, time.Second, 30 * time.Second},
+		{eviction.Config{NoHardGracePeriod: true}, 0, 30 * time.Second},
+		{eviction.Config{HardGracePeriod: 3 * time.Second}, 3 * time.Second, 30 * time.Second},
 		{capped(10 * time.Second), time.Second, 10 * time.Second},
 		{capped(time.Hour), time.Second, 30 * time.Second},
 		{capped(-1), time.Second, 30 * time.Second},

@@ -75,3 +75,23 @@ func ExampleSettings_AddFlags() {
 	// Output:
 	// [memory.available<1Gi nodefs.available<10% nodefs.inodesFree<5% imagefs.inodesFree<5%] <nil>
 }
+
+// A static pod is never evicted. With RestartCritical, one that has outgrown its request is
+// restarted in place when no other pod is left.
+func ExampleRestarter() {
+	proxy := eviction.Pod{ID: "kube-proxy", Source: eviction.SourceStatic, Requests: eviction.Resources{eviction.Memory: 128 << 20}}
+	node := new(evictiontest.Node) // a Restarter too
+	node.SetCapacity(eviction.MemoryAvailable, 1<<30)
+	node.SetPod(proxy, eviction.Usage{Memory: 1000 << 20})
+
+	manager, err := eviction.New(node, node, eviction.Config{RestartCritical: true})
+	if err != nil {
+		log.Fatal(err)
+	}
+	decision, err := manager.Step(context.Background())
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(decision.Outcome, decision.Eviction.Pod, node.Running())
+	// Output: Restart kube-proxy [kube-proxy]
+}

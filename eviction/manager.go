@@ -2,30 +2,18 @@ package eviction
 
 // Internals
 //
-// A Manager has one worker for each resource that has a threshold. A worker calls three
-// parts, which call neither it nor each other:
+// A Manager has one worker for each resource that has a threshold, so that a slow disk never
+// delays a look at memory. A worker's round goes in a line:
 //
-//	           ┌─▶ sampler   reads the node and its pods, and says when to read again
-//	worker ────┼─▶ monitor   is the Policy behind a lock; decide ranks the pods
-//	           └─▶ killer    stops one pod at a time
+//	sample.go   read the node, and give that to the Policy
+//	worker.go   decide on one step: nothing, reclaim, measure the pods, or stop one
+//	victim.go   stop that pod, and wait until it is gone
 //
-// A worker owns its sampler, which for memory has a stallMeter. The monitor and the killer
-// are shared. The flags' syntax, in syntax.go, only fills in Settings.
+// After a slow step, the worker begins again with a new sample. The workers share the Policy
+// and the one victim, under Manager.mu, and no user code runs under that lock.
 //
-// A round of a worker is takeSample and then respond, under Run and Step alike. A rule on
-// evictions belongs in one of four places:
-//
-//	rule.due        whether readings call for one; a Policy and a dry run see this too
-//	worker.mayAct   whether a Manager may act on that now, be it only to reclaim
-//	rank, decide    which pod goes, given the history of earlier victims
-//	killer          how long a victim may take, and what follows a failure
-//
-// Goroutines: Run has one for each worker and for each call of Watch; Step has one for each
-// sample, and then acts in its own. Each call of user code has one more, so that it can be
-// abandoned.
-//
-// Locks: each part has its own, and holds it over no user code. The only two that nest
-// are the killer's and then a schedule's, when the end of an eviction asks for samples.
+// Run has a goroutine for each worker and for each call of Watch. Each call of user code
+// has one more, so that it can be left behind: see call.go.
 
 import (
 	"context"
@@ -45,12 +33,29 @@ var ErrRunning = errors.New("eviction: already running")
 // Manager watches a node, evicts pods when it runs short, and answers Admit. It is
 // safe for concurrent use.
 type Manager struct {
-	cfg     *Config
-	workers []*worker // in the order of pressured
-	monitor *monitor
-	killer  *killer
-	errs    *errorLog
-	running atomic.Bool // Run or Step is under way
+	cfg      *Config
+	observer Observer
+	evictor  Evictor
+	workers  []*worker     // the most urgent first
+	running  atomic.Bool   // Run or Step is under way
+	synced   chan struct{} // closed once the conditions are known
+
+	awaited  sync.WaitGroup // calls of Evict and Restart, until they return or are left behind
+	stopping sync.WaitGroup // the same, until they return
+
+	mu           sync.Mutex // guards the fields below, the victim's, and some of each worker's
+	policy       *Policy
+	anyRead      bool // some signal has been read
+	lastDecision Decision
+	victim       *victim // nil unless a pod is being stopped
+	// evictions counts those that have ended. A sample from before the latest may show
+	// memory that has since been freed, and so stops no pod.
+	evictions    uint64
+	stopError    error             // of the last call of Evict or Restart that failed
+	lingering    map[string]uint64 // see history
+	lastEvicted  string            // a pod's ID, until nothing calls for an eviction
+	goneAt       time.Time         // when the last victim was gone, by the wall clock
+	restartAfter time.Time
 }
 
 var _ Admitter = (*Manager)(nil)
@@ -67,28 +72,26 @@ func New(observer Observer, evictor Evictor, cfg Config) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Manager{cfg: &policy.cfg, errs: &errorLog{cfg: &policy.cfg}}
-	m.monitor = &monitor{synced: make(chan struct{}), policy: policy, latest: map[Resource]sample{}}
-	if policy.known {
-		close(m.monitor.synced)
+	m := &Manager{
+		cfg: &policy.cfg, observer: observer, evictor: evictor, policy: policy,
+		synced: make(chan struct{}), lingering: map[string]uint64{},
 	}
-	m.killer = &killer{cfg: m.cfg, evictor: evictor, errs: m.errs, onEnd: m.evictionEnded, lingering: map[string]uint64{}}
+	if policy.known {
+		close(m.synced)
+	}
 	for _, resource := range pressured {
 		if len(policy.rules[resource]) > 0 {
-			m.workers = append(m.workers, newWorker(newSampler(resource, m.cfg, observer, evictor, m.errs), m.monitor, m.killer))
+			m.workers = append(m.workers, newWorker(m, resource))
 		}
 	}
 	return m, nil
 }
 
-func (m *Manager) evictionEnded(resampleAt time.Time) {
-	for _, w := range m.workers {
-		w.schedule.evictionEnded(resampleAt)
-	}
-}
-
 // Run samples at once and then as often as the headroom demands, and evicts. It
 // returns nil when ctx has ended and every call that it made has returned.
+//
+// Samples and hooks for different resources come in no fixed order, but a pod's
+// OnEviction follows its OnDecision.
 func (m *Manager) Run(ctx context.Context) error {
 	if wasRunning := m.running.Swap(true); wasRunning {
 		return ErrRunning
@@ -96,14 +99,13 @@ func (m *Manager) Run(ctx context.Context) error {
 	defer m.running.Store(false)
 
 	var wg sync.WaitGroup
-	for i, w := range m.workers {
-		w.schedule.reset()
-		wg.Go(func() { w.run(ctx, m.workers[:i]) })
-		wg.Go(func() { w.sampler.watch(ctx) })
+	for _, w := range m.workers {
+		wg.Go(func() { w.run(ctx) })
+		wg.Go(func() { w.watch(ctx) })
 	}
 	<-ctx.Done()
 	wg.Wait()
-	m.killer.running.Wait()
+	m.stopping.Wait()
 	return nil
 }
 
@@ -119,42 +121,45 @@ func (m *Manager) Step(ctx context.Context) (result Decision, err error) {
 	}
 	defer m.running.Store(false)
 
-	m.errs.startKeeping()
-	m.killer.expire() // first, so that this round's samples count
+	m.takeStopError()
+	m.expire() // first, so that this round's samples count
+	var errs []error
 	for i, sampled := range m.sampleAll(ctx) {
-		<-sampled
 		w := m.workers[i]
 		w.idleUntil = time.Time{} // each Step decides anew
-		if d := w.respond(ctx); result.Outcome == "" || d.stopsPod() && !d.DryRun {
+		if s := <-sampled; result.stopsPod() {
+			m.hurry(ctx, s)
+		} else if d := w.round(ctx, s); result.Outcome == "" || d.stopsPod() {
 			result = d
 		}
+		errs = append(errs, w.errs...)
 	}
-	m.killer.awaited.Wait()
-	return result, m.errs.stopKeeping()
+	m.awaited.Wait()
+	return result, errors.Join(append(errs, m.takeStopError())...)
 }
 
-// sampleAll starts a sample for each worker, and returns channels that are closed when
-// they end. It first waits briefly for all of them, so that no reading depends on whether
-// it beat the eviction.
-func (m *Manager) sampleAll(ctx context.Context) []chan struct{} {
-	e := m.killer.currentEpoch()
-	done := make([]chan struct{}, len(m.workers))
-	for i, w := range m.workers {
-		done[i] = make(chan struct{})
-		go func() {
-			defer close(done[i])
-			w.takeSample(ctx, e)
-		}()
-	}
+// sampleAll starts a sample for each worker. It waits briefly for all of them, so that no
+// reading depends on whether it beat the eviction.
+func (m *Manager) sampleAll(ctx context.Context) []chan sample {
 	briefly, cancel := alarm.WithTimeout(ctx, m.cfg.Clock, m.cfg.MinSamplePeriod)
 	defer cancel()
-	for _, sampled := range done {
+	var samples []chan sample
+	done := make(chan struct{}, len(m.workers))
+	for _, w := range m.workers {
+		sampled := make(chan sample, 1)
+		samples = append(samples, sampled)
+		go func() {
+			sampled <- w.firstSample(ctx)
+			done <- struct{}{}
+		}()
+	}
+	for range m.workers {
 		select {
-		case <-sampled:
+		case <-done:
 		case <-briefly.Done():
 		}
 	}
-	return done
+	return samples
 }
 
 // Wake makes Run sample every resource at once, as when the kernel has signalled
@@ -163,14 +168,14 @@ func (m *Manager) sampleAll(ctx context.Context) []chan struct{} {
 // than MinSamplePeriod after it.
 func (m *Manager) Wake() {
 	for _, w := range m.workers {
-		w.schedule.wake()
+		notify(w.soon)
 	}
 }
 
 // Admit is [Policy.Admit] for the present moment. It never blocks. Conditions are
 // known once each resource has been tried and at least one could be read.
 func (m *Manager) Admit(_ context.Context, pod Pod) error {
-	err := m.monitor.admit(m.cfg.Clock.Now(), pod)
+	err := m.Check(pod)
 	if hook := m.cfg.Hooks.OnAdmit; hook != nil {
 		var rejection *RejectionError
 		errors.As(err, &rejection) // stays nil for a pod that may start
@@ -180,13 +185,17 @@ func (m *Manager) Admit(_ context.Context, pod Pod) error {
 }
 
 // Check is Admit without its hook, for a caller that only wants to know.
-func (m *Manager) Check(pod Pod) error { return m.monitor.admit(m.cfg.Clock.Now(), pod) }
+func (m *Manager) Check(pod Pod) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.policy.Admit(m.cfg.Clock.Now(), pod)
+}
 
 // WaitForSync returns nil once the conditions are known, so that Admit no longer
 // refuses pods for want of an observation.
 func (m *Manager) WaitForSync(ctx context.Context) error {
 	select {
-	case <-m.monitor.synced:
+	case <-m.synced:
 	case <-ctx.Done():
 	}
 	if _, known := m.Conditions(); !known {
@@ -197,5 +206,7 @@ func (m *Manager) WaitForSync(ctx context.Context) error {
 
 // Conditions is [Policy.Conditions] for the present moment, and whether they are known.
 func (m *Manager) Conditions() (conditions []Condition, known bool) {
-	return m.monitor.conditions(m.cfg.Clock.Now())
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.policy.Conditions(m.cfg.Clock.Now()), m.policy.known
 }

@@ -2,7 +2,6 @@ package eviction
 
 import (
 	"context"
-	"maps"
 	"time"
 )
 
@@ -40,20 +39,6 @@ type Observation struct {
 	// from a cache. A Manager leaves out a signal from before its last victim was gone,
 	// or one shortage would cost several pods. The times have to agree with its Clock.
 	MeasuredAt map[Signal]time.Time
-}
-
-// since returns o without the signals that were measured before t.
-func (o Observation) since(t time.Time) Observation {
-	if len(o.MeasuredAt) == 0 {
-		return o
-	}
-	o.Signals = maps.Clone(o.Signals) // the Observer may keep its own
-	for signal, at := range o.MeasuredAt {
-		if !at.IsZero() && at.Before(t) {
-			delete(o.Signals, signal)
-		}
-	}
-	return o
 }
 
 // Stall has the kernel's counters of waiting for memory, for a node or a pod. Only
@@ -102,7 +87,7 @@ type DiskUsage struct {
 }
 
 // Evictor is the agent's side of eviction: its pods, what they use, and how to
-// stop one. It is called only under pressure, and may be called concurrently.
+// stop one. It is called only when the node is short, and may be called concurrently.
 type Evictor interface {
 	// Pods lists the pods that hold resources, critical and terminating ones too.
 	Pods(ctx context.Context) ([]Pod, error)
@@ -113,7 +98,8 @@ type Evictor interface {
 	// Evict stops a pod for good, and returns nil once it is gone and its resources
 	// are free, or if it was gone already. It is called again for the same pod
 	// after an error, and while the first call runs to shorten the grace period:
-	// the earlier deadline holds.
+	// the earlier deadline holds. If a kill fails, return the error: the next eviction
+	// then waits for Config.FailedEvictTimeout, and not for the longer EvictTimeout.
 	Evict(ctx context.Context, e Eviction) error
 }
 

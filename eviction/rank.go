@@ -25,12 +25,12 @@ type Standing struct {
 }
 
 func (s Standing) use(signal Signal) string {
-	switch {
+	switch unit := signal.kind().unit; {
 	case !s.Measured:
 		return "could not be measured"
-	case signal == PIDAvailable:
+	case unit == unitPIDs:
 		return fmt.Sprintf("had %d processes", s.Usage)
-	case signal.countsInodes():
+	case unit == unitInodes:
 		return fmt.Sprintf("used %d inodes", s.Usage)
 	}
 	return fmt.Sprintf("used %s and requested %s", quantity.Format(s.Usage), quantity.Format(s.Request))
@@ -38,17 +38,17 @@ func (s Standing) use(signal Signal) string {
 
 // rank returns a Standing for each pod, the first victim first.
 func rank(c Criticality, b Breach, pods []Pod, usage map[string]Usage, lingering map[string]uint64) []Standing {
-	signal := b.Threshold.Signal
-	resource := signal.Resource()
+	kind := b.Threshold.Signal.kind()
+	resource := kind.resource
 	ranking := make([]Standing, len(pods))
 	for i := range pods {
 		pod := &pods[i]
 		u, measured := usage[pod.ID]
 		ranking[i] = Standing{
 			ID: pod.ID, Name: pod.Name, Exemption: c.exemption(pod), Priority: pod.EffectivePriority(),
-			Usage: max(u.of(signal, b.Layout), 0), Measured: measured, Lingering: lingering[pod.ID] > 0,
+			Usage: max(u.of(&kind, b.Layout), 0), Measured: measured, Lingering: lingering[pod.ID] > 0,
 		}
-		if signal.countsBytes() {
+		if kind.unit.requested() {
 			ranking[i].Request = max(pod.granted()[resource], 0)
 		}
 	}
@@ -93,22 +93,22 @@ func firstIf(first bool) int {
 	return 1
 }
 
-// of returns the part of u that counts against signal.
-func (u Usage) of(signal Signal, layout Layout) int64 {
+// of returns the part of u that counts against a signal.
+func (u Usage) of(kind *signalKind, layout Layout) int64 {
 	layers, local := u.Layers, u.Local
 	switch {
-	case signal.Resource() == Memory:
+	case kind.resource == Memory:
 		return u.Memory
-	case signal == PIDAvailable:
+	case kind.resource == PIDs:
 		return u.Processes
-	case layout == LayoutSplit && signal.onImageFS():
+	case layout == LayoutSplit && kind.fs == imageFS:
 		return 0
-	case layout == LayoutSeparate && signal.onNodeFS():
+	case layout == LayoutSeparate && kind.fs == nodeFS:
 		layers = DiskUsage{}
 	case layout == LayoutSeparate:
 		local = DiskUsage{}
 	}
-	if signal.countsInodes() {
+	if kind.unit == unitInodes {
 		return quantity.Add(layers.Inodes, local.Inodes)
 	}
 	return quantity.Add(layers.Bytes, local.Bytes)

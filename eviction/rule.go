@@ -2,7 +2,6 @@ package eviction
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/podrig/podrig/internal/quantity"
@@ -23,16 +22,7 @@ type Breach struct {
 // String says what ran short, and by how much.
 func (b Breach) String() string {
 	t := b.Threshold
-	format := quantity.Format
-	switch {
-	case t.Signal == MemoryStall:
-		format = func(available int64) string {
-			capacity := float64(max(b.Observed.Capacity, 1))
-			return fmt.Sprintf("%.4g%%", 100*(capacity-float64(available))/capacity)
-		}
-	case !t.Signal.countsBytes():
-		format = func(n int64) string { return fmt.Sprint(n) }
-	}
+	format := func(available int64) string { return t.Signal.kind().unit.format(available, b.Observed.Capacity) }
 	kind := "soft"
 	if t.hard() {
 		kind = "hard"
@@ -47,9 +37,9 @@ func (b Breach) String() string {
 // rule is a threshold with its history.
 type rule struct {
 	Threshold
-	// holder is the signal that a containerfs threshold was taken from. The rule
-	// applies only in a layout where that filesystem holds containerfs.
-	holder Signal
+	// holder is the filesystem that a containerfs threshold was taken from. The rule
+	// applies only in a layout where that one holds containerfs.
+	holder filesystem
 
 	layout  Layout    // of the latest sample, for a signal of EphemeralStorage
 	reading Reading   // the last that there was
@@ -61,41 +51,50 @@ type rule struct {
 
 // newRules returns the rules of s, derived ones too, by resource and with the hard ones first.
 func newRules(s Settings) map[Resource][]*rule {
+	own := s.thresholds()
+	for _, kind := range signalKinds {
+		_, hard := s.Hard[kind.signal]
+		_, soft := s.Soft[kind.signal]
+		if !s.NoDefaults && !hard && !soft && !kind.ownDefault.off() {
+			own = append(own, Threshold{Signal: kind.signal, Value: kind.ownDefault, MinimumReclaim: s.MinimumReclaim[kind.signal]})
+		}
+	}
+	var all, derived []*rule
+	for _, t := range own {
+		all = append(all, &rule{Threshold: t})
+		if inherited, ok := s.inherit(t); ok {
+			derived = append(derived, &rule{Threshold: inherited, holder: t.Signal.kind().fs})
+		}
+	}
+	all = append(all, derived...)
+
 	rules := map[Resource][]*rule{}
-	add := func(t Threshold, holder Signal) {
-		rules[t.Signal.Resource()] = append(rules[t.Signal.Resource()], &rule{Threshold: t, holder: holder})
-	}
-	derive := func(t Threshold, to, holder Signal) {
-		entries := s.Soft
-		if t.hard() {
-			entries = s.Hard
-		}
-		if _, ok := entries[to]; ok {
-			return
-		}
-		if amount, ok := s.MinimumReclaim[to]; ok {
-			t.MinimumReclaim = amount
-		}
-		t.Signal = to
-		add(t, holder)
-	}
 	for _, hard := range []bool{true, false} {
-		own := slices.DeleteFunc(s.thresholds(), func(t Threshold) bool { return t.hard() != hard })
-		for _, t := range own {
-			add(t, "")
-		}
-		for _, t := range own {
-			switch {
-			case t.Signal == MemoryAvailable && hard:
-				derive(t, AllocatableMemoryAvailable, "")
-			case t.Signal == NodeFSAvailable || t.Signal == ImageFSAvailable:
-				derive(t, ContainerFSAvailable, t.Signal)
-			case t.Signal == NodeFSInodesFree || t.Signal == ImageFSInodesFree:
-				derive(t, ContainerFSInodesFree, t.Signal)
+		for _, r := range all {
+			if r.hard() == hard {
+				rules[r.Signal.Resource()] = append(rules[r.Signal.Resource()], r)
 			}
 		}
 	}
 	return rules
+}
+
+// inherit returns t as the heir of its signal takes it over, if it does.
+func (s Settings) inherit(t Threshold) (Threshold, bool) {
+	kind := t.Signal.kind()
+	entries := s.Soft
+	if t.hard() {
+		entries = s.Hard
+	}
+	// As in the kubelet, allocatable memory takes over no soft threshold.
+	if _, hasOwn := entries[kind.heir]; kind.heir == "" || hasOwn || kind.resource == Memory && !t.hard() {
+		return Threshold{}, false
+	}
+	t.Signal = kind.heir
+	if amount, ok := s.MinimumReclaim[kind.heir]; ok {
+		t.MinimumReclaim = amount
+	}
+	return t, true
 }
 
 func (r *rule) observe(now time.Time, o Observation) {
@@ -125,7 +124,7 @@ func (r *rule) observe(now time.Time, o Observation) {
 // limit is the least that has to be available, at the capacity last read.
 func (r *rule) limit() int64 {
 	value := r.Value.Of(r.reading.Capacity)
-	if r.Signal == MemoryStall {
+	if r.Signal.kind().unit == unitTime {
 		return r.reading.Capacity - value
 	}
 	return value
@@ -134,14 +133,14 @@ func (r *rule) limit() int64 {
 // target is the limit plus the minimum reclaim.
 func (r *rule) target() int64 {
 	target := quantity.Add(r.limit(), r.MinimumReclaim.Of(r.reading.Capacity))
-	if r.Signal == MemoryStall {
+	if r.Signal.kind().unit == unitTime {
 		return min(target, r.reading.Capacity) // there is no less than no stall
 	}
 	return target
 }
 
 func (r *rule) applies() bool {
-	return r.holder == "" || r.holder.onImageFS() == (r.layout == LayoutSeparate)
+	return r.holder == noFS || (r.holder == imageFS) == (r.layout == LayoutSeparate)
 }
 
 func (r *rule) breach() Breach {
@@ -161,11 +160,11 @@ func (r *rule) safeSeconds(growth int64) float64 {
 	const smallestFile = 4 << 10
 	headroom := float64(r.reading.Available - r.limit())
 	switch {
-	case r.Signal == MemoryStall:
+	case r.Signal.kind().unit == unitTime:
 		return stallPeriod.Seconds()
 	case r.met:
 		return 0
-	case r.Signal.countsInodes():
+	case r.Signal.kind().unit == unitInodes:
 		headroom *= smallestFile
 	}
 	return headroom / float64(growth)

@@ -23,7 +23,7 @@ func TestSampleRate(t *testing.T) {
 		advance(time.Hour)
 		assert.Equal(t, 361, node.Calls(observeMemory))
 		assert.Equal(t, 361, node.Calls(observeDisk))
-		assert.Zero(t, node.Calls(evictiontest.OpObserve(eviction.PIDs)), "it has no threshold")
+		assert.Equal(t, 361, node.Calls(evictiontest.OpObserve(eviction.PIDs)))
 		assert.Zero(t, node.Calls(evictiontest.OpListPods)+node.Calls(measureMemory)+node.Calls(measureDisk))
 	})
 	bubble(t, "headroom sets the next sample", func(t *testing.T) {
@@ -118,7 +118,7 @@ func TestObserverMisbehaves(t *testing.T) {
 		advance(time.Hour)
 		assert.Equal(t, int32(1), stuck.Load())
 		assert.NoError(t, m.Admit(ctx, pod("a")))
-		state := m.Snapshot().Resources[1]
+		state := m.Snapshot().Resources[2]
 		assert.Equal(t, []eviction.CallSnapshot{{Name: "observe ephemeral-storage", Since: began}}, state.Calls)
 		assert.Contains(t, state.Error, "an earlier call has not returned")
 
@@ -131,7 +131,7 @@ func TestObserverMisbehaves(t *testing.T) {
 		close(release)
 		assert.NoError(t, <-ended)
 		run(t, m)
-		assert.Empty(t, m.Snapshot().Resources[1].Error)
+		assert.Empty(t, m.Snapshot().Resources[2].Error)
 	})
 	bubble(t, "a partial observation is used", func(t *testing.T) {
 		node := roomyNode()

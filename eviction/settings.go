@@ -16,11 +16,12 @@ import (
 
 // Settings are the kubelet's eviction settings. Write them out, bind them to flags
 // with [Settings.AddFlags], or get them from a [KubeletConfig]. The zero value has
-// the kubelet's defaults.
+// the defaults.
 type Settings struct {
 	// Hard thresholds evict at once. A signal that is left out keeps its default:
 	// memory.available<100Mi, nodefs.available<10%, imagefs.available<15%, and 5%
-	// for the inodes of both.
+	// for the inodes of both. Beyond the kubelet's, memory.stall>30% and
+	// pid.available<5% apply unless Hard or Soft has an entry for them.
 	Hard Thresholds
 	// NoDefaults leaves only the hard thresholds that are in Hard.
 	NoDefaults bool
@@ -31,8 +32,8 @@ type Settings struct {
 	// MinimumReclaim is how far above its threshold a signal has to get before the
 	// threshold is no longer met, once it has called for an eviction.
 	MinimumReclaim MinimumReclaims
-	// MaxPodGracePeriod caps a pod's own grace period in a soft eviction. Zero
-	// gives none, as in the kubelet, and negative means no cap.
+	// MaxPodGracePeriod caps a pod's own grace period in a soft eviction. Zero or
+	// less means no cap.
 	MaxPodGracePeriod time.Duration
 	// PressureTransitionPeriod is how long a condition stays on after its thresholds
 	// were last met. The default is 5 minutes.
@@ -88,7 +89,7 @@ var (
 
 func (a Amount) check(signal Signal) error {
 	switch {
-	case signal == MemoryStall && a.Quantity != 0:
+	case signal.kind().unit == unitTime && a.Quantity != 0:
 		return errStallPercent
 	case a.Quantity != 0 && a.Percent != 0:
 		return errors.New("want a quantity or a percentage, not both")
@@ -113,12 +114,12 @@ func (t Threshold) String() string { return string(t.Signal) + t.Signal.operator
 
 func (t Threshold) hard() bool { return t.GracePeriod == 0 }
 
-// Thresholds checks the settings and returns their thresholds, defaults included,
-// by signal and with the hard one first.
+// Thresholds checks the settings and returns their thresholds, with the kubelet's
+// defaults, by signal and with the hard one first.
 //
-// A [Policy] derives more: allocatableMemory.available takes the hard thresholds of
-// memory.available, and containerfs all those of the filesystem that holds it. An
-// entry of the signal's own in Hard or Soft, even a zero one, replaces what it
+// A [Policy] adds the defaults of memory.stall and pid.available. It also gives
+// allocatableMemory.available the hard thresholds of memory.available, and containerfs
+// all those of the filesystem that holds it. An entry of the signal's own in Hard or Soft, even a zero one, replaces what it
 // would have taken from that map.
 func (s Settings) Thresholds() ([]Threshold, error) {
 	if err := s.check(); err != nil {
@@ -128,25 +129,22 @@ func (s Settings) Thresholds() ([]Threshold, error) {
 }
 
 func (s Settings) thresholds() []Threshold {
-	hard := Thresholds{}
-	if !s.NoDefaults {
-		hard = Thresholds{
-			MemoryAvailable:   {Quantity: 100 << 20},
-			NodeFSAvailable:   {Percent: 10},
-			NodeFSInodesFree:  {Percent: 5},
-			ImageFSAvailable:  {Percent: 15},
-			ImageFSInodesFree: {Percent: 5},
-		}
-	}
-	maps.Copy(hard, s.Hard)
 	var all []Threshold
-	for _, signal := range signals {
+	for _, kind := range signalKinds {
+		signal := kind.signal
+		hard, ok := s.Hard[signal]
+		if !ok && !s.NoDefaults {
+			hard = kind.kubeletDefault
+		}
 		all = append(all,
-			Threshold{signal, hard[signal], 0, s.MinimumReclaim[signal]},
+			Threshold{signal, hard, 0, s.MinimumReclaim[signal]},
 			Threshold{signal, s.Soft[signal], s.SoftGracePeriod[signal], s.MinimumReclaim[signal]})
 	}
 	return slices.DeleteFunc(all, func(t Threshold) bool { return t.Value.off() })
 }
+
+// has reports whether s sets a threshold for signal, and does not merely leave it its default.
+func (s Settings) has(signal Signal) bool { return !s.Hard[signal].off() || !s.Soft[signal].off() }
 
 func (s Settings) check() error {
 	c := conf.For("eviction: Settings")
@@ -154,7 +152,8 @@ func (s Settings) check() error {
 	checkEach(c, "Soft", s.Soft, Amount.check)
 	checkEach(c, "MinimumReclaim", s.MinimumReclaim, Amount.check)
 	checkEach(c, "SoftGracePeriod", s.SoftGracePeriod, func(d time.Duration, _ Signal) error { return checkGracePeriod(d) })
-	for _, signal := range signals {
+	for _, kind := range signalKinds {
+		signal := kind.signal
 		if _, ok := s.SoftGracePeriod[signal]; !ok && !s.Soft[signal].off() {
 			c.Fail("SoftGracePeriod", fmt.Sprintf("lacks %s, which has a soft threshold: want one such as %[1]s=1m30s", signal))
 		}

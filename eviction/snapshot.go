@@ -1,6 +1,10 @@
 package eviction
 
-import "time"
+import (
+	"maps"
+	"slices"
+	"time"
+)
 
 // Snapshot is what a Manager knows and waits on.
 type Snapshot struct {
@@ -46,16 +50,47 @@ type VictimSnapshot struct {
 
 // Snapshot returns the Manager's state.
 func (m *Manager) Snapshot() Snapshot {
-	var resources []ResourceSnapshot
-	for _, w := range m.workers {
-		resources = append(resources, w.snapshot())
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s := Snapshot{
+		Running: m.running.Load(), Known: m.policy.known, Conditions: m.policy.Conditions(m.cfg.Clock.Now()),
+		Thresholds: m.policy.Snapshot().Thresholds, Lingering: slices.Sorted(maps.Keys(m.lingering)),
+		Records: len(m.lingering), LastDecision: m.lastDecision,
 	}
-	s := m.monitor.snapshot(m.cfg.Clock.Now(), resources)
-	s.Running = m.running.Load()
-	s.Victim, s.Lingering = m.killer.snapshot()
-	s.Records = len(s.Lingering)
-	if s.Victim != nil {
+	s.LastDecision.Ranking = slices.Clone(s.LastDecision.Ranking)
+	for _, w := range m.workers {
+		r := ResourceSnapshot{Resource: w.resource, LastSample: w.latest.began, NextSample: w.next, Error: errorText(w.latest.err)}
+		for _, c := range w.callers {
+			if call, running := c.snapshot(); running {
+				r.Calls = append(r.Calls, call)
+			}
+		}
+		s.Resources = append(s.Resources, r)
+	}
+	if v := m.victim; v != nil {
 		s.Records++
+		s.Victim = &VictimSnapshot{
+			ID: v.Pod.ID, Signal: v.Signal, Restart: v.Reason == ReasonRestarted,
+			Since: v.began, KillAt: v.killAt, GiveUpAt: v.giveUpAt, Error: errorText(v.failure),
+		}
 	}
 	return s
+}
+
+// keepDecision keeps d for snapshots, and returns the decision before it.
+func (m *Manager) keepDecision(d Decision) (previous Decision) {
+	// Snapshots end up on debug pages, and annotations can hold a pod's secrets.
+	pod := d.Eviction.Pod
+	d.Eviction.Pod = Pod{ID: pod.ID, Name: pod.Name, Namespace: pod.Namespace}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	previous, m.lastDecision = m.lastDecision, d
+	return previous
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
 }

@@ -81,10 +81,14 @@ func (m *stallMeter) observe(now time.Time, node Stall, measure func() map[strin
 	}
 }
 
-// reading has as Available the part of the window in which the node did not stall.
-func (m *stallMeter) reading() Reading {
+// addTo adds MemoryStall to signals. Available is the part of the window without a stall.
+func (m *stallMeter) addTo(signals map[Signal]Reading) map[Signal]Reading {
+	if signals == nil {
+		signals = map[Signal]Reading{}
+	}
 	window := stallWindow.Microseconds()
-	return Reading{Available: window - int64(math.Round(m.share*float64(window))), Capacity: window}
+	signals[MemoryStall] = Reading{Available: window - int64(math.Round(m.share*float64(window))), Capacity: window}
+	return signals
 }
 
 func (m *stallMeter) shareOfHistory() float64 {

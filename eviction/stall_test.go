@@ -48,7 +48,7 @@ func TestStallScenes(t *testing.T) {
 	bubble(t, "a pod that leaks goes before memory runs out", func(t *testing.T) {
 		node := smallNode()
 		node.SetPod(pod("leak"), memory(0))
-		runWithFlags(t, node, hardStall)
+		runWithFlags(t, node)
 		for used := int64(0); node.SetUsage("leak", memory(used)); used += Mi {
 			require.Less(t, used, 450*Mi)
 			advance(10 * time.Millisecond)
@@ -59,14 +59,14 @@ func TestStallScenes(t *testing.T) {
 		node := smallNode()
 		node.SetPod(pod("reader"), memory(Mi))
 		node.SetThrashing("reader", evictiontest.Thrashing{Share: 1, Cache: 440 * Mi})
-		m := runWithFlags(t, node, hardStall)
+		m := runWithFlags(t, node)
 		advance(time.Minute)
 		assert.Empty(t, conditions(m))
 		assert.Zero(t, node.Calls(evictiontest.OpListPods), "the pods of a calm node are not measured")
 	})
 	bubble(t, "a pod that thrashes the node goes, and the decision says why", func(t *testing.T) {
 		node := smallNode()
-		m := runWithFlags(t, node, hardStall)
+		m := runWithFlags(t, node)
 		advance(time.Minute)
 		node.SetPod(pod("thrasher"), memory(350*Mi))
 		node.SetThrashing("thrasher", evictiontest.Thrashing{Share: 0.65, Cache: 200 * Mi})
@@ -80,7 +80,7 @@ func TestStallScenes(t *testing.T) {
 	bubble(t, "the holder goes, and nobody else while the sufferer recovers", func(t *testing.T) {
 		node := withHolder(smallNode(), evictiontest.Thrashing{Share: 1, Recovery: 5 * time.Minute})
 		node.IgnoreSIGTERM("holder")
-		m := runWithFlags(t, node, hardStall)
+		m := runWithFlags(t, node)
 		advance(20 * time.Second)
 		require.Equal(t, []string{"holder"}, victims(node.Evictions()))
 		advance(6 * time.Minute)
@@ -89,7 +89,7 @@ func TestStallScenes(t *testing.T) {
 	})
 	bubble(t, "a holder that exits by itself costs nobody while the sufferer recovers", func(t *testing.T) {
 		node := withHolder(smallNode(), evictiontest.Thrashing{Share: 1, Recovery: time.Minute})
-		m := runWithFlags(t, node, hardStall)
+		m := runWithFlags(t, node)
 		advance(3 * time.Second)
 		node.RemovePod("holder")
 		advance(time.Minute)
@@ -101,7 +101,7 @@ func TestStallScenes(t *testing.T) {
 			node.SetPod(pod("limited"), memory(100*Mi))
 			node.SetThrashing("limited", evictiontest.Thrashing{Share: 0.9, OwnLimit: true})
 			node.SetThrashing("idle", evictiontest.Thrashing{Share: 0.02, Cache: streamed})
-			m := runWithFlags(t, node, hardStall)
+			m := runWithFlags(t, node)
 			advance(time.Minute)
 			node.RemovePod("limited") // its stall is still in the node's last 10 seconds
 			advance(time.Minute)
@@ -112,18 +112,31 @@ func TestStallScenes(t *testing.T) {
 	bubble(t, "a pod at its own limit hides no shortage", func(t *testing.T) {
 		node := withHolder(smallNode(), evictiontest.Thrashing{Share: 0.6})
 		node.SetThrashing("idle", evictiontest.Thrashing{Share: 0.9, OwnLimit: true})
-		runWithFlags(t, node, hardStall)
+		runWithFlags(t, node)
 		advance(time.Minute)
 		assert.Equal(t, []string{"holder"}, victims(node.Evictions()))
 	})
 }
 
 func TestStallThreshold(t *testing.T) {
-	bubble(t, "is off by default", func(t *testing.T) {
+	for _, flag := range []string{"--eviction-hard=memory.stall>0%", "--eviction-no-defaults"} {
+		bubble(t, "is off with "+flag, func(t *testing.T) {
+			node := withHolder(smallNode(), evictiontest.Thrashing{Share: 1})
+			m := runWithFlags(t, node, flag)
+			advance(time.Minute)
+			assert.Empty(t, conditions(m))
+		})
+	}
+	bubble(t, "is silent by default without PSI", func(t *testing.T) {
+		_, err := newManager(t, roomyNode(), eviction.Config{}).Step(t.Context())
+		assert.NoError(t, err)
+	})
+	bubble(t, "costs one timeout more if Usage hangs", func(t *testing.T) {
 		node := withHolder(smallNode(), evictiontest.Thrashing{Share: 1})
-		m := runWithFlags(t, node)
-		advance(time.Minute)
-		assert.Empty(t, conditions(m))
+		node.Hang(measureMemory)
+		runWithFlags(t, node)
+		advance(15 * time.Second)
+		assert.Len(t, node.Evictions(), 1)
 	})
 	for share, want := range map[float64][]string{0.30: nil, 0.31: {"holder"}} {
 		bubble(t, "is met strictly above its value", func(t *testing.T) {
@@ -230,6 +243,6 @@ func TestWatcher(t *testing.T) {
 		run(t, m)
 		advance(10 * time.Second)
 		assert.Equal(t, 2, node.Calls(observeMemory))
-		assert.Contains(t, log.String(), "watch memory: panic: boom")
+		assert.Contains(t, log.String(), `resource=memory err="panic: boom`)
 	})
 }

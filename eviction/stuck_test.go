@@ -157,9 +157,9 @@ func TestMeasuringAStallAgesNoReading(t *testing.T) {
 		node := withHolder(smallNode(), evictiontest.Thrashing{Share: 0.1, Cache: 200 * Mi})
 		runWithFlags(t, node, hardStall)
 		advance(5*time.Second - floor/2)
-		node.Hang(measureMemory) // each call now takes SampleTimeout
+		node.Hang(measureMemory) // the next call takes SampleTimeout
 		node.SetAvailable(eviction.MemoryAvailable, 0)
-		advance(25 * time.Second)
+		advance(5 * time.Second)
 		require.Empty(t, node.Evictions())
 		node.SetAvailable(eviction.MemoryAvailable, 400*Mi)
 		advance(time.Minute)

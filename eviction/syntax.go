@@ -11,8 +11,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/podrig/podrig/internal/bounded"
 	"github.com/podrig/podrig/internal/quantity"
 )
+
+// excerpt is as much of a bad input as an error quotes.
+func excerpt(text string) string { return bounded.Text(text, 100) }
 
 // ParseQuantity parses a Kubernetes quantity, such as 100Mi, 1.5G or 1e6. It rounds
 // away from zero, so 100m, which is a tenth, gives 1. A value that does not fit an
@@ -20,7 +24,7 @@ import (
 func ParseQuantity(s string) (int64, error) {
 	n, err := quantity.Parse(s)
 	if err != nil {
-		return 0, fmt.Errorf("eviction: bad quantity %q: %w", s, err)
+		return 0, fmt.Errorf("eviction: bad quantity %q: %w", excerpt(s), err)
 	}
 	return n, nil
 }
@@ -85,7 +89,7 @@ func parseAmount(signal Signal, s string) (a Amount, err error) {
 		}
 		return a, a.check(signal)
 	}
-	if signal == MemoryStall {
+	if signal.kind().unit == unitTime {
 		return Amount{}, errStallPercent
 	}
 	a.Quantity, err = quantity.Parse(s)
@@ -126,7 +130,7 @@ func setList[M ~map[Signal]V, V any](into *M, list string, cut cutFunc, parse fu
 		}
 		name, value, err := cut(item)
 		if err != nil {
-			return fmt.Errorf("eviction: bad item %q: %w", item, err)
+			return fmt.Errorf("eviction: bad item %q: %w", excerpt(item), err)
 		}
 		items[strings.TrimSpace(name)] = value
 	}
@@ -154,7 +158,7 @@ func parseMap[V any](items map[string]string, parse func(Signal, string) (V, err
 		}
 		value, err := parse(signal, text)
 		if err != nil {
-			return nil, fmt.Errorf("bad value %q for %s: %w", text, signal, err)
+			return nil, fmt.Errorf("bad value %q for %s: %w", excerpt(text), signal, err)
 		}
 		parsed[signal] = value
 	}
@@ -185,7 +189,7 @@ func (s *Settings) AddFlags(fs *flag.FlagSet) {
 	fs.Var(&s.MinimumReclaim, "eviction-minimum-reclaim",
 		"`amounts` to free beyond a threshold that was met, such as imagefs.available=2Gi")
 	fs.Func("eviction-max-pod-grace-period",
-		"most `seconds` that a pod gets to stop in a soft eviction; if negative, as many as it asks for", s.setMaxPodGracePeriod)
+		"most `seconds` that a pod gets to stop in a soft eviction; by default, as many as it asks for", s.setMaxPodGracePeriod)
 	fs.Func("eviction-pressure-transition-period",
 		fmt.Sprintf("`duration` for which a condition outlasts its pressure (default %v)", s.transitionPeriod()), s.setTransitionPeriod)
 }
@@ -246,7 +250,7 @@ func (k KubeletConfig) Settings() (Settings, error) {
 	note("evictionMinimumReclaim", err)
 	if text := strings.TrimSpace(k.PressureTransitionPeriod); text != "" {
 		if s.PressureTransitionPeriod, err = parseGracePeriod(text); err != nil {
-			note("evictionPressureTransitionPeriod", fmt.Errorf("bad value %q: %w", text, err))
+			note("evictionPressureTransitionPeriod", fmt.Errorf("bad value %q: %w", excerpt(text), err))
 		}
 	}
 	if len(errs) > 0 {

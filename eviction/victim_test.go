@@ -14,6 +14,7 @@ import (
 
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/eviction/evictiontest"
+	"github.com/podrig/podrig/internal/logtest"
 )
 
 // crowdedNode has that much memory available, and ranks a, b, c for it.
@@ -127,13 +128,6 @@ func TestVictimThatStays(t *testing.T) {
 		advance(62 * time.Second)
 		assert.Equal(t, []string{"a", "b", "c", "a"}, victims(node.Evictions()))
 	})
-	bubble(t, "is waited for with no timeout", func(t *testing.T) {
-		node := crowdedNode(0)
-		node.Hang(evictiontest.OpStop)
-		run(t, newManager(t, node, eviction.Config{NoEvictTimeout: true}))
-		advance(time.Minute)
-		assert.Len(t, node.Evictions(), 1)
-	})
 	bubble(t, "is tried again after an error", func(t *testing.T) {
 		node := crowdedNode(60 * Mi)
 		node.Fail(evictiontest.OpStop, assert.AnError)
@@ -150,7 +144,7 @@ func TestVictimThatStays(t *testing.T) {
 		require.NoError(t, err)
 		run(t, m)
 		advance(time.Second)
-		assert.Equal(t, 4+10, node.Calls(observeMemory))
+		assert.Equal(t, 5+10, node.Calls(observeMemory))
 		assert.Equal(t, []string{"a", "b", "c"}, m.Snapshot().Lingering)
 	})
 	bubble(t, "is not mistaken for a new pod under its ID", func(t *testing.T) {
@@ -201,4 +195,81 @@ func TestACachedSignalCostsNoSecondPod(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, step.want, victims(node.Evictions()), step.name)
 	}
+}
+
+func TestASoftEvictionGivesThePodItsOwnGrace(t *testing.T) {
+	for limit, want := range map[time.Duration]time.Duration{0: 30 * time.Second, 5 * time.Second: 5 * time.Second, time.Hour: 30 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			node, settings := crowdedNode(Gi-Mi), softMemory()
+			settings.MaxPodGracePeriod = limit
+			run(t, newManager(t, node, eviction.Config{Settings: settings}))
+			advance(time.Minute)
+			assert.Equal(t, want, node.Evictions()[0].GracePeriod)
+		})
+	}
+}
+
+func TestPIDsHaveADefault(t *testing.T) {
+	node := crowdedNode(Gi)
+	node.SetCapacity(eviction.PIDAvailable, 100)
+	node.SetUsage("b", eviction.Usage{Processes: 96})
+	_, err := newManager(t, node, eviction.Config{}).Step(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, []string{"b"}, victims(node.Evictions()))
+}
+
+func TestMemoryDoesNotWaitForADiskVictim(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node := crowdedNode(Gi)
+		node.SetAvailable(eviction.NodeFSAvailable, 0)
+		m := runPicky(t, node, eviction.Config{}, func(ctx context.Context, id string) error {
+			if id == "c" {
+				<-ctx.Done()
+			}
+			return ctx.Err()
+		})
+		advance(5 * time.Second)
+		node.SetAvailable(eviction.MemoryAvailable, 60*Mi)
+		m.Wake()
+		advance(time.Second + floor)
+		require.NotEmpty(t, node.Evictions())
+		assert.Equal(t, eviction.MemoryAvailable, node.Evictions()[0].Signal)
+	})
+}
+
+func TestAPodThatTookOverAnIDIsNotRankedByItsPredecessor(t *testing.T) {
+	for _, successor := range []eviction.Pod{{ID: "c", Serial: 2}, static("c")} {
+		synctest.Test(t, func(t *testing.T) {
+			node := crowdedNode(Gi)
+			node.SetAvailable(eviction.NodeFSAvailable, 0)
+			release := node.Hang(measureDisk)
+			run(t, newManager(t, node, eviction.Config{}))
+			advance(time.Minute)
+			node.SetPod(successor, disk(20*Gi))
+			release()
+			synctest.Wait()
+			assert.Equal(t, "a", node.Evictions()[0].Pod.ID)
+		})
+	}
+}
+
+func TestAHungCallIsWarnedOf(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		defer close(release)
+		logger, log := logtest.New()
+		runPicky(t, crowdedNode(60*Mi), eviction.Config{Logger: logger, Reclaimers: map[eviction.Resource][]eviction.ReclaimFunc{
+			eviction.Memory: {func(context.Context, eviction.Signal) error { <-release; return nil }},
+		}}, func(_ context.Context, id string) error {
+			if id == "a" {
+				<-release
+			}
+			return nil
+		})
+		advance(10 * time.Minute)
+		lines := log.Lines("overdue")
+		require.Len(t, lines, 2)
+		assert.Contains(t, lines[0], "reclaim memory")
+		assert.Contains(t, lines[1], "pod=a")
+	})
 }

@@ -6,245 +6,295 @@ import (
 	"slices"
 	"time"
 
+	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/guard"
 )
 
-// worker takes one resource from a sample through a decision to an eviction. Each
-// resource has its own, so that a slow disk never delays a look at memory. One
-// goroutine at a time uses it, but for snapshot.
+// worker takes one resource from a sample through a decision to an eviction.
 type worker struct {
+	m        *Manager
 	resource Resource
-	cfg      *Config
-	schedule *schedule // the sampler's
-	sampler  *sampler
-	monitor  *monitor
-	killer   *killer
+	now      chan struct{} // asks for a round at once
+	soon     chan struct{} // asks for one, but no sooner than MinSamplePeriod after the last such
 
+	observe    *caller[Observation]
+	list       *caller[[]Pod]
+	measure    *caller[map[string]Usage]
 	reclaimers []*caller[struct{}]
-	callers    []anyCaller // the sampler's, and the reclaimers
+	callers    []anyCaller // all of those
 
-	latest   finding
-	epoch    epoch // in which the latest sample began
-	pressure bool  // as last told to OnCondition
+	// Only the worker's round uses these.
+	stall     *stallMeter // nil unless MemoryStall is among its thresholds
+	pressure  bool        // as last told to OnCondition
+	soonAfter time.Time
+	prepared  preparation
+	errs      []error // of this round
+	lastErrs  []error // of the one before
 	// After a decision that stopped no pod, that threshold is left alone for a while. A full
-	// node is sampled many times a second, which is too often to reclaim and to walk folders
-	// for nothing. This never holds back a pod that could be stopped.
+	// node is sampled too often to reclaim and to walk folders each time for nothing.
 	idleFor   Threshold
 	idleUntil time.Time
+
+	// Manager.mu guards these.
+	latest   sample
+	failures int       // of samples, in a row
+	next     time.Time // of the next sample; zero before the first
+	settled  bool      // it has had its turn since the last eviction, so less urgent workers may act
+	held     bool      // it waits for a more urgent worker to settle
 }
 
-func newWorker(s *sampler, m *monitor, k *killer) *worker {
-	w := &worker{
-		resource: s.resource, cfg: s.cfg, schedule: s.schedule, sampler: s, monitor: m, killer: k,
-		callers: []anyCaller{s.observe, s.list, s.measure},
+// preparation is what has been done towards one eviction. It lasts from sample to sample
+// until there is a decision, the shortage passes, or another eviction ends.
+type preparation struct {
+	evictions uint64   // Manager.evictions when it began
+	reclaimed []Breach // for which the reclaimers have run
+	measured  bool
+	pods      []Pod
+	usage     map[string]Usage
+}
+
+func newWorker(m *Manager, resource Resource) *worker {
+	cfg := m.cfg
+	w := &worker{m: m, resource: resource, now: make(chan struct{}, 1), soon: make(chan struct{}, 1)}
+	usageTimeout := cfg.SampleTimeout
+	if resource == EphemeralStorage {
+		usageTimeout = cfg.DiskUsageTimeout
 	}
-	for range s.cfg.Reclaimers[s.resource] {
-		c := newCaller[struct{}]("reclaim "+string(s.resource), s.cfg.Clock, s.cfg.ReclaimTimeout, s.cfg.MinSamplePeriod)
-		w.reclaimers = append(w.reclaimers, c)
-		w.callers = append(w.callers, c)
+	w.observe = newCaller[Observation](w, "observe ", cfg.SampleTimeout, cfg.SampleTimeout)
+	w.list = newCaller[[]Pod](w, "list pods for ", cfg.SampleTimeout, cfg.MinSamplePeriod)
+	w.measure = newCaller[map[string]Usage](w, "measure pods' ", usageTimeout, cfg.MinSamplePeriod)
+	for range cfg.Reclaimers[resource] {
+		w.reclaimers = append(w.reclaimers, newCaller[struct{}](w, "reclaim ", cfg.ReclaimTimeout, cfg.MinSamplePeriod))
+	}
+	if slices.ContainsFunc(m.policy.rules[resource], func(r *rule) bool { return r.Signal == MemoryStall }) {
+		w.stall = new(stallMeter)
 	}
 	return w
 }
 
-// run does rounds until ctx ends, and then waits for the calls that it abandoned. Before
-// it acts, it lets the workers ahead of it finish their rounds.
-func (w *worker) run(ctx context.Context, ahead []*worker) {
-	for w.schedule.startRound(ctx) {
-		w.killer.expire()
-		w.takeSample(ctx, w.killer.currentEpoch())
-		for _, other := range ahead {
-			if w.mayAct(ctx) {
-				other.schedule.awaitRound(ctx)
-			}
-		}
-		w.respond(ctx)
-		w.schedule.endRound(w.sampler.nextSample(w.latest.sample, w.latest.safe))
+// run does rounds until ctx ends, and then waits for the calls that it left behind.
+func (w *worker) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		w.m.expire()
+		drain(w.now)
+		w.round(ctx, w.firstSample(ctx))
+		w.pause(ctx)
 	}
-	w.schedule.reset()
 	for _, c := range w.callers {
-		_ = c.wait(context.WithoutCancel(ctx)) // fails only if its context ends
+		c.wait()
 	}
 }
 
-// takeSample leaves a new finding in w.latest, and reports it. The epoch e was read
-// before the call.
-func (w *worker) takeSample(ctx context.Context, e epoch) {
-	if e.evictions != w.epoch.evictions {
-		w.sampler.forgetStall() // or the stall that cost one pod would cost the next
-	}
-	w.epoch = e
-	s, ok := w.sampler.sample(ctx)
-	if !ok {
-		w.latest = finding{}
+// pause returns when the next round is due.
+func (w *worker) pause(ctx context.Context) {
+	clock := w.m.cfg.Clock
+	due := make(chan struct{}, 1)
+	defer alarm.At(clock, w.next, func() { notify(due) }).Stop() // only this worker writes w.next
+	select {
+	case <-w.soon:
+	case <-w.now:
+		return
+	case <-due:
+		return
+	case <-ctx.Done():
 		return
 	}
-	s.Observation = s.since(w.killer.lastGone())
-	w.latest = w.monitor.observe(w.resource, s)
-	if !w.latest.anyBreach {
-		w.killer.forgetLastEvicted()
-	}
-	if len(w.latest.conditions) == 0 {
-		w.killer.keepLingering(nil)
-	}
-
-	if hook := w.cfg.Hooks.OnSample; hook != nil {
-		guard.Hook(w.cfg.Logger, "OnSample", func() { hook(w.resource, s.Observation, s.ended.Sub(s.began), s.err) })
-	}
-	condition := conditionOf[w.resource]
-	if on := slices.Contains(w.latest.conditions, condition); on != w.pressure {
-		w.pressure = on
-		w.cfg.Logger.Info("eviction: a condition changed", "condition", condition, "on", on)
-		if hook := w.cfg.Hooks.OnCondition; hook != nil {
-			guard.Hook(w.cfg.Logger, "OnCondition", func() { hook(condition, on) })
+	if w.soonAfter.After(clock.Now()) {
+		defer alarm.At(clock, w.soonAfter, func() { notify(due) }).Stop()
+		select {
+		case <-w.now:
+		case <-due:
+		case <-ctx.Done():
 		}
 	}
+	w.soonAfter = clock.Now().Add(w.m.cfg.MinSamplePeriod)
 }
 
-// breached reports whether the latest sample calls for an eviction.
-func (w *worker) breached() bool { return len(w.latest.breaches) > 0 }
-
-// breach is the most urgent reason for that. It is soft only if no hard one is met.
-func (w *worker) breach() Breach { return w.latest.breaches[0] }
-
-// mayAct reports whether the latest sample calls for an eviction, and may cause one. It is
-// asked again after each slow step, since another worker may have stopped a pod meanwhile.
-func (w *worker) mayAct(ctx context.Context) bool {
-	return w.breached() && ctx.Err() == nil && w.killer.ready(w.epoch)
-}
-
-// respond acts on the latest sample. It comes to a decision and returns that, or else it
-// hurries the victim that is in its way.
-func (w *worker) respond(ctx context.Context) Decision {
-	if w.mayAct(ctx) {
-		if d := w.reclaimOrRank(ctx); d.Outcome != "" {
-			if done := w.carryOut(ctx, d); done {
-				return d
-			}
-		}
+// round acts on s. No pod suffers for a shortage that has passed, so whatever took long is
+// followed by a new sample.
+func (w *worker) round(ctx context.Context, s sample) Decision {
+	var d Decision
+	again := len(s.breaches) > 0 && w.isOld(s)
+	if !again {
+		d, again = w.step(ctx, s)
 	}
-	w.confirm(ctx)
-	if w.breached() {
-		w.killer.hurry(ctx, w.breach().Threshold, w.epoch)
+	for again {
+		s = w.sampleAgain(ctx)
+		d, again = w.step(ctx, s)
 	}
-	return Decision{}
-}
-
-// confirm takes another sample if the latest calls for an eviction but has grown old, so
-// that no pod suffers for a shortage that has passed. It keeps the epoch, since pods that
-// were listed in it may still be ranked.
-func (w *worker) confirm(ctx context.Context) {
-	if w.breached() && w.cfg.Clock.Since(w.latest.ended) > w.cfg.MinSamplePeriod {
-		w.takeSample(ctx, w.epoch)
-	}
-}
-
-func (w *worker) goIdle(t Threshold) {
-	w.idleFor = t
-	w.idleUntil = w.cfg.Clock.Now().Add(w.cfg.SamplePeriod)
-}
-
-func (w *worker) isIdle() bool {
-	return w.breach().Threshold == w.idleFor && w.cfg.Clock.Now().Before(w.idleUntil)
-}
-
-// lookForVictim is the cheap look that an idle worker takes. It lists the pods, and
-// reports whether one could be stopped now.
-func (w *worker) lookForVictim(ctx context.Context) bool {
-	if w.cfg.DryRun {
-		return false
-	}
-	pods, listed := w.sampler.pods(ctx)
-	h := w.killer.history()
-	var usage map[string]Usage
-	if h.mayRestart && w.resource == Memory { // cheap to measure, and quick to grow
-		usage = w.sampler.usage(ctx, pods)
-	}
-	return listed && decide(w.cfg, w.breach(), pods, usage, h).stopsPod()
-}
-
-// reclaimOrRank reclaims, and if that is not enough it ranks the pods. The Outcome is empty
-// if the breach has gone from view, the pods cannot be listed, or the worker stays idle.
-func (w *worker) reclaimOrRank(ctx context.Context) Decision {
-	if w.isIdle() {
-		if found := w.lookForVictim(ctx); !found {
-			return Decision{}
-		}
-	}
-
-	// Reclaiming for one signal may leave another of the same resource in front.
-	reclaimed := map[Signal]bool{}
-	for len(w.reclaimers) > 0 && !w.cfg.DryRun && !reclaimed[w.breach().Threshold.Signal] {
-		b := w.breach()
-		reclaimed[b.Threshold.Signal] = true
-		w.reclaim(ctx, b.Threshold.Signal)
-		w.takeSample(ctx, w.killer.currentEpoch())
-		if _, read := w.latest.Signals[b.Threshold.Signal]; read && !w.breached() {
-			return Decision{Outcome: OutcomeReclaimed, Breach: b}
-		}
-		if !w.breached() {
-			return Decision{}
-		}
-	}
-
-	pods, ok := w.sampler.pods(ctx)
-	if !ok {
-		w.goIdle(w.breach().Threshold)
-		return Decision{}
-	}
-	w.killer.keepLingering(pods)
-	usage := w.sampler.usage(ctx, pods)
-	w.confirm(ctx)
-	if !w.mayAct(ctx) {
-		return Decision{}
-	}
-	d := decide(w.cfg, w.breach(), pods, usage, w.killer.history())
-	d.DryRun = w.cfg.DryRun
+	w.m.settle(w, s)
 	return d
 }
 
-func (w *worker) reclaim(ctx context.Context, signal Signal) {
-	for i, reclaim := range w.cfg.Reclaimers[w.resource] {
-		_, err := w.reclaimers[i].call(ctx, func(ctx context.Context) (struct{}, error) { return struct{}{}, reclaim(ctx, signal) })
-		w.sampler.errs.report(ctx, err)
+func (w *worker) isOld(s sample) bool { return w.m.cfg.Clock.Since(s.ended) > w.m.cfg.MinSamplePeriod }
+
+// step does the next thing that s calls for. It returns the decision, if it came to one, or
+// else whether it needs a new sample to go on.
+func (w *worker) step(ctx context.Context, s sample) (d Decision, again bool) {
+	m := w.m
+	if len(s.breaches) == 0 {
+		return w.endShortage(ctx, s), false
+	}
+	if ctx.Err() != nil || !m.mayStop(w, s) {
+		m.hurry(ctx, s)
+		return Decision{}, false
+	}
+	b := s.breaches[0]
+	if w.staysIdle(ctx, b) {
+		return Decision{}, false
+	}
+
+	m.unsettle(w)
+	p := &w.prepared
+	if p.evictions != s.evictions {
+		*p = preparation{evictions: s.evictions}
+	}
+	reclaimed := slices.ContainsFunc(p.reclaimed, func(done Breach) bool { return done.Threshold.Signal == b.Threshold.Signal })
+	if len(w.reclaimers) > 0 && !reclaimed && !m.cfg.DryRun {
+		w.reclaim(ctx, b)
+		return Decision{}, true
+	}
+	if !p.measured {
+		if listed := w.measurePods(ctx); !listed {
+			w.goIdle(b)
+			return Decision{}, false
+		}
+		if w.isOld(s) {
+			return Decision{}, true
+		}
+	}
+	d = decide(m.cfg, b, p.pods, p.usage, m.history(p.pods))
+	d.DryRun = m.cfg.DryRun
+	return w.carryOut(ctx, d, s), false
+}
+
+// endShortage drops the preparation, and gives the reclaimers their credit.
+func (w *worker) endShortage(ctx context.Context, s sample) Decision {
+	p := w.prepared
+	w.prepared = preparation{}
+	if len(p.reclaimed) == 0 || p.measured {
+		return Decision{}
+	}
+	b := p.reclaimed[len(p.reclaimed)-1]
+	if _, read := s.Signals[b.Threshold.Signal]; !read {
+		return Decision{}
+	}
+	return w.carryOut(ctx, Decision{Outcome: OutcomeReclaimed, Breach: b}, s)
+}
+
+func (w *worker) goIdle(b Breach) {
+	w.prepared = preparation{}
+	w.idleFor = b.Threshold
+	w.idleUntil = w.m.cfg.Clock.Now().Add(w.m.cfg.SamplePeriod)
+}
+
+// staysIdle reports whether b is to be left alone. It takes a cheap look at the pods, so
+// that it never spares one that could be stopped.
+func (w *worker) staysIdle(ctx context.Context, b Breach) bool {
+	cfg := w.m.cfg
+	if b.Threshold != w.idleFor || !cfg.Clock.Now().Before(w.idleUntil) {
+		return false
+	}
+	if cfg.DryRun {
+		return true
+	}
+	pods, err := w.list.call(ctx, w.m.evictor.Pods)
+	if err != nil {
+		return true
+	}
+	h := w.m.history(pods)
+	var usage map[string]Usage
+	if h.mayRestart && w.resource == Memory { // cheap to measure, and quick to grow
+		usage = w.usage(ctx, pods)
+	}
+	if !decide(cfg, b, pods, usage, h).stopsPod() {
+		return true
+	}
+	w.idleUntil = time.Time{}
+	return false
+}
+
+func (w *worker) reclaim(ctx context.Context, b Breach) {
+	w.prepared.reclaimed = append(w.prepared.reclaimed, b)
+	for i, reclaim := range w.m.cfg.Reclaimers[w.resource] {
+		// The caller reports a failure, and the next sample shows what was freed.
+		_, _ = w.reclaimers[i].call(ctx, func(ctx context.Context) (struct{}, error) { return struct{}{}, reclaim(ctx, b.Threshold.Signal) })
 	}
 }
 
-// carryOut acts on d and reports it. It returns false, and drops d, if another worker has
-// stopped a pod since the sample began.
-func (w *worker) carryOut(ctx context.Context, d Decision) bool {
-	if ctx.Err() != nil {
+// measurePods adds the pods and their usage to the preparation, unless they cannot be listed.
+func (w *worker) measurePods(ctx context.Context) (listed bool) {
+	pods, err := w.list.call(ctx, w.m.evictor.Pods)
+	if err != nil {
 		return false
 	}
-	// The eviction starts before OnDecision, so that a slow hook does not delay it.
-	announced := make(chan struct{})
-	defer close(announced)
-	stops := d.stopsPod() && !d.DryRun
-	if stops {
-		if started := w.killer.tryStart(ctx, d, w.epoch, announced); !started {
+	began := w.m.cfg.Clock.Now()
+	usage := w.usage(ctx, pods)
+	if w.m.cfg.Clock.Since(began) > w.m.cfg.MinSamplePeriod {
+		// Meanwhile a pod may have changed, gone, or given its ID to another.
+		serials := map[string]uint64{}
+		for _, pod := range pods {
+			serials[pod.ID] = pod.Serial
+		}
+		current, err := w.list.call(ctx, w.m.evictor.Pods)
+		if err != nil {
 			return false
 		}
-	} else if d.Outcome != OutcomeReclaimed {
-		w.goIdle(d.Breach.Threshold)
+		pods = slices.DeleteFunc(slices.Clone(current), func(pod Pod) bool {
+			serial, wasListed := serials[pod.ID]
+			return !wasListed || serial != pod.Serial
+		})
 	}
-
-	previous := w.monitor.recordDecision(d)
-	level := slog.LevelWarn
-	if !stops && d.repeats(previous) {
-		level = slog.LevelDebug
-	}
-	w.cfg.Logger.Log(ctx, level, "eviction: decided", "outcome", d.Outcome, "signal", d.Breach.Threshold.Signal, "decision", d.summary())
-	if hook := w.cfg.Hooks.OnDecision; hook != nil {
-		guard.Hook(w.cfg.Logger, "OnDecision", func() { hook(d) })
-	}
+	w.prepared.measured = true
+	w.prepared.pods = pods
+	w.prepared.usage = usage
 	return true
 }
 
-func (w *worker) snapshot() ResourceSnapshot {
-	s := ResourceSnapshot{Resource: w.resource, NextSample: w.schedule.due()}
-	for _, c := range w.callers {
-		if call, running := c.snapshot(); running {
-			s.Calls = append(s.Calls, call)
+// carryOut acts on d, reports it and returns it. It drops d if another worker has come first.
+func (w *worker) carryOut(ctx context.Context, d Decision, s sample) Decision {
+	m := w.m
+	// The eviction starts before OnDecision, so that a slow hook does not delay it.
+	announced := make(chan struct{})
+	defer close(announced)
+	switch {
+	case ctx.Err() != nil:
+		return Decision{}
+	case d.stopsPod():
+		if started := m.start(ctx, w, s, d, announced); !started {
+			return Decision{}
 		}
+		w.prepared = preparation{}
+	case d.Outcome != OutcomeReclaimed:
+		w.goIdle(d.Breach)
 	}
-	return s
+
+	level := slog.LevelWarn
+	if previous := m.keepDecision(d); !d.stopsPod() && d.repeats(previous) {
+		level = slog.LevelDebug
+	}
+	attrs := []slog.Attr{slog.Any("outcome", d.Outcome), slog.Any("signal", d.Breach.Threshold.Signal), slog.String("reason", d.summary())}
+	if d.Eviction.Pod.ID != "" {
+		attrs = append(attrs, slog.String("pod", d.Eviction.Pod.String()))
+	}
+	m.cfg.Logger.LogAttrs(ctx, level, "eviction: decided", attrs...)
+	if hook := m.cfg.Hooks.OnDecision; hook != nil {
+		guard.Hook(m.cfg.Logger, "OnDecision", func() { hook(d) })
+	}
+	return d
+}
+
+// notify and drain are for a channel that holds one request.
+func notify(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func drain(c chan struct{}) {
+	select {
+	case <-c:
+	default:
+	}
 }

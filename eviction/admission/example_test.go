@@ -61,3 +61,25 @@ func Example() {
 	// batch: eviction: pod rejected: OutOfmemory: The node has too little of memory (requested 60, short by 20, allocatable 100).
 	// web: lifecycle: shutting down
 }
+
+// With Wait, a pod that does not fit stays, and starts when there is room.
+func Example_wait() {
+	ctx, stop := context.WithCancel(context.Background())
+	pods, err := admission.New(runner{}, describe, nil, admission.Config[string, spec]{
+		Allocatable: eviction.Resources{eviction.Memory: 100},
+		Wait:        true,
+		Hooks: admission.Hooks[string, spec]{OnRejection: func(key string, _ spec, r eviction.RejectionError) {
+			fmt.Println(key+":", r.Message)
+			stop()
+		}},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	pods.Replace(maps.All(map[string]spec{"batch": {priority: 0, memory: 60}, "web": {priority: 10, memory: 60}}))
+	if err := pods.Run(ctx); err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// batch: The node has too little of memory (requested 60, short by 20, allocatable 100). It waits for memory, held by web.
+}

@@ -67,6 +67,28 @@ var scenes = []scene{
 		quiet:   12 * time.Second,
 	},
 	{
+		// The node stays at its limit and reclaims all the time, but loses nothing that it needs.
+		name: "backup",
+		pods: []eviction.Pod{{ID: "backup"}, {ID: "server"}},
+		prepare: func(_ *testing.T, pods map[string]*process) {
+			pods["server"].do(grow, 200*mib)
+			pods["backup"].do(coldFile, 700*mib)
+		},
+		begin: func(pods map[string]*process) { pods["backup"].do(reread, 0) },
+		quiet: 25 * time.Second,
+	},
+	{
+		// With no disk to wait for, reclaim takes as large a share of the time as it can.
+		name: "fast-backup",
+		pods: []eviction.Pod{{ID: "backup"}, {ID: "server"}},
+		prepare: func(_ *testing.T, pods map[string]*process) {
+			pods["server"].do(grow, 200*mib)
+			pods["backup"].do(sparseFile, 3000*mib)
+		},
+		begin: func(pods map[string]*process) { pods["backup"].do(reread, 0) },
+		quiet: 25 * time.Second,
+	},
+	{
 		name: "thrash",
 		pods: []eviction.Pod{{ID: "thrasher"}},
 		prepare: func(_ *testing.T, pods map[string]*process) {
@@ -151,10 +173,9 @@ func (s scene) play(t *testing.T, n *node) time.Time {
 	return began
 }
 
-// startPodrig gives a Manager no more than the flag, Observe and Usage.
+// startPodrig gives a Manager no setting, and no more than Observe and Usage.
 func startPodrig(t *testing.T, n *node) {
 	var cfg eviction.Config
-	require.NoError(t, cfg.Settings.Hard.Set("memory.available<100Mi,memory.stall>30%"))
 	var samples []string
 	cfg.Hooks.OnSample = func(r eviction.Resource, o eviction.Observation, _ time.Duration, err error) {
 		if r == eviction.Memory {
@@ -195,8 +216,8 @@ func TestScenes(t *testing.T) {
 				assert.Equal(t, s.signal, e.Signal)
 				assert.True(t, e.at.After(began), "it was evicted before the trouble began")
 			}
+			t.Logf("avg10 is %.0f%%", c.stallAverage(t))
 			if s.staysStalled {
-				t.Logf("avg10 is %.0f%%", c.stallAverage(t))
 				assert.Greater(t, c.stallAverage(t), 30.0, "the scene has no stall to be misled by; is VM_DISK_IOPS set?")
 			}
 		})

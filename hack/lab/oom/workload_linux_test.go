@@ -24,6 +24,8 @@ const (
 	grow         verb = "grow"     // take that much anonymous memory
 	fillSockets  verb = "sockets"  // send that much to a unix socket that nobody reads
 	warmFile     verb = "warm"     // write a file of that size, and make its cache active
+	coldFile     verb = "cold"     // write a file of that size
+	sparseFile   verb = "sparse"   // make a file of that size that takes no disk to read
 	reread       verb = "reread"   // read that file from end to end, for ever
 	readAtRandom verb = "random"   // map that file and read its pages at random, for ever
 	makeFiles    verb = "files"    // make that many empty files
@@ -62,7 +64,15 @@ func serve(name string) {
 		case fillSockets:
 			paced(size, rate, newSender())
 		case warmFile:
-			file = newWarmFile(size)
+			file = newFile(size)
+			// A page becomes active on its second use. Only the loss of such a page counts as a stall.
+			readAll(file)
+			readAll(file)
+		case coldFile:
+			file = newFile(size)
+		case sparseFile:
+			file = newFile(0)
+			check(file.Truncate(int64(size)))
 		case reread:
 			go func() {
 				for {
@@ -113,8 +123,8 @@ func newSender() func() {
 	}
 }
 
-// newWarmFile returns a file with no name, which so goes with the process.
-func newWarmFile(size int) *os.File {
+// newFile returns a file with no name, which so goes with the process.
+func newFile(size int) *os.File {
 	file, err := os.CreateTemp(vmDisk, "")
 	check(err)
 	check(os.Remove(file.Name()))
@@ -124,9 +134,6 @@ func newWarmFile(size int) *os.File {
 		check(err)
 	})
 	check(file.Sync())
-	// A page becomes active on its second use. Only the loss of such a page counts as a stall.
-	readAll(file)
-	readAll(file)
 	return file
 }
 
