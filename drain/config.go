@@ -14,8 +14,8 @@ import (
 
 // Config tunes a [Drainer]. Its zero value works.
 type Config struct {
-	// QuietPeriod is how long nothing may arrive for a drain to complete.
-	// Default: 45s.
+	// QuietPeriod is how long nothing may arrive for a drain to complete. Make
+	// it longer than your load balancer takes to notice. Default: 10s.
 	QuietPeriod time.Duration
 	// DrainTimeout bounds the wait for quiet and for ordinary work, from the
 	// drain's start, or from the first call after it completed. It must be at
@@ -23,7 +23,7 @@ type Config struct {
 	DrainTimeout time.Duration
 
 	// LongLivedTimeout is how long long-lived work holds Shutdown, from its
-	// first call. Default: 30s.
+	// first call. Default: 10s.
 	LongLivedTimeout time.Duration
 	// NoLongLivedTimeout waits for long-lived work without limit.
 	NoLongLivedTimeout bool
@@ -46,13 +46,14 @@ type Config struct {
 	// period. Default: 30s.
 	ResumeAfter time.Duration
 
-	// ProbeHandler answers readiness probes while serving. Default: 200.
+	// ProbeHandler answers probes in place of the application. If it answers a
+	// gRPC probe in plain HTTP, a status below 400 becomes SERVING.
 	ProbeHandler http.Handler
 	// ProbeUserAgents are prefixes of User-Agent that mark a probe, beside the
 	// kubelet's "kube-probe/".
 	ProbeUserAgents []string
-	// IsLiveness picks, among those probes, the ones that pass to the
-	// application, uncounted, in every state. Default: all are for readiness.
+	// IsLiveness picks the probes that always pass to the application. Without it,
+	// a drain spares the probes whose path has a part livez, live or liveness.
 	IsLiveness func(*http.Request) bool
 	// IsExcluded picks requests, such as metrics scrapes, that are served but
 	// neither restart the quiet period nor hold a drain.
@@ -60,18 +61,13 @@ type Config struct {
 	// IsLongLived picks requests, such as watches, that are long-lived work.
 	IsLongLived func(*http.Request) bool
 
-	// NoGoAway keeps Handler from answering an HTTP/2 request during a drain with
-	// GOAWAY. Set it behind a proxy that stops sending by itself, and cannot retry
-	// a request that crosses a GOAWAY. CloseConnections overrides it.
+	// NoGoAway lets HTTP clients keep their connections during a drain: they get
+	// neither "Connection: close" nor GOAWAY. Set it behind a proxy that stops
+	// sending by itself, and cannot retry a request that crosses a GOAWAY.
 	NoGoAway bool
-	// CloseConnections sends more clients away. Over HTTP/1, the ordinary requests
-	// of a drain are answered with "Connection: close", but for those with an
-	// Upgrade header. Under Serve, idle HTTP/2 connections get GOAWAY as the drain
-	// starts; see [Server].
-	CloseConnections bool
 
 	// CloseTimeout is how long, after the drain, Serve lets each server finish
-	// its responses before it cuts the connections. Default: 10s.
+	// its responses before it cuts the connections. Default: 4s.
 	CloseTimeout time.Duration
 	// NoCloseTimeout waits for those responses without limit.
 	NoCloseTimeout bool
@@ -95,21 +91,21 @@ type Hooks struct {
 
 func (c *Config) complete() error {
 	check := conf.For("drain: Config")
-	check.Duration("QuietPeriod", &c.QuietPeriod, 45*time.Second)
+	check.Duration("QuietPeriod", &c.QuietPeriod, 10*time.Second)
 	check.Duration("DrainTimeout", &c.DrainTimeout, 0)
 	if c.DrainTimeout > 0 && c.DrainTimeout < c.QuietPeriod {
 		check.Fail("DrainTimeout", "is "+c.DrainTimeout.String()+"; it must be at least QuietPeriod, "+c.QuietPeriod.String())
 	}
 	// From here on, a timeout of zero means none.
-	check.Optional("LongLivedTimeout", &c.LongLivedTimeout, 30*time.Second, c.NoLongLivedTimeout)
+	check.Optional("LongLivedTimeout", &c.LongLivedTimeout, 10*time.Second, c.NoLongLivedTimeout)
 	check.Optional("HealthCheckTimeout", &c.HealthCheckTimeout, 5*time.Second, c.NoHealthCheckTimeout)
-	check.Optional("CloseTimeout", &c.CloseTimeout, 10*time.Second, c.NoCloseTimeout)
+	check.Optional("CloseTimeout", &c.CloseTimeout, 4*time.Second, c.NoCloseTimeout)
 	check.Duration("HealthCheckPeriod", &c.HealthCheckPeriod, 250*time.Millisecond)
 	check.Duration("ResumeAfter", &c.ResumeAfter, 30*time.Second)
 	if slices.Contains(c.ProbeUserAgents, "") {
 		check.Fail("ProbeUserAgents", "has an empty prefix, which would make every request a probe")
 	}
-	c.ProbeUserAgents = append([]string{kubeletUserAgent}, c.ProbeUserAgents...)
+	c.ProbeUserAgents = slices.Clone(c.ProbeUserAgents)
 	c.Clock, c.Logger = conf.Clock(c.Clock), conf.Logger(c.Logger)
 	return check.Err()
 }

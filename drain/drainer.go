@@ -1,26 +1,23 @@
 package drain
 
-// Internals. A Drainer is a state machine under one mutex, with no goroutine of
-// its own. Every event goes through update, in advance.go: a caller comes or
-// gives up, the timer fires, a health check returns, or the last work ends.
-//
-//	ordinary work ── atomics in traffic (work.go) ──┐
-//	Drain, Shutdown, preStop (wait.go) ─────────────┼─▶ update ─▶ progress decides (progress.go)
-//	the timer, a health check (restart.go) ─────────┘
-//
-// A health check runs in a goroutine, one at a time. Serve runs a goroutine for
-// each server, and Listener none; both use the Drainer as any caller could.
-//
-// Lock order: a counted connection's mutex, then Drainer.mu. Hooks, the logger
-// and HealthCheck run with neither.
+// A Drainer is a thin shell around a machine (machine.go). Every event goes
+// through update: a caller comes or gives up, the timer fires, a health check
+// returns, or the last work ends. Ordinary work touches only atomics (traffic.go).
+// The protocols (handler.go, listener.go, serve.go) are built on top of it.
 
 import (
+	"cmp"
 	"context"
+	"log/slog"
+	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
-	"github.com/podrig/podrig/internal/list"
+	"github.com/podrig/podrig/internal/bounded"
+	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/internal/overdue"
 )
 
 // Controller is the part of a [Drainer] that knows no protocol.
@@ -38,30 +35,15 @@ var _ Controller = (*Drainer)(nil)
 // no Run: its only goroutine is a health check in progress.
 type Drainer struct {
 	cfg     Config
-	epoch   time.Time // what traffic.lastArrival counts from
+	epoch   time.Time // what an instant counts from
+	calls   *overdue.Tracker
 	traffic traffic
 
-	mu          sync.Mutex // guards the fields below
-	state       State
-	quietPeriod time.Duration // cfg's, until SetQuietPeriod
-	drain       drain         // zero while serving
-	longLived   int
-	waiters     map[Call]*list.List[*waiter] // callers of one kind share a result
-	restart     *restart                     // set in StateRestarting
-	cancelCheck context.CancelFunc           // set until a health check returns
-	timer       alarm.Slot
-
-	// Exactly one of these two has fired at any time.
-	draining, serving event
-}
-
-// drain is one stretch of not being ready.
-type drain struct {
-	start         time.Time
-	timeoutStart  time.Time // what DrainTimeout counts from
-	shutdownStart time.Time // the first call of Shutdown
-	completed     bool      // the next call gets a new timeoutStart
-	needsReset    bool      // Drain was called, so only Reset ends it
+	mu                sync.Mutex // guards the fields below
+	machine           machine
+	timer             alarm.Slot
+	cancelCheck       context.CancelFunc // set until a health check returns
+	draining, serving event              // exactly one has fired at any time
 }
 
 // event happens once. It is a context so that [context.AfterFunc] can wait for
@@ -82,27 +64,15 @@ func New(cfg Config) (*Drainer, error) {
 		return nil, err
 	}
 	d := &Drainer{
-		cfg:         cfg,
-		epoch:       cfg.Clock.Now(),
-		state:       StateServing,
-		quietPeriod: cfg.QuietPeriod,
-		waiters:     map[Call]*list.List[*waiter]{CallDrain: {}, CallPreStop: {}, CallShutdown: {}},
-		draining:    newEvent(),
-		serving:     newEvent(),
+		cfg:      cfg,
+		epoch:    cfg.Clock.Now(),
+		calls:    overdue.NewTracker(cfg.Clock, cfg.Logger),
+		machine:  machine{cfg: cfg, state: StateServing, waiting: map[Call]*round{}},
+		draining: newEvent(),
+		serving:  newEvent(),
 	}
 	d.serving.fire()
 	return d, nil
-}
-
-// SetQuietPeriod replaces Config.QuietPeriod, by the same rules. It applies to a
-// drain in progress too.
-func (d *Drainer) SetQuietPeriod(period time.Duration) error {
-	cfg := Config{QuietPeriod: period, DrainTimeout: d.cfg.DrainTimeout}
-	if err := cfg.complete(); err != nil {
-		return err
-	}
-	d.update(func() { d.quietPeriod = cfg.QuietPeriod })
-	return nil
 }
 
 // Ready reports whether the drainer is serving, and so wants traffic.
@@ -127,8 +97,54 @@ func (d *Drainer) Serving() <-chan struct{} {
 	return d.serving.Done()
 }
 
+// Begin counts one unit of work that is not an HTTP request, in any state, and
+// restarts the quiet period. Call end when it is done; further calls do nothing.
+func (d *Drainer) Begin() (end func()) {
+	d.enter()
+	return d.once((*Drainer).leave)
+}
+
+// BeginLongLived is Begin for long-lived work.
+func (d *Drainer) BeginLongLived() (end func()) {
+	// Passing through as ordinary work restarts the quiet period.
+	d.enter()
+	defer d.leave()
+	return d.enterLongLived()
+}
+
+// once is sync.OnceFunc at a fraction of its cost, which every gRPC call would pay.
+func (d *Drainer) once(f func(*Drainer)) func() {
+	var called atomic.Bool
+	return func() {
+		if !called.Swap(true) {
+			f(d)
+		}
+	}
+}
+
+// enter counts an arrival before it records the time, and observeLocked reads
+// in the same order, so an arrival always shows in one of the two.
+func (d *Drainer) enter() {
+	d.traffic.inFlight.Add(1)
+	if !d.Ready() {
+		d.traffic.noteArrival(d.now())
+	}
+}
+
+func (d *Drainer) leave() {
+	if d.traffic.inFlight.Add(-1) == 0 && d.traffic.wakeWhenIdle.Load() {
+		d.wake()
+	}
+}
+
+func (d *Drainer) enterLongLived() (end func()) {
+	d.update(func(m *machine) { m.longLived++ })
+	return d.once(func(d *Drainer) { d.update(func(m *machine) { m.longLived-- }) })
+}
+
 // Drain starts a drain or joins the one in progress, and returns nil when it is
-// complete. The drainer stays unready until Reset, whatever Drain returns, so a
+// complete. Work that arrives after that holds the next call, quiet period
+// included. The drainer stays unready until Reset, whatever Drain returns, so a
 // context that has already ended starts a drain without waiting for it.
 //
 // The error is [ErrReset], or an [*IncompleteError] if ctx or a timeout ended
@@ -139,18 +155,162 @@ func (d *Drainer) Drain(ctx context.Context) error { return d.wait(ctx, CallDrai
 // too. It does not restart the quiet period of a drain that it joins.
 func (d *Drainer) Shutdown(ctx context.Context) error { return d.wait(ctx, CallShutdown) }
 
+func (d *Drainer) wait(ctx context.Context, call Call) (err error) {
+	began := d.now()
+	var r *round
+	var expected time.Duration
+	d.update(func(m *machine) {
+		r = m.join(call)
+		expected = cmp.Or(m.cfg.DrainTimeout, m.cfg.QuietPeriod)
+	})
+	end := d.calls.Begin(string(call), expected, slog.Any("reason", workLeft{d}))
+	select {
+	case <-r.done:
+		err = r.err
+	case <-ctx.Done():
+		cause := ctx.Err()
+		d.update(func(m *machine) { err = m.giveUp(call, r, cause) })
+	}
+	end()
+	if hook := d.cfg.Hooks.OnFinish; hook != nil {
+		guard.Hook(d.cfg.Logger, "OnFinish", func() { hook(call, d.now()-began, err) })
+	}
+	return err
+}
+
+// workLeft is logged as what holds a drain at that moment.
+type workLeft struct{ drainer *Drainer }
+
+func (w workLeft) LogValue() slog.Value {
+	s := w.drainer.Snapshot()
+	return slog.StringValue(describeWork(s.InFlight, s.LongLived, s.QuietLeft))
+}
+
 // Reset ends any drain, releases its callers with [ErrReset] and serves again.
 // After Shutdown it does nothing, and returns false.
 func (d *Drainer) Reset() (ok bool) {
-	d.update(func() {
-		if d.state == StateShuttingDown {
-			return
-		}
-		ok = true
-		for _, call := range waitingCalls {
-			d.releaseLocked(call, func() error { return ErrReset })
-		}
-		d.setStateLocked(StateServing)
-	})
+	d.update(func(m *machine) { ok = m.reset() })
 	return ok
+}
+
+// SetQuietPeriod replaces Config.QuietPeriod, by the same rules. It applies to a
+// drain in progress too.
+func (d *Drainer) SetQuietPeriod(period time.Duration) error {
+	cfg := Config{QuietPeriod: period, DrainTimeout: d.cfg.DrainTimeout}
+	if err := cfg.complete(); err != nil {
+		return err
+	}
+	d.update(func(m *machine) { m.cfg.QuietPeriod = cfg.QuietPeriod })
+	return nil
+}
+
+// Snapshot reports the present state.
+func (d *Drainer) Snapshot() Snapshot {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.observeLocked()
+	s := d.machine.snapshot()
+	s.Checking = d.cancelCheck != nil
+	return s
+}
+
+// OldestCall returns how long the oldest wait for a drain, health check or
+// server's stop has lasted, or zero if there is none.
+func (d *Drainer) OldestCall() time.Duration { return d.calls.Oldest() }
+
+func (d *Drainer) now() instant { return d.cfg.Clock.Since(d.epoch) }
+
+func (d *Drainer) wake() { d.update(func(*machine) {}) }
+
+// update makes a change, does all that is then due, and reports a new state once
+// the lock is free.
+func (d *Drainer) update(change func(*machine)) {
+	m := &d.machine
+	d.mu.Lock()
+	from := m.state
+	d.observeLocked()
+	change(m)
+	changed := m.state
+	d.publishLocked(from, changed)
+
+	// Set before the count is read, so that work which ends later sees it.
+	d.traffic.wakeWhenIdle.Store(m.awaitsCompletion())
+	d.observeLocked()
+	m.advance()
+	to := m.state
+	d.publishLocked(changed, to)
+	d.traffic.wakeWhenIdle.Store(m.awaitsCompletion() && m.quietLeft() == 0)
+
+	// Even a check of an earlier restart has to return before the next begins.
+	if m.restart != nil && d.cfg.HealthCheck != nil && d.cancelCheck == nil && m.now >= m.restart.nextCheck {
+		var ctx context.Context
+		ctx, d.cancelCheck = alarm.WithLimit(context.Background(), d.cfg.Clock, d.cfg.HealthCheckTimeout)
+		go d.check(ctx, m.restart, m.now)
+	}
+	if next := m.next(); next != never {
+		d.timer.Set(d.cfg.Clock, d.epoch.Add(next), d.wake)
+	} else {
+		d.timer.Stop()
+	}
+	d.mu.Unlock()
+	d.report(from, changed)
+	d.report(changed, to)
+}
+
+func (d *Drainer) observeLocked() {
+	d.machine.now = d.now()
+	d.machine.inFlight = int(d.traffic.inFlight.Load())
+	d.machine.lastArrival = instant(d.traffic.lastArrival.Load())
+}
+
+// publishLocked shows a change of state to the work that takes no lock.
+func (d *Drainer) publishLocked(from, to State) {
+	if from == to {
+		return
+	}
+	if from == StateServing {
+		d.traffic.lastArrival.Store(math.MinInt64) // the clock may have stepped back since the last drain
+		d.traffic.draining.Store(true)
+		d.traffic.noteArrival(d.now()) // stands for the work that arrived just before
+		d.draining.fire()
+		d.serving = newEvent()
+	}
+	if to == StateServing {
+		d.traffic.draining.Store(false)
+		d.serving.fire()
+		d.draining = newEvent()
+	}
+	if d.cancelCheck != nil {
+		d.cancelCheck()
+	}
+}
+
+func (d *Drainer) report(from, to State) {
+	if from == to {
+		return
+	}
+	d.cfg.Logger.Info("drain: state changed", "from", from, "to", to)
+	if hook := d.cfg.Hooks.OnStateChange; hook != nil {
+		guard.Hook(d.cfg.Logger, "OnStateChange", func() { hook(from, to) })
+	}
+}
+
+func (d *Drainer) check(ctx context.Context, r *restart, began instant) {
+	end := d.calls.Begin("HealthCheck", d.cfg.HealthCheckTimeout)
+	guard.Run(func() error { return d.cfg.HealthCheck(ctx) }, func(err error) {
+		end()
+		took, problem := d.now()-began, ""
+		if err != nil {
+			problem = bounded.Text(err.Error(), 1024)
+		}
+		d.update(func(m *machine) {
+			d.cancelCheck()
+			d.cancelCheck = nil
+			m.checked(r, began, err == nil, problem)
+		})
+		d.cfg.Logger.Debug("drain: checked the application", "err", problem)
+		if hook := d.cfg.Hooks.OnHealthCheck; hook != nil {
+			guard.Hook(d.cfg.Logger, "OnHealthCheck", func() { hook(took, err) })
+		}
+	})
 }

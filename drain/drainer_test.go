@@ -14,13 +14,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/podrig/podrig/drain"
+	"github.com/podrig/podrig/internal/logtest"
 )
 
 func TestDrain(t *testing.T) {
-	bubble(t, "the default quiet period is 45s", func(t *testing.T) {
+	bubble(t, "the default quiet period is 10s", func(t *testing.T) {
 		d, err := drain.New(drain.Config{})
 		require.NoError(t, err)
-		start(t, d.Drain).ends(t, 45*time.Second, nil)
+		start(t, d.Drain).ends(t, 10*time.Second, nil)
 		pass(time.Hour)
 		require.False(t, d.Ready())
 	})
@@ -312,5 +313,26 @@ func TestDrainingAndServing(t *testing.T) {
 		d.Reset()
 		require.True(t, closed(d.Draining()))
 		require.False(t, closed(d.Serving()))
+	})
+}
+
+func TestDrainThatIsHeldSaysByWhat(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		logger, log := logtest.New()
+		d := newDrainer(t, drain.Config{Logger: logger, HealthCheck: func(context.Context) error {
+			time.Sleep(time.Minute)
+			return nil
+		}})
+		time.AfterFunc(10*time.Minute, d.Begin())
+		c := start(t, preStop(d))
+		pass(5 * time.Minute)
+		require.Equal(t, 5*time.Minute, d.OldestCall())
+		require.Len(t, log.Lines(`call=prestop reason="1 in flight`), 1)
+		c.ends(t, 10*time.Minute, nil)
+		pass(30 * time.Second)
+		require.Len(t, log.Lines("call=HealthCheck"), 1)
+		d.Reset()
+		pass(time.Minute)
+		require.Zero(t, d.OldestCall())
 	})
 }

@@ -26,14 +26,17 @@ type IncompleteError struct {
 }
 
 func (e *IncompleteError) Error() string {
-	return fmt.Sprintf("drain: %s, with %d in flight, %d long-lived and %v of the quiet period left",
-		strings.TrimPrefix(fmt.Sprint(e.Err), "drain: "), e.InFlight, e.LongLived, e.QuietLeft)
+	cause := strings.TrimPrefix(fmt.Sprint(e.Err), "drain: ")
+	return fmt.Sprintf("drain: %s, with %s", cause, describeWork(e.InFlight, e.LongLived, e.QuietLeft))
+}
+
+func describeWork(inFlight, longLived int, quietLeft time.Duration) string {
+	return fmt.Sprintf("%d in flight, %d long-lived and %v of the quiet period left", inFlight, longLived, quietLeft)
 }
 
 // Unwrap returns Err.
 func (e *IncompleteError) Unwrap() error { return e.Err }
 
-// PanicError is a panic or a runtime.Goexit in Config.HealthCheck, as
-// Hooks.OnHealthCheck sees it. Its fields are Value, what was passed to panic,
-// and Stack.
+// PanicError is a panic in Config.HealthCheck or in a [Service]. Its fields are
+// Value, what was passed to panic, and Stack.
 type PanicError = guard.PanicError

@@ -26,11 +26,10 @@ const (
 
 func isGRPC(h http.Header) bool { return strings.HasPrefix(first(h, "Content-Type"), grpcContentType) }
 
-func (h *handler) serveGRPCProbe(w http.ResponseWriter, r *http.Request) {
-	healthy := h.Ready()
-	if healthy && h.cfg.ProbeHandler != nil {
+func serveGRPCProbe(w http.ResponseWriter, r *http.Request, healthy bool, answer http.Handler) {
+	if healthy {
 		probe := &probeWriter{ResponseWriter: w}
-		h.cfg.ProbeHandler.ServeHTTP(probe, r)
+		answer.ServeHTTP(probe, r)
 		if isGRPC(w.Header()) {
 			return
 		}
@@ -45,16 +44,16 @@ func (h *handler) serveGRPCProbe(w http.ResponseWriter, r *http.Request) {
 	}
 	// net/http resets a stream whose request was not read to its end.
 	_, _ = io.CopyN(io.Discard, r.Body, maxHealthRequest)
-	answer := grpcNotServing
+	reply := grpcNotServing
 	if healthy {
-		answer = grpcServing
+		reply = grpcServing
 	}
 	w.Header().Set("Trailer", grpcStatus)
-	_, _ = io.WriteString(w, answer)
+	_, _ = io.WriteString(w, reply)
 	w.Header().Set(grpcStatus, grpcOK)
 }
 
-// probeWriter passes on the answer of a ProbeHandler that speaks gRPC itself. Of
+// probeWriter passes on the answer of a handler that speaks gRPC itself. Of
 // any other answer it keeps only the status.
 type probeWriter struct {
 	http.ResponseWriter

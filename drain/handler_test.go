@@ -61,10 +61,20 @@ func TestKindsOfRequest(t *testing.T) {
 func TestProbeReplies(t *testing.T) {
 	d := newDrainer(t, drain.Config{})
 	h := d.Handler(teapot)
-	require.Equal(t, http.StatusOK, get(h, "/", "User-Agent", "kube-probe/1.34").Code)
+	require.Equal(t, http.StatusTeapot, get(h, "/", "User-Agent", "kube-probe/1.34").Code, "the application answers")
 	require.Equal(t, "abc", get(h, "/", "K-Network-Probe", "probe", "K-Network-Hash", "abc").Header().Get("K-Network-Hash"))
 	unready(t, d)
 	require.Equal(t, "shutting down\n", get(h, "/", "User-Agent", "kube-probe/1.34").Body.String())
+	for path, want := range map[string]int{"/livez": 418, "/livez/etcd": 418, "/actuator/health/liveness": 418, "/readyz": 503, "/delivery": 503} {
+		require.Equal(t, want, get(h, path, "User-Agent", "kube-probe/1.34").Code, path)
+	}
+}
+
+func TestPreStopBehindHandlerDoesNotWaitForItself(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDrainer(t, drain.Config{DrainTimeout: time.Hour})
+		require.Equal(t, http.StatusOK, get(d.Handler(d.PreStopHandler()), "/", "User-Agent", "kube-lifecycle/1.34").Code)
+	})
 }
 
 func TestPanickingHandlerIsCountedOut(t *testing.T) {
@@ -78,7 +88,7 @@ func TestPanickingHandlerIsCountedOut(t *testing.T) {
 	})
 }
 
-func TestOrdinaryRequestIsUntouchedAndAllocatesNothing(t *testing.T) {
+func TestOrdinaryRequestIsNotWrappedAndAllocatesNothing(t *testing.T) {
 	d := newDrainer(t, drain.Config{})
 	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
 	var seen http.ResponseWriter
@@ -87,7 +97,7 @@ func TestOrdinaryRequestIsUntouchedAndAllocatesNothing(t *testing.T) {
 	unready(t, d)
 	require.Zero(t, testing.AllocsPerRun(100, func() { h.ServeHTTP(w, r) }))
 	require.Same(t, w, seen)
-	require.Empty(t, w.Header())
+	require.Equal(t, http.Header{"Connection": {"close"}}, w.Header())
 }
 
 func TestConnectOverHTTP2IsLongLived(t *testing.T) {

@@ -2,33 +2,12 @@ package drain
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"net"
 	"net/http"
 	"time"
-
-	"github.com/podrig/podrig/internal/handoff"
 )
-
-// serveUpgrade counts a request as usual until its connection is hijacked,
-// since a handler is free to ignore an Upgrade header.
-func (h *handler) serveUpgrade(w http.ResponseWriter, r *http.Request) {
-	// HTTP/2 has no hijacking: there, the stream is the tunnel.
-	canHijack := r.ProtoMajor < 2
-	tunnel := r.Method == http.MethodConnect && !canHijack
-	begin := h.Begin
-	if tunnel || h.cfg.IsLongLived != nil && h.cfg.IsLongLived(r) {
-		begin = h.BeginLongLived
-	}
-	end := begin()
-	defer end()
-	if canHijack {
-		w = &hijackWriter{ResponseWriter: w, drainer: h.Drainer, endRequest: end}
-	} else if !h.Ready() && h.sendsGoAway(r) {
-		closeConnection(w)
-	}
-	h.next.ServeHTTP(w, r)
-}
 
 // hijackWriter has every method of net/http's own writer for HTTP/1, because
 // frameworks assert them without checking.
@@ -36,6 +15,21 @@ type hijackWriter struct {
 	http.ResponseWriter
 	drainer    *Drainer
 	endRequest func()
+	connect    bool
+}
+
+func (w *hijackWriter) WriteHeader(status int) {
+	if status == http.StatusSwitchingProtocols || w.connect && status < http.StatusMultipleChoices {
+		w.keepConnection()
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+// keepConnection takes back a drain's "Connection: close", which would spoil the handshake.
+func (w *hijackWriter) keepConnection() {
+	if values := w.Header()["Connection"]; len(values) > 0 && values[0] == "close" {
+		w.Header()["Connection"] = values[1:]
+	}
 }
 
 func (w *hijackWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
@@ -73,6 +67,7 @@ func (w *hijackWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	w.keepConnection()
 	end := w.drainer.enterLongLived() // first, so that the work is never uncounted
 	w.endRequest()
 	return &hijackedConn{conn, end}, rw, nil
@@ -89,4 +84,11 @@ func (c *hijackedConn) Close() error {
 }
 
 // CloseWrite lets a proxy pass on a half-close.
-func (c *hijackedConn) CloseWrite() error { return handoff.CloseWrite(c.Conn) }
+func (c *hijackedConn) CloseWrite() error { return closeWrite(c.Conn) }
+
+func closeWrite(conn net.Conn) error {
+	if conn, ok := conn.(interface{ CloseWrite() error }); ok {
+		return conn.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/conf"
-	"github.com/podrig/podrig/internal/handoff"
 )
 
 // ListenerConfig tunes [Drainer.Listener]. Its zero value works.
@@ -27,8 +27,9 @@ type ListenerConfig struct {
 // it until it is closed. So one that sends nothing, as a balancer's health check
 // does, neither holds a drain nor restarts the quiet period.
 //
-// Count work once: do not put Handler or grpcdrain behind it. To add TLS, wrap
-// the result. The connections have a CloseWrite method, and a NetConn method that
+// Only the protocol knows when a client can go without loss. So the server should
+// watch [Drainer.Draining], or set an IdleTimeout. To add TLS, wrap the result.
+// The connections have a CloseWrite method, and a NetConn method that
 // returns l's own.
 func (d *Drainer) Listener(l net.Listener, cfg ListenerConfig) (net.Listener, error) {
 	check := conf.For("drain: ListenerConfig")
@@ -53,7 +54,8 @@ func (l *listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &countedConn{Conn: inner, drainer: l.drainer, cfg: l.cfg, lastActive: l.drainer.cfg.Clock.Now()}
+	c := &countedConn{Conn: inner, drainer: l.drainer, cfg: l.cfg}
+	c.lastActive.Store(int64(l.drainer.now()))
 	if l.cfg.IdleTimeout > 0 {
 		c.closeIfIdle()
 	}
@@ -65,65 +67,41 @@ type countedConn struct {
 	drainer *Drainer
 	cfg     ListenerConfig
 
+	counted sync.Once // by the first byte that is read, or else spent by Close
+	end     func()    // set under counted
+
+	reads, writes atomic.Int32 // calls in progress
+	lastActive    atomic.Int64 // an instant
+
 	mu            sync.Mutex // guards the fields below
 	closed        bool
-	end           func() // nil until the first byte is read
-	reads, writes int    // calls in progress
-	lastActive    time.Time
 	stopIdleCheck func() // cancels the next closeIfIdle; nil without an IdleTimeout
 }
 
 func (c *countedConn) Read(p []byte) (int, error) {
-	c.mu.Lock()
-	c.reads++
-	c.mu.Unlock()
-
+	c.reads.Add(1)
+	defer c.reads.Add(-1)
 	n, err := c.Conn.Read(p)
-
-	c.mu.Lock()
-	c.reads--
-	isFirst := n > 0 && c.end == nil
 	if n > 0 {
-		c.lastActive = c.drainer.cfg.Clock.Now()
-	}
-	c.mu.Unlock()
-	if isFirst {
-		c.count()
+		c.lastActive.Store(int64(c.drainer.now()))
+		c.counted.Do(c.count)
 	}
 	return n, err
 }
 
-// count begins the work outside the lock, since that can run hooks. So Close, or
-// another Read, may have come in between.
 func (c *countedConn) count() {
-	begin := c.drainer.Begin
 	if c.cfg.LongLived {
-		begin = c.drainer.BeginLongLived
-	}
-	end := begin()
-
-	c.mu.Lock()
-	needed := !c.closed && c.end == nil
-	if needed {
-		c.end = end
-	}
-	c.mu.Unlock()
-	if !needed {
-		end()
+		c.end = c.drainer.BeginLongLived()
+	} else {
+		c.end = c.drainer.Begin()
 	}
 }
 
 func (c *countedConn) Write(p []byte) (int, error) {
-	c.mu.Lock()
-	c.writes++
-	c.mu.Unlock()
-
+	c.writes.Add(1)
+	defer c.writes.Add(-1)
 	n, err := c.Conn.Write(p)
-
-	c.mu.Lock()
-	c.writes--
-	c.lastActive = c.drainer.cfg.Clock.Now()
-	c.mu.Unlock()
+	c.lastActive.Store(int64(c.drainer.now()))
 	return n, err
 }
 
@@ -131,39 +109,39 @@ func (c *countedConn) Close() error {
 	err := c.Conn.Close()
 	c.mu.Lock()
 	c.closed = true
-	end := c.end
 	if c.stopIdleCheck != nil {
 		c.stopIdleCheck()
 	}
 	c.mu.Unlock()
-	if end != nil {
-		end()
+	c.counted.Do(func() {})
+	if c.end != nil {
+		c.end()
 	}
 	return err
 }
 
-func (c *countedConn) CloseWrite() error { return handoff.CloseWrite(c.Conn) }
+func (c *countedConn) CloseWrite() error { return closeWrite(c.Conn) }
 
 func (c *countedConn) NetConn() net.Conn { return c.Conn }
 
 // closeIfIdle closes the connection, or arranges to be called again: when a drain
 // starts, and during one when the connection could next be idle.
 func (c *countedConn) closeIfIdle() {
-	clock := c.drainer.cfg.Clock
+	d := c.drainer
 	c.mu.Lock()
-	now := clock.Now()
-	idleAt := c.lastActive.Add(c.cfg.IdleTimeout)
-	if busy := c.reads == 0 || c.writes > 0; busy {
-		idleAt = now.Add(c.cfg.IdleTimeout)
+	now := d.now()
+	idleAt := after(now, c.cfg.IdleTimeout)
+	if waiting := c.reads.Load() > 0 && c.writes.Load() == 0; waiting {
+		idleAt = after(instant(c.lastActive.Load()), c.cfg.IdleTimeout)
 	}
 	idle := false
-	switch drainStart := c.drainer.drainStart(); {
+	switch drainStart := d.drainStart(); {
 	case c.closed:
 	case drainStart.Err() == nil:
 		stop := context.AfterFunc(drainStart, c.closeIfIdle)
 		c.stopIdleCheck = func() { stop() }
-	case now.Before(idleAt):
-		c.stopIdleCheck = alarm.At(clock, idleAt, c.closeIfIdle).Stop
+	case now < idleAt:
+		c.stopIdleCheck = alarm.At(d.cfg.Clock, d.epoch.Add(idleAt), c.closeIfIdle).Stop
 	default:
 		idle = true
 	}

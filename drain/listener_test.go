@@ -11,16 +11,29 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/podrig/podrig/drain"
-	"github.com/podrig/podrig/internal/handoff"
 )
+
+// oneConn is a listener that accepts conn.
+type oneConn struct {
+	conn   net.Conn
+	closed <-chan struct{}
+	close  func()
+}
+
+func newOneConn(conn net.Conn) oneConn {
+	ctx, cancel := context.WithCancel(context.Background())
+	return oneConn{conn, ctx.Done(), cancel}
+}
+
+func (l oneConn) Accept() (net.Conn, error) { return l.conn, nil }
+func (l oneConn) Addr() net.Addr            { return nil }
+func (l oneConn) Close() error              { l.close(); return nil }
 
 // connect returns both ends of a counted connection, which works in virtual time.
 func connect(t *testing.T, d *drain.Drainer, cfg drain.ListenerConfig) (client, server net.Conn) {
-	inner := handoff.NewListener(nil)
-	l, err := d.Listener(inner, cfg)
-	require.NoError(t, err)
 	client, accepted := net.Pipe()
-	go inner.Put(accepted)
+	l, err := d.Listener(newOneConn(accepted), cfg)
+	require.NoError(t, err)
 	server, err = l.Accept()
 	require.NoError(t, err)
 	t.Cleanup(func() { server.Close() })
@@ -144,8 +157,8 @@ func (s service) Shutdown(ctx context.Context) error { return s.shutdown(ctx) }
 
 func TestServeAService(t *testing.T) {
 	accept := func(l net.Listener) error {
-		_, err := l.Accept()
-		return err
+		<-l.(oneConn).closed
+		return net.ErrClosed
 	}
 	finish := func(context.Context) error { return nil }
 	hang := func(ctx context.Context) error {
@@ -158,7 +171,7 @@ func TestServeAService(t *testing.T) {
 		want    string
 	}{
 		"that stops":             {service{accept, finish}, time.Hour + quiet, ""},
-		"that has to cut":        {service{accept, hang}, time.Hour + quiet + 10*time.Second, "deadline exceeded"},
+		"that has to cut":        {service{accept, hang}, time.Hour + quiet + 4*time.Second, "deadline exceeded"},
 		"that panics as it ends": {service{accept, func(context.Context) error { panic("stop") }}, time.Hour + quiet, "panic: stop"},
 		"that fails":             {service{func(net.Listener) error { return errDown }, finish}, quiet, errDown.Error()},
 		"that returns early":     {service{func(net.Listener) error { return nil }, finish}, quiet, "ended before Shutdown"},
@@ -167,7 +180,7 @@ func TestServeAService(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 			defer cancel()
 			began := time.Now()
-			err := newDrainer(t, drain.Config{}).Serve(ctx, drain.Server{Service: tc.service, Listener: handoff.NewListener(nil)})
+			err := newDrainer(t, drain.Config{}).Serve(ctx, drain.Server{Service: tc.service, Listener: newOneConn(nil)})
 			require.Equal(t, tc.takes, time.Since(began))
 			if tc.want == "" {
 				require.NoError(t, err)

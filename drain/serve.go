@@ -30,11 +30,6 @@ type Service interface {
 type Server struct {
 	// HTTP is served as it is, so wrap its handler in [Drainer.Handler] for its
 	// requests to count. With a TLSConfig, it serves TLS.
-	//
-	// net/http sends GOAWAY to idle connections only as a server stops. So with
-	// Config.CloseConnections, copies of HTTP serve its HTTP/2 connections, and
-	// each drain stops one. Without TLS, its connections are then wrapped, and have
-	// a NetConn method. Admin servers and those with a TLSNextProto are left out.
 	HTTP *http.Server
 	// Listener is already open. If nil, Serve listens on HTTP.Addr.
 	Listener net.Listener
@@ -64,7 +59,7 @@ func (d *Drainer) Serve(ctx context.Context, servers ...Server) error {
 	// All are prepared before any is served: serving changes an http.Server, and
 	// one may be here several times, with different listeners.
 	for i := range servers {
-		if err := d.prepare(&servers[i]); err != nil {
+		if err := servers[i].prepare(); err != nil {
 			return fmt.Errorf("drain: server %d: %w", i, err)
 		}
 	}
@@ -96,7 +91,7 @@ func (d *Drainer) Serve(ctx context.Context, servers ...Server) error {
 }
 
 // prepare leaves s with a Service and a Listener.
-func (d *Drainer) prepare(s *Server) (err error) {
+func (s *Server) prepare() (err error) {
 	switch {
 	case s.HTTP == nil && s.Service == nil:
 		return errors.New("Server.HTTP is nil, and so is Server.Service")
@@ -109,11 +104,7 @@ func (d *Drainer) prepare(s *Server) (err error) {
 	}
 
 	secure := s.HTTP.TLSConfig != nil
-	if d.cfg.CloseConnections && !s.Admin && usesBuiltInHTTP2(s.HTTP) {
-		s.Service = newHTTP2Service(d, s.HTTP)
-	} else {
-		s.Service = httpService{server: s.HTTP, secure: secure}
-	}
+	s.Service = httpService{server: s.HTTP, secure: secure}
 	switch {
 	case s.Listener != nil:
 	case secure:
@@ -139,6 +130,7 @@ func (s Server) serve(stopping *atomic.Bool) error {
 func (d *Drainer) stop(ctx context.Context, s Server) error {
 	ctx, cancel := alarm.WithLimit(ctx, d.cfg.Clock, d.cfg.CloseTimeout)
 	defer cancel()
+	defer d.calls.Begin("Service.Shutdown", d.cfg.CloseTimeout)()
 	if s.HTTP == nil {
 		defer s.Listener.Close() // ends the service's Serve, even if its Shutdown panics
 	}

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/benbjohnson/clock"
 	"github.com/stretchr/testify/require"
@@ -162,4 +164,32 @@ func TestServeOneServerOnManyListeners(t *testing.T) {
 	}
 	stop()
 	require.NoError(t, <-result)
+}
+
+// stubborn is a service that uses all the time that it is given to stop.
+type stubborn struct{ stopped chan struct{} }
+
+func (s stubborn) Serve(net.Listener) error { <-s.stopped; return nil }
+
+func (s stubborn) Shutdown(ctx context.Context) error {
+	<-ctx.Done()
+	close(s.stopped)
+	return ctx.Err()
+}
+
+func TestDefaultsFitTheDefaultGracePeriod(t *testing.T) {
+	public, admin := listening(t, nil).Listener, listening(t, nil).Listener
+	synctest.Test(t, func(t *testing.T) {
+		d, err := drain.New(drain.Config{})
+		require.NoError(t, err)
+		d.BeginLongLived()
+		began := time.Now()
+		stop, result := serve(t, d,
+			drain.Server{Service: stubborn{make(chan struct{})}, Listener: public},
+			drain.Server{Service: stubborn{make(chan struct{})}, Listener: admin, Admin: true})
+		require.NoError(t, preStop(d)(t.Context()))
+		stop()
+		require.ErrorIs(t, <-result, drain.ErrTimeout)
+		require.Less(t, time.Since(began), 30*time.Second)
+	})
 }

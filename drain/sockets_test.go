@@ -6,7 +6,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httptrace"
+	"net/http/httputil"
+	"net/url"
 	"reflect"
 	"strings"
 	"testing"
@@ -76,25 +77,49 @@ func TestOpenResponseCounts(t *testing.T) {
 	}
 }
 
-func TestConnectionsDuringDrain(t *testing.T) {
-	for _, closing := range []bool{false, true} {
-		d := newDrainer(t, drain.Config{CloseConnections: closing})
-		s := serveOver(t, "", d.Handler(teapot))
-		send := func() (reused, closed bool) {
-			trace := &httptrace.ClientTrace{GotConn: func(c httptrace.GotConnInfo) { reused = c.Reused }}
-			req, err := http.NewRequestWithContext(httptrace.WithClientTrace(t.Context(), trace), http.MethodGet, s.URL, nil)
-			require.NoError(t, err)
-			resp, err := s.Client().Do(req)
-			require.NoError(t, err)
-			defer resp.Body.Close()
-			return reused, resp.Close
-		}
-		_, closed := send()
-		require.False(t, closed)
-		unready(t, d)
-		reused, closed := send()
-		require.True(t, reused)
-		require.Equal(t, closing, closed)
+// Java's client offers h2c with every request.
+func TestRequestWithAnIgnoredUpgradeClosesItsConnection(t *testing.T) {
+	d := newDrainer(t, drain.Config{})
+	s := serveOver(t, "", d.Handler(teapot))
+	closes := func() bool {
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.URL, nil)
+		require.NoError(t, err)
+		req.Header.Set("Connection", "Upgrade, HTTP2-Settings")
+		req.Header.Set("Upgrade", "h2c")
+		resp, err := s.Client().Do(req)
+		require.NoError(t, err)
+		defer resp.Body.Close()
+		return resp.Close
+	}
+	require.False(t, closes())
+	unready(t, d)
+	require.True(t, closes())
+}
+
+func TestUpgradeDuringADrainKeepsItsConnection(t *testing.T) {
+	app := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Add("Connection", "Upgrade")
+		w.Header().Set("Upgrade", "websocket")
+		w.WriteHeader(http.StatusSwitchingProtocols)
+		conn, _, err := http.NewResponseController(w).Hijack()
+		assert.NoError(t, err)
+		conn.Close()
+	})
+	target, err := url.Parse(serveOver(t, "", app).URL)
+	require.NoError(t, err)
+	d := newDrainer(t, drain.Config{})
+	unready(t, d)
+	for _, h := range []http.Handler{app, httputil.NewSingleHostReverseProxy(target)} {
+		s := serveOver(t, "", d.Handler(h))
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.URL, nil)
+		require.NoError(t, err)
+		req.Header.Set("Connection", "Upgrade")
+		req.Header.Set("Upgrade", "websocket")
+		resp, err := s.Client().Do(req)
+		require.NoError(t, err)
+		resp.Body.Close()
+		require.Equal(t, http.StatusSwitchingProtocols, resp.StatusCode)
+		require.Equal(t, []string{"Upgrade"}, resp.Header["Connection"])
 	}
 }
 

@@ -32,28 +32,6 @@ type Snapshot struct {
 	Waiters   int           `json:"waiters"`   // blocked calls of Drain, Shutdown and preStop
 	PreStops  int           `json:"preStops"`  // those among them that are preStop
 	Checking  bool          `json:"checking"`  // a health check is running
-	// CheckError is why the application was last seen down in this restart.
+	// CheckError is why the application was last seen down in this restart, cut at 1 KiB.
 	CheckError string `json:"checkError,omitempty"`
-}
-
-// Snapshot reports the present state.
-func (d *Drainer) Snapshot() Snapshot {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	p := d.progressLocked()
-	s := Snapshot{
-		State:     d.state,
-		InFlight:  p.inFlight,
-		LongLived: p.longLived,
-		Waiters:   d.waitersLocked(),
-		PreStops:  d.waiters[CallPreStop].Len(),
-		Checking:  d.cancelCheck != nil,
-	}
-	if d.state != StateServing {
-		s.QuietLeft = p.quietLeft()
-	}
-	if d.restart != nil {
-		s.CheckError = d.restart.lastError
-	}
-	return s
 }

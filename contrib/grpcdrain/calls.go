@@ -9,16 +9,17 @@ import (
 )
 
 func (g *generation) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-	switch {
-	case strings.HasPrefix(info.FullMethod, healthPrefix):
+	if strings.HasPrefix(info.FullMethod, healthPrefix) {
 		reply, err := handler(ctx, req)
 		return g.healthReply(req, reply), err
-	case g.isExcluded(info.FullMethod):
-		return handler(ctx, req)
 	}
-	end := g.drainer.Begin()
-	defer end()
-	g.noteCall()
+	g.calls.Add(1)
+	defer g.calls.Add(-1)
+	if !g.isExcluded(info.FullMethod) {
+		end := g.drainer.Begin()
+		defer end()
+		g.noteCall()
+	}
 	return handler(ctx, req)
 }
 
@@ -31,7 +32,10 @@ func (g *generation) stream(service any, stream grpc.ServerStream, info *grpc.St
 	case g.isExcluded(method):
 		_, err := g.uncounted.run(handle)
 		return err
-	case g.cfg.IsLongLived == nil || g.cfg.IsLongLived(method):
+	}
+	g.calls.Add(1)
+	defer g.calls.Add(-1)
+	if g.cfg.IsLongLived == nil || g.cfg.IsLongLived(info.FullMethod) {
 		end := g.drainer.BeginLongLived()
 		defer end()
 		g.noteCall()
@@ -40,12 +44,11 @@ func (g *generation) stream(service any, stream grpc.ServerStream, info *grpc.St
 			g.cutStreams.Add(1)
 		}
 		return err
-	default:
-		end := g.drainer.Begin()
-		defer end()
-		g.noteCall()
-		return handle()
 	}
+	end := g.drainer.Begin()
+	defer end()
+	g.noteCall()
+	return handle()
 }
 
 func (s *Server) isExcluded(method string) bool {

@@ -12,8 +12,8 @@
 //
 // # Calls
 //
-// A unary call is ordinary work. A stream is long-lived work, unless
-// Config.IsLongLived says otherwise; its handler selects on [drain.Drainer.Draining]
+// A drain waits for every unary call. A stream is long-lived work, unless
+// Config.IsLongLived says otherwise. Its handler can select on [drain.Drainer.Draining]
 // to learn that a drain has begun. A long-lived stream that outlasts the drainer's
 // Shutdown ends with Unavailable and a message that says why.
 //
@@ -22,7 +22,8 @@
 // grpc.health.v1 reports SERVING for "" and for each registered service while the
 // drainer is ready, and NOT_SERVING while it is not. If you register a health
 // service of your own, it answers instead, and its SERVING becomes NOT_SERVING
-// during a drain. Health calls are not counted.
+// during a drain. The service "liveness" is not changed by a drain. Health calls
+// are not counted.
 //
 // # GOAWAY
 //

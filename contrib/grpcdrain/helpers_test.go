@@ -21,7 +21,7 @@ import (
 
 const (
 	quiet  = 5 * time.Second
-	budget = 30 * time.Second // the default LongLivedTimeout
+	budget = 10 * time.Second // the default LongLivedTimeout
 
 	serving    = healthpb.HealthCheckResponse_SERVING
 	notServing = healthpb.HealthCheckResponse_NOT_SERVING
@@ -59,6 +59,12 @@ func (service) FullDuplexCall(stream testpb.TestService_FullDuplexCallServer) er
 			return err
 		}
 	}
+}
+
+// StreamingInputCall panics when its stream is cut.
+func (service) StreamingInputCall(stream testpb.TestService_StreamingInputCallServer) error {
+	_, _ = stream.Recv()
+	panic("after the cut")
 }
 
 func (service) HalfDuplexCall(testpb.TestService_HalfDuplexCallServer) error { panic("in a stream") }

@@ -1,16 +1,19 @@
 package grpcdrain
 
-// Internals. A handoff.Rotation accepts connections and owns the generations, each
-// one grpc.Server. Their interceptors (calls.go, health.go) share this Server. A
-// stream that Shutdown can end has its handler in a second goroutine, and a health
-// watch has a third. No mutex is taken under another but the drainer's own.
+// A grpc.Server sends GOAWAY to all its connections only as it stops, and cannot
+// start again. So a Server accepts connections itself (accept.go), and hands each
+// to the current generation, which is one grpc.Server (generation.go). A drain
+// retires that, and the next connection starts a new one. The generations'
+// interceptors (calls.go, health.go) share the Server.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,11 +22,7 @@ import (
 
 	"github.com/podrig/podrig/drain"
 	"github.com/podrig/podrig/internal/conf"
-	"github.com/podrig/podrig/internal/handoff"
 )
-
-// firstByteTimeout is gRPC's own default for a handshake.
-const firstByteTimeout = 2 * time.Minute
 
 // Config tunes a [Server]. Its zero value works. A method is named in full, as in
 // "/helloworld.Greeter/SayHello".
@@ -38,7 +37,7 @@ type Config struct {
 	// restart the quiet period nor hold a drain.
 	IsExcluded func(method string) bool
 	// LivenessServices are names whose health a drain does not change, for the
-	// service field of a liveness probe.
+	// service field of a liveness probe. Default: "liveness".
 	LivenessServices []string
 	// GoAwayPeriod is how often, during a drain, clients that came back and are
 	// still calling are sent away again. Default: 250ms.
@@ -52,11 +51,21 @@ type Server struct {
 	drainer  *drain.Drainer
 	register func(*grpc.Server)
 	cfg      Config
-	rotation *handoff.Rotation
+
+	accepting     context.Context // its cause is net.ErrClosed, or why a generation could not be made
+	stopAccepting context.CancelCauseFunc
+	finishing     context.Context // ends when Shutdown runs out of time
+	cut           context.CancelFunc
+	generations   sync.WaitGroup // added to under mu, and only while accepting
+
+	mu      sync.Mutex  // guards current
+	current *generation // nil until a connection needs one
 
 	uncounted  *streamGroup // health watches and excluded streams
 	longLived  *streamGroup
+	calls      atomic.Int64 // running, apart from health calls and excluded streams
 	cutStreams atomic.Int64 // long-lived streams that Shutdown has ended
+	cutConns   atomic.Int64 // connections that Shutdown has closed
 }
 
 var _ drain.Service = (*Server)(nil)
@@ -79,51 +88,47 @@ func New(d *drain.Drainer, register func(*grpc.Server), cfg Config) (*Server, er
 	cfg.Clock = conf.Clock(cfg.Clock)
 	cfg.ServerOptions = slices.Clone(cfg.ServerOptions)
 	cfg.LivenessServices = slices.Clone(cfg.LivenessServices)
+	if cfg.LivenessServices == nil {
+		cfg.LivenessServices = []string{"liveness"}
+	}
 
 	s := &Server{drainer: d, register: register, cfg: cfg}
 	s.uncounted = newStreamGroup("grpcdrain: the server is stopping")
 	s.longLived = newStreamGroup("grpcdrain: the stream was cut, because it outlasted the server's drain")
-	s.rotation = handoff.NewRotation(cfg.Clock, s.newGeneration)
+	s.accepting, s.stopAccepting = context.WithCancelCause(context.Background())
+	s.finishing, s.cut = context.WithCancel(context.Background())
 
 	// A trial, so that a bad option or registration shows now and not at the first connection.
-	trial, err := s.newGeneration(nil)
-	if err != nil {
+	trial := s.newGeneration(nil)
+	if err := trial.build(); err != nil {
 		return nil, err
 	}
-	return s, trial.Shutdown(context.Background())
-}
-
-// Serve serves l, and closes it. It returns nil after Shutdown. One Server can
-// serve several listeners.
-func (s *Server) Serve(l net.Listener) error {
-	// A grpc.Server that is stopping waits for every handshake before it sends
-	// GOAWAY, so it gets no connection that has been silent so far.
-	return s.rotation.Serve(l, firstByteTimeout, func(conn net.Conn) net.Conn {
-		conn, start := handoff.Peek(conn, 1)
-		if len(start) == 0 {
-			conn.Close()
-			return nil
-		}
-		return conn
-	})
+	trial.grpc.Stop()
+	return s, nil
 }
 
 // Shutdown stops accepting, sends GOAWAY and waits for the calls that are left.
 // When ctx ends, it closes their connections. If the drainer's Shutdown has
-// returned, long-lived streams have had their time, and are cut at once. The
-// error says what was cut.
+// returned, long-lived streams have had their time, and are cut at once.
+//
+// The error says what was cut. It also has the panic of any handler whose stream
+// was cut before, since no interceptor is left to see that.
 func (s *Server) Shutdown(ctx context.Context) error {
-	s.rotation.StopAccepting()
+	s.mu.Lock()
+	s.stopAccepting(net.ErrClosed)
+	s.mu.Unlock()
 	s.uncounted.end()
 	if now := s.drainer.Snapshot(); now.State == drain.StateShuttingDown && now.Waiters == 0 {
 		s.longLived.end()
 	}
+	// With no time at all, even idle connections are closed, which cuts nothing.
+	onlyIdle := ctx.Err() != nil && s.calls.Load() == 0
+	defer context.AfterFunc(ctx, s.cut)()
+	s.generations.Wait()
 
-	var errs []error
-	if err := s.rotation.Shutdown(ctx); err != nil {
-		errs = append(errs, fmt.Errorf("grpcdrain: cut the calls that were left: %w", err))
-	} else if err := errors.Join(s.uncounted.wait(ctx), s.longLived.wait(ctx)); err != nil {
-		errs = append(errs, fmt.Errorf("grpcdrain: a stream's handler has not returned: %w", err))
+	errs := []error{s.uncounted.wait(ctx), s.longLived.wait(ctx)}
+	if s.cutConns.Load() > 0 && !onlyIdle {
+		errs = append(errs, fmt.Errorf("grpcdrain: cut the calls that were left: %w", cmp.Or(ctx.Err(), context.Canceled)))
 	}
 	if n := s.cutStreams.Load(); n > 0 {
 		errs = append(errs, fmt.Errorf("grpcdrain: cut %d long-lived streams: %w", n, drain.ErrTimeout))

@@ -105,7 +105,7 @@ func TestCalls(t *testing.T) {
 		r := startRig(t, grpcdrain.Config{IsExcluded: all})
 		result, stream := slowCall(r, 60), endlessStream(r)
 		require.Equal(t, drain.Snapshot{State: drain.StateServing}, r.drainer.Snapshot())
-		require.ErrorIs(t, r.stopsAfter(quiet+10*time.Second), context.DeadlineExceeded)
+		require.ErrorIs(t, r.stopsAfter(quiet+4*time.Second), context.DeadlineExceeded)
 		require.Equal(t, codes.Unavailable, status.Code(<-result))
 		_, err := stream.Recv()
 		require.ErrorContains(t, err, "the server is stopping")
@@ -159,13 +159,34 @@ func TestCalls(t *testing.T) {
 		require.ErrorContains(t, err, "in a stream")
 		require.NoError(t, r.stopsAfter(quiet))
 	})
+	bubble(t, "a panic after its stream was cut is in Shutdown's error", func(t *testing.T) {
+		r := startRig(t, grpcdrain.Config{})
+		_, err := testpb.NewTestServiceClient(r.dial()).StreamingInputCall(t.Context())
+		require.NoError(t, err)
+		synctest.Wait()
+		var panicked *drain.PanicError
+		require.ErrorAs(t, r.stopsAfter(budget), &panicked)
+		require.Equal(t, "after the cut", panicked.Value)
+	})
+	bubble(t, "an idle server stops without an error, even with no time", func(t *testing.T) {
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		for i := range 20 {
+			r := startRig(t, grpcdrain.Config{})
+			if i%2 == 0 {
+				call(t, r.dial())
+				synctest.Wait()
+			}
+			require.NoError(t, r.server.Shutdown(ended))
+		}
+	})
 	bubble(t, "a stalled handshake is cut at CloseTimeout", func(t *testing.T) {
 		r := startRig(t, grpcdrain.Config{})
 		conn, err := r.listener.Dial()
 		require.NoError(t, err)
 		_, err = io.WriteString(conn, "PRI")
 		require.NoError(t, err)
-		require.ErrorIs(t, r.stopsAfter(quiet+10*time.Second), context.DeadlineExceeded)
+		require.ErrorIs(t, r.stopsAfter(quiet+4*time.Second), context.DeadlineExceeded)
 	})
 }
 
@@ -180,7 +201,7 @@ func TestHealth(t *testing.T) {
 		}
 	}
 	bubble(t, "follows the drainer, and is not counted", func(t *testing.T) {
-		r := startRig(t, grpcdrain.Config{LivenessServices: []string{"liveness"}})
+		r := startRig(t, grpcdrain.Config{})
 		conn, name := r.dial(), testpb.TestService_ServiceDesc.ServiceName
 		require.Equal(t, serving, check(t, conn, ""))
 		require.Equal(t, serving, check(t, conn, name))

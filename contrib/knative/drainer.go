@@ -23,7 +23,7 @@ import (
 
 // Drainer answers probes, and passes other requests to Inner. Its zero value works.
 //
-// HealthCheckUAPrefixes and Config are read once, at its first use. A value that
+// HealthCheckUAPrefixes, Config and CloseConnections are read once, at its first use. A value that
 // [drain.New] refuses, such as an empty prefix, makes the methods panic, since
 // none of Knative's returns an error.
 type Drainer struct {
@@ -42,9 +42,11 @@ type Drainer struct {
 
 	// Config has the settings that Knative lacks, such as the check that tells when
 	// the application is back. The fields above replace QuietPeriod, ProbeHandler
-	// and ProbeUserAgents in it. As in Knative, no GOAWAY is sent, unless you set
-	// CloseConnections.
+	// and ProbeUserAgents in it. As in Knative, clients keep their connections, and a
+	// drain fails every probe that IsLiveness does not pick.
 	Config drain.Config
+	// CloseConnections tells clients to go during a drain, as package drain does by default.
+	CloseConnections bool
 
 	once    sync.Once // sets the fields below
 	drainer *drain.Drainer
@@ -55,10 +57,13 @@ type Drainer struct {
 func (d *Drainer) get() *drain.Drainer {
 	d.once.Do(func() {
 		cfg := d.Config
-		cfg.QuietPeriod = max(d.QuietPeriod, 0)
+		cfg.QuietPeriod = d.quietPeriod()
 		cfg.ProbeHandler = http.HandlerFunc(d.serveProbe)
 		cfg.ProbeUserAgents = slices.Clone(d.HealthCheckUAPrefixes)
-		cfg.NoGoAway = true
+		cfg.NoGoAway = !d.CloseConnections
+		if cfg.IsLiveness == nil {
+			cfg.IsLiveness = func(*http.Request) bool { return false }
+		}
 		if d.drainer, d.err = drain.New(cfg); d.err == nil {
 			d.handler = d.drainer.Handler(http.HandlerFunc(d.serveInner))
 		}
@@ -70,8 +75,15 @@ func (d *Drainer) get() *drain.Drainer {
 // forDrain takes up a change of QuietPeriod, which Knative reads as a drain starts.
 func (d *Drainer) forDrain() *drain.Drainer {
 	drainer := d.get()
-	must(drainer.SetQuietPeriod(max(d.QuietPeriod, 0)))
+	must(drainer.SetQuietPeriod(d.quietPeriod()))
 	return drainer
+}
+
+func (d *Drainer) quietPeriod() time.Duration {
+	if d.QuietPeriod <= 0 {
+		return 45 * time.Second
+	}
+	return d.QuietPeriod
 }
 
 func must(err error) {

@@ -102,3 +102,18 @@ func TestEmptyPrefixPanics(t *testing.T) {
 	require.Panics(t, d.Reset)
 	require.Panics(t, d.Drain)
 }
+
+func TestDrainKeepsConnectionsAndFailsEveryProbe(t *testing.T) {
+	for _, closing := range []bool{false, true} {
+		d := &handlers.Drainer{Inner: answer(http.StatusTeapot), QuietPeriod: 1, CloseConnections: closing}
+		d.Drain()
+		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/livez", nil)
+		d.ServeHTTP(w, r)
+		require.Equal(t, closing, w.Header().Get("Connection") == "close")
+
+		w = httptest.NewRecorder()
+		r.Header.Set("User-Agent", kubelet)
+		d.ServeHTTP(w, r)
+		require.Equal(t, http.StatusServiceUnavailable, w.Code)
+	}
+}

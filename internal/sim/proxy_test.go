@@ -47,7 +47,7 @@ type work struct {
 func newProxy(m *machine) *proxy {
 	p := &proxy{run: m.run, machine: m}
 	p.drainer = must(drain.New(drain.Config{
-		QuietPeriod: quietPeriod, ResumeAfter: 8 * time.Second, HealthCheckPeriod: time.Second, Clock: m.run.clock,
+		QuietPeriod: quietPeriod, LongLivedTimeout: 30 * time.Second, ResumeAfter: 8 * time.Second, HealthCheckPeriod: time.Second, Clock: m.run.clock,
 		HealthCheck: func(context.Context) error {
 			if !runs(m.fake.Status(m.cluster.named(appName).id), "main") {
 				return errors.New("connection refused")

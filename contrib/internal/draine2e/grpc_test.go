@@ -34,15 +34,15 @@ func TestHandlerAnswersAGRPCProbe(t *testing.T) {
 		probeHandler http.Handler
 		want         healthpb.HealthCheckResponse_ServingStatus
 	}{
-		"by default":                       {nil, serving},
-		"with a ProbeHandler that passes":  {answer(http.StatusOK), serving},
-		"with a ProbeHandler that fails":   {answer(http.StatusInternalServerError), notServing},
-		"with a ProbeHandler that is gRPC": {own, healthpb.HealthCheckResponse_SERVICE_UNKNOWN},
+		"by default, the application answers": {nil, healthpb.HealthCheckResponse_SERVICE_UNKNOWN},
+		"with a ProbeHandler that passes":     {answer(http.StatusOK), serving},
+		"with a ProbeHandler that fails":      {answer(http.StatusInternalServerError), notServing},
+		"with a ProbeHandler that is gRPC":    {own, healthpb.HealthCheckResponse_SERVICE_UNKNOWN},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d, err := drain.New(drain.Config{ProbeHandler: tc.probeHandler})
 			require.NoError(t, err)
-			conn := dialThrough(t, d.Handler(http.NotFoundHandler()), "kube-probe/1.34")
+			conn := dialThrough(t, d.Handler(own), "kube-probe/1.34")
 			client := healthpb.NewHealthClient(conn)
 			probe := func() healthpb.HealthCheckResponse_ServingStatus {
 				reply, err := client.Check(t.Context(), &healthpb.HealthCheckRequest{})

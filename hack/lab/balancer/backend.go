@@ -70,7 +70,7 @@ func must(err error) {
 }
 
 func serveWithPodrig(sigterm context.Context, spec backendSpec, service, admin net.Listener) {
-	d, err := drain.New(drain.Config{QuietPeriod: spec.Quiet, CloseConnections: true, ResumeAfter: detectionTime})
+	d, err := drain.New(drain.Config{QuietPeriod: spec.Quiet, ResumeAfter: detectionTime})
 	must(err)
 	server := drain.Server{Listener: service}
 	switch spec.Protocol {
@@ -85,7 +85,7 @@ func serveWithPodrig(sigterm context.Context, spec backendSpec, service, admin n
 	must(err)
 
 	mux := http.NewServeMux()
-	mux.Handle("/", d.Handler(http.NotFoundHandler()))
+	mux.Handle("/", d.Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
 	mux.Handle(preStopPath, d.PreStopHandler())
 	must(d.Serve(sigterm, server, drain.Server{HTTP: &http.Server{Handler: mux}, Listener: admin, Admin: true}))
 }

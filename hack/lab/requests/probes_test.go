@@ -45,7 +45,8 @@ func TestProbeRepliesMatchKnative(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	app, seen := answer(http.StatusTeapot), map[int]bool{}
 	for options := range 8 {
-		cfg, theirs := drain.Config{}, &handlers.Drainer{Inner: app}
+		// These two settings ask for what Knative does by default.
+		cfg, theirs := drain.Config{ProbeHandler: answer(http.StatusOK), NoGoAway: true}, &handlers.Drainer{Inner: app}
 		if options&1 != 0 {
 			cfg.ProbeHandler, theirs.HealthCheck = answer(http.StatusAccepted), answer(http.StatusAccepted)
 		}
