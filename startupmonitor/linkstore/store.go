@@ -81,7 +81,7 @@ func New(layout Layout, cfg Config) (*Store, error) {
 	s := &Store{layout: layout, cfg: cfg}
 	s.dir = &state.Store{
 		Names: layout.names(), Package: "linkstore",
-		FS: disk.OS{NoSync: cfg.NoSync}, Lock: disk.NewLock(filepath.Join(layout.Dir, "lock"), cfg.Clock),
+		FS: disk.OS{NoSync: cfg.NoSync}, Lock: disk.NewLock(filepath.Join(layout.Dir, "lock"), layout.Dir, cfg.Clock),
 		Clock: cfg.Clock, Logger: cfg.Logger, OnDamaged: cfg.Hooks.OnDamagedState,
 		ReadLive: s.readLive, Digest: s.storedDigest,
 	}

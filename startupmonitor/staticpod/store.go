@@ -66,7 +66,7 @@ func New(layout Layout, codec Codec, cfg Config) (*Store, error) {
 	s := &Store{layout: layout, codec: codec, cfg: cfg}
 	s.dir = &state.Store{
 		Names: layout.names(), Package: "staticpod",
-		FS: disk.OS{NoSync: cfg.NoSync}, Lock: disk.NewLock(layout.LockFile, cfg.Clock),
+		FS: disk.OS{NoSync: cfg.NoSync}, Lock: disk.NewLock(layout.LockFile, layout.ResourceDir, cfg.Clock),
 		Clock: cfg.Clock, Logger: cfg.Logger, OnDamaged: cfg.Hooks.OnDamagedState,
 		Digest: s.storedDigest,
 		ReadLive: func() (startupmonitor.Live, error) {
