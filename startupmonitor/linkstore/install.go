@@ -17,7 +17,11 @@ import (
 	"github.com/podrig/podrig/startupmonitor/internal/state"
 )
 
-const maxVersion = 256
+const (
+	maxVersion = 256
+	// maxAttempts is the monitor's default, for a failure that no monitor sees.
+	maxAttempts = 3
+)
 
 // Install copies the file or folder at source as the next revision, switches the link
 // to it, and activates it. The copy keeps modes, file capabilities and access control
@@ -41,7 +45,8 @@ const maxVersion = 256
 // used up, the error is [startupmonitor.ErrRefused], and comes with the revision to clear.
 //
 // If Activate fails or times out, Install falls back at once, and returns the revision
-// with the error. That uses up no attempt. If ctx ends, the revision stays live.
+// with the error. That counts as a failed attempt, and if it is the third or a later one,
+// the content is refused. If ctx ends, the revision stays live.
 func (s *Store) Install(ctx context.Context, source, version string) (revision int, err error) {
 	version = strings.TrimSpace(version)
 	if len(version) > maxVersion || !utf8.ValidString(version) || strings.ContainsFunc(version, unicode.IsControl) {
@@ -206,5 +211,22 @@ func (s *Store) activateOrFallBack(ctx context.Context, live startupmonitor.Live
 		// Only the first error is wrapped, so that ErrNoFallback does not pass for the cause.
 		return fmt.Errorf("%w; and the fallback failed: %s", failure, err.Error())
 	}
+	if err := s.countFailure(back); err != nil {
+		s.cfg.Logger.Warn("cannot record a failed activation", "revision", live.Revision, "err", err)
+	}
 	return fmt.Errorf("%w; fell back to revision %d", failure, back.Revision)
+}
+
+// countFailure records a failed attempt of the revision that a fallback has replaced.
+func (s *Store) countFailure(fallback startupmonitor.Live) error {
+	all, err := s.dir.Read()
+	if err != nil {
+		return err
+	}
+	attempts := all[fallback.FallbackFor].Attempts + 1
+	all[fallback.FallbackFor] = state.Entry{Record: startupmonitor.Record{
+		Attempts: attempts, Failed: true, Refused: attempts >= maxAttempts,
+		Verdict: startupmonitor.OutcomeFellBack, Reason: fallback.Reason, Message: fallback.Message,
+	}}
+	return s.dir.Write(all)
 }

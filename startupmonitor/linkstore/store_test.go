@@ -252,6 +252,21 @@ func TestAnInstallThatCannotBeActivatedFallsBack(t *testing.T) {
 	}
 }
 
+func TestContentThatCannotBeActivatedIsRefusedInTheEnd(t *testing.T) {
+	r := newRig(t)
+	r.activate = func(context.Context, sm.Live) error {
+		if r.content() == "bad" {
+			return syscall.ENOEXEC
+		}
+		return nil
+	}
+	for _, want := range []error{syscall.ENOEXEC, syscall.ENOEXEC, syscall.ENOEXEC, sm.ErrRefused} {
+		r.install("good")
+		_, err := r.Install(t.Context(), r.file("bad"), "")
+		require.ErrorIs(t, err, want)
+	}
+}
+
 func TestAnActivationIsRepeatedUntilItSucceeds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
