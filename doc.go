@@ -23,10 +23,9 @@
 // that gave up, startupmonitor's Run too, wraps the context's and says what was
 // still awaited.
 //
-// Your code runs with no lock held. If it panics,
-// what it held is released. Hooks are for metrics: they may run concurrently
-// and should be quick. Snapshot reports, as plain data, what a value is waiting
-// on now.
+// Your code runs with no lock held. If it panics, what it held is released.
+// Hooks are for metrics: they may run concurrently and should be quick. Snapshot
+// reports, as plain data, what a value is waiting on now.
 //
 // A constant starts with a word for its type, as StateRunning does, unless it is
 // an event type or Kubernetes has a name for it.

@@ -21,7 +21,8 @@ type Config struct {
 	UnhealthyAfter time.Duration
 
 	// Parallelism is the most inspects at once, not counting those that are stuck
-	// or that a GetNewerThan waits for. Default 16.
+	// or that a GetNewerThan waits for. Default 16. So if that many hang, the next
+	// ones start after SlowAfter.
 	Parallelism int
 	// SlowAfter is how long an inspect runs before it counts as stuck. Default
 	// 1s, and at most InspectTimeout.

@@ -13,7 +13,12 @@
 //
 // A [Generator] lists the [Runtime] each second, and inspects the pods that have
 // changed. If the runtime is also a [Watcher], a change is seen without waiting for
-// the next list.
+// the next list. If you learn of a change yourself, call [Generator.Refresh] or
+// [Generator.RefreshAll].
+//
+// At the start, [Generator.WaitForSync] and [Generator.All] give the pods that are
+// already running. [Generator.Healthy] suits a health check: it returns [ErrUnhealthy]
+// once the runtime has not been listed for three minutes.
 //
 // # Guarantees
 //
@@ -21,8 +26,8 @@
 //     nor for another pod.
 //   - A failed list removes nothing, and a failed inspect keeps the last good status.
 //   - An inspect that hangs is logged, and shows as stuck in [Generator.Snapshot]. It
-//     does not make the generator unhealthy. Each Config.Parallelism inspects that
-//     begin to hang delay the events of other pods by Config.SlowAfter.
+//     does not make the generator unhealthy. If many begin to hang at once, the events
+//     of other pods are late by a second for every 16 of them: see [Config.Parallelism].
 //   - A container that cannot be read does not hide the others: see [PartialError].
 //   - When you get an event, Get already shows what it tells.
 //   - The events of one pod come in order. There is no order between pods.

@@ -114,8 +114,8 @@ func (g *Generator) Run(ctx context.Context) error {
 
 // WaitForSync returns nil once a list has succeeded and each of its pods has
 // been stored, has failed its inspect or is stuck. All then shows what an agent
-// can adopt; a pod that failed or is stuck follows with an event. Each
-// Parallelism inspects that hang add SlowAfter to the wait.
+// can adopt; a pod that failed or is stuck follows with an event. Inspects
+// that hang make it wait longer: see [Config.Parallelism].
 func (g *Generator) WaitForSync(ctx context.Context) error {
 	return wrap(g.refresher.WaitForSync(ctx))
 }

@@ -129,6 +129,7 @@ func (s source) Load(ctx context.Context, id PodID) (stored, error) {
 func complete(status, old PodStatus) PodStatus {
 	for i, sandbox := range status.Sandboxes {
 		status.Sandboxes[i].State = sandbox.State.known()
+		status.Sandboxes[i].StatusError = bounded.Text(sandbox.StatusError, maxErrorBytes)
 	}
 	for i, c := range status.Containers {
 		c.State = c.State.known()

@@ -64,7 +64,7 @@ type ContainerStatus struct {
 	Reason          string
 	Message         string
 	// StatusError says why the instance could not be read in full, if so. It may
-	// well be running. See "Containers that cannot be read" in the package's comment.
+	// well be running. See [PartialError].
 	StatusError string
 }
 

@@ -38,8 +38,8 @@
 //   - A failed load keeps the last good value. Its waiters get the error, and it is
 //     retried with backoff.
 //   - At most Parallelism background loads run at once. One that has run for SlowAfter
-//     is "stuck", and no longer counts. So each Parallelism loads that hang delay those
-//     queued behind them by SlowAfter, and their retries delay none.
+//     is "stuck", and no longer counts. So by default, a background load waits a
+//     second for every 16 ahead of it that hang. Their retries delay no other load.
 //   - The Logger warns of a call of the Source that fails or outlasts its timeout.
 //
 // Loads happen only during [Refresher.Run] or [Refresher.Step].

@@ -167,3 +167,19 @@ func TestManyHungKeysDoNotFloodTheSourceWithHealthyOnes(t *testing.T) {
 		assert.Equal(t, 16, slow.add(0))
 	})
 }
+
+func TestManyKeysThatFailSlowlyDoNotHoldUpAChange(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const failing, latency = 100, 500 * time.Millisecond
+		r := startHanging(t, podcache.RefreshConfig{Parallelism: 1}, 0, &slowSource{latency: latency, hangs: below(0)})
+		for key := range failing {
+			r.source.FailLoad(key, errBroken)
+			r.Refresh(key)
+		}
+		sleep(5 * time.Minute)
+		r.source.Set(failing, "a")
+		r.Refresh(failing)
+		sleep(2 * latency)
+		assert.Equal(t, answer{value: "a"}, get(r.cache, failing))
+	})
+}

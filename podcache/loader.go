@@ -31,13 +31,16 @@ type loader[K comparable, V any] struct {
 	cfg   RefreshConfig
 
 	// cache.mu guards the fields below, and every job.
-	jobs       table.Map[K, *job[K]]
-	all        list.List[*job[K]] // the same jobs, oldest first
-	queue      list.List[*job[K]] // those in LoadQueued, in order of arrival
-	slotsTaken int
-	batches    list.List[*batch[K]] // those that have begun and are awaited
-	firstBatch *batch[K]            // what WaitForSync awaits; it alone does not wait for a stuck load
-	group      *loadGroup           // nil while no load may start
+	jobs table.Map[K, *job[K]]
+	all  list.List[*job[K]] // the same jobs, oldest first
+	// Each job in LoadQueued is in one of these two. They take turns at the free slots,
+	// so that many failing keys do not hold up a change.
+	changes, retries list.List[*job[K]]
+	lastWasRetry     bool
+	slotsTaken       int
+	batches          list.List[*batch[K]] // those that have begun and are awaited
+	firstBatch       *batch[K]            // what WaitForSync awaits; it alone does not wait for a stuck load
+	group            *loadGroup           // nil while no load may start
 }
 
 // loadGroup owns the loads' goroutines. Run and any Steps that overlap share
@@ -93,11 +96,23 @@ func (l *loader[K, V]) updateLocked(key K) {
 	} else {
 		l.placeLocked(j, now)
 	}
-	for l.group != nil && l.queue.Len() > 0 && l.slotsTaken < l.cfg.Parallelism {
-		first := l.queue.Front().Value
-		first.hasSlot = true
+	l.fillSlotsLocked()
+}
+
+func (l *loader[K, V]) fillSlotsLocked() {
+	for l.group != nil && l.slotsTaken < l.cfg.Parallelism {
+		next := l.changes.Front()
+		if next == nil || l.retries.Len() > 0 && !l.lastWasRetry {
+			next = l.retries.Front()
+		}
+		if next == nil {
+			return
+		}
+		j := next.Value
+		l.lastWasRetry = j.failure.count > 0
 		l.slotsTaken++
-		l.startLocked(first)
+		j.hasSlot = true
+		l.startLocked(j)
 	}
 }
 
@@ -135,10 +150,14 @@ func (l *loader[K, V]) placeLocked(j *job[K], now time.Time) {
 	}
 	var next time.Time
 	j.state, next = j.waitingState(now)
-	if j.state != LoadQueued {
+	switch {
+	case j.state != LoadQueued:
 		j.inQueue.Remove()
-	} else if !j.inQueue.Queued() {
-		l.queue.PushBack(&j.inQueue, j)
+	case j.inQueue.Queued(): // it keeps its place
+	case j.failure.count > 0:
+		l.retries.PushBack(&j.inQueue, j)
+	default:
+		l.changes.PushBack(&j.inQueue, j)
 	}
 
 	switch {

@@ -1,5 +1,7 @@
 // Package clientgo lets code that is built on client-go keep its clock. Its subpackage
 // workqueue has client-go's queues.
+//
+//	queue, err := workqueue.New(workqueue.Config[string]{Clock: clientgo.Clock(fakeClock)})
 package clientgo
 
 import (

@@ -1,4 +1,8 @@
 // Package ctrlqueue puts podrig's workqueue under a controller-runtime controller.
+// Use it to have priorities that starve no object.
+//
+//	newQueue, err := ctrlqueue.Factory(workqueue.Config[reconcile.Request]{})
+//	options := controller.Options{NewQueue: newQueue}
 //
 // A controller accepts any of client-go's queues from its NewQueue option, but
 // silently drops the priorities unless the queue is a [priorityqueue.PriorityQueue].

@@ -1,7 +1,17 @@
 // Package prom turns the Hooks of podrig's packages into Prometheus metrics.
 //
-// Register one [Metrics], and put what its methods return in each Config. Only
-// the packages that you ask hooks for are exported.
+// Register one [Metrics], and put what its methods return in each Config. Only the
+// packages that you ask hooks for are exported.
+//
+//	metrics, err := prom.New(prom.Config{})
+//	registry.MustRegister(metrics)
+//	pods, err := pleg.New(runtime, pleg.Config{Hooks: metrics.PLEG()})
+//	metrics.WatchCalls("pleg", pods)
+//
+// Most methods are named for their package, as [Metrics.Podcache], [Metrics.Opexec] and
+// [Metrics.StartupMonitor] are. [Metrics.DamagedState] is for the stores of the last.
+// Those named Watch... read a value at each scrape, for its gauges: [Metrics.WatchCalls],
+// [Metrics.WatchQueue], [Metrics.WatchOutbox] and [Metrics.WatchReconciler].
 //
 // # Names
 //

@@ -6,6 +6,14 @@
 //   - [Check] drives any runtime through the life of some pods, and reports
 //     the first way in which it breaks pleg's contract.
 //
+// A test changes a Runtime's pods directly:
+//
+//	id := runtime.StartContainer("web", "app")
+//	runtime.ExitContainer(id, 1)
+//
+// [Runtime.StartSandbox], [Runtime.StopSandbox] and [Runtime.RemoveSandbox] do the same
+// for sandboxes. [Runtime.Hint] and [Runtime.BreakStreams] script the event stream.
+//
 // Nothing here imports package testing, so fuzzers and programs can use it too.
 // All of it is safe for concurrent use, and works under testing/synctest.
 package plegtest

@@ -35,6 +35,7 @@
 // three times, and then the answer is thrown away.
 //
 // [HTTP] and [TCP] are here. They return ErrNotRun if the agent cannot open a socket.
+// A check of your own should send [UserAgent], so that servers know it for a probe.
 // contrib/kube/probes has gRPC and converts a v1.Probe. For a command, set [Probe.Exec].
 //
 // A probe holds a goroutine only while its check runs, so a hung check holds up no

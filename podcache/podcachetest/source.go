@@ -1,6 +1,13 @@
 // Package podcachetest has a scriptable source, for testing code that reads a
-// podcache.Cache. It does not import package testing, and works under
-// testing/synctest and with any clock.
+// podcache.Cache.
+//
+//	source := podcachetest.NewSource(cache) // give it to podcache.NewRefresher
+//	source.Set("web", "running")
+//	source.FailLoad("db", errBroken)        // FailChanged fails the refresh
+//	release := source.HangLoad("job")       // HangChanged holds it up
+//
+// [Source.LoadCalls] and [Source.ChangedCalls] count what the refresher did. The package
+// does not import testing, and works under testing/synctest and with any clock.
 package podcachetest
 
 import (

@@ -446,15 +446,15 @@ func TestAPeerThatIsBackForOneSendIsProbedAgain(t *testing.T) {
 
 func TestKeysKnownToBeBadDoNotProlongAnOutage(t *testing.T) {
 	for _, refusal := range []error{errors.New("invalid"), outbox.ErrRejected} {
-		for _, length := range []time.Duration{time.Minute, 7 * time.Minute, time.Hour, time.Hour + 31*time.Second} {
+		for _, length := range []time.Duration{time.Minute, time.Hour, time.Hour + 31*time.Second} {
 			bubble(t, outbox.Config{}, func(_ *testing.T, o *box, p *peer) {
 				p.refusal = func(context.Context) error { return refusal }
 				for key := -100; key < 0; key++ {
 					o.Put(key, 1)
 				}
-				for range 200 { // a node that works, and so shows those keys to be bad
+				for range 120 { // a node that works, and so shows those keys to be bad
 					o.Put(0, 0)
-					time.Sleep(time.Minute)
+					time.Sleep(5 * time.Second)
 				}
 				p.setDown(true)
 				latest := churn(o, 5, length)

@@ -1,6 +1,8 @@
 // Package workqueue is k8s.io/client-go/util/workqueue on podrig's queue. It has all of
 // that package's names, so a controller moves by changing one import line.
 //
+//	import "github.com/podrig/podrig/contrib/clientgo/workqueue" // was k8s.io/client-go/util/workqueue
+//
 // The interfaces, configs and rate limiters are client-go's own, so values pass freely
 // between the two packages. Only [Typed] is a type of its own. A config's Clock may be
 // a fake. A queue with a Name reports to the config's MetricsProvider, or else to the
