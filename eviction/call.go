@@ -9,11 +9,10 @@ import (
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/guard"
-	"github.com/podrig/podrig/internal/overdue"
 )
 
-// PanicError is a panic in an Observer, an Evictor or a reclaimer. Its field Value is
-// what was passed to panic, and Stack is the stack.
+// PanicError is a panic in an Observer, an Evictor, a reclaimer or a Preempter. Its field
+// Value is what was passed to panic, and Stack is the stack.
 type PanicError = guard.PanicError
 
 // caller makes one kind of call to user code, one at a time, and reports its failures. It
@@ -64,7 +63,7 @@ func (c *caller[T]) run(ctx context.Context, f func(context.Context) (T, error))
 	cfg := c.w.m.cfg
 	began := cfg.Clock.Now()
 	c.began.Store(&began)
-	defer overdue.Watch(cfg.Clock, cfg.Logger, c.name, c.timeout).End()
+	defer c.w.m.calls.Begin(c.name, c.timeout)()
 	limited, cancel := alarm.WithTimeout(ctx, cfg.Clock, c.timeout)
 	defer cancel()
 

@@ -25,6 +25,7 @@ import (
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/internal/overdue"
 )
 
 // ErrRunning is returned by Run and Step while another call of either is under way.
@@ -40,8 +41,9 @@ type Manager struct {
 	running  atomic.Bool   // Run or Step is under way
 	synced   chan struct{} // closed once the conditions are known
 
-	awaited  sync.WaitGroup // calls of Evict and Restart, until they return or are left behind
-	stopping sync.WaitGroup // the same, until they return
+	calls    *overdue.Tracker // every call of user code
+	awaited  sync.WaitGroup   // calls of Evict and Restart, until they return or are left behind
+	stopping sync.WaitGroup   // the same, until they return
 
 	mu           sync.Mutex // guards the fields below, the victim's, and some of each worker's
 	policy       *Policy
@@ -74,7 +76,7 @@ func New(observer Observer, evictor Evictor, cfg Config) (*Manager, error) {
 	}
 	m := &Manager{
 		cfg: &policy.cfg, observer: observer, evictor: evictor, policy: policy,
-		synced: make(chan struct{}), lingering: map[string]uint64{},
+		synced: make(chan struct{}), lingering: map[string]uint64{}, calls: overdue.NewTracker(policy.cfg.Clock, policy.cfg.Logger),
 	}
 	if policy.known {
 		close(m.synced)

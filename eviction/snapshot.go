@@ -77,6 +77,9 @@ func (m *Manager) Snapshot() Snapshot {
 	return s
 }
 
+// OldestCall returns the age of the oldest call of your code that has not returned, or zero.
+func (m *Manager) OldestCall() time.Duration { return m.calls.Oldest() }
+
 // keepDecision keeps d for snapshots, and returns the decision before it.
 func (m *Manager) keepDecision(d Decision) (previous Decision) {
 	// Snapshots end up on debug pages, and annotations can hold a pod's secrets.

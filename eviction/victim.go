@@ -11,7 +11,6 @@ import (
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/guard"
-	"github.com/podrig/podrig/internal/overdue"
 )
 
 // victim is the one pod that is being stopped. It outlives the Run or Step that chose it.
@@ -130,12 +129,12 @@ func (m *Manager) callLocked(ctx context.Context, v *victim, now time.Time) {
 	e := v.Eviction
 	e.GracePeriod = max(v.killAt.Sub(now), 0)
 	v.needsCall = false
-	watched := overdue.Watch(m.cfg.Clock, m.cfg.Logger, "Evict", v.giveUpAt.Sub(now), slog.String("pod", v.Pod.String()))
+	timeout := v.giveUpAt.Sub(now)
 	callCtx, cancel := alarm.WithDeadline(ctx, m.cfg.Clock, v.giveUpAt)
 	unlink := context.AfterFunc(v.ended, cancel)
 	m.awaited.Add(1)
 	m.stopping.Go(func() {
-		defer watched.End()
+		defer m.calls.Begin("Evict", timeout, slog.String("pod", v.Pod.String()))()
 		var call guard.Serial[struct{}] // one for each, since a call that hurries overlaps the first
 		_, err := call.Call(callCtx, func(ctx context.Context) (struct{}, error) { return struct{}{}, v.stop(ctx, e) })
 		if err == nil {

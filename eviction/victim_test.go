@@ -258,7 +258,7 @@ func TestAHungCallIsWarnedOf(t *testing.T) {
 		release := make(chan struct{})
 		defer close(release)
 		logger, log := logtest.New()
-		runPicky(t, crowdedNode(60*Mi), eviction.Config{Logger: logger, Reclaimers: map[eviction.Resource][]eviction.ReclaimFunc{
+		m := runPicky(t, crowdedNode(60*Mi), eviction.Config{Logger: logger, Reclaimers: map[eviction.Resource][]eviction.ReclaimFunc{
 			eviction.Memory: {func(context.Context, eviction.Signal) error { <-release; return nil }},
 		}}, func(_ context.Context, id string) error {
 			if id == "a" {
@@ -267,6 +267,7 @@ func TestAHungCallIsWarnedOf(t *testing.T) {
 			return nil
 		})
 		advance(10 * time.Minute)
+		assert.Equal(t, 10*time.Minute, m.OldestCall())
 		lines := log.Lines("overdue")
 		require.Len(t, lines, 2)
 		assert.Contains(t, lines[0], "reclaim memory")

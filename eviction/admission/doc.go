@@ -34,7 +34,8 @@
 //
 // An eviction or a preemption ends the pod with an [*EvictedError] as the cause. Replace does
 // not start it again while its value stays the same; Update does. If the Node is a
-// [StorageMeter], a pod that exceeds its own StorageLimits is evicted too.
+// [StorageMeter], a pod that exceeds its own StorageLimits is evicted too. [Workers.Pressure] has
+// the node's conditions.
 //
 // # Without an API server
 //

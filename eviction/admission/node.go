@@ -21,16 +21,15 @@ type StorageMeter interface {
 	StorageUsage(ctx context.Context, pods []eviction.Pod) (map[string]eviction.Storage, error)
 }
 
-// UsageFunc is the Usage method of a [Node].
-type UsageFunc = func(context.Context, eviction.Resource, []eviction.Pod) (map[string]eviction.Usage, error)
-
 // NodeOf makes a Node of an observer, such as package hoststats has, and a
 // runtime's measure of its pods. It passes on the observer's wakes, and is no StorageMeter.
-func NodeOf(observer eviction.Observer, usage UsageFunc) Node { return joinedNode{observer, usage} }
+func NodeOf(observer eviction.Observer, usage func(context.Context, eviction.Resource, []eviction.Pod) (map[string]eviction.Usage, error)) Node {
+	return joinedNode{observer, usage}
+}
 
 type joinedNode struct {
 	eviction.Observer
-	usage UsageFunc
+	usage func(context.Context, eviction.Resource, []eviction.Pod) (map[string]eviction.Usage, error)
 }
 
 func (n joinedNode) Usage(ctx context.Context, resource eviction.Resource, pods []eviction.Pod) (map[string]eviction.Usage, error) {

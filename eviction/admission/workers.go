@@ -122,6 +122,16 @@ func (w *Workers[K, V]) Pressure() *eviction.Manager { return w.pressure }
 // holds no room until its value changes.
 func (w *Workers[K, V]) Ledger() *capacity.Ledger { return w.ledger }
 
+// OldestCall returns the age of the oldest call of the handler or the Node that has not
+// returned, or zero.
+func (w *Workers[K, V]) OldestCall() time.Duration {
+	age := max(w.workers.OldestCall(), w.pressure.OldestCall(), w.ledger.OldestCall())
+	if w.limits != nil {
+		age = max(age, w.limits.OldestCall())
+	}
+	return age
+}
+
 // Adopt notes that the runtime has the pod already. If the pod is then given to
 // Update or Replace, it is admitted first and unchecked. If the next Replace does
 // not start it, it is terminated as an orphan, with no value. Adopt does nothing

@@ -10,7 +10,6 @@ import (
 
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/internal/conf"
-	"github.com/podrig/podrig/internal/guard"
 )
 
 // Config configures a [Ledger]. Its zero value checks fit and never preempts.
@@ -59,10 +58,6 @@ type Hooks struct {
 	// Signal: the first resource that the critical pod was short of, such as "memory".
 	OnEviction func(e eviction.Eviction, took time.Duration, err error)
 }
-
-// PanicError is a panic or a runtime.Goexit in a Preempter. Its field Value is what
-// was passed to panic, and Stack is the goroutine's stack.
-type PanicError = guard.PanicError
 
 func (cfg *Config) setDefaults() error {
 	c := conf.For("capacity: Config")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/internal/overdue"
 )
 
 // The reasons that this package gives, for a pod's status. A pod that does not fit
@@ -40,7 +41,8 @@ type Reserver interface {
 
 // Ledger records what a node's pods have reserved. It is safe for concurrent use.
 type Ledger struct {
-	cfg Config
+	cfg   Config
+	calls *overdue.Tracker // of the Preempter
 
 	mu             sync.Mutex // guards the fields below, and every reservation
 	state          state
@@ -57,7 +59,7 @@ func New(allocatable eviction.Resources, cfg Config) (*Ledger, error) {
 	if err := cfg.setDefaults(); err != nil {
 		return nil, err
 	}
-	l := &Ledger{cfg: cfg}
+	l := &Ledger{cfg: cfg, calls: overdue.NewTracker(cfg.Clock, cfg.Logger)}
 	if err := l.SetAllocatable(allocatable); err != nil {
 		return nil, err
 	}

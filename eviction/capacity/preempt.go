@@ -10,7 +10,6 @@ import (
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/guard"
-	"github.com/podrig/podrig/internal/overdue"
 )
 
 // preemptLocked makes room for pod and reserves it. It drops l.mu while the victims stop.
@@ -98,7 +97,7 @@ func (l *Ledger) callPreempter(ctx context.Context, e eviction.Eviction) error {
 	deadline := l.cfg.Clock.Now().Add(e.GracePeriod).Add(l.cfg.EvictTimeout)
 	ctx, cancel := alarm.WithDeadline(ctx, l.cfg.Clock, deadline)
 	defer cancel()
-	defer overdue.Watch(l.cfg.Clock, l.cfg.Logger, "Evict", l.cfg.Clock.Until(deadline), slog.String("pod", e.Pod.String())).End()
+	defer l.calls.Begin("Evict", l.cfg.Clock.Until(deadline), slog.String("pod", e.Pod.String()))()
 	return guard.Call(func() error { return l.cfg.Preempter.Evict(ctx, e) })
 }
 

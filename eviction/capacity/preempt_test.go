@@ -149,7 +149,7 @@ func TestFailedVictimStaysAndGoesFirstNextTime(t *testing.T) {
 		err := l.Admit(t.Context(), static("etcd", 50))
 		assert.True(t, rejection(t, err).Retry, name)
 		assert.ErrorIs(t, err, errStuck, name)
-		assert.Equal(t, name != "error", errors.As(err, new(*capacity.PanicError)), name)
+		assert.Equal(t, name != "error", errors.As(err, new(*eviction.PanicError)), name)
 		assert.Equal(t, []string{"a", "b"}, held(l), name)
 		assert.True(t, l.Snapshot().Reservations[0].Preempted, name)
 

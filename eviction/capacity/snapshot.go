@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/podrig/podrig/eviction"
 )
@@ -59,3 +60,6 @@ func (l *Ledger) Snapshot() Snapshot {
 	}
 	return s
 }
+
+// OldestCall returns the age of the oldest call of the Preempter that has not returned, or zero.
+func (l *Ledger) OldestCall() time.Duration { return l.calls.Oldest() }

@@ -65,6 +65,7 @@ type Hooks struct {
 type Enforcer struct {
 	cfg     Config
 	node    Node
+	calls   *overdue.Tracker
 	running atomic.Bool // Run or Step is under way
 
 	// A call that is stuck on a dead mount does not end with its context, so each can be abandoned.
@@ -88,7 +89,7 @@ func New(node Node, cfg Config) (*Enforcer, error) {
 	cfg.Criticality.LegacyNamespaces = slices.Clone(cfg.Criticality.LegacyNamespaces)
 	cfg.Clock = conf.Clock(cfg.Clock)
 	cfg.Logger = conf.Logger(cfg.Logger)
-	return &Enforcer{cfg: cfg, node: node, evicting: map[string]*guard.Serial[struct{}]{}}, nil
+	return &Enforcer{cfg: cfg, node: node, calls: overdue.NewTracker(cfg.Clock, cfg.Logger), evicting: map[string]*guard.Serial[struct{}]{}}, nil
 }
 
 // Run does a round at once and then after each Period, and logs what fails. It returns nil
@@ -125,13 +126,16 @@ func (e *Enforcer) Step(ctx context.Context) ([]eviction.Eviction, error) {
 	return e.round(ctx)
 }
 
+// OldestCall returns the age of the oldest call of the Node that has not returned, or zero.
+func (e *Enforcer) OldestCall() time.Duration { return e.calls.Oldest() }
+
 func (e *Enforcer) round(ctx context.Context) ([]eviction.Eviction, error) {
 	maps.DeleteFunc(e.evicting, func(_ string, call *guard.Serial[struct{}]) bool { return !call.Running() })
 	pods, err := e.limitedPods(ctx)
 	if err != nil || len(pods) == 0 {
 		return nil, err
 	}
-	usage, measureErr := call(ctx, &e.cfg, &e.measuring, "measure pods", func(ctx context.Context) (map[string]eviction.Storage, error) {
+	usage, measureErr := call(ctx, e, &e.measuring, "measure pods", func(ctx context.Context) (map[string]eviction.Storage, error) {
 		return e.node.StorageUsage(ctx, pods)
 	})
 	over := map[string]uint64{} // the Serial of each pod that is over a limit, by ID
@@ -175,7 +179,7 @@ func (e *Enforcer) round(ctx context.Context) ([]eviction.Eviction, error) {
 // limitedPods lists the pods that have a limit and can be evicted. It leaves out those
 // for which an abandoned call of Evict still runs.
 func (e *Enforcer) limitedPods(ctx context.Context) ([]eviction.Pod, error) {
-	all, err := call(ctx, &e.cfg, &e.listing, "list pods", e.node.Pods)
+	all, err := call(ctx, e, &e.listing, "list pods", e.node.Pods)
 	if err != nil {
 		return nil, err
 	}
@@ -189,11 +193,11 @@ func (e *Enforcer) limitedPods(ctx context.Context) ([]eviction.Pod, error) {
 }
 
 // call makes one call of the Node, and leaves it behind if it outlasts the timeout.
-func call[T any](ctx context.Context, cfg *Config, serial *guard.Serial[T], name string, f func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := alarm.WithTimeout(ctx, cfg.Clock, cfg.Timeout)
+func call[T any](ctx context.Context, e *Enforcer, serial *guard.Serial[T], name string, f func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := alarm.WithTimeout(ctx, e.cfg.Clock, e.cfg.Timeout)
 	defer cancel()
 	value, err := serial.Call(ctx, func(ctx context.Context) (T, error) {
-		defer overdue.Watch(cfg.Clock, cfg.Logger, name, cfg.Timeout).End()
+		defer e.calls.Begin(name, e.cfg.Timeout)()
 		return f(ctx)
 	})
 	if err != nil {
@@ -204,7 +208,7 @@ func call[T any](ctx context.Context, cfg *Config, serial *guard.Serial[T], name
 
 func (e *Enforcer) evict(ctx context.Context, serial *guard.Serial[struct{}], order eviction.Eviction) error {
 	began := e.cfg.Clock.Now()
-	_, err := call(ctx, &e.cfg, serial, "evict "+order.Pod.String(), func(ctx context.Context) (struct{}, error) {
+	_, err := call(ctx, e, serial, "evict "+order.Pod.String(), func(ctx context.Context) (struct{}, error) {
 		return struct{}{}, e.node.Evict(ctx, order)
 	})
 	if hook := e.cfg.Hooks.OnEviction; hook != nil {

@@ -152,3 +152,12 @@ func parentCgroup(tb testing.TB) cgroup {
 	tb.Cleanup(func() { require.NoError(tb, own.write("cgroup.subtree_control", "-memory")) })
 	return own
 }
+
+// limitHits counts the times that a cgroup of version 2 reached its own memory.max.
+func (c cgroup) limitHits(tb testing.TB) (hits int64) {
+	events, err := os.ReadFile(c.file("memory.events.local"))
+	require.NoError(tb, err)
+	_, err = fmt.Sscanf(string(events), "low %d\nhigh %d\nmax %d", new(int64), new(int64), &hits)
+	require.NoError(tb, err)
+	return hits
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -116,8 +117,13 @@ func newSlice(t *testing.T, limit int64, lines string) cgroup {
 	return c
 }
 
+// comparedScenes leaves out those that only test how podrig reads the node.
+func comparedScenes() []scene {
+	return slices.DeleteFunc(slices.Clone(scenes), func(s scene) bool { return s.ownUnit || s.staysFull })
+}
+
 func listComparisons() {
-	for _, s := range scenes {
+	for _, s := range comparedScenes() {
 		for _, c := range contenders {
 			fmt.Println(s.name + "/" + c.name)
 		}
@@ -131,7 +137,7 @@ func TestCompare(t *testing.T) {
 	if os.Getenv("PODRIG_OOM_DAEMONS") == "" {
 		t.Skip("runs only under hack/compare-oom")
 	}
-	for _, s := range scenes {
+	for _, s := range comparedScenes() {
 		for _, c := range contenders {
 			t.Run(s.name+"/"+c.name, func(t *testing.T) {
 				installDaemons(t, c.oomd)

@@ -35,8 +35,10 @@ type scene struct {
 	name string
 	// wholeMachine makes the node the machine of 1 GiB, and not a cgroup of 512 MiB.
 	wholeMachine bool
-	pods         []eviction.Pod
-	prepare      func(t *testing.T, pods map[string]*process)
+	// ownUnit runs the agent in the node's cgroup, and tells it nothing of that.
+	ownUnit bool
+	pods    []eviction.Pod
+	prepare func(t *testing.T, pods map[string]*process)
 	// begin starts the trouble. A leak returns when its pod has ended.
 	begin func(pods map[string]*process)
 
@@ -46,6 +48,8 @@ type scene struct {
 	quiet time.Duration
 	// staysStalled says that the node's avg10 is high at the end of that time.
 	staysStalled bool
+	// staysFull says that the node reaches its limit, and keeps hitting it in that time.
+	staysFull bool
 }
 
 func requesting(id string, memory int64) eviction.Pod {
@@ -55,6 +59,12 @@ func requesting(id string, memory int64) eviction.Pod {
 var scenes = []scene{
 	{
 		name:   "leak",
+		pods:   []eviction.Pod{{ID: "leaker"}},
+		begin:  func(pods map[string]*process) { pods["leaker"].doAt(grow, 2*nodeMemory, leakRate) },
+		victim: "leaker", signal: eviction.MemoryAvailable, quiet: 2 * time.Second,
+	},
+	{
+		name: "leak-in-unit", ownUnit: true,
 		pods:   []eviction.Pod{{ID: "leaker"}},
 		begin:  func(pods map[string]*process) { pods["leaker"].doAt(grow, 2*nodeMemory, leakRate) },
 		victim: "leaker", signal: eviction.MemoryAvailable, quiet: 2 * time.Second,
@@ -72,10 +82,10 @@ var scenes = []scene{
 		pods: []eviction.Pod{{ID: "backup"}, {ID: "server"}},
 		prepare: func(_ *testing.T, pods map[string]*process) {
 			pods["server"].do(grow, 200*mib)
-			pods["backup"].do(coldFile, 700*mib)
+			pods["backup"].do(coldFile, 560*mib)
 		},
 		begin: func(pods map[string]*process) { pods["backup"].do(reread, 0) },
-		quiet: 25 * time.Second,
+		quiet: 25 * time.Second, staysFull: true,
 	},
 	{
 		// With no disk to wait for, reclaim takes as large a share of the time as it can.
@@ -86,7 +96,7 @@ var scenes = []scene{
 			pods["backup"].do(sparseFile, 3000*mib)
 		},
 		begin: func(pods map[string]*process) { pods["backup"].do(reread, 0) },
-		quiet: 25 * time.Second,
+		quiet: 25 * time.Second, staysFull: true,
 	},
 	{
 		name: "thrash",
@@ -152,7 +162,18 @@ func (s scene) limit() int64 {
 // newNode starts the scene's pods under c, still idle.
 func (s scene) newNode(t *testing.T, c cgroup) *node {
 	var cfg hoststats.Config
-	if !s.wholeMachine {
+	switch {
+	case s.ownUnit:
+		before, err := ownCgroup()
+		require.NoError(t, err)
+		agent, err := c.child("agent")
+		require.NoError(t, err)
+		require.NoError(t, agent.add(os.Getpid()))
+		t.Cleanup(func() {
+			require.NoError(t, before.add(os.Getpid()))
+			agent.remove(t)
+		})
+	case !s.wholeMachine:
 		cfg.Cgroup = c.name
 	}
 	bystanders := []eviction.Pod{{ID: "idle"}, {ID: "static", Source: eviction.SourceStatic}}
@@ -206,7 +227,16 @@ func TestScenes(t *testing.T) {
 				want = []string{s.victim}
 				require.Eventually(t, func() bool { return len(n.ended()) > 0 }, stallLimit, 100*time.Millisecond, "no pod was evicted")
 			}
+			hits := func() int64 { return c.limitHits(t) }
+			atFirst := hits()
+			if s.staysFull {
+				require.Eventually(t, func() bool { return hits() > atFirst }, 2*time.Minute, time.Second, "the node did not fill")
+				atFirst = hits()
+			}
 			time.Sleep(s.quiet)
+			if s.staysFull {
+				assert.Greater(t, hits(), atFirst, "the scene has no reclaim to be misled by")
+			}
 
 			assert.Equal(t, want, n.ended())
 			assert.Zero(t, n.oomKills(t), "the kernel came first")
