@@ -150,7 +150,7 @@ func (n *Node) terminationMessage(ctx context.Context, c *runtimeapi.ContainerSt
 		_ = logs.ReadLogs(ctx, n.logPath(c), "", options, nil, &tail, &tail) // a container that never ran has no log
 		message = tail.Bytes()[max(tail.Len()-maxMessageFromLog, 0):]
 	}
-	return string(message[:min(len(message), limit)])
+	return strings.ToValidUTF8(string(message[:min(len(message), limit)]), "") // the cuts may split a character
 }
 
 func readTail(path string, size int64) []byte {

@@ -129,14 +129,13 @@ type Node struct {
 }
 
 var _ interface {
-	podrun.Runtime[kube.Spec]
+	kube.Runtime
 	podrun.Sandboxer[kube.Spec]
 	podrun.Puller[kube.Spec]
 	podrun.Validator[kube.Spec]
 	podrun.Execer
 	podrun.GRPCChecker
 	podrun.PodRemover
-	podrun.Host
 	podrun.Reclaimer
 	podrun.Durable
 	pleg.Watcher

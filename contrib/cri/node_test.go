@@ -266,3 +266,18 @@ containers:
 		image workingDir volumeDevices volumeMounts[0].recursiveReadOnly resources.limits[hugepages-2Mi] securityContext.procMount
 		securityContext.capabilities.drop[1] securityContext.seccompProfile.localhostProfile`), fields)
 }
+
+func TestAPulledImageIsOwnedOnlyWithItsOwnTags(t *testing.T) {
+	n := (&recorder{}).open(t)
+	image := func(id string, tags ...string) *api.Image { return &api.Image{Id: id, RepoTags: tags} }
+	n.notePull(image("renamed", "old", "new"), []*api.Image{image("renamed", "old")})
+	n.notePull(image("moved", "latest"), []*api.Image{image("preloaded", "latest")})
+	n.notePull(image("ours", "a"), nil)
+	n.notePull(image("ours", "a", "b"), []*api.Image{image("ours", "a")})
+	for candidate, want := range map[*api.Image]bool{
+		image("renamed"): false, image("preloaded"): false, image("moved", "latest"): false, image("moved"): true,
+		image("ours", "a", "b"): true, image("ours", "a", "theirs"): false,
+	} {
+		require.Equal(t, want, n.pulled.owns(candidate), "%v", candidate)
+	}
+}

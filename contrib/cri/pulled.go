@@ -63,12 +63,18 @@ func (n *Node) changePulled(edit func(pulledImages)) {
 }
 
 // notePull records an image, unless the list from before its pull shows it to be somebody else's.
+// A tag that the pull took from somebody else's image stays theirs, and keeps the new image too.
 func (n *Node) notePull(image *runtimeapi.Image, before []*runtimeapi.Image) {
 	n.changePulled(func(pulled pulledImages) {
-		index := slices.IndexFunc(before, func(old *runtimeapi.Image) bool { return old.GetId() == image.GetId() })
-		if index < 0 || pulled.owns(before[index]) {
-			pulled[image.GetId()] = image.GetRepoTags()
+		tags := slices.Clone(image.GetRepoTags())
+		for _, old := range before {
+			ours, known := pulled[old.GetId()]
+			if old.GetId() == image.GetId() && !known {
+				return
+			}
+			tags = slices.DeleteFunc(tags, func(tag string) bool { return slices.Contains(old.GetRepoTags(), tag) && !slices.Contains(ours, tag) })
 		}
+		pulled[image.GetId()] = tags
 	})
 }
 

@@ -4,7 +4,6 @@ package cri
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"time"
@@ -114,10 +113,38 @@ func (n *Node) RemoveSandbox(ctx context.Context, id string) error {
 	return n.removeSandbox(ctx, id)
 }
 
-// removeSandbox needs no stop first: CRI has the runtime do that.
+// removeSandbox stops it only if it has to: most have been stopped, and a second stop runs the CNI
+// plugins again. containerd 1.6 refuses to remove one that died and still has its network.
 func (n *Node) removeSandbox(ctx context.Context, id string) error {
-	_, err := n.client.RemovePodSandbox(ctx, &runtimeapi.RemovePodSandboxRequest{PodSandboxId: id})
-	return unlessGone(ctx, "removing sandbox "+id, err)
+	remove := func() error {
+		_, err := n.client.RemovePodSandbox(ctx, &runtimeapi.RemovePodSandboxRequest{PodSandboxId: id})
+		return unlessGone(ctx, "removing sandbox "+id, err)
+	}
+	if remove() == nil {
+		return nil
+	}
+	if err := n.StopSandbox(ctx, id); err != nil {
+		return err
+	}
+	return remove()
+}
+
+// ReleasePod frees the volumes of a pod that has ended, except its emptyDirs on the disk.
+func (n *Node) ReleasePod(ctx context.Context, id pleg.PodID) error {
+	n.mu.Lock()
+	maps.DeleteFunc(n.held, func(key containerKey, _ *runtimeapi.Image) bool { return key.pod == id })
+	n.mu.Unlock()
+
+	folder := n.state.Pod(id)
+	if err := folder.RemoveSubPaths(); err != nil { // they would keep their volumes busy
+		return err
+	}
+	if n.cfg.Volumes != nil {
+		if err := n.cfg.Volumes.Release(ctx, id); err != nil {
+			return fmt.Errorf("releasing the pod's volumes: %w", err)
+		}
+	}
+	return folder.RemoveMemoryDirs()
 }
 
 // RemovePod implements [podrun.PodRemover]. The pod's cgroup, logs and emptyDirs go too. What
@@ -139,18 +166,10 @@ func (n *Node) RemovePod(ctx context.Context, id pleg.PodID) error {
 	if err := n.cgroups.remove(n.podCgroup(id)); err != nil {
 		n.log.Warn("cannot remove a pod's cgroup", "pod", id, "err", err)
 	}
-	n.mu.Lock()
-	maps.DeleteFunc(n.held, func(key containerKey, _ *runtimeapi.Image) bool { return key.pod == id })
-	n.mu.Unlock()
-
-	folder := n.state.Pod(id)
-	if n.cfg.Volumes != nil {
-		// A subPath's mount would keep its volume busy.
-		if err := errors.Join(folder.RemoveSubPaths(), n.cfg.Volumes.Release(ctx, id)); err != nil {
-			return fmt.Errorf("releasing the pod's volumes: %w", err)
-		}
+	if err := n.ReleasePod(ctx, id); err != nil {
+		return err
 	}
-	if err := folder.Remove(); err != nil {
+	if err := n.state.Pod(id).Remove(); err != nil {
 		return err
 	}
 	n.mu.Lock()

@@ -25,6 +25,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/podrig/podrig/internal/flock"
 	"github.com/podrig/podrig/internal/remove"
 	"github.com/podrig/podrig/pleg"
 )
@@ -35,7 +36,7 @@ const marker, oldMarker = ".podrig", "pod.json"
 // State is a state folder. One agent has it at a time.
 type State struct {
 	path string
-	lock *os.File
+	lock *flock.Lock
 }
 
 // Open creates and locks a state folder.
@@ -53,13 +54,12 @@ func Open(path string) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
-	lock, err := os.OpenFile(filepath.Join(path, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	lock, err := flock.Try(filepath.Join(path, "lock"))
+	if errors.Is(err, flock.ErrHeld) {
+		return nil, fmt.Errorf("state folder %s is in use by another agent", path)
+	}
 	if err != nil {
 		return nil, err
-	}
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		lock.Close()
-		return nil, fmt.Errorf("state folder %s is in use by another agent: %w", path, err)
 	}
 	return &State{path, lock}, nil
 }

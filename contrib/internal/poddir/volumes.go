@@ -105,16 +105,20 @@ func (p Pod) RemoveSubPaths() error {
 	return err
 }
 
-// RemoveVolumes removes the folders of the pod's volumes, and the mounts that this package made.
-func (p Pod) RemoveVolumes() error {
-	err := p.RemoveSubPaths()
-	volumes, readErr := readDir(p.Path("volumes"))
+// RemoveMemoryDirs undoes each MemoryDir.
+func (p Pod) RemoveMemoryDirs() error {
+	volumes, err := readDir(p.Path("volumes"))
 	for _, volume := range volumes {
 		if path := p.Path("volumes", volume.Name()); isOwnTmpfs(path) {
 			err = errors.Join(err, removeMount(path))
 		}
 	}
-	return errors.Join(err, readErr, remove.All(p.Path("volumes")))
+	return err
+}
+
+// RemoveVolumes removes the folders of the pod's volumes, and the mounts that this package made.
+func (p Pod) RemoveVolumes() error {
+	return errors.Join(p.RemoveSubPaths(), p.RemoveMemoryDirs(), remove.All(p.Path("volumes")))
 }
 
 func removeMount(path string) error {
