@@ -48,25 +48,28 @@ func (e *Executor) backOffLocked(c *claim) bool {
 	return true
 }
 
-// noteRunLocked says whether the operation id is running.
-func (e *Executor) noteRunLocked(id operationID, running bool) {
-	if f, ok := e.failures.Get(id); ok {
-		f.retrying = running
+// noteRunLocked says that c's operation begins to run.
+func (e *Executor) noteRunLocked(c *claim) {
+	if f, ok := e.failures.Get(c.operationID); ok {
+		f.retrying = true
 	}
 }
 
-// noteResultLocked lengthens the backoff of id, or clears it if err is nil.
-func (e *Executor) noteResultLocked(id operationID, err error) {
-	if err != nil {
+// noteResultLocked lengthens c's backoff or clears it. A cancellation leaves it as it was.
+func (e *Executor) noteResultLocked(c *claim) {
+	f := getOrMake(&e.failures, c.operationID) // advanceBackoffLocked drops it if it stays empty
+	f.retrying = false
+	if c.err == nil {
+		f.clear()
+	} else if !c.cancelled {
 		policy := backoff.Policy{Initial: e.cfg.InitialBackoff, Max: e.cfg.MaxBackoff, NoJitter: e.cfg.NoJitter}
-		f := getOrMake(&e.failures, id)
 		f.count++
-		f.last = err
+		f.last = c.err
 		f.until = e.cfg.Clock.Now().Add(policy.Delay(f.count))
-	} else if f, ok := e.failures.Get(id); ok {
-		f.count, f.last, f.until = 0, nil, time.Time{}
 	}
 }
+
+func (f *failure) clear() { f.count, f.last, f.until = 0, nil, time.Time{} }
 
 // advanceBackoffLocked does what is due for the record of id: it lets the next
 // call go, drops the record, or sets its timer. It is called again whenever a
@@ -103,8 +106,11 @@ func (e *Executor) advanceBackoffLocked(id operationID) {
 func (e *Executor) Forget(key Key, name string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.noteResultLocked(operationID{key, name}, nil)
-	e.advanceBackoffLocked(operationID{key, name})
+	id := operationID{key, name}
+	if f, ok := e.failures.Get(id); ok {
+		f.clear()
+		e.advanceBackoffLocked(id)
+	}
 }
 
 // BackoffUntil returns when the backoff of key and name ends, or the zero time

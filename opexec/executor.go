@@ -34,10 +34,11 @@ type Executor struct {
 	cfg      Config
 	observed bool // cfg has something that is told of each operation
 
-	mu       sync.Mutex // guards the fields below, and every claim until it runs
-	sched    scheduler
-	failures table.Map[operationID, *failure]
-	idle     chan struct{} // made by Wait, and closed when nothing is running
+	mu         sync.Mutex // guards the fields below, and every claim until it runs
+	sched      scheduler
+	failures   table.Map[operationID, *failure]
+	idle       chan struct{} // made by Wait, and closed when nothing is running
+	becameIdle sync.Cond     // the same, for a Wait that cannot give up
 }
 
 // New returns an idle Executor.
@@ -47,7 +48,9 @@ func New(cfg Config) (*Executor, error) {
 		return nil, err
 	}
 	sched := scheduler{maxRunning: cfg.MaxRunning, maxPerNode: cfg.MaxRunningPerNode}
-	return &Executor{cfg: cfg, observed: observed, sched: sched}, nil
+	e := &Executor{cfg: cfg, observed: observed, sched: sched}
+	e.becameIdle.L = &e.mu
+	return e, nil
 }
 
 // Do waits until op may run, runs it once in the caller's goroutine, and
@@ -71,7 +74,9 @@ func (e *Executor) Do(ctx context.Context, op Operation) error {
 		ctx, cancel = alarm.WithTimeout(ctx, e.cfg.Clock, e.cfg.OperationTimeout)
 		defer cancel()
 	}
-	return e.run(ctx, c, op.Func, c.since.Sub(arrived), nil)
+	defer e.release(c, nil)
+	e.run(ctx, c, op.Func, c.since.Sub(arrived))
+	return c.err
 }
 
 // acquire returns nil once c is running.
@@ -92,7 +97,7 @@ func (e *Executor) acquire(ctx context.Context, c *claim) error {
 		c.since = e.cfg.Clock.Now()
 	}
 	if ctx.Err() == nil {
-		e.noteRunLocked(c.operationID, true)
+		e.noteRunLocked(c)
 		return nil
 	}
 
@@ -125,7 +130,7 @@ func (e *Executor) Start(ctx context.Context, op Operation) (*Handle, error) {
 	if err := op.check(); err != nil {
 		return nil, err
 	}
-	h := &Handle{claim: claim{operationID: operationID{op.Key, op.Name}}, parent: ctx}
+	h := &Handle{claim: claim{operationID: operationID{op.Key, op.Name}}, ctx: ctx}
 	if err := e.tryAcquire(&h.claim, true); err != nil {
 		return nil, err
 	}
@@ -133,7 +138,10 @@ func (e *Executor) Start(ctx context.Context, op Operation) (*Handle, error) {
 		h.ctx, h.cancel = alarm.WithTimeout(context.WithoutCancel(ctx), e.cfg.Clock, e.cfg.OperationTimeout)
 	}
 	f := op.Func
-	go func() { _ = e.run((*handleContext)(h), &h.claim, f, 0, h) }()
+	go func() {
+		defer e.release(&h.claim, h)
+		e.run((*handleContext)(h), &h.claim, f, 0)
+	}()
 	return h, nil
 }
 
@@ -162,11 +170,11 @@ func (e *Executor) tryAcquire(c *claim, heedBackoff bool) error {
 	c.since = e.cfg.Clock.Now()
 	e.mu.Lock()
 	err := e.sched.obstacle(c)
-	if err == nil && heedBackoff {
+	if err == nil && heedBackoff && e.failures.Len() > 0 {
 		if f := e.backoffLocked(c.operationID); f != nil {
 			err = f.refusal(c.operationID)
 		} else {
-			e.noteRunLocked(c.operationID, true)
+			e.noteRunLocked(c)
 		}
 	}
 	if err == nil {
@@ -186,6 +194,10 @@ func (e *Executor) Wait(ctx context.Context) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.sched.running == 0 {
+		return nil
+	}
+	if ctx.Done() == nil { // making a channel would add a tenth to a trivial operation
+		e.becameIdle.Wait()
 		return nil
 	}
 	if e.idle == nil {

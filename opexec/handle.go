@@ -10,12 +10,10 @@ import (
 type Handle struct {
 	claim claim // here, to save an allocation
 
-	mu       sync.Mutex      // guards the fields below; taken after Executor.mu
-	parent   context.Context // supplies the values
-	ctx      context.Context // made on first use, as is done
-	cancel   context.CancelFunc
+	mu       sync.Mutex         // guards the fields below; taken after Executor.mu
+	ctx      context.Context    // Start's, until cancel is set
+	cancel   context.CancelFunc // made on first use, as is done
 	done     chan struct{}
-	err      error
 	ended    bool // ctx is cancelled, or has to be once it is made
 	finished bool
 }
@@ -37,7 +35,10 @@ func (h *Handle) Done() <-chan struct{} {
 func (h *Handle) Err() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.err
+	if !h.finished {
+		return nil
+	}
+	return h.claim.err
 }
 
 // Cancel ends the operation's context. It does not wait.
@@ -51,11 +52,13 @@ func (h *Handle) Cancel() {
 	}
 }
 
-func (h *Handle) finish(err error) {
+func (h *Handle) finish() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.finished = true
-	h.err = err
+	h.finished, h.ended = true, true
+	if h.cancel != nil {
+		h.cancel()
+	}
 	if h.done != nil {
 		close(h.done)
 	}
@@ -68,8 +71,8 @@ type handleContext Handle
 func (c *handleContext) real() context.Context {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.ctx == nil {
-		c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(c.parent))
+	if c.cancel == nil {
+		c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(c.ctx))
 		if c.ended {
 			c.cancel()
 		}

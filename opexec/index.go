@@ -42,6 +42,13 @@ func (s *split[T]) own(part string) *T {
 	return getOrMake(&s.named, part)
 }
 
+// forget drops what own made for part.
+func (s *split[T]) forget(part string) {
+	if part != "" {
+		s.named.Delete(part)
+	}
+}
+
 // conflicting returns where the claims are that overlap part. The second may be nil.
 func (s *split[T]) conflicting(part string) [2]*T {
 	if part == "" {
@@ -61,6 +68,8 @@ type entry struct {
 
 // filing is a claim's entries in its volume's queues.
 type filing struct {
+	nodes    *split[split[queue]]
+	node     *split[queue]
 	members  [4]list.Element[entry]
 	markers  []*list.Element[entry]
 	blockers int // the markers that have yet to reach the front
@@ -98,7 +107,7 @@ func (x *index) add(c *claim) (blocked bool) {
 }
 
 func (v volume) add(c *claim) {
-	f := new(filing)
+	f := &filing{nodes: v.nodes, node: v.nodes.own(c.key.Node)}
 	c.filing = f
 	for _, q := range v.rivals(make([]*queue, 0, 4), c.key) {
 		marker := new(list.Element[entry])
@@ -106,7 +115,7 @@ func (v volume) add(c *claim) {
 		f.markers = append(f.markers, marker)
 		f.blockers++
 	}
-	for i, pods := range [...]*split[queue]{&v.nodes.all, v.nodes.own(c.key.Node)} {
+	for i, pods := range [...]*split[queue]{&f.nodes.all, f.node} {
 		pods.all.PushBack(&f.members[2*i], entry{claim: c})
 		pods.own(c.key.Pod).PushBack(&f.members[2*i+1], entry{claim: c})
 	}
@@ -114,33 +123,32 @@ func (v volume) add(c *claim) {
 
 // remove takes c out, which may unblock others.
 func (x *index) remove(c *claim) {
-	if c.filing == nil {
-		x.volumes.Delete(c.key.Volume)
-		return
-	}
-	for _, marker := range c.filing.markers {
-		marker.Remove()
-	}
-	for i := range c.filing.members {
-		c.filing.members[i].Remove()
-	}
-	c.filing = nil
-
-	v, _ := x.volumes.Get(c.key.Volume)
-	node := v.nodes.own(c.key.Node)
-	for _, pods := range [...]*split[queue]{&v.nodes.all, node} {
-		pod := pods.own(c.key.Pod)
-		x.popMarkers(&pods.all)
-		x.popMarkers(pod)
-		if pod.Len() == 0 {
-			pods.named.Delete(c.key.Pod)
+	f := c.filing
+	if f != nil {
+		for _, marker := range f.markers {
+			marker.Remove()
 		}
+		x.leave(&f.nodes.all, c.key.Pod, f.members[:2])
+		x.leave(f.node, c.key.Pod, f.members[2:])
+		if f.node.all.Len() == 0 {
+			f.nodes.forget(c.key.Node)
+		}
+		c.filing = nil
 	}
-	if node.all.Len() == 0 {
-		v.nodes.named.Delete(c.key.Node)
-	}
-	if v.nodes.all.all.Len() == 0 {
+	if f == nil || f.nodes.all.all.Len() == 0 {
 		x.volumes.Delete(c.key.Volume)
+	}
+}
+
+// leave takes a claim's two entries out of pods.
+func (x *index) leave(pods *split[queue], pod string, members []list.Element[entry]) {
+	members[0].Remove()
+	members[1].Remove()
+	own := pods.own(pod)
+	x.popMarkers(&pods.all)
+	x.popMarkers(own)
+	if own.Len() == 0 {
+		pods.forget(pod)
 	}
 }
 

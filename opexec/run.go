@@ -12,28 +12,27 @@ import (
 	"github.com/podrig/podrig/internal/overdue"
 )
 
-// run calls f for a claim that is running, and releases the claim however f
-// ends. Only Start has a handle.
+// run calls f for a claim that is running, and leaves the result in the claim. The
+// caller defers release.
 //
 // Growing a new goroutine's stack doubles the cost of a trivial operation. So the
-// calls from here down to the index have small frames, and observing is apart.
-func (e *Executor) run(ctx context.Context, c *claim, f func(context.Context) error, waited time.Duration, h *Handle) (result error) {
-	defer func() { e.release(c, result, result != nil && wasCancelled(ctx, result), h) }()
+// release is not called from here, and rare steps have functions of their own, which
+// keeps the frames small. BenchmarkRunIdle in hack/lab shows when they are not.
+func (e *Executor) run(ctx context.Context, c *claim, f func(context.Context) error, waited time.Duration) {
 	if e.observed {
-		e.runObserved(ctx, c, f, waited, &result)
-	} else {
-		guard.Run(func() error { return f(ctx) }, func(err error) { result = err })
+		e.runObserved(ctx, c, f, waited)
+		return
 	}
-	return result
+	guard.Run(func() error { return f(ctx) }, func(err error) { c.setResult(ctx, err) })
 }
 
-func (e *Executor) runObserved(ctx context.Context, c *claim, f func(context.Context) error, waited time.Duration, result *error) {
+func (e *Executor) runObserved(ctx context.Context, c *claim, f func(context.Context) error, waited time.Duration) {
 	finish := e.observe(c, waited, e.cfg.OperationTimeout)
 	ctx, endSpan := guard.Trace(ctx, e.cfg.Logger, e.cfg.Trace, c.name, c.key.attrs()...)
 	guard.Run(func() error { return f(ctx) }, func(err error) {
-		*result = err
+		c.setResult(ctx, err)
 		endSpan(err)
-		if err != nil && !wasCancelled(ctx, err) {
+		if err != nil && !c.cancelled {
 			attrs := append(c.key.attrs(), slog.String("operation", c.name), slog.Any("err", err))
 			e.cfg.Logger.LogAttrs(ctx, slog.LevelWarn, "operation failed", attrs...)
 		}
@@ -55,26 +54,23 @@ func (e *Executor) observe(c *claim, waited, timeout time.Duration) (finish func
 	}
 }
 
-// wasCancelled asks the context, because gRPC's error does not wrap context.Canceled.
-func wasCancelled(ctx context.Context, err error) bool {
-	var panicked *PanicError
-	return errors.Is(ctx.Err(), context.Canceled) && !errors.As(err, &panicked)
+// setResult asks the context whether the caller cancelled, because gRPC's error
+// does not wrap context.Canceled.
+func (c *claim) setResult(ctx context.Context, err error) {
+	c.err = err
+	c.cancelled = err != nil && errors.Is(ctx.Err(), context.Canceled) && !errors.As(err, new(*PanicError))
 }
 
 // release ends an operation. It is one step, so whoever sees the handle done or
-// Wait return also sees the key free and the backoff in place.
-func (e *Executor) release(c *claim, err error, cancelled bool, h *Handle) {
-	if h != nil {
-		h.Cancel()
-	}
+// Wait return also sees the key free and the backoff in place. Only Start has a handle.
+func (e *Executor) release(c *claim, h *Handle) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.noteRunLocked(c.operationID, false)
-	if !cancelled {
-		e.noteResultLocked(c.operationID, err)
+	if c.err != nil || e.failures.Len() > 0 {
+		e.noteResultLocked(c)
 	}
 	if h != nil {
-		h.finish(err)
+		h.finish()
 	}
 	e.removeLocked(c)
 }
@@ -88,10 +84,15 @@ func (e *Executor) removeLocked(c *claim) {
 	for len(e.sched.index.unblocked) > 0 {
 		e.resumeUnblockedLocked()
 	}
-	e.advanceBackoffLocked(c.operationID)
-	if e.idle != nil && e.sched.running == 0 {
-		close(e.idle)
-		e.idle = nil
+	if e.failures.Len() > 0 {
+		e.advanceBackoffLocked(c.operationID)
+	}
+	if e.sched.running == 0 {
+		e.becameIdle.Broadcast()
+		if e.idle != nil {
+			close(e.idle)
+			e.idle = nil
+		}
 	}
 }
 

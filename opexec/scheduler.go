@@ -17,10 +17,12 @@ type operationID struct {
 // claim is one operation's lock on its key, or its place in line for it.
 type claim struct {
 	operationID
-	running bool
-	seq     uint64        // order of arrival in the scheduler
-	since   time.Time     // when it began to wait or, once running, to run
-	started chan struct{} // of a Do that waits: closed when it runs
+	running   bool
+	cancelled bool          // err followed a cancellation by the caller
+	err       error         // the operation's result
+	seq       uint64        // order of arrival in the scheduler
+	since     time.Time     // when it began to wait or, once running, to run
+	started   chan struct{} // of a Do that waits: closed when it runs
 
 	node    *node                // set while it has one of a node's slots
 	filing  *filing              // the index's

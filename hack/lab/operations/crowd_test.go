@@ -30,7 +30,7 @@ var crowds = []struct {
 	{"flaky", failingEvery(2)},
 	{"wait-timeouts", waitTimeouts},
 	{"cancel-mixed-keys", cancelMixedKeys},
-	{"cancel-shared-attach", cancelSharedAttach},
+	{"cancel-same-attach", cancelSameAttach},
 }
 
 // BenchmarkCrowd reports the CPU time for each caller, which should not grow with their number.
@@ -138,8 +138,8 @@ func cancelMixedKeys(b *testing.B, n int) func() {
 	return inTurn(cancels)
 }
 
-// cancelSharedAttach has the requests that share one attach give up, oldest first.
-func cancelSharedAttach(b *testing.B, n int) func() {
+// cancelSameAttach has the requests for one attachment give up, oldest first.
+func cancelSameAttach(b *testing.B, n int) func() {
 	driver, err := attachtest.NewDriver[struct{}](attachtest.Config{Latency: time.Hour})
 	require.NoError(b, err)
 	a, err := attach.New(driver, attach.Config{})
