@@ -84,6 +84,7 @@ func BenchmarkStopPods(b *testing.B) {
 }
 
 // BenchmarkSupervisor shows the memory and the threads that a container costs beyond its own.
+// The proportional set size includes a share of the code that the agent has loaded anyway.
 func BenchmarkSupervisor(b *testing.B) {
 	const chatter = `i=0; while [ $((i += 1)) -lt 300 ]; do seq 50000; done; `
 	for _, kind := range []struct {
@@ -92,7 +93,7 @@ func BenchmarkSupervisor(b *testing.B) {
 	}{{"one", "", 1, 0}, {"100", "", 100, 0}, {"10 after logs and probes", chatter, 10, 300}} {
 		b.Run(kind.name, func(b *testing.B) {
 			r := openForBenchmark(b)
-			var bytes, threads int
+			var bytes, private, threads int
 			for b.Loop() {
 				pids := b.TempDir()
 				startAll(b, r, kind.pods, kind.script+`echo $PPID >"`+pids+`/$PPID"; exec sleep 600`)
@@ -116,11 +117,13 @@ func BenchmarkSupervisor(b *testing.B) {
 					stat, err := p.Stat()
 					require.NoError(b, err)
 					bytes += int(memory.Pss)
+					private += int(memory.PrivateClean + memory.PrivateDirty)
 					threads += stat.NumThreads
 				}
 				forAll(b, kind.pods, func(pod pleg.PodID) error { return r.RemovePod(b.Context(), pod) })
 			}
 			b.ReportMetric(float64(bytes>>10)/float64(b.N*kind.pods), "PSS-KiB/pod")
+			b.ReportMetric(float64(private>>10)/float64(b.N*kind.pods), "private-KiB/pod")
 			b.ReportMetric(float64(threads)/float64(b.N*kind.pods), "threads/pod")
 		})
 	}

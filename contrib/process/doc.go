@@ -34,7 +34,8 @@
 // [Open] starts with no pods. With [Config.Adopt] they keep running and logging, and the
 // next Open shows every instance, with the exit code of one that has ended meanwhile.
 //
-// If a supervisor is killed, so is its container, which exits with ExitCodeUnknown.
+// If a supervisor is killed, so is its container. The status then says so in its Message,
+// and has ExitCodeUnknown unless the command had exited first.
 //
 // # Systems
 //

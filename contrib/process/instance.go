@@ -109,11 +109,12 @@ func (r *Runtime) settle(rec record, seen time.Time) supervisor.State {
 		r.cfg.Logger.Warn("cannot remove a container's cgroup", "pod", rec.Pod, "container", rec.Name, "err", err)
 	}
 	if state.Phase == supervisor.PhaseStarted {
-		state.At, state.Message = seen, "its supervisor was killed, or the machine stopped"
+		state.At = seen
 	}
 	if state.Phase == supervisor.PhaseStarted || state.Phase == supervisor.PhaseExited {
 		killAll(func(p procfs.Proc) (bool, error) { return supervisor.HasMark(p.PID, rec.Mark) })
 		state.Phase = supervisor.PhaseDone
+		state.Message = "its supervisor was killed or the machine stopped, so the log may lack its end"
 		_ = state.Write(file) // or else the next Open does this again
 	}
 	if rec.Inherited.PID != 0 && state.Phase == supervisor.PhaseDone {

@@ -150,18 +150,22 @@ func requireEachRunIsKnown(f fixture, killedSupervisors int) (runs int) {
 	for _, number := range strings.Fields(string(journal)) {
 		ran[number]++
 	}
-	unknown := 0
+	cutShort := 0
 	for _, c := range instances {
-		if c.ExitCodeUnknown {
-			unknown++
-		} else {
+		// Between fork and exec a command looks like its supervisor, and may be killed for it.
+		known := !c.ExitCodeUnknown && c.ExitCode != 137
+		if known {
 			number, _ := strconv.Atoi(c.Image)
 			require.Equal(f.t, []any{1, number % 100}, []any{ran[c.Image], c.ExitCode}, "%+v", c)
+		}
+		if !known || strings.Contains(c.Message, "supervisor was killed") {
+			cutShort++
+		} else {
 			require.Equal(f.t, c.Image+"\n", f.log(c.ID))
 		}
 		delete(ran, c.Image)
 	}
 	require.Empty(f.t, ran, "runs that the runtime does not know of")
-	require.LessOrEqual(f.t, unknown, killedSupervisors)
+	require.LessOrEqual(f.t, cutShort, killedSupervisors)
 	return len(instances)
 }

@@ -184,8 +184,9 @@ func (r *Runtime) startSupervisor(in *instance, spec supervisor.Spec, files []*o
 	}
 	cmd := &exec.Cmd{
 		Path: ownProgram(), Args: []string{supervisor.Name}, Dir: "/",
-		// These keep its threads few and its heap small.
-		Env:         append(os.Environ(), "GOMAXPROCS=1", "GOGC=25", "GODEBUG=disablethp=1"),
+		// These keep its threads few and its heap small. A collection that runs beside the
+		// program lets the heap grow by a further MiB.
+		Env:         append(os.Environ(), "GOMAXPROCS=1", "GOGC=10", "GODEBUG=gcstoptheworld=2,disablethp=1"),
 		ExtraFiles:  append([]*os.File{listener}, files...),
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, // out of reach of the terminal's Ctrl-C
 	}

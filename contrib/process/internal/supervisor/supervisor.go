@@ -6,6 +6,8 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"runtime"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -51,6 +53,8 @@ func run() {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGCHLD, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM)
 
+	reserveThreads()
+
 	listener := openPolled(listenerFD)
 	s := &supervisor{
 		stateFile: os.NewFile(stateFD, "state"),
@@ -88,6 +92,23 @@ func run() {
 		}
 	}
 	s.finish()
+}
+
+// reserveThreads makes the threads that Go would otherwise make when it needs them. It
+// crashes if it gets none, so a pod that used up the PIDs would end other pods' containers.
+func reserveThreads() {
+	const threads = 5
+	var locked sync.WaitGroup
+	locked.Add(threads)
+	for range threads {
+		go func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			locked.Done()
+			locked.Wait()
+		}()
+	}
+	locked.Wait()
 }
 
 // enter records a phase.
