@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"os"
 	"os/exec"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/podrig/podrig/contrib/internal/agent"
 	"github.com/podrig/podrig/contrib/internal/agent/rig"
 )
 
@@ -50,12 +52,17 @@ func TestHelp(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	t.Chdir(t.TempDir())
+	require.NoError(t, errors.Join(os.MkdirAll(".state/pods", 0o700), os.Symlink(".state", "link")))
 	const run = "run --static-dir . --state-dir .state --listen 127.0.0.1:0 "
 	for args, want := range map[string]string{
 		"walk":                     `unknown command "walk"`,
 		"demo nothing":             `no scene is called "nothing"`,
 		"run":                      "--static-dir or --pod-dir is required",
 		"run --static-dir missing": "missing: no such file",
+		"why":                      "name a pod",
+		"logs web -f extra":        `unexpected argument "extra"`,
+		run + "--node-labels a":    "invalid selector",
+		run + "--state-dir link --pod-dir .state/pods": "among the agent's own files",
 		run + "extra":              `unexpected argument "extra"`,
 		run + "--pod-dir .":        "the same folder",
 		run + "--relist-period 0s": "--relist-period is 0s",
@@ -69,6 +76,33 @@ func TestMistakesAreNamed(t *testing.T) {
 		require.NotZero(t, status, args)
 		require.Contains(t, stderr, want)
 	}
+}
+
+func TestPodsWhyAndLogs(t *testing.T) {
+	r, err := rig.Start(t.Context(), t.TempDir(), agent.Config{RestartBackoff: time.Hour})
+	require.NoError(t, err)
+	defer func() { require.NoError(t, r.Stop()) }()
+	require.NoError(t, rig.Put(r.PodDir, rig.Pod("web", rig.Shell("main", "echo one; echo two; exit 7"))))
+	require.NoError(t, rig.Put(r.PodDir, rig.Pod("empty")))
+	ask := func(args string) (int, string, string) {
+		return command(t, append(strings.Fields(args), "--address", r.URL)...)
+	}
+	require.Eventually(t, func() bool {
+		_, table, _ := ask("pods")
+		return strings.Contains(strings.Join(strings.Fields(table), " "), "default/web 0/1 CrashLoopBackOff 1")
+	}, time.Minute, 10*time.Millisecond)
+
+	_, story, _ := ask("why web")
+	require.Contains(t, story, "BackOff")
+	_, output, _ := ask("logs default/web -p --tail 1")
+	require.Equal(t, "two\n", output)
+	status, _, problem := ask("why empty")
+	require.Equal(t, exitFailed, status)
+	require.Contains(t, problem, "a pod needs a container")
+
+	require.NoError(t, os.Remove(filepath.Join(r.StateDir, "podrun", "access.json")))
+	_, _, problem = ask("logs web")
+	require.Contains(t, problem, "who may read the agent's state folder")
 }
 
 func TestNoProcessOutlivesTheAgent(t *testing.T) {

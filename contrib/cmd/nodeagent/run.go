@@ -15,16 +15,18 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/podrig/podrig/contrib/cri"
 	"github.com/podrig/podrig/contrib/internal/agent"
-	"github.com/podrig/podrig/contrib/internal/engine/containers"
-	"github.com/podrig/podrig/contrib/internal/manifest"
+	"github.com/podrig/podrig/contrib/kube/manifests"
 	"github.com/podrig/podrig/eviction"
 )
 
 const runUsage = `Usage: nodeagent run --static-dir DIR [flags]
 
 Runs the v1.Pod manifests (YAML or JSON) in the folders, and follows changes to
-them. Serves /pods, /healthz, /readyz, /metrics and /debug/state.
+them. Serves /pods, /healthz, /readyz, /metrics, /debug/pods and /debug/state.
 
 On SIGTERM, processes are ended with their grace periods, and containers are left
 for the next agent to adopt. A second signal exits at once.
@@ -33,7 +35,7 @@ Flags:
 `
 
 type runFlags struct {
-	agent.Options
+	agent.Config
 	staticDir, podDir, listen string
 	level                     slog.Level
 }
@@ -42,13 +44,17 @@ func (f *runFlags) bind(fs *flag.FlagSet) {
 	fs.StringVar(&f.staticDir, "static-dir", "", "`folder` of static pods, which are never evicted")
 	fs.StringVar(&f.podDir, "pod-dir", "", "`folder` of ordinary pods")
 	fs.StringVar(&f.Runtime, "runtime", agent.ProcessRuntime, "what runs the pods: process, or a CRI `endpoint` as unix:///PATH")
-	fs.StringVar(&f.listen, "listen", "127.0.0.1:10255", "`address` of the API, which has no authentication")
+	fs.StringVar(&f.listen, "listen", defaultAddress, "`address` of the API, which has no authentication")
 	fs.StringVar(&f.StateDir, "state-dir", "",
 		"`folder` for logs and volumes; it also tells this agent's containers from others' (default: one per --static-dir, in the user's cache)")
 	fs.DurationVar(&f.RelistPeriod, "relist-period", time.Second, "time between lists of the runtime")
 	fs.BoolVar(&f.NoWatch, "no-watch", false, "only poll the CRI runtime, and do not subscribe to its events")
 	fs.Func("cgroup-driver", "the CRI runtime's cgroup `driver`: cgroupfs or systemd (default: ask the runtime)", f.setCgroupDriver)
 	fs.DurationVar(&f.RestartBackoff, "restart-backoff", time.Second, "wait before a container's second restart; it doubles up to 5m")
+	fs.Func("node-labels", "`labels` for nodeSelector, as KEY=VALUE,... (kubernetes.io/os, arch and hostname are set)", func(text string) (err error) {
+		f.NodeLabels, err = labels.ConvertSelectorToLabelsMap(strings.Trim(text, ", \t\r\n"))
+		return err
+	})
 	fs.IntVar(&f.MaxPods, "max-pods", 0, "most pods to admit (default: no limit)")
 	fs.Func("memory-budget", "`quantity`, such as 2Gi, that all pods together may use (default: the node's memory)", f.setBudget)
 	fs.DurationVar(&f.QuietPeriod, "drain-quiet-period", 250*time.Millisecond, "on SIGTERM, keep serving until no request has come for this long")
@@ -66,8 +72,8 @@ func (f *runFlags) setBudget(text string) (err error) {
 }
 
 func (f *runFlags) setCgroupDriver(text string) error {
-	f.CgroupDriver = containers.CgroupDriver(strings.TrimSpace(text))
-	if f.CgroupDriver != containers.Cgroupfs && f.CgroupDriver != containers.Systemd {
+	f.CgroupDriver = cri.CgroupDriver(strings.TrimSpace(text))
+	if f.CgroupDriver != cri.DriverCgroupfs && f.CgroupDriver != cri.DriverSystemd {
 		return errors.New("it is neither cgroupfs nor systemd")
 	}
 	return nil
@@ -101,12 +107,6 @@ func (f *runFlags) complete() error {
 		return errors.New("--static-dir or --pod-dir is required")
 	case len(f.Folders) == 2 && f.Folders[0].Path == f.Folders[1].Path:
 		return errors.New("--static-dir and --pod-dir are the same folder")
-	case f.StateDir == "":
-		cache, err := os.UserCacheDir()
-		if err != nil {
-			return fmt.Errorf("--state-dir is required: %w", err)
-		}
-		f.StateDir = filepath.Join(cache, "nodeagent", agent.Fingerprint(f.Folders[0].Path))
 	}
 	return nil
 }
@@ -122,7 +122,7 @@ func (f *runFlags) addFolder(flagName, path string, static bool) error {
 	if err != nil {
 		return fmt.Errorf("--%s: %w", flagName, err)
 	}
-	f.Folders = append(f.Folders, manifest.Folder{Path: path, Static: static})
+	f.Folders = append(f.Folders, manifests.Folder{Path: path, Static: static})
 	return nil
 }
 
@@ -130,28 +130,20 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	var f runFlags
 	fs := flag.NewFlagSet("nodeagent run", flag.ContinueOnError)
 	f.bind(fs)
-	fs.SetOutput(io.Discard)
-	err := fs.Parse(args)
-	switch {
-	case errors.Is(err, flag.ErrHelp):
-		fmt.Fprint(stdout, runUsage)
-		fs.SetOutput(stdout)
-		fs.PrintDefaults()
-		return 0
-	case err == nil && fs.NArg() > 0:
-		err = fmt.Errorf("unexpected argument %q", fs.Arg(0))
-	case err == nil:
-		err = f.complete()
+	complete := func() error {
+		if fs.NArg() > 0 { // the flags after it have not been read
+			return nil
+		}
+		return f.complete()
 	}
-	if err != nil {
-		fmt.Fprintf(stderr, "nodeagent run: %v\nSee nodeagent run --help.\n", err)
-		return exitUsage
+	if status, parsed := parse(fs, runUsage, args, stdout, stderr, complete); !parsed {
+		return status
 	}
 
 	f.Logger = slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: f.level}))
 	listener, err := net.Listen("tcp", f.listen)
 	if err == nil {
-		err = agent.Serve(ctx, listener, f.Options)
+		err = agent.Serve(ctx, listener, f.Config)
 	}
 	if err != nil {
 		fmt.Fprintf(stderr, "nodeagent run: %v\n", err)

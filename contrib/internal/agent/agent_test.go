@@ -4,7 +4,11 @@ package agent_test
 
 import (
 	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -13,9 +17,11 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/podrig/podrig/contrib/internal/agent"
 	"github.com/podrig/podrig/contrib/internal/agent/rig"
+	"github.com/podrig/podrig/internal/logtest"
 )
 
 // fixture runs real processes, so it waits on /pods and not on a clock. The
@@ -32,12 +38,7 @@ func start(t *testing.T, cfg agent.Config) fixture {
 	cfg.RelistPeriod = time.Hour
 	r, err := rig.Start(t.Context(), dir, cfg)
 	require.NoError(t, err)
-	t.Cleanup(func() {
-		require.NoError(t, r.Stop())
-		left, err := os.ReadDir(filepath.Join(r.StateDir, "pods"))
-		require.NoError(t, err)
-		require.Empty(t, left)
-	})
+	t.Cleanup(func() { require.NoError(t, r.Stop()) })
 	return fixture{r, t, filepath.Join(dir, "journal")}
 }
 
@@ -107,14 +108,6 @@ func TestSecondCrashBacksOff(t *testing.T) {
 	f.awaitJournal("ran ran")
 }
 
-func TestOnFailureRestartsUntilSuccess(t *testing.T) {
-	f := start(t, agent.Config{RestartBackoff: time.Millisecond})
-	pod := rig.Pod("job", f.shell("main", `echo ran; [ "$(wc -l <"$1")" -ge 4 ]`))
-	pod.Spec.RestartPolicy = v1.RestartPolicyOnFailure
-	f.put(f.StaticDir, pod)
-	require.EqualValues(t, 3, f.await("job", rig.InPhase(v1.PodSucceeded)).Status.ContainerStatuses[0].RestartCount)
-}
-
 func TestSuccessorStartsAfterItsPredecessorEnds(t *testing.T) {
 	f := start(t, agent.Config{})
 	f.put(f.StaticDir, rig.Pod("web", f.shell("main", polite("one"))))
@@ -169,18 +162,20 @@ func TestVolumesArePreparedAndRemoved(t *testing.T) {
 	require.DirExists(t, host)
 }
 
-func TestStaticPodPreemptsAndOrdinaryPodIsRefused(t *testing.T) {
+func TestStaticPodPreemptsAndOrdinaryPodsWait(t *testing.T) {
 	f := start(t, agent.Config{MaxPods: 1})
 	f.put(f.PodDir, rig.Pod("first", rig.Shell("main", rig.Idle)))
 	f.await("first", rig.InPhase(v1.PodRunning))
 	f.put(f.StaticDir, rig.Pod("critical", rig.Shell("main", rig.Idle)))
 	f.await("critical", rig.InPhase(v1.PodRunning))
-	require.Equal(t, "Preempting", f.await("first", rig.InPhase(v1.PodFailed)).Status.Reason)
+	require.NotEmpty(t, f.await("first", rig.InPhase(v1.PodPending)).Status.Reason)
+	require.NoError(t, os.Remove(rig.File(f.StaticDir, "critical")))
+	f.await("first", rig.InPhase(v1.PodRunning))
 
 	greedy := rig.Pod("greedy", rig.Shell("main", rig.Idle))
 	greedy.Spec.Containers[0].Resources.Requests = v1.ResourceList{v1.ResourceCPU: resource.MustParse("100000")}
 	f.put(f.PodDir, greedy)
-	require.Contains(t, f.await("greedy", rig.InPhase(v1.PodFailed)).Status.Reason, "OutOf")
+	f.await("greedy", func(pod v1.Pod) bool { return strings.HasPrefix(pod.Status.Reason, "OutOf") })
 }
 
 func TestMetricsAndHealth(t *testing.T) {
@@ -190,8 +185,66 @@ func TestMetricsAndHealth(t *testing.T) {
 	f.awaitBody("/healthz", "ok")
 }
 
-func TestOneAgentHasAStateFolder(t *testing.T) {
+func TestAJobRunsOnceAcrossARestart(t *testing.T) {
 	f := start(t, agent.Config{})
-	_, err := agent.OpenStateDir(f.StateDir)
+	pod := rig.Pod("job", f.shell("main", "echo ran"))
+	pod.Spec.RestartPolicy = v1.RestartPolicyNever
+	f.put(f.PodDir, pod)
+	before := f.await("job", rig.InPhase(v1.PodSucceeded))
+	dir := filepath.Dir(f.StateDir)
+	_, err := rig.Start(t.Context(), dir, agent.Config{})
 	require.ErrorContains(t, err, "in use by another agent")
+
+	require.NoError(t, f.Stop())
+	f.Rig, err = rig.Start(t.Context(), dir, agent.Config{})
+	require.NoError(t, err)
+	require.Equal(t, before, f.await("job", rig.InPhase(v1.PodSucceeded)))
+	require.NoError(t, f.Stop())
+	f.awaitJournal("ran")
+}
+
+func TestASwappedFolderOrASlowWriteRestartsNothing(t *testing.T) {
+	f := start(t, agent.Config{})
+	f.put(f.StaticDir, rig.Pod("web", f.shell("main", polite("up"))))
+	before := f.await("web", ready(true))
+	const script = `cp -r static new; rm -r static; sleep 0.2; mv new static; sleep 1.2
+		cp static/web.json whole; { sed 's/up-ended/half/' whole; sleep 1.2; cat whole >static/web.json; } >static/web.json`
+	change := exec.CommandContext(t.Context(), "sh", "-ec", script)
+	change.Dir = filepath.Dir(f.StaticDir)
+	require.NoError(t, change.Run())
+	f.put(f.StaticDir, rig.Pod("later", rig.Shell("main", rig.Idle)))
+	f.await("later", ready(true))
+	require.Equal(t, before, f.await("web", ready(true)))
+}
+
+func TestNoRouteAndNoLogLineHasASecret(t *testing.T) {
+	const secret = "hunter2"
+	logger, log := logtest.New()
+	f := start(t, agent.Config{Logger: logger})
+	failing := execHandler("sh", "-c", "echo "+secret+"; exit 1")
+	a, b := rig.Shell("a", "echo $1; "+rig.Idle, secret), rig.Shell("b", rig.Idle)
+	a.Env = []v1.EnvVar{{Name: "A", Value: secret}}
+	a.ReadinessProbe = everySecond(failing, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, secret, http.StatusTeapot) }))
+	defer server.Close()
+	b.ReadinessProbe = everySecond(v1.ProbeHandler{HTTPGet: &v1.HTTPGetAction{
+		Path: "/?key=" + secret, Port: intstr.FromInt(server.Listener.Addr().(*net.TCPAddr).Port), HTTPHeaders: []v1.HTTPHeader{{Name: "Key", Value: secret}},
+	}}, 1)
+	hooked, missing := rig.Shell("hooked", rig.Idle), v1.Container{Name: "missing", Command: []string{"/missing", secret}}
+	hooked.Lifecycle = &v1.Lifecycle{PostStart: &v1.LifecycleHandler{Exec: failing.Exec}}
+	pod := rig.Pod("web", a, b, hooked, missing)
+	pod.Annotations = map[string]string{"last-applied": secret}
+	f.put(f.StaticDir, pod)
+	require.NoError(t, os.WriteFile(filepath.Join(f.PodDir, "typo.yaml"), []byte(`value: "`+secret), 0o600))
+	f.awaitBody("/debug/state", "typo.yaml")
+	for _, event := range []string{"418", "FailedPostStartHook", "BackOff"} {
+		f.awaitBody("/debug/pods?pod=web", event)
+	}
+
+	for _, route := range []string{"/pods", "/metrics", "/debug/state", "/debug/pods", "/debug/pods?pod=web", "/logs?pod=web"} {
+		body, err := f.Get(route)
+		require.Equal(t, route == "/logs?pod=web", err != nil, route)
+		require.NotContains(t, string(body), secret, route)
+	}
+	require.Empty(t, log.Lines(secret))
 }

@@ -3,11 +3,13 @@
 package agent
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -15,66 +17,83 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podrig/podrig/contrib/internal/manifest"
+	"github.com/podrig/podrig/contrib/kube"
+	"github.com/podrig/podrig/contrib/kube/manifests"
 	"github.com/podrig/podrig/drain"
-	"github.com/podrig/podrig/eviction"
-	"github.com/podrig/podrig/eviction/capacity"
-	"github.com/podrig/podrig/opexec"
-	"github.com/podrig/podrig/pleg"
-	"github.com/podrig/podrig/pleg/probe"
-	"github.com/podrig/podrig/workqueue/lifecycle"
+	"github.com/podrig/podrig/pleg/podrun"
 )
 
-// Handler serves the agent's read-only API through d. Probes and scrapes go
-// around it, so they hold no drain and get their own path's answer.
-func (a *Agent) Handler(d *drain.Drainer) http.Handler {
+// handler serves the read-only API until ctx ends. Only /pods goes through d, so that probes
+// and scrapes hold no drain and get their own path's answer.
+func (a *agent) handler(ctx context.Context, d *drain.Drainer, token string) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(a.metrics, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	mux.Handle("GET /pods", d.Handler(serveJSON(func() v1.PodList {
-		return v1.PodList{TypeMeta: metav1.TypeMeta{Kind: "PodList", APIVersion: "v1"}, Items: a.Pods()}
-	})))
-	mux.Handle("GET /debug/state", serveJSON(func() state { return a.state(d) }))
-	mux.Handle("GET /healthz", serveCheck(a.Healthy))
+	mux.Handle("GET /pods", d.Handler(serveJSON(a.podList)))
+	mux.Handle("GET /logs", a.serveLogs(ctx, token))
+	mux.Handle("GET /debug/pods", a.runner.Handler())
+	mux.Handle("GET /debug/state", serveJSON(func() State {
+		snapshot := a.runner.Snapshot()
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		return State{a.StateDir, a.problems, snapshot, d.Snapshot()}
+	}))
+	mux.Handle("GET /healthz", serveCheck(a.runner.Healthy))
 	mux.Handle("GET /readyz", serveCheck(func() error {
 		if !d.Ready() {
 			return errors.New("shutting down")
 		}
-		return a.Ready()
+		select {
+		case <-a.read:
+			return a.runner.Healthy()
+		default:
+			return errors.New("the manifests have not been read yet")
+		}
 	}))
 	return mux
 }
 
-// state is what each part of the agent is waiting on.
-type state struct {
-	Problems  []manifest.Problem    `json:"manifestProblems"`
-	Leftovers map[pleg.PodID]string `json:"leftovers"`
-	PLEG      pleg.Snapshot         `json:"pleg"`
-	Workers   lifecycle.Snapshot    `json:"workers"`
-	Probes    probe.Snapshot        `json:"probes"`
-	Volumes   opexec.Snapshot       `json:"volumes"`
-	Eviction  eviction.Snapshot     `json:"eviction"`
-	Capacity  capacity.Snapshot     `json:"capacity"`
-	Drain     drain.Snapshot        `json:"drain"`
+// State is what each part of the agent is waiting on.
+type State struct {
+	StateDir string              `json:"stateDir"`
+	Problems []manifests.Problem `json:"manifestProblems"`
+	podrun.Snapshot
+	Drain drain.Snapshot `json:"drain"`
 }
 
-func (a *Agent) state(d *drain.Drainer) state {
-	s := state{
-		PLEG:     a.pleg.Snapshot(),
-		Workers:  a.workers.Snapshot(),
-		Probes:   a.prober.Snapshot(),
-		Volumes:  a.volumes.ops.Snapshot(),
-		Eviction: a.workers.Pressure().Snapshot(),
-		Capacity: a.workers.Ledger().Snapshot(),
-		Drain:    d.Snapshot(),
+// byName returns one pod for each "namespace/name". A pod that is being replaced
+// shows until its successor has been admitted.
+func (a *agent) byName() map[string]podrun.Report[kube.Spec] {
+	pods := map[string]podrun.Report[kube.Spec]{}
+	for _, r := range a.runner.Pods() {
+		name := r.Pod.Namespace + "/" + r.Pod.Name
+		if other, taken := pods[name]; !taken || r.Status.StartTime.After(other.Status.StartTime) {
+			pods[name] = r
+		}
 	}
+	return pods
+}
+
+func (a *agent) podList() v1.PodList {
+	list := v1.PodList{TypeMeta: metav1.TypeMeta{Kind: "PodList", APIVersion: "v1"}, Items: []v1.Pod{}}
 	a.mu.Lock()
-	defer a.mu.Unlock()
-	s.Problems = a.problems
-	s.Leftovers = maps.Clone(a.leftovers)
-	return s
+	pods, deleted := a.byName(), a.deleted
+	a.mu.Unlock()
+	node := a.node
+	node.IPs = a.runtime.HostIPs()
+	for _, name := range slices.Sorted(maps.Keys(pods)) {
+		r := pods[name]
+		pod := *r.Pod.Sandbox.Pod
+		pod.Kind, pod.APIVersion, pod.CreationTimestamp = "Pod", "v1", metav1.NewTime(r.Status.StartTime)
+		if since, ok := deleted[r.Pod.ID]; ok {
+			pod.DeletionTimestamp = new(metav1.NewTime(since))
+		}
+		node.SetStatus(&pod, r)
+		list.Items = append(list.Items, *kube.WithoutSecrets(&pod))
+	}
+	return list
 }
 
 func serveJSON[T any](get func() T) http.HandlerFunc {

@@ -24,6 +24,7 @@ func scenes() []scene {
 	return []scene{
 		{"pods", "a pod's life, with the runtime listed only every 5 s", podsScene},
 		{"probes", "a server that becomes ready, and later hangs", probesScene},
+		{"why", "a pod is stuck, and the agent says why", whyScene},
 		{"outage", "the control plane goes away", outageScene},
 		{"volumes", "one volume on 50 nodes", volumeScene},
 		{"drain", "the application restarts behind a proxy", drainScene},

@@ -37,23 +37,21 @@ func evictionScene(ctx context.Context, s *stage) (err error) {
 	proxy := rig.Pod("proxy", rig.Shell("main", hold, fmt.Sprint(staticSize)))
 	// The leak stops at the budget, so that a failed eviction harms nothing.
 	leak := rig.Pod("leak", rig.Shell("main", `for i in 1 2 3 4 5 6 7 8; do `+hold+` & sleep 0.2; done; wait`, "16"))
+	var victim v1.Pod
 	err = s.play(r,
 		transition{
 			fmt.Sprintf("static BestEffort pod, holding %d MiB → Running", staticSize), "proxy",
 			func() error { return rig.Put(r.StaticDir, proxy) }, rig.InPhase(v1.PodRunning),
 		},
 		transition{
-			"ordinary pod, growing by 80 MiB/s → Failed, Evicted", "leak",
+			"ordinary pod, growing by 80 MiB/s → Evicted", "leak",
 			func() error { return rig.Put(r.PodDir, leak) },
 			func(pod v1.Pod) bool {
-				return pod.Status.Reason == eviction.ReasonEvicted && pod.Status.ContainerStatuses[0].State.Terminated != nil
+				victim = pod
+				return pod.Status.Reason == eviction.ReasonEvicted && pod.Status.Phase == v1.PodPending
 			},
 		},
 	)
-	if err != nil {
-		return err
-	}
-	victim, err := r.Await("leak", rig.InPhase(v1.PodFailed))
 	if err != nil {
 		return err
 	}

@@ -66,7 +66,7 @@ func podsScene(ctx context.Context, s *stage) (err error) {
 		transition{"manifest written → Running", "web", version("1"), running("1", 0)},
 		transition{"process crashes → restarted", "web", func() error { return r.Until(knock(pipe)) }, running("1", 1)},
 		transition{"manifest changed → old pod ended, successor Running", "web", version("2"), running("2", 0)},
-		transition{"manifest removed → gone", "web", func() error { return os.Remove(rig.File(r.StaticDir, "web")) }, rig.Gone},
+		transition{"manifest removed → gone, once it has stayed away for a second", "web", func() error { return os.Remove(rig.File(r.StaticDir, "web")) }, rig.Gone},
 	)
 }
 

@@ -75,8 +75,7 @@ exit 0`
 
 func TestAKilledAgentsSuccessorAdoptsItsPods(t *testing.T) {
 	withAgentNode(t, func(t *testing.T, n *agentNode) {
-		_, err := newEngineDriver(t, n.Containerd, "another agent").Start(t.Context(), "stranger")
-		require.NoError(t, err)
+		startStranger(t, n.Containerd)
 		for _, name := range []string{"kept", "changed", "dropped"} {
 			n.put(shellPod(name, ""))
 		}

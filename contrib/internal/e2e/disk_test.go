@@ -34,12 +34,12 @@ func TestAMountInAVolumeIsKeptAndHoldsUpNoSuccessor(t *testing.T) {
 		n.put(shellPod("web", ": second"))
 		n.awaitRunning(first, "web")
 		require.FileExists(t, filepath.Join(data, "precious"))
-		require.Contains(t, n.get(t, "/debug/state"), "mnt: device or resource busy")
+		require.Contains(t, n.get(t, "/debug/pods?pod=web"), "mnt: device or resource busy")
 
 		require.NoError(t, syscall.Unmount(mount, 0))
 		n.await(func(t require.TestingT, _ map[string]v1.Pod) {
 			require.NoDirExists(t, n.folderOf(first["web"]))
-			require.Contains(t, n.get(t, "/debug/state"), `"leftovers":{}`)
+			require.NotContains(t, n.get(t, "/debug/pods?pod=web&format=json"), string(first["web"].UID))
 		})
 	})
 }
@@ -74,16 +74,14 @@ func TestWhatAFinishedPodHoldsIsReclaimedFirst(t *testing.T) {
 				})
 				require.NoFileExists(t, filepath.Join(n.folderOf(before["job"]), "logs", "app", "0.log"))
 				require.Equal(t, before["job"].Status.ContainerStatuses, after["job"].Status.ContainerStatuses)
-				if runtime == "process" {
-					return
-				}
 
 				// The job's container has gone, and yet the next agent does not run it again.
-				n.requireOneOfEach("sleeper")
 				n.killAgent()
 				n.startAgent(flags...)
 				require.Equal(t, before["job"].Status.ContainerStatuses, n.await(settled)["job"].Status.ContainerStatuses)
-				n.requireOneOfEach("sleeper")
+				if runtime == "cri" {
+					n.requireOneOfEach("sleeper")
+				}
 			})
 		})
 	}

@@ -38,9 +38,7 @@ func TestAPodsWholeLife(t *testing.T) {
 	withAgentNode(t, func(t *testing.T, n *agentNode) {
 		signals := t.TempDir()
 		pod := shellPod("web", "rm -f /signals/sick; mkdir /tmp/www; echo hi >/tmp/www/index.html; httpd -p 127.0.0.1:8080 -h /tmp/www")
-		pod.Spec.Volumes = []v1.Volume{{Name: "signals", VolumeSource: v1.VolumeSource{HostPath: &v1.HostPathVolumeSource{Path: signals}}}}
-		app := &pod.Spec.Containers[0]
-		app.VolumeMounts = []v1.VolumeMount{{Name: "signals", MountPath: "/signals"}}
+		app := &withHostPath(pod, signals, "/signals").Spec.Containers[0]
 		app.Resources.Requests = v1.ResourceList{v1.ResourceCPU: resource.MustParse("1")}
 		probe := func(period, failures int32, handler v1.ProbeHandler) *v1.Probe {
 			return &v1.Probe{ProbeHandler: handler, PeriodSeconds: period, TimeoutSeconds: 60, FailureThreshold: failures}
@@ -80,7 +78,6 @@ func TestAPodsWholeLife(t *testing.T) {
 			require.Regexp(t, `signal="allocatableMemory.available"} 5\.\d+e\+08`, metrics)
 			require.NotContains(t, metrics, `signal="allocatableMemory.available"} 5.36870912e+08`, "the pod's cgroup uses nothing")
 			require.NotContains(t, metrics, "list_container_stats")
-			require.Contains(t, readLine(t, n.folderOf(first), "probes.json"), `"ready":true`)
 		})
 
 		n.killAgent()

@@ -4,11 +4,13 @@ package e2e_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -84,6 +86,22 @@ func shellPod(name, script string) *v1.Pod {
 	}}
 	pod.APIVersion, pod.Kind, pod.Name = "v1", "Pod", name
 	return pod
+}
+
+// withHostPath mounts a folder of the host's in all of a pod's containers.
+func withHostPath(pod *v1.Pod, host, inside string) *v1.Pod {
+	name := fmt.Sprint("host-", len(pod.Spec.Volumes))
+	pod.Spec.Volumes = append(pod.Spec.Volumes, v1.Volume{Name: name, VolumeSource: v1.VolumeSource{HostPath: &v1.HostPathVolumeSource{Path: host}}})
+	for _, containers := range [][]v1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			containers[i].VolumeMounts = append(containers[i].VolumeMounts, v1.VolumeMount{Name: name, MountPath: inside})
+		}
+	}
+	return pod
+}
+
+func isReady(pod v1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status == v1.ConditionTrue })
 }
 
 func (n *agentNode) manifest(name string) string {

@@ -11,14 +11,13 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/podrig/podrig/contrib/internal/engine"
-	"github.com/podrig/podrig/contrib/internal/engine/containers"
+	"github.com/podrig/podrig/contrib/cri"
 	"github.com/podrig/podrig/contrib/internal/testenv"
-	"github.com/podrig/podrig/pleg"
+	"github.com/podrig/podrig/contrib/kube"
+	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/pleg/podrun"
 )
 
 const (
@@ -27,58 +26,25 @@ const (
 	settlePoll    = 100 * time.Millisecond
 )
 
-// engineDriver runs pods with no agent. It is a plegtest.Driver.
-type engineDriver struct {
-	*containers.Engine
-	logs string
-}
-
-func newEngineDriver(t *testing.T, c *testenv.Containerd, owner string) engineDriver {
-	e, err := containers.New(t.Context(), containers.Config{Endpoint: c.Endpoint, Owner: owner})
+// startStranger runs a pod that belongs to another agent.
+func startStranger(t *testing.T, c *testenv.Containerd) {
+	node, err := cri.Open(t.Context(), c.Endpoint, t.TempDir(), cri.NodeConfig{})
 	require.NoError(t, err)
-	t.Cleanup(func() { _ = e.Close() })
-	return engineDriver{e, t.TempDir()}
-}
-
-func (d engineDriver) run(ctx context.Context, name string, command []string, mounts ...engine.Mount) (pleg.PodID, error) {
-	sandbox := engine.Sandbox{Pod: &v1.Pod{}, LogDir: d.logs}
-	sandbox.Pod.Name, sandbox.Pod.Namespace, sandbox.Pod.UID = name, "default", types.UID(name)
-	id, err := d.StartSandbox(ctx, sandbox)
-	if err != nil {
-		return "", err
-	}
-	return pleg.PodID(name), d.StartContainer(ctx, engine.Container{
-		Sandbox: sandbox, SandboxID: id, LogFile: name + ".log", Mounts: mounts,
-		Spec: v1.Container{Name: "app", Image: testenv.Image, Command: command},
-	})
-}
-
-func (d engineDriver) Start(ctx context.Context, name string) (pleg.PodID, error) {
-	return d.run(ctx, name, nil)
-}
-
-func (d engineDriver) Stop(ctx context.Context, id pleg.PodID) (int, error) {
-	status, err := d.Inspect(ctx, id)
-	if err != nil {
-		return 0, err
-	}
-	app, _ := status.LatestContainer("app")
-	return 137, d.StopContainer(ctx, app.ID, 0)
-}
-
-func (d engineDriver) Remove(ctx context.Context, id pleg.PodID) error {
-	status, err := d.Inspect(ctx, id)
-	if err != nil {
-		return err
-	}
-	sandbox, _ := status.LatestSandbox()
-	return d.RemoveSandbox(ctx, sandbox.ID)
+	defer node.Close()
+	pod, err := kube.Node{}.Convert(shellPod("stranger", ""), eviction.SourceAPI)
+	require.NoError(t, err)
+	app := podrun.Instance[kube.Spec]{Pod: pod, Name: "app", Spec: pod.Containers[0].Spec}
+	app.Sandbox.ID, err = node.StartSandbox(t.Context(), pod, 0)
+	require.NoError(t, err)
+	require.NoError(t, node.Pull(t.Context(), app))
+	_, err = node.StartContainer(t.Context(), app)
+	require.NoError(t, err)
 }
 
 // inventory is what containerd itself lists, read without the code under test.
 type inventory struct {
 	sandboxes  map[string][]string // by pod name, each "ID STATE"
-	containers map[string][]string
+	containers map[string][]string // each "ID STATE NAME"
 }
 
 func takeInventory(t require.TestingT, client runtimeapi.RuntimeServiceClient) inventory {
@@ -96,7 +62,7 @@ func takeInventory(t require.TestingT, client runtimeapi.RuntimeServiceClient) i
 	}
 	for _, c := range containers.GetContainers() {
 		name := c.GetLabels()["io.kubernetes.pod.name"]
-		all.containers[name] = append(all.containers[name], c.GetId()+" "+c.GetState().String())
+		all.containers[name] = append(all.containers[name], c.GetId()+" "+c.GetState().String()+" "+c.GetMetadata().GetName())
 	}
 	return all
 }

@@ -19,6 +19,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/podrig/podrig/contrib/internal/testenv"
 )
 
 const (
@@ -26,26 +28,34 @@ const (
 	// lostCode is the exit code of a container that ended while containerd was down,
 	// and startErrorCode that of one whose start was cut short.
 	lostCode, startErrorCode = 255, 128
+	// lostReason is that of a process that was killed with its agent.
+	lostReason = "ContainerStatusUnknown"
 )
 
 // soak changes pods at random, and kills the agent and containerd while they work.
 type soak struct {
 	*agentNode
-	rng      *rand.Rand
-	shared   string             // a folder that every pod mounts
-	wanted   map[string]*v1.Pod // by name
-	revision int
-	counts   map[string]int // of what has happened, for the report
+	processes bool // it runs on the process runtime
+	rng       *rand.Rand
+	shared    string             // a folder that every pod mounts
+	wanted    map[string]*v1.Pod // by name
+	revision  int
+	counts    map[string]int // of what has happened, for the report
 }
 
-// PODRIG_SOAK is how long it runs. The agent is not killed in the last third, so
+// PODRIG_SOAK is how long each runs. The agent is not killed in the last third, so
 // that a leak has time to show.
-func TestSoak(t *testing.T) {
+func TestSoakOnContainerd(t *testing.T) { runSoak(t, false) }
+func TestSoakOnProcesses(t *testing.T)  { runSoak(t, true) }
+
+func runSoak(t *testing.T, processes bool) {
 	length, err := time.ParseDuration(cmp.Or(os.Getenv("PODRIG_SOAK"), "6s"))
 	require.NoError(t, err, "PODRIG_SOAK")
 	withFirstAgentNode(t, func(t *testing.T, n *agentNode) {
+		n.RequireNetwork(t)
+		testenv.RequirePrograms(t, "flock")
 		s := &soak{
-			agentNode: n, rng: rand.New(rand.NewPCG(1, 2)), shared: t.TempDir(),
+			agentNode: n, processes: processes, rng: rand.New(rand.NewPCG(1, 2)), shared: t.TempDir(),
 			wanted: map[string]*v1.Pod{}, counts: map[string]int{},
 		}
 		s.start()
@@ -61,10 +71,17 @@ func TestSoak(t *testing.T) {
 		require.InDelta(t, before.descriptors, after.descriptors, 4)
 		require.Less(t, after.heapBytes, before.heapBytes+4<<20)
 		require.Equal(t, before.stateFiles, after.stateFiles)
+		require.FileExists(t, filepath.Join(s.shared, "stopped"), "no preStop hook has run")
 	})
 }
 
-func (s *soak) start() { s.startAgent("--eviction-no-defaults", "--restart-backoff", "10ms") }
+func (s *soak) start() {
+	flags := []string{"--eviction-no-defaults", "--restart-backoff", "10ms"}
+	if s.processes {
+		flags = append(flags, "--runtime", "process")
+	}
+	s.startAgent(flags...)
+}
 
 // churn does at least one round.
 func (s *soak) churn(length time.Duration, killAgent bool) {
@@ -80,8 +97,9 @@ func (s *soak) churn(length time.Duration, killAgent bool) {
 			s.counts["agent kills"]++
 			s.killAgent()
 			s.start()
-		case dice == 2:
+		case dice == 2 && !s.processes:
 			s.counts["containerd kills"]++
+			s.await(func(require.TestingT, map[string]v1.Pod) {}) // an agent that cannot connect at its start exits
 			s.Kill(s.t)
 			s.Start(s.t)
 		}
@@ -106,14 +124,19 @@ func (s *soak) change(name string) {
 		require.NoError(s.t, os.WriteFile(filepath.Join(s.shared, "crash-"+old.Labels["revision"]), nil, 0o600))
 	case dice == 2:
 		s.counts["jobs"]++
-		job := shellPod(name, fmt.Sprintf("echo ran >>/shared/job-%s; sleep 0.3; exit %d", id, jobCode(id)))
+		job := shellPod(name, fmt.Sprintf("echo ran >>job-%s; sleep 0.3; exit %d", id, jobCode(id)))
 		job.Spec.RestartPolicy = v1.RestartPolicyNever
 		s.want(job, id)
 	default:
 		s.counts["servers"]++
-		server := shellPod(name, fmt.Sprintf("until rm /shared/crash-%s 2>/dev/null; do sleep 0.2; done; exit 1", id))
+		server := shellPod(name, fmt.Sprintf("until rm crash-%s 2>/dev/null; do sleep 0.2; done; exit 1", id))
+		run := func(script string) *v1.ExecAction { return &v1.ExecAction{Command: []string{"sh", "-c", script}} }
+		server.Spec.Containers[0].Lifecycle = &v1.Lifecycle{
+			PostStart: &v1.LifecycleHandler{Exec: run("touch started-" + id)},
+			PreStop:   &v1.LifecycleHandler{Exec: run("echo " + id + " >>stopped")},
+		}
 		server.Spec.Containers[0].ReadinessProbe = &v1.Probe{
-			ProbeHandler:  v1.ProbeHandler{Exec: &v1.ExecAction{Command: []string{"true"}}},
+			ProbeHandler:  v1.ProbeHandler{Exec: run("test -e started-" + id)},
 			PeriodSeconds: 3, TimeoutSeconds: 30,
 		}
 		s.want(server, id)
@@ -124,8 +147,20 @@ func jobCode(revision string) int32 { return int32(revision[len(revision)-1] - '
 
 func (s *soak) want(pod *v1.Pod, revision string) {
 	pod.Labels = map[string]string{"revision": revision}
-	pod.Spec.Volumes = []v1.Volume{{Name: "shared", VolumeSource: v1.VolumeSource{HostPath: &v1.HostPathVolumeSource{Path: s.shared}}}}
-	pod.Spec.Containers[0].VolumeMounts = []v1.VolumeMount{{Name: "shared", MountPath: "/shared"}}
+	app := &pod.Spec.Containers[0]
+	app.WorkingDir = s.shared
+	if s.rng.IntN(2) == 0 {
+		s.counts["sidecars"]++
+		side := shellPod("", "").Spec.Containers[0]
+		side.Name, side.RestartPolicy = "side", new(v1.ContainerRestartPolicyAlways)
+		pod.Spec.InitContainers = []v1.Container{side}
+	}
+	if s.processes {
+		// Processes have no inventory but our own, so a lock shows two that run together.
+		app.Command[2] = fmt.Sprintf("exec 9>lock-%[1]s; flock -n 9; [ $? != 1 ] || echo %[1]s >>doubled; %s", pod.Name, app.Command[2])
+	} else {
+		withHostPath(pod, s.shared, s.shared).Spec.HostNetwork = s.rng.IntN(2) == 0
+	}
 	s.wanted[pod.Name] = pod
 	s.put(pod)
 }
@@ -137,24 +172,28 @@ func (s *soak) settle() {
 	pods := s.await(func(t require.TestingT, pods map[string]v1.Pod) {
 		all := takeInventory(t, s.client)
 		for name, instances := range all.containers {
-			if strings.Count(strings.Join(instances, " "), "RUNNING") > 1 {
+			if text := strings.Join(instances, " "); strings.Count(text, "RUNNING app") > 1 || strings.Count(text, "RUNNING side") > 1 {
 				duplicates = append(duplicates, fmt.Sprint(name, instances))
 			}
 		}
 		names := slices.Collect(maps.Keys(s.wanted))
 		require.ElementsMatch(t, names, slices.Collect(maps.Keys(pods)))
-		require.ElementsMatch(t, names, slices.Collect(maps.Keys(all.sandboxes)))
+		if !s.processes {
+			require.ElementsMatch(t, names, slices.Collect(maps.Keys(all.sandboxes)))
+		}
 		for name, want := range s.wanted {
 			got := pods[name]
 			require.Equal(t, want.Labels, got.Labels)
 			if want.Spec.RestartPolicy == v1.RestartPolicyNever {
 				require.Contains(t, []v1.PodPhase{v1.PodSucceeded, v1.PodFailed}, got.Status.Phase, "%+v", got.Status)
 			} else {
-				require.True(t, got.Status.ContainerStatuses[0].Ready, "%+v", got.Status)
+				require.True(t, isReady(got), "%+v", got.Status)
+				require.Equal(t, want.Spec.HostNetwork, got.Status.PodIP == got.Status.HostIP, "%+v", got.Status)
 			}
 		}
 	})
 	require.Empty(s.t, duplicates)
+	require.NoFileExists(s.t, filepath.Join(s.shared, "doubled"))
 	for _, pod := range pods {
 		if pod.Spec.RestartPolicy == v1.RestartPolicyNever {
 			s.checkJob(pod)
@@ -170,7 +209,7 @@ func (s *soak) checkJob(job v1.Pod) {
 	require.LessOrEqual(s.t, runs, 1, "job %s ran twice", revision)
 	exit := job.Status.ContainerStatuses[0].State.Terminated
 	require.NotNil(s.t, exit, "job %s: %+v", revision, job.Status)
-	if exit.ExitCode == lostCode || exit.ExitCode == startErrorCode {
+	if exit.ExitCode == lostCode || exit.ExitCode == startErrorCode || s.processes && exit.Reason == lostReason {
 		s.counts["sightings of a job that the runtime lost"]++
 		return
 	}
@@ -189,6 +228,7 @@ func (s *soak) measureIdle() footprint {
 	s.settle()
 	s.await(func(t require.TestingT, _ map[string]v1.Pod) {
 		require.Empty(t, podCgroups(t))
+		require.Zero(t, countProcesses("trap exit TERM"))
 		folders, err := os.ReadDir(filepath.Join(s.dir, "state", "pods"))
 		require.NoError(t, err)
 		require.Empty(t, folders)

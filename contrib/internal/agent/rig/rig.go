@@ -21,7 +21,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podrig/podrig/contrib/internal/agent"
-	"github.com/podrig/podrig/contrib/internal/manifest"
+	"github.com/podrig/podrig/contrib/kube/manifests"
 )
 
 // Rig is an agent on the process runtime, serving on loopback.
@@ -46,15 +46,14 @@ func Start(ctx context.Context, dir string, cfg agent.Config) (*Rig, error) {
 		return nil, err
 	}
 	r.URL, r.client.Transport = "http://"+listener.Addr().String(), &http.Transport{}
-	cfg.Folders = []manifest.Folder{{Path: r.StaticDir, Static: true}, {Path: r.PodDir}}
+	cfg.Folders = []manifests.Folder{{Path: r.StaticDir, Static: true}, {Path: r.PodDir}}
 	cfg.Eviction.Settings.NoDefaults = true
+	cfg.Runtime, cfg.StateDir, cfg.QuietPeriod = agent.ProcessRuntime, r.StateDir, time.Millisecond
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	done := make(chan error, 1)
 	go func() {
-		err := agent.Serve(ctx, listener, agent.Options{
-			Config: cfg, Runtime: agent.ProcessRuntime, StateDir: r.StateDir, QuietPeriod: time.Millisecond,
-		})
+		err := agent.Serve(ctx, listener, cfg)
 		cancel(err)
 		done <- err
 	}()

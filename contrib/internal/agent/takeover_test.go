@@ -4,6 +4,7 @@ package agent_test
 
 import (
 	"bytes"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -25,12 +26,18 @@ func TestAFolderWithAnUnreadableRecordIsReportedAndRemoved(t *testing.T) {
 	var log bytes.Buffer
 	r, err := rig.Start(t.Context(), dir, agent.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	require.NoError(t, err)
+	require.NoError(t, r.Until(func() error {
+		if left, _ := filepath.Glob(filepath.Join(pods, "*")); len(left) > 1 {
+			return fmt.Errorf("%v are left", left)
+		}
+		return nil
+	}))
 	require.NoError(t, r.Stop())
 
 	left, err := filepath.Glob(filepath.Join(pods, "*"))
 	require.NoError(t, err)
 	require.Equal(t, []string{filepath.Join(pods, "not-ours")}, left)
 	for _, name := range []string{"pod-cut", "pod-empty", "pod-null"} {
-		require.Contains(t, log.String(), filepath.Join(pods, name, "pod.json"))
+		require.Contains(t, log.String(), filepath.Join("pods", name, "pod.json"))
 	}
 }
