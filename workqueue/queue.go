@@ -51,12 +51,12 @@ type Queue[K comparable] struct {
 	running atomic.Bool   // a Run is in progress
 	wake    chan struct{} // wakes one waiting Get, which wakes the next if there is reason
 
-	mu       sync.Mutex // guards the fields below
-	ready    readyKeys[K]
-	working  workingKeys[K]
-	agains   int                         // how many of those have work.again
-	queuedAt table.Map[K, time.Duration] // of the queued keys, if OnGet or Retry wants it
-	getters  int                         // calls that are waiting for a key
+	mu          sync.Mutex // guards the fields below
+	ready       readyKeys[K]
+	working     workingKeys[K]
+	addedInWork int                         // how many of those have work.again
+	queuedAt    table.Map[K, time.Duration] // of the queued keys, if OnGet or Retry wants it
+	getters     int                         // calls that are waiting for a key
 	// timesWork says that a hook or Unfinished wants work.began. Reading the clock is a
 	// quarter of the cost of a key.
 	timesWork bool
@@ -111,7 +111,7 @@ func (q *Queue[K]) enqueueLocked(key K, priority int) {
 	switch w, inWork := q.working.Get(key); {
 	case inWork:
 		if !queued {
-			q.agains++
+			q.addedInWork++
 		}
 		w.again, w.priority = true, priority
 		q.working.Set(key, w)
@@ -234,7 +234,7 @@ func (q *Queue[K]) done(key K, byRun bool) {
 	q.working.Delete(key)
 	q.callbacks.done(w, q.now)
 	if w.again {
-		q.agains--
+		q.addedInWork--
 		q.ready.push(key, w.priority)
 		q.wakeGetterLocked()
 	}
@@ -254,7 +254,7 @@ func (q *Queue[K]) Remove(key K) bool {
 	priority, queued := q.queuedLocked(key)
 	if w, inWork := q.working.Get(key); inWork {
 		if w.again {
-			q.agains--
+			q.addedInWork--
 		}
 		w.again, w.removed = false, true
 		q.working.Set(key, w)

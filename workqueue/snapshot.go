@@ -23,7 +23,7 @@ func (q *Queue[K]) Counts() Counts {
 }
 
 func (q *Queue[K]) countsLocked() Counts {
-	return Counts{Queued: q.ready.len() + q.agains, Delayed: q.delays.Len(), InWork: q.working.Len()}
+	return Counts{Queued: q.ready.len() + q.addedInWork, Delayed: q.delays.Len(), InWork: q.working.Len()}
 }
 
 // Unfinished returns the sum and the largest of the times for which keys have been

@@ -22,17 +22,17 @@ var callNames = map[Phase]string{
 
 // attempt is one call of the handler. Its goroutine owns it.
 type attempt[K comparable, V any] struct {
-	phase  Phase
-	call   Call[K, V]
-	agains int // how many Syncs in a row before it asked for another at once
-	began  time.Time
-	ended  time.Time
-	result Result
+	phase   Phase
+	call    Call[K, V]
+	repeats int // how many Syncs in a row before it asked for another at once
+	began   time.Time
+	ended   time.Time
+	result  Result
 }
 
 // startCallLocked calls the handler for e's phase, in a new goroutine.
 func (w *Workers[K, V]) startCallLocked(e *entry[K, V]) {
-	a := &attempt[K, V]{phase: e.phase, agains: e.agains, began: w.cfg.Clock.Now(), call: Call[K, V]{
+	a := &attempt[K, V]{phase: e.phase, repeats: e.repeats, began: w.cfg.Clock.Now(), call: Call[K, V]{
 		Key: e.key, Value: e.value, HasValue: e.hasValue, Synced: e.synced,
 		Since: e.since, Deadline: e.deadline, Cause: e.cause, Failures: e.failures,
 	}}
@@ -94,8 +94,8 @@ func (w *Workers[K, V]) report(ctx context.Context, a *attempt[K, V], err error)
 		err = context.Cause(ctx)
 	case err != nil:
 		w.cfg.Logger.Warn("a call failed", "call", callNames[a.phase], "key", a.call.Key, "err", err)
-	case a.result.again() && isPowerOfTwo(pauses(a.agains+1)):
-		w.cfg.Logger.Warn("Sync keeps asking to be called again, and is slowed down", "key", a.call.Key, "times", a.agains+1)
+	case a.result.again() && isPowerOfTwo(pauses(a.repeats+1)):
+		w.cfg.Logger.Warn("Sync keeps asking to be called again, and is slowed down", "key", a.call.Key, "times", a.repeats+1)
 	}
 	if hook := w.cfg.Hooks.OnFinish; hook != nil {
 		guard.Hook(w.cfg.Logger, "OnFinish", func() { hook(a.phase, a.ended.Sub(a.began), err) })

@@ -48,7 +48,7 @@ type entry[K comparable, V any] struct {
 	began    time.Time               // of the last call
 	failures int
 	lastErr  error
-	agains   int // Syncs in a row that asked for another at once
+	repeats  int // Syncs in a row that asked for another at once
 }
 
 func (e *entry[K, V]) inCall() bool { return e.cancel != nil }
@@ -155,27 +155,27 @@ func (w *Workers[K, V]) applyResultLocked(e *entry[K, V], result Result, err err
 		w.terminateLocked(e, result.Grace, cmp.Or(result.Cause, ErrFinished))
 	case result.again():
 		e.clearFailures()
-		e.agains++
-		if n := pauses(e.agains); n > 0 {
+		e.repeats++
+		if n := pauses(e.repeats); n > 0 {
 			e.due = e.since.Add(w.backoff(n))
 		} else {
 			e.dirty = true
 		}
 	default:
 		e.clearFailures()
-		e.agains = 0
+		e.repeats = 0
 		e.due = w.resyncAt(e, result.After)
 	}
 }
 
-// pauses numbers the pause that follows that many Agains in a row, from 1. It is
+// pauses numbers the pause that follows that many repeats in a row, from 1. It is
 // zero if none follows.
-func pauses(agains int) int {
-	const againsBetweenPauses = 100
-	if agains%againsBetweenPauses != 0 {
+func pauses(repeats int) int {
+	const repeatsBetweenPauses = 100
+	if repeats%repeatsBetweenPauses != 0 {
 		return 0
 	}
-	return agains / againsBetweenPauses
+	return repeats / repeatsBetweenPauses
 }
 
 func (w *Workers[K, V]) backoff(failures int) time.Duration {
