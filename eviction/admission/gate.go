@@ -23,6 +23,7 @@ type record[K ~string, V any] struct {
 	// Only the pod's calls use these, and they never overlap.
 	admitted bool
 	value    V      // the last that was admitted
+	returned bool   // value is from before an eviction
 	asked    V      // the last for which admission was asked
 	synced   bool   // the handler's Sync has been called since the pod last stopped
 	logged   string // the reason of the last refusal in the log
@@ -97,7 +98,8 @@ func (g gate[K, V]) admit(ctx context.Context, call lifecycle.Call[K, V], r *rec
 		return lifecycle.Result{}, nil
 	}
 	r.asked = call.Value
-	pod := g.beginRequest(r, g.describe(call.Key, call.Value), g.cfg.Wait && !g.cfg.Lifecycle.Equal(r.value, call.Value))
+	changed := r.returned && !g.cfg.Lifecycle.Equal(r.value, call.Value)
+	pod := g.beginRequest(r, g.describe(call.Key, call.Value), changed)
 
 	err := g.reserve(ctx, pod, r)
 	var refused *eviction.RejectionError
@@ -105,6 +107,7 @@ func (g gate[K, V]) admit(ctx context.Context, call lifecycle.Call[K, V], r *rec
 	case err == nil:
 		r.admitted = true
 		r.value = call.Value
+		r.returned = false
 		r.logged = ""
 		g.grantRequest(r)
 		return lifecycle.Result{}, nil

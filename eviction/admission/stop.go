@@ -64,6 +64,7 @@ func (g gate[K, V]) stopForNow(ctx context.Context, call lifecycle.Call[K, V], r
 		return lifecycle.Result{}, err
 	}
 
+	r.returned = r.returned || r.admitted
 	r.adopted = false
 	r.admitted = false
 	r.synced = false

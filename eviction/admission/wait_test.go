@@ -44,6 +44,10 @@ func TestRefusedPodsWaitInOrderAndDoNotPoll(t *testing.T) {
 			assert.True(t, r.Retry)
 			assert.Contains(t, r.Message, "It waits for memory, held by ")
 		}
+		cfg.Lifecycle.Equal = func(a, b eviction.Pod) bool {
+			assert.NotEmpty(t, a.ID, "Equal got a value that nobody gave")
+			return a.ID == b.ID
+		}
 		var jobs []eviction.Pod
 		for i := range 200 {
 			jobs = append(jobs, pod(fmt.Sprint("job", i), 50, 0))
