@@ -143,6 +143,9 @@ func (p *pod[C]) conditions(s Status) []Condition {
 			conditions[i].Since = old.Since
 		}
 	}
+	if slices.Equal(conditions, p.Conditions) {
+		return p.Conditions // a status and the Observed then hold one copy
+	}
 	return conditions
 }
 

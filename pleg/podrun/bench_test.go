@@ -14,21 +14,33 @@ import (
 	"github.com/podrig/podrig/pleg/podrun/podruntest"
 )
 
-// crowd returns a running Runner with that many ready pods.
-func crowd(b *testing.B, size int, cfg config) *podrun.Runner[spec] {
+// crowd is a running Runner with many ready pods.
+type crowd struct {
+	pods    *podrun.Runner[spec]
+	runtime *podruntest.Runtime[spec]
+	store   podrun.MemoryStore
+	stop    func()
+}
+
+func newCrowd(b *testing.B, size int, cfg config) *crowd {
 	cfg.PLEG.RelistPeriod = time.Hour // a list costs by the node, and is no part of a change
-	fake := podruntest.NewRuntime(podruntest.RuntimeConfig[spec]{NoCalls: true})
-	pods, err := podrun.New(fake.WithSandboxes(), new(podrun.MemoryStore), cfg)
+	c := &crowd{runtime: podruntest.NewRuntime(podruntest.RuntimeConfig[spec]{NoCalls: true})}
+	pods, err := podrun.New(c.runtime.WithSandboxes(), &c.store, cfg)
 	require.NoError(b, err)
-	go func() { _ = pods.Run(b.Context()) }() // it fails only if it is called twice
-	for i := range size {
-		require.NoError(b, pods.Update(server(pleg.PodID(fmt.Sprint("pod-", i)))))
+	ctx, cancel := context.WithCancel(b.Context())
+	ended := make(chan error, 1)
+	go func() { ended <- pods.Run(ctx) }()
+	c.pods, c.stop = pods, func() {
+		cancel()
+		require.NoError(b, <-ended)
 	}
 	for i := range size {
-		_, err := pods.Wait(b.Context(), pleg.PodID(fmt.Sprint("pod-", i)), podrun.Status.Ready)
+		id := pleg.PodID(fmt.Sprint("pod-", i))
+		require.NoError(b, pods.Update(server(id)))
+		_, err := pods.Wait(ctx, id, podrun.Status.Ready)
 		require.NoError(b, err)
 	}
-	return pods
+	return c
 }
 
 func replaceContainers(b *testing.B, pods *podrun.Runner[spec]) {
@@ -44,27 +56,34 @@ func replaceContainers(b *testing.B, pods *podrun.Runner[spec]) {
 // BenchmarkChange replaces one pod's container, beside other pods.
 func BenchmarkChange(b *testing.B) {
 	for _, size := range []int{100, 10_000} {
-		b.Run(fmt.Sprint("pods=", size), func(b *testing.B) { replaceContainers(b, crowd(b, size, config{})) })
+		b.Run(fmt.Sprint("pods=", size), func(b *testing.B) {
+			c := newCrowd(b, size, config{})
+			defer c.stop()
+			replaceContainers(b, c.pods)
+		})
 	}
 }
 
-// BenchmarkIdlePod counts the fake runtime's and the store's memory too.
+// BenchmarkIdlePod reports the memory of a pod with one container: with the fake runtime and the
+// store in memory, and without them, which is what is freed with the Runner.
 func BenchmarkIdlePod(b *testing.B) {
-	const size = 10_000
+	const size = 2000
 	heap := func() float64 {
 		var stats runtime.MemStats
 		runtime.GC()
 		runtime.GC()
 		runtime.ReadMemStats(&stats)
-		return float64(stats.HeapAlloc)
+		return float64(stats.HeapAlloc) / size
 	}
-	var alive []*podrun.Runner[spec]
-	bytes, goroutines := heap(), runtime.NumGoroutine()
 	for b.Loop() {
-		alive = append(alive, crowd(b, size, config{Report: func(context.Context, podrun.Report[spec]) error { return nil }}))
+		empty, goroutines := heap(), runtime.NumGoroutine()
+		c := newCrowd(b, size, config{Report: func(context.Context, podrun.Report[spec]) error { return nil }})
+		whole := heap()
+		b.ReportMetric(float64(runtime.NumGoroutine()-goroutines)/size, "goroutines/pod")
+		c.stop()
+		c.pods, c.stop = nil, nil
+		b.ReportMetric(whole-empty, "B/pod-with-fakes")
+		b.ReportMetric(whole-heap(), "B/pod")
+		runtime.KeepAlive(c)
 	}
-	total := float64(size * len(alive))
-	b.ReportMetric((heap()-bytes)/total, "B/pod")
-	b.ReportMetric(float64(runtime.NumGoroutine()-goroutines)/total, "goroutines/pod")
-	runtime.KeepAlive(alive)
 }

@@ -189,6 +189,9 @@ func (r *Runner[C]) start() {
 			r.workers.TerminateWith(id, e.shown, e.deletion.grace)
 		case e.finished:
 			r.publishLocked(e, e.shown, e.status)
+			if r.can.releaser != nil { // the last agent may not have got that far
+				r.workers.TerminateWith(id, e.shown, e.shown.grace())
+			}
 		case e.restored && (!e.stopped || running[id]) || r.unclaimed[id]:
 			r.unclaimed[id] = true
 			begun = append(begun, e.want)

@@ -159,10 +159,20 @@ func (h handler[C]) Terminated(ctx context.Context, call workerCall[C]) (err err
 	defer func() { end(err) }()
 	h.prober.Remove(call.Key)
 	var evicted *admission.EvictedError
-	if !w.Deleted && !errors.As(call.Cause, &evicted) {
-		return w.commit(ctx, call.Value)
+	if w.Deleted || errors.As(call.Cause, &evicted) {
+		return w.remove(ctx, call)
 	}
-	return w.remove(ctx, call)
+	if err := w.commit(ctx, call.Value); err != nil || w.Observed.Final == "" || h.can.releaser == nil {
+		return err
+	}
+	err = h.call(ctx, "ReleasePod", h.cfg.CallTimeout, w.entry, func(ctx context.Context) error {
+		return h.can.releaser.ReleasePod(ctx, call.Key)
+	})
+	if err != nil && ctx.Err() == nil && call.Failures >= removalRetries {
+		w.event(Event{Reason: "FailedUnMount", Message: err.Error(), Warning: true})
+		return nil // the pod's removal tries again
+	}
+	return err
 }
 
 // Restart is for eviction's RestartCritical: it stops a pod and starts it again, in its place.

@@ -1,7 +1,9 @@
 package podrun_test
 
 import (
+	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -61,6 +63,33 @@ func TestARestartOfTheAgentChangesNoStatus(t *testing.T) {
 		r.pass(time.Minute)
 		assert.Equal(t, []podrun.Report[spec]{{Pod: p, Status: before}}, r.takeReports())
 		assert.Equal(t, 3, r.starts())
+	})
+}
+
+// releasingRuntime counts the calls of ReleasePod.
+type releasingRuntime struct {
+	*podruntest.Runtime[spec]
+	released *atomic.Int32
+}
+
+func (r releasingRuntime) ReleasePod(context.Context, pleg.PodID) error {
+	r.released.Add(1)
+	return nil
+}
+
+func TestAFinishedPodIsReleasedByThisAgentAndTheNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, config{}, podruntest.RuntimeConfig[spec]{})
+		runtime := releasingRuntime{r.runtime, new(atomic.Int32)}
+		for agent := range int32(2) {
+			pods, err := podrun.New(runtime, r.store, r.cfg)
+			require.NoError(t, err)
+			require.NoError(t, pods.Replace(job("job"), server("web")))
+			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+			require.NoError(t, pods.Run(ctx))
+			cancel()
+			assert.Equal(t, agent+1, runtime.released.Load())
+		}
 	})
 }
 

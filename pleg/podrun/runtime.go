@@ -102,6 +102,13 @@ type PodRemover interface {
 	RemovePod(ctx context.Context, id pleg.PodID) error
 }
 
+// Releaser is a Runtime that holds something for a pod which a finished one does not need, such
+// as a volume in memory.
+type Releaser interface {
+	// ReleasePod is called once a pod has finished, and may be called again. The pod's logs stay.
+	ReleasePod(ctx context.Context, id pleg.PodID) error
+}
+
 // Host is a Runtime that knows the machine. Its answers are the defaults of Config.Node and
 // Config.Allocatable, so pods are admitted and evicted with nothing set.
 type Host interface {
@@ -130,6 +137,7 @@ type abilities[C any] struct {
 	grpc      GRPCChecker
 	validator Validator[C]
 	remover   PodRemover
+	releaser  Releaser
 	reclaimer Reclaimer
 	durable   bool
 }
@@ -141,6 +149,7 @@ func abilitiesOf[C any](runtime Runtime[C]) (can abilities[C]) {
 	can.grpc, _ = runtime.(GRPCChecker)
 	can.validator, _ = runtime.(Validator[C])
 	can.remover, _ = runtime.(PodRemover)
+	can.releaser, _ = runtime.(Releaser)
 	can.reclaimer, _ = runtime.(Reclaimer)
 	if d, ok := runtime.(Durable); ok {
 		can.durable = d.PodsOutliveAgent()

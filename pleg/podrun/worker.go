@@ -56,6 +56,9 @@ func (w *worker[C]) step(ctx context.Context, name string, s *spec[C], decide fu
 		delete(w.running, r.action)
 		w.Observed.Done(r.action, r.id, r.err, r.at)
 	}
+	if len(w.running) == 0 {
+		w.running = nil // an empty map would be a tenth of an idle pod's memory
+	}
 	w.Observed.Update(status, now)
 	decide(now)
 	w.syncProbes(s, status)
