@@ -67,6 +67,8 @@ type NodeConfig struct {
 	NoWatch bool
 	// Host says how to observe the machine. Its filesystems are filled in by [Open].
 	Host hoststats.Config
+	// DialOptions are given to [Dial], as for the spans of contrib/otel.
+	DialOptions []grpc.DialOption
 	// OnCall is told of each call of the runtime, as by [Instrument].
 	OnCall func(operation string, took time.Duration, err error)
 	Logger *slog.Logger // nil: silent
@@ -152,7 +154,7 @@ func Open(ctx context.Context, endpoint, dir string, cfg NodeConfig) (*Node, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	conn, err := Dial(ctx, endpoint)
+	conn, err := Dial(ctx, endpoint, cfg.DialOptions...)
 	if err != nil {
 		return nil, err
 	}
