@@ -22,7 +22,7 @@ type stop struct {
 // a second one for "exit now". So the first call runs on when its caller gives up,
 // and later callers wait for it, and kill when their own grace is over.
 func (n *Node) Stop(ctx context.Context, id string, grace time.Duration) error {
-	s, began := n.beginStop(id, grace)
+	s, began := n.beginStop(ctx, id, grace)
 	var graceOver <-chan time.Time
 	if !began {
 		graceOver = time.After(grace)
@@ -38,7 +38,7 @@ func (n *Node) Stop(ctx context.Context, id string, grace time.Duration) error {
 }
 
 // beginStop returns the container's stop, and whether this call began it.
-func (n *Node) beginStop(id string, grace time.Duration) (*stop, bool) {
+func (n *Node) beginStop(ctx context.Context, id string, grace time.Duration) (*stop, bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if s := n.stops[id]; s != nil {
@@ -48,7 +48,7 @@ func (n *Node) beginStop(id string, grace time.Duration) (*stop, bool) {
 	n.stops[id] = s
 	n.background.Go(func() {
 		defer close(s.done)
-		s.err = n.callStop(context.Background(), id, grace) // Close ends it
+		s.err = n.callStop(context.WithoutCancel(ctx), id, grace) // Close ends it
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		delete(n.stops, id)

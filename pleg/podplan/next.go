@@ -146,11 +146,12 @@ func (p *planner[C]) stopSandbox() bool {
 	if p.Sandbox.ID == "" && p.Sandbox.State != "" {
 		p.Sandbox.State, p.Sandbox.Stopped = pleg.StateExited, true
 	}
-	if p.Sandbox.State == "" || p.Sandbox.Stopped {
-		return true
+	stopped := p.Sandbox.State == "" || p.Sandbox.Stopped
+	// containerd shows a stopped sandbox as running for a moment, so that holds nothing up.
+	if !stopped || p.Sandbox.State == pleg.StateRunning {
+		p.do(Action{Kind: ActionStopSandbox, ID: p.Sandbox.ID, Attempt: p.Sandbox.Attempt})
 	}
-	p.do(Action{Kind: ActionStopSandbox, ID: p.Sandbox.ID, Attempt: p.Sandbox.Attempt})
-	return false
+	return stopped
 }
 
 func (p *planner[C]) replaceSandbox() {

@@ -45,7 +45,7 @@ type Sandbox struct {
 	Stopped bool `json:"stopped,omitempty"`
 }
 
-func (s Sandbox) ready() bool { return s.State == pleg.StateRunning && !s.Paused }
+func (s Sandbox) ready() bool { return s.State == pleg.StateRunning && !s.Paused && !s.Stopped }
 
 // History is a container's last two instances.
 type History struct {

@@ -66,7 +66,7 @@ func (r *Runner[C]) removeFromRuntime(ctx context.Context, e *entry[C]) error {
 	}
 	// The last step has just read the pod, so the cache is as good as an inspect.
 	status, _ := r.statuses.Get(e.id)
-	if runs(status.Summary()) {
+	if runs(pleg.Pod{Containers: status.Summary().Containers}) {
 		return errStartedLate
 	}
 	var errs []error
@@ -140,7 +140,7 @@ func (r *Runner[C]) reclaimPod(ctx context.Context, e *entry[C]) error {
 	// A new pod with this ID saves its record before it starts, and so waits for its turn.
 	errs = append(errs, e.exclusively(ctx, func() error {
 		r.mu.Lock()
-		finished := e.finished && e.deletion == nil && !e.gone
+		finished := e.status.Finished() && e.deletion == nil && !e.gone
 		r.mu.Unlock()
 		if !finished || status.Empty() {
 			return nil

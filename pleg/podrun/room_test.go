@@ -130,3 +130,18 @@ func TestRestartCriticalRestartsAStaticPodInItsPlace(t *testing.T) {
 		assert.True(t, r.status("static").Ready())
 	})
 }
+
+func TestAFinishedPodIsReclaimedEvenWhileItsSandboxStops(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node := diskNode()
+		r := newRig(t, config{Node: node}, podruntest.RuntimeConfig[spec]{})
+		r.start()
+		defer r.runtime.Hang(match{Op: podruntest.OpStopSandbox})()
+		r.want(job("job"))
+		r.pass(61 * time.Second)
+		node.SetAvailable(eviction.NodeFSAvailable, 1<<30)
+		r.pass(30 * time.Second)
+		assert.Empty(t, r.runtime.Pods())
+		assert.Equal(t, podplan.Succeeded, r.status("job").Phase)
+	})
+}
