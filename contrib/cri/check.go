@@ -35,7 +35,7 @@ func (n *Node) Validate(pod podrun.Pod[kube.Spec]) error {
 
 // CheckPod names every field of a valid pod that this node cannot honour.
 func (n *Node) CheckPod(pod *v1.Pod) field.ErrorList {
-	c := checker{node: n, pod: pod}
+	c := checker{node: n, pod: pod, faults: kube.Environment{Objects: n.cfg.Objects}.CheckPod(pod)}
 	spec := field.NewPath("spec")
 	c.refuseIf(pod.Spec.HostUsers != nil && !*pod.Spec.HostUsers, spec.Child("hostUsers"), "user namespaces are not supported")
 	c.refuseIf(valueOf(pod.Spec.RuntimeClassName) != "", spec.Child("runtimeClassName"), "only the runtime's default handler is supported")

@@ -14,6 +14,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/podrig/podrig/eviction"
 )
@@ -89,6 +90,34 @@ func (e Environment) Resolve(ctx context.Context, pod *v1.Pod, c *v1.Container) 
 		}
 	}
 	return c, x.err()
+}
+
+// CheckPod names the variables that can never be resolved, since there are no Objects.
+func (e Environment) CheckPod(pod *v1.Pod) field.ErrorList {
+	if e.Objects != nil {
+		return nil
+	}
+	const why = "this agent has no Secrets or ConfigMaps"
+	var f faults
+	check := func(list *field.Path, containers []v1.Container) {
+		for i, c := range containers {
+			for j, from := range c.EnvFrom {
+				at := list.Index(i).Child("envFrom").Index(j)
+				f.forbid(at, from.SecretRef != nil && !isTrue(from.SecretRef.Optional), why)
+				f.forbid(at, from.ConfigMapRef != nil && !isTrue(from.ConfigMapRef.Optional), why)
+			}
+			for j, variable := range c.Env {
+				if from := variable.ValueFrom; from != nil {
+					at := list.Index(i).Child("env").Index(j).Child("valueFrom")
+					f.forbid(at, from.SecretKeyRef != nil && !isTrue(from.SecretKeyRef.Optional), why)
+					f.forbid(at, from.ConfigMapKeyRef != nil && !isTrue(from.ConfigMapKeyRef.Optional), why)
+				}
+			}
+		}
+	}
+	check(field.NewPath("spec", "initContainers"), pod.Spec.InitContainers)
+	check(field.NewPath("spec", "containers"), pod.Spec.Containers)
+	return f.errs
 }
 
 func resolveSubPath(mount *v1.VolumeMount, x *expander) error {

@@ -52,7 +52,7 @@ func checkForOrphans(ctx context.Context, node *cri.Node, state string) error {
 	}
 	other, where := others[0], others[0].Dir
 	if where == "" {
-		where = "in the first line of its log"
+		where = "in its log, after state="
 	}
 	return fmt.Errorf("the runtime has pods, such as %s/%s, of an agent whose state folder is %s. "+
 		"Pass that as --state-dir to take them over, or --state-dir %s to run beside them", other.Namespace, other.Name, where, state)

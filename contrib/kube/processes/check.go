@@ -27,8 +27,8 @@ func (r *Runtime) Validate(pod podrun.Pod[kube.Spec]) error {
 // CheckPod names every field that only a container could honour: mounts and devices, limits,
 // security contexts, host names and DNS, a mapped port, a terminal and termination messages.
 // A container needs a command. An emptyDir on disk and a hostPath are prepared, but not mounted.
-func (*Runtime) CheckPod(pod *v1.Pod) field.ErrorList {
-	var f refusals
+func (r *Runtime) CheckPod(pod *v1.Pod) field.ErrorList {
+	f := refusals(r.env.CheckPod(pod))
 	at, spec := field.NewPath("spec"), &pod.Spec
 	f.refuse(at.Child("hostname"), spec.Hostname != "")
 	f.refuse(at.Child("hostnameOverride"), spec.HostnameOverride != nil)

@@ -105,8 +105,9 @@ func TestPodsAsAnAPIServerListsThem(t *testing.T) {
 	c := &pods[0].Spec.Containers[0]
 	c.Command, c.SecurityContext, pods[0].Spec.Hostname = nil, &v1.SecurityContext{RunAsUser: new(int64(1))}, "web"
 	c.Resources.Limits = v1.ResourceList{v1.ResourceEphemeralStorage: resource.MustParse("1Gi")}
+	c.EnvFrom = []v1.EnvFromSource{{SecretRef: &v1.SecretEnvSource{}}}
 	for _, err := range []error{node.Replace(runner, pods), kube.Node{}.Replace(runner, pods), node.Update(runner, &pods[0])} {
-		for _, name := range []string{"command", "securityContext.runAsUser", "spec.hostname", "limits.ephemeral-storage"} {
+		for _, name := range []string{"command", "envFrom[0]", "securityContext.runAsUser", "spec.hostname", "limits.ephemeral-storage"} {
 			require.ErrorContains(t, err, name)
 		}
 	}
