@@ -28,9 +28,11 @@ type ListenerConfig struct {
 // does, neither holds a drain nor restarts the quiet period.
 //
 // Only the protocol knows when a client can go without loss. So the server should
-// watch [Drainer.Draining], or set an IdleTimeout. To add TLS, wrap the result.
-// The connections have a CloseWrite method, and a NetConn method that
-// returns l's own.
+// watch [Drainer.Draining], or set an IdleTimeout. HTTP and gRPC servers need no
+// Listener, under which their idle connections would hold a drain.
+//
+// To add TLS, wrap the result. The connections have a CloseWrite method, and a
+// NetConn method that returns l's own.
 func (d *Drainer) Listener(l net.Listener, cfg ListenerConfig) (net.Listener, error) {
 	check := conf.For("drain: ListenerConfig")
 	check.Duration("IdleTimeout", &cfg.IdleTimeout, 0)

@@ -16,6 +16,7 @@
 //
 // Errors keep their gRPC status, for status.Code. If the plugin repeats one of the
 // request's secrets in a message, word for word or quoted as by %q, it is blanked out.
+// Other encodings, and mount flags, are not.
 //
 // # Limits
 //

@@ -79,8 +79,7 @@ type Driver struct {
 // ends. The connection stays the caller's to close.
 //
 // A plugin with no controller service has nothing to attach, and its Driver has
-// no capabilities. Any other gRPC server looks the same, so if the socket could be
-// the wrong one, check the name that GetPluginInfo gives.
+// no capabilities. A gRPC server that is no CSI plugin is refused.
 func New(ctx context.Context, conn grpc.ClientConnInterface, cfg Config) (*Driver, error) {
 	if conn == nil {
 		return nil, errors.New("csi: the connection is nil")
@@ -109,12 +108,12 @@ func New(ctx context.Context, conn grpc.ClientConnInterface, cfg Config) (*Drive
 }
 
 // advertisesController reports whether the plugin says that it has a controller
-// service, or fails to say. One that does, and serves none, is the node half of a
-// plugin whose volumes do need attaching.
+// service, or fails to say, as any other gRPC server does. One that says so, and
+// serves none, is the node half of a plugin whose volumes do need attaching.
 func advertisesController(ctx context.Context, conn grpc.ClientConnInterface) bool {
 	resp, err := spec.NewIdentityClient(conn).GetPluginCapabilities(ctx, &spec.GetPluginCapabilitiesRequest{})
 	if err != nil {
-		return status.Code(err) != codes.Unimplemented
+		return true
 	}
 	return slices.ContainsFunc(resp.GetCapabilities(), func(c *spec.PluginCapability) bool {
 		return c.GetService().GetType() == spec.PluginCapability_Service_CONTROLLER_SERVICE

@@ -229,17 +229,15 @@ func TestPluginWithNoControllerService(t *testing.T) {
 	advertising := func(service spec.PluginCapability_Service_Type) *grpc.ClientConn {
 		return serve(t, func(server *grpc.Server) { spec.RegisterIdentityServer(server, identity{service: service}) })
 	}
-	for _, conn := range []*grpc.ClientConn{
-		advertising(spec.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS),
-		serve(t, func(*grpc.Server) {}),
-	} {
-		driver, err := csi.New(t.Context(), conn, csi.Config{})
-		require.NoError(t, err)
-		require.Zero(t, driver.Capabilities())
-		_, err = driver.Attach(t.Context(), exclusive("n1"))
-		require.NoError(t, err)
-		require.NoError(t, driver.Detach(t.Context(), exclusive("n1")))
-	}
-	_, err := csi.New(t.Context(), advertising(spec.PluginCapability_Service_CONTROLLER_SERVICE), csi.Config{})
+	driver, err := csi.New(t.Context(), advertising(spec.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS), csi.Config{})
+	require.NoError(t, err)
+	require.Zero(t, driver.Capabilities())
+	_, err = driver.Attach(t.Context(), exclusive("n1"))
+	require.NoError(t, err)
+	require.NoError(t, driver.Detach(t.Context(), exclusive("n1")))
+
+	_, err = csi.New(t.Context(), advertising(spec.PluginCapability_Service_CONTROLLER_SERVICE), csi.Config{})
 	require.Equal(t, codes.Unimplemented, status.Code(err), "its controller is on another socket")
+	_, err = csi.New(t.Context(), serve(t, func(*grpc.Server) {}), csi.Config{})
+	require.Equal(t, codes.Unimplemented, status.Code(err), "it is no plugin")
 }

@@ -3,7 +3,8 @@ package prom
 import "time"
 
 // Caller is what [Metrics.WatchCalls] needs. pleg.Generator, podcache.Refresher,
-// lifecycle.Workers, probe.Prober and outbox.Outbox are Callers.
+// lifecycle.Workers, probe.Prober, outbox.Outbox, opexec.Executor, attach.Attacher
+// and drain.Drainer are Callers.
 type Caller interface {
 	OldestCall() time.Duration
 }

@@ -105,11 +105,13 @@ func TestReconcilerOnAFullNode(t *testing.T) {
 	_, err := p.driver(csi.Config{}).Attach(t.Context(), request("3", nodeID)) // left by somebody else
 	require.NoError(t, err)
 	r := p.reconciler(csi.Config{})
+	r.MarkSynced()
 	require.NoError(t, r.Want("first", request("1", nodeID)))
 	awaitCode(t, r, "1", nodeID, codes.ResourceExhausted)
 	require.True(t, p.published("3"))
 
-	r.MarkSynced()
+	require.NoError(t, r.Want("owner", request("3", nodeID))) // which makes it ours to detach
+	r.Release("owner")
 	awaitAttached(t, r, "1")
 	require.False(t, p.published("3"))
 
