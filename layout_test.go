@@ -48,6 +48,10 @@ func mayImport(from, to string) bool {
 	switch {
 	case fromTop == "examples": // so that a copy builds in any module
 		return !slices.Contains(strings.Split(to, "/"), "internal") && toTop != "examples"
+	case to == "pleg/podrun/podruntest": // it imports package testing
+		return false
+	case from == "pleg/podrun/podruntest": // it joins the parts, and so their fakes
+		return toTop != "examples"
 	case toTop == "internal":
 		return true
 	case strings.HasSuffix(from, "test") && fromTop == toTop: // fakes serve all of their package's tree
@@ -86,6 +90,11 @@ func TestImportsRunOneWay(t *testing.T) {
 				assert.True(t, mayImport(from, to), "%s imports %s", from, to)
 			}
 			forTests := imported == "testing" || path.Dir(imported) == "github.com/stretchr/testify"
+			// Only package testing can open a synctest bubble or feed a fuzzer, and podruntest does both
+			// for its users. No package but an example may import podruntest, so no program gets it unasked.
+			if from == "pleg/podrun/podruntest" && imported == "testing" {
+				continue
+			}
 			assert.False(t, forTests, "%s imports %s, which programs and vendor folders should not need", from, imported)
 		}
 	}

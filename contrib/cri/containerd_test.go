@@ -29,6 +29,7 @@ import (
 	"github.com/podrig/podrig/pleg"
 	"github.com/podrig/podrig/pleg/podplan"
 	"github.com/podrig/podrig/pleg/podrun"
+	"github.com/podrig/podrig/pleg/podrun/podruntest"
 )
 
 // These are for a busy machine: no test here asserts a speed.
@@ -349,5 +350,21 @@ func TestOnlyUnusedImagesThatWerePulledHereAreReclaimed(t *testing.T) {
 		a.node, err = cri.Open(t.Context(), c.Endpoint, a.dir, cri.NodeConfig{})
 		require.NoError(t, err)
 		require.ElementsMatch(t, []string{testenv.Image, "before"}, present())
+	})
+}
+
+func TestNodeKeepsPodrunsContract(t *testing.T) {
+	testenv.WithContainerd(t, func(t *testing.T, c *testenv.Containerd) {
+		node, err := cri.Open(t.Context(), c.Endpoint, t.TempDir(), cri.NodeConfig{})
+		require.NoError(t, err)
+		defer node.Close()
+		pod := v1.Pod{Spec: v1.PodSpec{HostNetwork: true}}
+		pod.Name, pod.UID = "contract", "contract"
+		for name, script := range map[string]string{"serves": "trap exit TERM; sleep 600 & wait", "fails": "exit 3", "stubborn": "trap '' TERM; exec sleep 600"} {
+			pod.Spec.Containers = append(pod.Spec.Containers, v1.Container{Name: name, Image: testenv.Image, Command: []string{"sh", "-c", script}})
+		}
+		converted, err := kube.Node{Check: node.CheckPod}.Convert(&pod, eviction.SourceAPI)
+		require.NoError(t, err)
+		require.NoError(t, podruntest.CheckRuntime[kube.Spec](t.Context(), node, podruntest.Contract[kube.Spec]{Pod: converted, ExitCode: 3, StepTimeout: patience}))
 	})
 }

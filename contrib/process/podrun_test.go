@@ -15,6 +15,7 @@ import (
 	"github.com/podrig/podrig/contrib/process"
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/pleg/podrun"
+	"github.com/podrig/podrig/pleg/podrun/podruntest"
 )
 
 type pod = podrun.Pod[process.Container]
@@ -112,4 +113,15 @@ func TestNodeHasNoImageFilesystem(t *testing.T) {
 	require.NotContains(t, seen.Signals, eviction.ImageFSAvailable)
 	require.EqualValues(t, 1000*runtime.NumCPU(), f.Allocatable()[eviction.CPU])
 	require.Positive(t, f.Allocatable()[eviction.Memory])
+}
+
+func TestPodrunsContract(t *testing.T) {
+	require.NoError(t, podruntest.CheckRuntime(t.Context(), open(t, process.Config{}).Runtime, podruntest.Contract[process.Container]{
+		ExitCode: 3,
+		Pod: pod{ID: "pod", Containers: []podrun.Container[process.Container]{
+			{Name: "serves", Spec: shell("exec sleep 600")},
+			{Name: "fails", Spec: shell("exit 3")},
+			{Name: "stubborn", Spec: shell("trap '' TERM; exec sleep 600")},
+		}},
+	}))
 }

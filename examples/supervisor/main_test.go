@@ -1,9 +1,14 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"strings"
 	"testing"
 	"testing/synctest"
+
+	"github.com/podrig/podrig/pleg/podrun"
+	"github.com/podrig/podrig/pleg/podrun/podruntest"
 )
 
 func TestThePipelineRunsInOrder(t *testing.T) {
@@ -21,6 +26,22 @@ func TestThePipelineRunsInOrder(t *testing.T) {
 			if _, rest, found = strings.Cut(rest, line); !found {
 				t.Fatalf("%q is missing, or out of order, in:\n%s", line, &out)
 			}
+		}
+	})
+}
+
+func TestTheRuntimeKeepsTheContract(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		runtime := &goroutines{work: func(ctx context.Context, j job) error {
+			if j.Task == "fail" {
+				return errors.New("as it was told to")
+			}
+			<-ctx.Done()
+			return nil
+		}}
+		pod := podrun.Pod[job]{ID: "pod", Containers: []podrun.Container[job]{{Name: "serves"}, {Name: "fails", Spec: job{"fail"}}}}
+		if err := podruntest.CheckRuntime(t.Context(), runtime, podruntest.Contract[job]{Pod: pod, ExitCode: 1}); err != nil {
+			t.Fatal(err)
 		}
 	})
 }

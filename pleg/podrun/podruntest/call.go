@@ -28,6 +28,17 @@ const (
 	OpRemoveSandbox Op = "RemoveSandbox"
 )
 
+// The other calls of a [Node].
+const (
+	OpLoad    Op = "Store.Load"
+	OpSave    Op = "Store.Save"
+	OpDelete  Op = "Store.Delete"
+	OpPods    Op = "Pods"
+	OpReport  Op = "Report"
+	OpObserve Op = "Observe"
+	OpMeasure Op = "Measure" // what the pods use
+)
+
 // ErrInjected is in every error that this package makes up.
 var ErrInjected = errors.New("podruntest: injected fault")
 
@@ -41,6 +52,8 @@ type Call struct {
 	Grace     time.Duration
 	Command   []string
 	At        time.Time
+
+	podVersion, version, sandbox string // of what is to be started
 }
 
 // String returns the call as in "Stop web/main" or "Exec web/main ready".
@@ -105,6 +118,9 @@ func (r *Runtime[C]) Count(op Op) int {
 
 // call makes a call whose effect, if it gets that far, runs under the lock.
 func (r *Runtime[C]) call(ctx context.Context, c Call, effect func() error) error {
+	if r.caller != nil {
+		return r.caller.call(ctx, c, effect)
+	}
 	c.At = r.cfg.Clock.Now()
 	r.mu.Lock()
 	r.counts[c.Op]++

@@ -28,6 +28,8 @@ type machine[C any] struct {
 	sandboxes map[string]*sandbox
 	serial    int // of the latest ID
 	hints     map[*func(pleg.PodID)]bool
+	muted     int             // while it is positive, hints are lost
+	observe   func(*instance) // if set, it is told of each new state
 
 	calls    []Call
 	counts   map[Op]int
@@ -50,11 +52,12 @@ type sandbox struct {
 
 type instance struct {
 	pleg.ContainerStatus
-	pod       *pod
-	behavior  Behavior
-	signalled bool
-	timers    []*alarm.Timer // each ends it
-	exited    chan struct{}
+	pod        *pod
+	podVersion string
+	behavior   Behavior
+	signalled  bool
+	timers     []*alarm.Timer // each ends it
+	exited     chan struct{}
 }
 
 func (i *instance) running() bool { return i.State == pleg.StateRunning }
@@ -78,8 +81,18 @@ func (m *machine[C]) changed(p *pod) {
 	if len(p.instances)+len(p.sandboxes) == 0 {
 		delete(m.pods, p.id)
 	}
+	if m.muted > 0 {
+		return
+	}
 	for hint := range m.hints {
 		(*hint)(p.id)
+	}
+}
+
+func (m *machine[C]) stateChanged(i *instance) {
+	m.changed(i.pod)
+	if m.observe != nil {
+		m.observe(i)
 	}
 }
 
@@ -135,13 +148,13 @@ func (m *machine[C]) create(c podrun.Instance[C], behavior Behavior) (*instance,
 		}
 	}
 	behavior.Commands = maps.Clone(behavior.Commands)
-	i := &instance{pod: p, behavior: behavior, exited: make(chan struct{})}
+	i := &instance{pod: p, podVersion: c.Pod.Version, behavior: behavior, exited: make(chan struct{})}
 	i.ContainerStatus = pleg.ContainerStatus{
 		ID: m.newID(p.id, c.Name), Name: c.Name, SandboxID: c.Sandbox.ID, Attempt: c.Attempt, Version: c.Version,
 		State: pleg.StateCreated, CreatedAt: m.cfg.Clock.Now(),
 	}
 	p.instances, m.instances[i.ID] = append(p.instances, i), i
-	m.changed(p)
+	m.stateChanged(i)
 	return i, nil
 }
 
@@ -153,7 +166,7 @@ func (m *machine[C]) start(i *instance) error {
 		return err
 	}
 	i.State, i.StartedAt = pleg.StateRunning, m.cfg.Clock.Now()
-	m.changed(i.pod)
+	m.stateChanged(i)
 	if i.behavior.RunFor > 0 {
 		m.exitAfter(i, i.behavior.RunFor, i.behavior.ExitCode)
 	}
@@ -194,7 +207,7 @@ func (m *machine[C]) exit(i *instance, code int) {
 	}
 	i.timers = nil
 	close(i.exited)
-	m.changed(i.pod)
+	m.stateChanged(i)
 }
 
 // remove kills the instance if it runs.

@@ -49,7 +49,10 @@ type Command struct {
 
 // Runtime is a [podrun.Runtime] in memory, with hints, pulls and exec. It never looks into
 // a C. It is safe for concurrent use, and a call for one pod costs the same beside any number.
-type Runtime[C any] struct{ *machine[C] }
+type Runtime[C any] struct {
+	*machine[C]
+	caller *process[C] // on a Node, the agent whose calls these are
+}
 
 // NewRuntime returns a Runtime with no pods.
 func NewRuntime[C any](cfg RuntimeConfig[C]) *Runtime[C] {
@@ -109,7 +112,10 @@ func (r *Runtime[C]) StartContainer(ctx context.Context, c podrun.Instance[C]) (
 		behavior = r.cfg.Behavior(c)
 	}
 	var i *instance
-	call := Call{Op: OpCreate, Pod: c.Pod.ID, Container: c.Name, Attempt: c.Attempt}
+	call := Call{
+		Op: OpCreate, Pod: c.Pod.ID, Container: c.Name, Attempt: c.Attempt,
+		podVersion: c.Pod.Version, version: c.Version, sandbox: c.Sandbox.ID,
+	}
 	err := r.call(ctx, call, func() (err error) {
 		i, err = r.create(c, behavior)
 		return err
@@ -214,7 +220,7 @@ func (r *Runtime[C]) WithSandboxes() SandboxRuntime[C] { return SandboxRuntime[C
 // StartSandbox implements [podrun.Sandboxer]. An attempt that is taken is an error.
 func (r SandboxRuntime[C]) StartSandbox(ctx context.Context, pod podrun.Pod[C], attempt int) (string, error) {
 	var id string
-	err := r.call(ctx, Call{Op: OpStartSandbox, Pod: pod.ID, Attempt: attempt}, func() (err error) {
+	err := r.call(ctx, Call{Op: OpStartSandbox, Pod: pod.ID, Attempt: attempt, podVersion: pod.Version}, func() (err error) {
 		id, err = r.startSandbox(pod, attempt)
 		return err
 	})
