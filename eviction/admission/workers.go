@@ -177,20 +177,18 @@ func (w *Workers[K, V]) Replace(desired iter.Seq2[K, V]) {
 	w.terminateOrphans(lifecycle.ErrDeleted)
 }
 
-// TerminateWith is [lifecycle.Workers.TerminateWith]. With [Config.Wait], a pod that was
-// unknown also holds its room and its ports until it has stopped, so a successor waits for them.
+// TerminateWith is [lifecycle.Workers.TerminateWith]. A pod that was unknown also holds
+// its room and its ports until it has stopped, as it did before the agent restarted.
 func (w *Workers[K, V]) TerminateWith(key K, value V, grace time.Duration) {
-	if w.cfg.Wait {
-		pod := w.describe(key, value)
-		w.mu.Lock()
-		if w.workers.Phase(key) == lifecycle.PhaseAbsent {
-			run := w.recordLocked(key).run
-			pod.ID = string(key)
-			pod.Serial = run.serial
-			_ = w.ledger.Adopt(pod) // an invalid pod holds nothing
-		}
-		w.mu.Unlock()
+	pod := w.describe(key, value)
+	w.mu.Lock()
+	if w.workers.Phase(key) == lifecycle.PhaseAbsent {
+		run := w.recordLocked(key).run
+		pod.ID = string(key)
+		pod.Serial = run.serial
+		_ = w.ledger.Adopt(pod) // an invalid pod holds nothing
 	}
+	w.mu.Unlock()
 	w.workers.TerminateWith(key, value, grace)
 }
 
