@@ -52,7 +52,7 @@ func (r *Runner[C]) Replace(pods ...Pod[C]) error {
 	// What ends has to hold its name before its successor asks for it.
 	for _, id := range slices.Sorted(maps.Keys(r.pods)) {
 		if e := r.pods[id]; !listed[id] && e.want != nil {
-			r.unwantLocked(e, e.want.grace())
+			r.unwantLocked(e, e.graceLocked())
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(r.unclaimed)) {
@@ -86,7 +86,7 @@ func (r *Runner[C]) delete(id pleg.PodID, grace time.Duration) {
 		r.endStrayLocked(id)
 	}
 	if e := r.pods[id]; e != nil && !e.gone {
-		r.unwantLocked(e, cmp.Or(grace, cmp.Or(e.want, e.shown).grace()))
+		r.unwantLocked(e, cmp.Or(grace, e.graceLocked()))
 	}
 }
 
@@ -133,7 +133,7 @@ func (r *Runner[C]) wantLocked(s *spec[C]) {
 	case e.want != nil && e.want.sum == s.sum:
 		return
 	case e.want != nil && e.want.Version != s.Version:
-		r.unwantLocked(e, e.want.grace())
+		r.unwantLocked(e, e.graceLocked())
 	}
 	e.want = s
 	r.runLocked(e)
@@ -149,6 +149,15 @@ func (r *Runner[C]) runLocked(e *entry[C]) {
 		r.workers.Adopt(e.id)
 	}
 	r.workers.Update(e.id, e.want)
+}
+
+// graceLocked returns the grace period of the pod that a deletion would stop. A successor that
+// waits for its turn has not begun, so its own must not cut that short.
+func (e *entry[C]) graceLocked() time.Duration {
+	if e.deletion != nil {
+		return e.deletion.grace
+	}
+	return cmp.Or(e.want, e.shown).grace()
 }
 
 func (r *Runner[C]) unwantLocked(e *entry[C], grace time.Duration) {
