@@ -129,10 +129,10 @@ var mutants = []struct {
 		want: earlyDrain,
 	},
 	{
-		name: "a manifest is removed and written again",
-		file: "startupmonitor/staticpod/install.go",
-		old:  "if err := disk.WriteFile(s.dir.FS, s.layout.LivePath(), data); err != nil {",
-		new:  "if BROKEN { _ = s.dir.FS.RemoveAll(s.layout.LivePath()); return s.dir.FS.Create(s.layout.LivePath(), data, 0o600) }; if err := disk.WriteFile(s.dir.FS, s.layout.LivePath(), data); err != nil {",
+		name: "a manifest is written in place",
+		file: "internal/atomicfile/atomicfile.go",
+		old:  "return Replace(files, path, func(temp string) error {",
+		new:  `if BROKEN { if strings.HasSuffix(path, "-pod.yaml") { return os.WriteFile(path, data, perm) } }; return Replace(files, path, func(temp string) error {`,
 		want: tornManifest,
 	},
 	{
