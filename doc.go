@@ -1,6 +1,9 @@
 // Package podrig is a library of the runtime primitives inside a node agent.
 // It has no code of its own; import the packages that you need.
 //
+// To run pods, start with [github.com/podrig/podrig/pleg/podrun]. It joins the
+// packages below, each of which also works alone.
+//
 //   - [github.com/podrig/podrig/podcache]: a cache that knows how fresh each value is.
 //   - [github.com/podrig/podrig/pleg]: pod lifecycle events from a container runtime.
 //   - [github.com/podrig/podrig/workqueue]: a deduplicating, delaying queue, and per-key lifecycles.

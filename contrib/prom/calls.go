@@ -2,7 +2,7 @@ package prom
 
 import "time"
 
-// Caller is what [Metrics.WatchCalls] needs. pleg.Generator, podcache.Refresher,
+// Caller is what [Metrics.WatchCalls] needs. podrun.Runner, pleg.Generator, podcache.Refresher,
 // lifecycle.Workers, probe.Prober, outbox.Outbox, opexec.Executor, attach.Attacher
 // and drain.Drainer are Callers.
 type Caller interface {

@@ -213,9 +213,8 @@ func stateOf(s Status) string {
 
 // Snapshot is what a Runner and its parts are waiting on. It has no secret of a pod's.
 type Snapshot struct {
-	Pods []Explanation `json:"pods"` // by name
-	// OldestCall is the age of the oldest call of the runtime, the store, the volumes or a hook.
-	OldestCall time.Duration `json:"oldestCall"`
+	Pods       []Explanation `json:"pods"`       // by name
+	OldestCall time.Duration `json:"oldestCall"` // see [Runner.OldestCall]
 
 	PLEG     pleg.Snapshot      `json:"pleg"`
 	Workers  lifecycle.Snapshot `json:"workers"`
@@ -228,7 +227,7 @@ type Snapshot struct {
 // Snapshot explains every pod, and adds the parts' own snapshots.
 func (r *Runner[C]) Snapshot() Snapshot {
 	return Snapshot{
-		Pods: r.explainAll(), OldestCall: r.calls.Oldest(),
+		Pods: r.explainAll(), OldestCall: r.OldestCall(),
 		PLEG: r.statuses.Snapshot(), Workers: r.workers.Snapshot(), Probes: r.prober.Snapshot(), Reports: r.reports.Snapshot(),
 		Eviction: r.workers.Pressure().Snapshot(), Capacity: r.workers.Ledger().Snapshot(),
 	}

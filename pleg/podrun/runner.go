@@ -209,6 +209,12 @@ func (r *Runner[C]) Shutdown(ctx context.Context) error {
 // Healthy says why the Runner cannot see its runtime, or returns nil.
 func (r *Runner[C]) Healthy() error { return r.statuses.Healthy() }
 
+// OldestCall returns the age of the oldest call in progress, for a gauge: of the runtime, the
+// store, the volumes, a hook, a probe or the control plane.
+func (r *Runner[C]) OldestCall() time.Duration {
+	return max(r.calls.Oldest(), r.statuses.OldestCall(), r.prober.OldestCall(), r.reports.OldestCall())
+}
+
 func (r *Runner[C]) hasStarted() bool {
 	select {
 	case <-r.started:
