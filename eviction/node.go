@@ -50,7 +50,8 @@ type Stall struct {
 	// LimitHits grows whenever memory is reclaimed because of its own limit. For a pod
 	// that is the limit of the pod or of one of its containers. For a node it is any
 	// limit that all pods share, the machine's memory included, and never that of one pod.
-	// While a node thrashes, it has to grow at least once in ten seconds.
+	// While a node thrashes, it has to grow at least once in ten seconds. It should leave
+	// out the reclaim of pages that nobody misses, or a backup looks like a shortage.
 	LimitHits int64
 }
 

@@ -134,15 +134,32 @@ func TestStalls(t *testing.T) {
 }
 
 func TestRefaultsAreLimitHitsOnlyOnAFullMachine(t *testing.T) {
-	for available, want := range map[string]int64{"5": 710, "6": 710, "7": 10} {
+	for available, want := range map[string]int64{"5": 700, "6": 700, "7": 0} {
 		host := withPSI.with(tree{
-			"proc/vmstat":  "pgscan_kswapd 10\nworkingset_refault_anon 200\nworkingset_refault_file 500\n",
+			"proc/vmstat":  "pgscan_kswapd 10\nworkingset_refault_file 9000\nworkingset_restore_anon 200\nworkingset_activate_file 500\n",
 			"proc/meminfo": "MemTotal: 10 kB\nMemAvailable: " + available + " kB\nActive(file): 1 kB\nInactive(file): 2 kB\nSReclaimable: 3 kB\n",
 		})
 		obs, err := host.observer(t, hoststats.Config{}).Observe(t.Context(), eviction.Memory)
 		require.NoError(t, err)
 		assert.Equal(t, want, obs.Stall.LimitHits, available)
 	}
+}
+
+func TestOnlyPagesThatAreMissedAreLimitHitsOfAFullCgroup(t *testing.T) {
+	hits := func(used, reclaims, missed string) int64 {
+		host := withPSI.with(tree{
+			"pods/memory.current":      used,
+			"pods/memory.events.local": "high 0\nmax " + reclaims + "\n",
+			"pods/memory.stat":         "inactive_file 0\nworkingset_activate_file " + missed + "\n",
+		}.under(""))
+		obs, err := host.observer(t, hoststats.Config{Cgroup: "/pods"}).Observe(t.Context(), eviction.Memory)
+		require.NoError(t, err)
+		return obs.Stall.LimitHits
+	}
+	before := hits("4000", "10", "5")
+	assert.Equal(t, before, hits("4000", "9000", "5"), "a backup")
+	assert.Greater(t, hits("4000", "10", "50"), before, "thrashing on a slow disk")
+	assert.Equal(t, hits("2000", "10", "5"), hits("2000", "10", "50"), "reading back into free memory")
 }
 
 // psiOff is a kernel that has the pressure files, and refuses to read them.

@@ -38,8 +38,9 @@ func podStall(c cgroup) (eviction.Stall, error) {
 		return eviction.Stall{}, err
 	}
 	// This file includes the events of the containers' cgroups, even of removed ones.
-	hits, err := limitHits(c, "memory.events")
-	return eviction.Stall{Total: total, LimitHits: hits}, err
+	events := c.stats("memory.events")
+	hits := plus(events.get("max"), events.get("high"))
+	return eviction.Stall{Total: total, LimitHits: hits}, events.err
 }
 
 // stallTotal reads the 9434 of "full avg10=0.00 avg60=0.00 avg300=0.00 total=9434".
@@ -75,7 +76,12 @@ func pressureFile(c cgroup) string {
 	return c.file("memory.pressure")
 }
 
-// nodeLimitHits adds up the reclaim for the machine and for the limits that all pods share.
+// nodeLimitHits adds up the hits of the machine and of the limits that all pods share.
+//
+// Reclaim is a poor sign of a shortage. A backup causes it all the time and loses nothing
+// that it needs, while on a slow disk a node can thrash for minutes on what one reclaim
+// freed. So where the kernel counts them, the hits are the pages that were soon needed
+// again, and only while the memory is full.
 func (o *Observer) nodeLimitHits() (int64, error) {
 	total, err := o.machineLimitHits()
 	if err != nil {
@@ -87,7 +93,7 @@ func (o *Observer) nodeLimitHits() (int64, error) {
 	}
 	for _, c := range cgroups {
 		// The file is missing for the root, and for a PodsCgroup that is yet to be made.
-		hits, err := limitHits(c, "memory.events.local")
+		hits, err := sharedLimitHits(c)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return 0, err
 		}
@@ -96,28 +102,47 @@ func (o *Observer) nodeLimitHits() (int64, error) {
 	return total, nil
 }
 
-func (o *Observer) machineLimitHits() (int64, error) {
-	// Neither of these counts reclaim for a cgroup's limit.
+func (o *Observer) machineLimitHits() (hits int64, _ error) {
 	vmstat := readStatFile(o.cfg.FS, "proc/vmstat")
-	hits := plus(vmstat.get("pgscan_kswapd"), vmstat.sum("allocstall"))
-	// kswapd frees many megabytes at a time, and a slow disk can take minutes to fill them.
-	// The machine is no less short meanwhile, so then each page that is read back counts too.
 	meminfo := readStatFile(o.cfg.FS, "proc/meminfo")
-	if onlyCacheIsLeft(meminfo) {
-		hits = plus(hits, vmstat.sum("workingset_refault"))
+	switch pages, counted := pagesNeededAgain(vmstat); {
+	case !counted:
+		// Neither of these counts reclaim for a cgroup's limit.
+		hits = plus(vmstat.get("pgscan_kswapd"), vmstat.sum("allocstall"))
+	case onlyCacheIsLeft(meminfo):
+		hits = pages
 	}
 	return hits, errors.Join(vmstat.err, meminfo.err)
+}
+
+func sharedLimitHits(c cgroup) (int64, error) {
+	events := c.stats("memory.events.local")
+	throttled, reclaimed := events.get("high"), events.get("max")
+	if events.err != nil || reclaimed == 0 {
+		return throttled, events.err
+	}
+	stat := c.stats("memory.stat")
+	pages, counted := pagesNeededAgain(stat)
+	if !counted {
+		return plus(throttled, reclaimed), stat.err
+	}
+	limit, limitErr := c.number("memory.max")
+	used, usedErr := c.number("memory.current")
+	if full := used >= limit-limit/16; !full {
+		pages = 0
+	}
+	return plus(throttled, pages), errors.Join(stat.err, limitErr, usedErr)
+}
+
+// pagesNeededAgain grows with the pages that were read back so soon after their reclaim that
+// the kernel took them to be in use. Kernels differ in which of the two counters they keep.
+func pagesNeededAgain(stat *statFile) (pages int64, counted bool) {
+	counted = stat.has("workingset_activate") || stat.has("workingset_activate_file")
+	return plus(stat.sum("workingset_activate"), stat.sum("workingset_restore")), counted
 }
 
 // onlyCacheIsLeft reports whether the free memory is down to about the kernel's reserve.
 func onlyCacheIsLeft(meminfo *statFile) bool {
 	cache := plus(meminfo.sum("Active(file)"), plus(meminfo.sum("Inactive(file)"), meminfo.sum("SReclaimable")))
 	return meminfo.has("MemAvailable") && meminfo.get("MemAvailable") <= cache
-}
-
-// limitHits counts the times that memory.max or memory.high was reached.
-func limitHits(c cgroup, file string) (int64, error) {
-	events := c.stats(file)
-	hits := plus(events.get("max"), events.get("high"))
-	return hits, events.err
 }
