@@ -123,8 +123,8 @@ func (m *Manager) Step(ctx context.Context) (result Decision, err error) {
 	}
 	defer m.running.Store(false)
 
-	m.takeStopError()
-	m.expire() // first, so that this round's samples count
+	_ = m.takeStopError() // that of an earlier Run
+	m.expire()            // first, so that this round's samples count
 	var errs []error
 	for i, sampled := range m.sampleAll(ctx) {
 		w := m.workers[i]
