@@ -53,13 +53,18 @@ func syntaxError(err error, text []byte) error {
 	if n < 1 || n > len(lines) {
 		return err
 	}
-	switch line := strings.TrimLeft(lines[n-1], " "); {
-	case strings.HasPrefix(line, "\t"):
-		return fmt.Errorf("%w; the line is indented with a tab", err)
-	case strings.Contains(line, "\u00a0"):
-		return fmt.Errorf("%w; the line has a no-break space", err)
-	case strings.HasPrefix(line, "```"):
-		return fmt.Errorf("%w; the line is a Markdown code fence", err)
+	// A line that has no key runs on, so the parser may stumble only in the next.
+	for i := n; i >= max(n-1, 1); i-- {
+		switch line := strings.TrimLeft(lines[i-1], " "); {
+		case strings.HasPrefix(line, "\t"):
+			return fmt.Errorf("%w; line %d is indented with a tab", err, i)
+		case strings.Contains(line, "\u00a0"):
+			return fmt.Errorf("%w; line %d has a no-break space", err, i)
+		case strings.HasPrefix(line, "```"):
+			return fmt.Errorf("%w; line %d is a Markdown code fence", err, i)
+		case strings.HasPrefix(line, "//"):
+			return fmt.Errorf("%w; line %d begins with //, but a comment begins with #", err, i)
+		}
 	}
 	return err
 }
