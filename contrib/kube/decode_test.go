@@ -99,7 +99,7 @@ func TestDecodePodRefuses(t *testing.T) {
 		"Latin-1 after BOM":  {"\ufeff" + head + "metadata: {name: caf\xe9}", "UTF-8"},
 		"bad syntax":         {head + "spec:\n\tx: 1", `line 4: found character that cannot start any token; line 4 is indented with a tab`},
 		"no-break space":     {"apiVersion:\u00a0v1\nkind: Pod", "line 1 has a no-break space"},
-		"comment in JSON":    {"// web\n{\"kind\": \"Pod\"}", "line 1 begins with //"},
+		"comment in JSON":    {"// web\n{\n\"kind\": \"Pod\"}", "line 1 begins with //"},
 		"code fence":         {"```yaml\n" + head, "code fence"},
 		"string for number":  {head + `spec: {priority: "1"}`, "spec.priority: found string, want int32"},
 		"alias to a bad key": {head + "spec: {priority: &p 010, nodeSelector: {*p : a}}", "the key as text"},

@@ -53,8 +53,8 @@ func syntaxError(err error, text []byte) error {
 	if n < 1 || n > len(lines) {
 		return err
 	}
-	// A line that has no key runs on, so the parser may stumble only in the next.
-	for i := n; i >= max(n-1, 1); i-- {
+	// A line that has no key runs on, so the parser may stumble only a little later.
+	for i := n; i >= max(n-2, 1); i-- {
 		switch line := strings.TrimLeft(lines[i-1], " "); {
 		case strings.HasPrefix(line, "\t"):
 			return fmt.Errorf("%w; line %d is indented with a tab", err, i)

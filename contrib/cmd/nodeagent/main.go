@@ -12,6 +12,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/podrig/podrig/contrib/internal/demo"
@@ -74,6 +75,8 @@ func parse(fs *flag.FlagSet, usage string, args []string, stdout, stderr io.Writ
 	err := fs.Parse(args)
 	if err == nil {
 		err = complete()
+	} else if strings.HasSuffix(err.Error(), "parse error") { // all that package flag says
+		err = fmt.Errorf("%w; a count is digits alone, and a time has a unit, as in 1s", err)
 	}
 	if err == nil && fs.NArg() > 0 {
 		err = fmt.Errorf("unexpected argument %q", fs.Arg(0))

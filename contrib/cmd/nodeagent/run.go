@@ -51,10 +51,7 @@ func (f *runFlags) bind(fs *flag.FlagSet) {
 	fs.BoolVar(&f.NoWatch, "no-watch", false, "only poll the CRI runtime, and do not subscribe to its events")
 	fs.Func("cgroup-driver", "the CRI runtime's cgroup `driver`: cgroupfs or systemd (default: ask the runtime)", f.setCgroupDriver)
 	fs.DurationVar(&f.RestartBackoff, "restart-backoff", time.Second, "wait before a container's second restart; it doubles up to 5m")
-	fs.Func("node-labels", "`labels` for nodeSelector, as KEY=VALUE,... (kubernetes.io/os, arch and hostname are set)", func(text string) (err error) {
-		f.NodeLabels, err = labels.ConvertSelectorToLabelsMap(strings.Trim(text, ", \t\r\n"))
-		return err
-	})
+	fs.Func("node-labels", "`labels` for nodeSelector, as KEY=VALUE,... (kubernetes.io/os, arch and hostname are set)", f.setLabels)
 	fs.IntVar(&f.MaxPods, "max-pods", 0, "most pods to admit (default: no limit)")
 	fs.Func("memory-budget", "`quantity`, such as 2Gi, that all pods together may use (default: the node's memory)", f.setBudget)
 	fs.DurationVar(&f.QuietPeriod, "drain-quiet-period", 250*time.Millisecond, "on SIGTERM, keep serving until no request has come for this long")
@@ -69,6 +66,15 @@ func (f *runFlags) setBudget(text string) (err error) {
 		return errors.New("it is under 1Mi; note that m means a thousandth")
 	}
 	return err
+}
+
+func (f *runFlags) setLabels(text string) error {
+	given, err := labels.ConvertSelectorToLabelsMap(strings.Trim(text, ", \t\r\n"))
+	if err != nil {
+		return fmt.Errorf("want KEY=VALUE,KEY=VALUE: %w", err)
+	}
+	f.NodeLabels = labels.Merge(f.NodeLabels, given)
+	return nil
 }
 
 func (f *runFlags) setCgroupDriver(text string) error {

@@ -97,8 +97,11 @@ func newAgent(cfg Config, runtime kube.Runtime, store podrun.Store, metrics *pro
 		}
 		run.Node, run.Allocatable[eviction.Memory] = budgeted{host, a}, cfg.MemoryBudget
 	}
-	a.runner, err = podrun.New(runtime, store, run)
-	return a, err
+	if a.runner, err = podrun.New(runtime, store, run); err != nil {
+		return nil, err
+	}
+	metrics.WatchCalls("podrun", a.runner)
+	return a, nil
 }
 
 // run starts the runner only once the manifests have been read, or it would revive

@@ -182,6 +182,7 @@ func TestMetricsAndHealth(t *testing.T) {
 	f := start(t, agent.Config{})
 	f.put(f.StaticDir, rig.Pod("web", rig.Shell("main", rig.Idle)))
 	f.awaitBody("/metrics", `pleg_events_total{type="ContainerStarted"} 1`)
+	f.awaitBody("/metrics", `oldest_call_seconds{name="podrun"}`)
 	f.awaitBody("/healthz", "ok")
 }
 

@@ -58,6 +58,9 @@ func TestTheFirstReleasesPodsAreTakenOver(t *testing.T) {
 		n.put(web)
 		n.put(shellPod("broken", ""))
 		n.put(shellPod("dropped", ""))
+		sloppy := shellPod("sloppy", "")
+		sloppy.Spec.DNSPolicy = "default" // refused now, so its container is left as it is
+		n.put(sloppy)
 
 		current := n.program
 		n.program = released
@@ -71,7 +74,7 @@ func TestTheFirstReleasesPodsAreTakenOver(t *testing.T) {
 		n.startAgent("--eviction-no-defaults")
 		job("failed", "exit 3")
 		before := n.await(func(t require.TestingT, pods map[string]v1.Pod) {
-			require.True(t, isReady(pods["web"]) && isReady(pods["broken"]) && isReady(pods["dropped"]))
+			require.True(t, isReady(pods["web"]) && isReady(pods["broken"]) && isReady(pods["dropped"]) && isReady(pods["sloppy"]))
 			require.Contains(t, readLine(t, n.folderOf(pods["web"]), "probes.json"), `"started":true`)
 		})
 		containers := takeInventory(t, n.client).containers
