@@ -48,6 +48,17 @@ func TestTheFirstReleasesPodsAreTakenOver(t *testing.T) {
 				require.Contains(t, []v1.PodPhase{v1.PodSucceeded, v1.PodFailed}, pods[name].Status.Phase)
 			})
 		}
+
+		current := n.program
+		n.program = released
+		n.startAgent("--eviction-no-defaults", "--eviction-hard", "nodefs.available<10Mi")
+		job("reclaimed", "dd if=/dev/zero bs=1M count=16; exit 0")
+		require.NoError(t, os.WriteFile(filepath.Join(state, "filler"), make([]byte, 8<<20), 0o600))
+		n.await(func(t require.TestingT, _ map[string]v1.Pod) {
+			require.Contains(t, readLine(t, n.dir, "agent.log"), "outcome=Reclaimed")
+		})
+		n.killAgent()
+		n.startAgent("--eviction-no-defaults")
 		web := withScratch(shellPod("web", "echo kept >/scratch/data; echo logged"), v1.EmptyDirVolumeSource{})
 		web.ResourceVersion = "7"
 		web.Spec.InitContainers = []v1.Container{{Name: "init", Image: testenv.Image, Command: []string{"true"}}}
@@ -61,17 +72,6 @@ func TestTheFirstReleasesPodsAreTakenOver(t *testing.T) {
 		sloppy := shellPod("sloppy", "")
 		sloppy.Spec.DNSPolicy = "default" // refused now, so its container is left as it is
 		n.put(sloppy)
-
-		current := n.program
-		n.program = released
-		n.startAgent("--eviction-no-defaults", "--eviction-hard", "nodefs.available<10Mi")
-		job("reclaimed", "dd if=/dev/zero bs=1M count=16; exit 0")
-		require.NoError(t, os.WriteFile(filepath.Join(state, "filler"), make([]byte, 8<<20), 0o600))
-		n.await(func(t require.TestingT, _ map[string]v1.Pod) {
-			require.Contains(t, readLine(t, n.dir, "agent.log"), "outcome=Reclaimed")
-		})
-		n.killAgent()
-		n.startAgent("--eviction-no-defaults")
 		job("failed", "exit 3")
 		before := n.await(func(t require.TestingT, pods map[string]v1.Pod) {
 			require.True(t, isReady(pods["web"]) && isReady(pods["broken"]) && isReady(pods["dropped"]) && isReady(pods["sloppy"]))
