@@ -368,3 +368,31 @@ func TestNodeKeepsPodrunsContract(t *testing.T) {
 		require.NoError(t, podruntest.CheckRuntime[kube.Spec](t.Context(), node, podruntest.Contract[kube.Spec]{Pod: converted, ExitCode: 3, StepTimeout: patience}))
 	})
 }
+
+func TestAPodsOwnLimitsAreInItsCgroup(t *testing.T) {
+	testenv.WithFirstContainerd(t, func(t *testing.T, c *testenv.Containerd) {
+		a := startAgent(t, c, cri.NodeConfig{})
+		a.add("limited", `
+			hostNetwork: true
+			resources: {requests: {cpu: 500m, memory: 64Mi}, limits: {cpu: 500m, memory: 64Mi}}
+			containers: [{name: main, image: IMAGE}]`)
+		id := a.await("limited", podrun.Status.Ready).Container("main").Current.ID
+
+		want := map[string]string{
+			"cpu*/podrig/pod*/cpu.shares": "512", "cpu*/podrig/pod*/cpu.cfs_quota_us": "50000", "memory/podrig/pod*/memory.limit_in_bytes": "67108864",
+		}
+		if _, err := os.Stat("/sys/fs/cgroup/cgroup.controllers"); err == nil {
+			want = map[string]string{
+				"podrig*/pod*/cpu.weight": "20", "podrig*/pod*/cpu.max": "50000 100000", "podrig*/pod*/memory.max": "67108864",
+				"podrig*/pod*/*" + id + "*/memory.swap.max": "0",
+			}
+		}
+		for pattern, value := range want {
+			files, _ := filepath.Glob("/sys/fs/cgroup/" + pattern)
+			require.Len(t, files, 1, pattern)
+			text, err := os.ReadFile(files[0])
+			require.NoError(t, err)
+			require.Equal(t, value+"\n", string(text), pattern)
+		}
+	})
+}

@@ -130,7 +130,7 @@ func (n *Node) heldImages() map[string]bool {
 
 // startError leaves gRPC's framing out of what goes into a pod's status.
 func startError(reason string, err error) error {
-	if called, ok := err.(interface{ GRPCStatus() *status.Status }); ok { //nolint:errorlint // a wrapped one has words of ours
+	if called, ok := err.(interface{ GRPCStatus() *status.Status }); ok { // not a wrapped one, which has words of ours
 		err = errors.New(called.GRPCStatus().Message())
 	}
 	return &podrun.StartError{Reason: reason, Err: bounded.Error(err, maxText)}
