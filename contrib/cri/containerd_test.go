@@ -190,7 +190,7 @@ func TestContainersAreMadeAsAKubeletMakesThem(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, fmt.Sprintf("%s own %[1]s own.site.default.svc.cluster.local own nameserver %s sleep 17\n", ip, testenv.Gateway), string(page))
 
-		// Another agent sees none of it, and can ask. A finished pod's sandbox has been stopped.
+		// Another agent sees none of it, and can ask. A finished pod has freed its sandbox and volumes.
 		other := startAgent(t, c, cri.NodeConfig{})
 		other.removeAll()
 		require.EventuallyWithT(t, func(t *assert.CollectT) {
@@ -198,6 +198,9 @@ func TestContainersAreMadeAsAKubeletMakesThem(t *testing.T) {
 			require.NoError(t, err)
 			require.Len(t, pods, 1)
 			require.Equal(t, []string{"web", a.dir}, []string{pods[0].Name, pods[0].Dir})
+			_, released := volumes.released.Load(pleg.PodID("hardened"))
+			require.True(t, released)
+			require.NoDirExists(t, filepath.Join(a.dir, "pods/pod-hardened/volumes/memory"))
 		}, patience, poll)
 
 		// A sandbox that dies is replaced, and gives its address back.
@@ -205,8 +208,6 @@ func TestContainersAreMadeAsAKubeletMakesThem(t *testing.T) {
 		a.await("web", func(s podrun.Status) bool { return s.Ready() && s.IPs[0] != ip })
 
 		a.removeAll()
-		_, released := volumes.released.Load(pleg.PodID("hardened"))
-		require.True(t, released)
 		addresses, _ := filepath.Glob(filepath.Join(os.Getenv("PODRIG_SANDBOX"), "addresses", "pods", "198.*"))
 		require.Empty(t, addresses)
 	})

@@ -137,6 +137,7 @@ var _ interface {
 	podrun.Validator[kube.Spec]
 	podrun.Execer
 	podrun.GRPCChecker
+	podrun.Releaser
 	podrun.PodRemover
 	podrun.Reclaimer
 	podrun.Durable

@@ -129,7 +129,7 @@ func (n *Node) removeSandbox(ctx context.Context, id string) error {
 	return remove()
 }
 
-// ReleasePod frees the volumes of a pod that has ended, except its emptyDirs on the disk.
+// ReleasePod implements [podrun.Releaser]. It frees all of a pod's volumes but its emptyDirs on the disk.
 func (n *Node) ReleasePod(ctx context.Context, id pleg.PodID) error {
 	n.mu.Lock()
 	maps.DeleteFunc(n.held, func(key containerKey, _ *runtimeapi.Image) bool { return key.pod == id })
