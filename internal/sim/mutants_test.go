@@ -103,8 +103,8 @@ var mutants = []struct {
 	{
 		name: "a restored volume is detached before the wants are known",
 		file: "opexec/reconcile/plan.go",
-		old:  "a.inherited && !r.synced",
-		new:  "!BROKEN && a.inherited && !r.synced",
+		old:  "p.synced || !a.inherited",
+		new:  "BROKEN || p.synced || !a.inherited",
 		want: volumePulled,
 	},
 	{
@@ -123,9 +123,9 @@ var mutants = []struct {
 	},
 	{
 		name: "a drain waits only for quiet",
-		file: "drain/advance.go",
-		old:  "int(d.traffic.inFlight.Load()),",
-		new:  "map[bool]int{false: int(d.traffic.inFlight.Load())}[BROKEN],",
+		file: "drain/drainer.go",
+		old:  "int(d.traffic.inFlight.Load())",
+		new:  "map[bool]int{false: int(d.traffic.inFlight.Load())}[BROKEN]",
 		want: earlyDrain,
 	},
 	{
