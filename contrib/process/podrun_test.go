@@ -113,6 +113,7 @@ func TestNodeHasNoImageFilesystem(t *testing.T) {
 	require.NotContains(t, seen.Signals, eviction.ImageFSAvailable)
 	require.EqualValues(t, 1000*runtime.NumCPU(), f.Allocatable()[eviction.CPU])
 	require.Positive(t, f.Allocatable()[eviction.Memory])
+	require.Positive(t, f.Allocatable()[eviction.EphemeralStorage])
 }
 
 func TestPodrunsContract(t *testing.T) {

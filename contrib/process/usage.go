@@ -32,13 +32,17 @@ func (r *Runtime) Node() admission.Node {
 	return admission.NodeOf(r.host, r.Usage)
 }
 
-// Allocatable implements [podrun.Host]. It is that node's processors and memory.
+// Allocatable implements [podrun.Host]. It is that node's processors, memory and disk.
 func (r *Runtime) Allocatable() eviction.Resources {
 	all := eviction.Resources{eviction.CPU: 1000 * int64(runtime.NumCPU())}
-	if r.host != nil {
-		if memory, err := r.host.MemoryCapacity(); err == nil {
-			all[eviction.Memory] = memory
-		}
+	if r.host == nil {
+		return all
+	}
+	if memory, err := r.host.MemoryCapacity(); err == nil {
+		all[eviction.Memory] = memory
+	}
+	if seen, err := r.host.Observe(context.Background(), eviction.EphemeralStorage); err == nil {
+		all[eviction.EphemeralStorage] = seen.Signals[eviction.NodeFSAvailable].Capacity
 	}
 	return all
 }

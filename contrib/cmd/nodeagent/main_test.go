@@ -55,14 +55,15 @@ func TestMistakesAreNamed(t *testing.T) {
 	require.NoError(t, errors.Join(os.MkdirAll(".state/pods", 0o700), os.Symlink(".state", "link")))
 	const run = "run --static-dir . --state-dir .state --listen 127.0.0.1:0 "
 	for args, want := range map[string]string{
-		"walk":                     `unknown command "walk"`,
-		"demo nothing":             `no scene is called "nothing"`,
-		"run":                      "--static-dir or --pod-dir is required",
-		"run --static-dir missing": "missing: no such file",
-		"why":                      "name a pod",
-		"logs web -f extra":        `unexpected argument "extra"`,
-		run + "--node-labels a":    "want KEY=VALUE",
-		run + "--relist-period 1":  "a time has a unit",
+		"walk":                       `unknown command "walk"`,
+		"demo nothing":               `no scene is called "nothing"`,
+		"run":                        "--static-dir or --pod-dir is required",
+		"run --static-dir missing":   "missing: no such file",
+		"run --static-dir . --adopt": "needs --state-dir",
+		"why":                        "name a pod",
+		"logs web -f extra":          `unexpected argument "extra"`,
+		run + "--node-labels a":      "want KEY=VALUE",
+		run + "--relist-period 1":    "a time has a unit",
 		run + "--state-dir link --pod-dir .state/pods": "among the agent's own files",
 		run + "extra":              `unexpected argument "extra"`,
 		run + "--pod-dir .":        "the same folder",

@@ -28,8 +28,9 @@ const runUsage = `Usage: nodeagent run --static-dir DIR [flags]
 Runs the v1.Pod manifests (YAML or JSON) in the folders, and follows changes to
 them. Serves /pods, /healthz, /readyz, /metrics, /debug/pods and /debug/state.
 
-On SIGTERM, processes are ended with their grace periods, and containers are left
-for the next agent to adopt. A second signal exits at once.
+On SIGTERM, processes are ended with their grace periods, unless --adopt is set, and
+containers are left for the next agent. A second signal exits at once. SIGUSR1 ends
+the pods on either runtime, and then the agent.
 
 Flags:
 `
@@ -47,6 +48,7 @@ func (f *runFlags) bind(fs *flag.FlagSet) {
 	fs.StringVar(&f.listen, "listen", defaultAddress, "`address` of the API, which has no authentication")
 	fs.StringVar(&f.StateDir, "state-dir", "",
 		"`folder` for logs and volumes; it also tells this agent's containers from others' (default: one per --static-dir, in the user's cache)")
+	fs.BoolVar(&f.Adopt, "adopt", false, "let processes outlive the agent, for the next one to take over; it needs --state-dir")
 	fs.DurationVar(&f.RelistPeriod, "relist-period", time.Second, "time between lists of the runtime")
 	fs.BoolVar(&f.NoWatch, "no-watch", false, "only poll the CRI runtime, and do not subscribe to its events")
 	fs.Func("cgroup-driver", "the CRI runtime's cgroup `driver`: cgroupfs or systemd (default: ask the runtime)", f.setCgroupDriver)
@@ -93,6 +95,9 @@ func (f *runFlags) complete() error {
 		if d <= 0 {
 			return fmt.Errorf("--%s is %v; it must be positive", name, d)
 		}
+	}
+	if f.Adopt && f.StateDir == "" {
+		return errors.New("--adopt needs --state-dir, since an agent finds its pods only there")
 	}
 	if f.MaxPods < 0 {
 		return fmt.Errorf("--max-pods is %d; it must not be negative", f.MaxPods)
@@ -146,6 +151,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return status
 	}
 
+	ctx, stop := handleSignals(ctx)
+	defer stop()
 	f.Logger = slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: f.level}))
 	listener, err := net.Listen("tcp", f.listen)
 	if err == nil {

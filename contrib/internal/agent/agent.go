@@ -35,6 +35,7 @@ type Config struct {
 	Folders      []manifests.Folder
 	StateDir     string // empty: one that is named after the first folder
 	Runtime      string // ProcessRuntime, or a CRI endpoint
+	Adopt        bool   // as for package process
 	NoWatch      bool
 	CgroupDriver cri.CgroupDriver // empty: ask the runtime
 	NodeLabels   map[string]string
@@ -118,12 +119,41 @@ func (a *agent) run(ctx context.Context, watcher *manifests.Watcher) error {
 	group.Go(func() error {
 		select {
 		case <-a.read:
-			return a.runner.Run(ctx)
+			return a.runPods(ctx)
 		case <-ctx.Done():
 			return nil
 		}
 	})
 	return group.Wait()
+}
+
+// ErrEndPods, as the cause of Serve's context, ends even the pods that could outlive the agent.
+var ErrEndPods = errors.New("the pods are to end with the agent")
+
+func (a *agent) runPods(ctx context.Context) error {
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	unhook := context.AfterFunc(ctx, func() {
+		defer stop()
+		if !errors.Is(context.Cause(ctx), ErrEndPods) {
+			return
+		}
+		if err := a.runner.Shutdown(running); err != nil {
+			a.Logger.Error("cannot end every pod", "err", err)
+		}
+	})
+	defer unhook()
+	return a.runner.Run(running)
+}
+
+// healthy is nil once the manifests have been read, while the runtime can be listed.
+func (a *agent) healthy() error {
+	select {
+	case <-a.read:
+		return a.runner.Healthy()
+	default:
+		return errors.New("the manifests have not been read yet")
+	}
 }
 
 // check refuses a manifest that cannot run here.

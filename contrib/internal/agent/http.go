@@ -45,12 +45,7 @@ func (a *agent) handler(ctx context.Context, d *drain.Drainer, token string) htt
 		if !d.Ready() {
 			return errors.New("shutting down")
 		}
-		select {
-		case <-a.read:
-			return a.runner.Healthy()
-		default:
-			return errors.New("the manifests have not been read yet")
-		}
+		return a.healthy()
 	}))
 	return mux
 }

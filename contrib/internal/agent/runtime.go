@@ -22,7 +22,7 @@ const ProcessRuntime = "process"
 // openRuntime also creates and locks the state folder.
 func openRuntime(ctx context.Context, cfg Config, state string, metrics *prom.Metrics) (kube.Runtime, error) {
 	if cfg.Runtime == ProcessRuntime {
-		return processes.Open(ctx, state, processes.Config{Process: process.Config{CacheAsUsed: cfg.CacheAsUsed, Logger: cfg.Logger}})
+		return processes.Open(ctx, state, processes.Config{Process: process.Config{Adopt: cfg.Adopt, CacheAsUsed: cfg.CacheAsUsed, Logger: cfg.Logger}})
 	}
 	if !strings.HasPrefix(cfg.Runtime, "unix://") {
 		return nil, fmt.Errorf("runtime %q is neither %s nor unix:///PATH", cfg.Runtime, ProcessRuntime)

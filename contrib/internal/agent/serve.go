@@ -17,6 +17,7 @@ import (
 
 	"github.com/podrig/podrig/contrib/kube/manifests"
 	"github.com/podrig/podrig/contrib/prom"
+	"github.com/podrig/podrig/contrib/systemd"
 	"github.com/podrig/podrig/drain"
 	"github.com/podrig/podrig/pleg/podrun"
 )
@@ -59,6 +60,10 @@ func Serve(ctx context.Context, listener net.Listener, cfg Config) (err error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return a.run(ctx, watcher) })
 	group.Go(func() error { return a.serve(ctx, listener) })
+	group.Go(func() error {
+		systemd.Notify(ctx, a.healthy, cfg.Logger)
+		return nil
+	})
 	return group.Wait()
 }
 
