@@ -3,8 +3,8 @@
 //
 //	go systemd.Notify(ctx, pods.Healthy, logger)
 //
-// The unit counts as started once the agent is healthy. The watchdog is fed only while it
-// stays so, and systemd therefore restarts an agent that has stopped making progress.
+// The unit counts as started once the agent is healthy. The watchdog is fed only while the
+// agent stays healthy, so systemd restarts one that has stopped making progress.
 //
 // For a whole unit, see [nodeagent's].
 //
