@@ -127,7 +127,7 @@ func (a *agent) run(ctx context.Context, watcher *manifests.Watcher) error {
 	return group.Wait()
 }
 
-// ErrEndPods, as the cause of Serve's context, ends even the pods that could outlive the agent.
+// ErrEndPods is the cause to cancel Serve's context with, to end even the pods that could outlive the agent.
 var ErrEndPods = errors.New("the pods are to end with the agent")
 
 func (a *agent) runPods(ctx context.Context) error {
