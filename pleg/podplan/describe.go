@@ -135,8 +135,7 @@ func (p *pod[C]) conditions(s Status) []Condition {
 	if gates := p.closedGates(); ready.True && len(gates) > 0 {
 		ready = Condition{Type: Ready, Reason: "ReadinessGatesNotReady", Message: fmt.Sprintf("readiness gates that are not True: %v", gates)}
 	}
-	sandbox := Condition{Type: PodReadyToStartContainers, True: p.Sandbox.State == pleg.StateRunning && !s.Phase.Final()}
-	conditions := []Condition{sandbox, p.initialized(s), ready, containersReady, {Type: PodScheduled, True: true}}
+	conditions := []Condition{p.sandboxReady(s), p.initialized(s), ready, containersReady, {Type: PodScheduled, True: true}}
 	for i, c := range conditions {
 		conditions[i].Since = p.now.UTC()
 		if old := p.condition(c.Type); old.Type != "" && old.True == c.True {
@@ -147,6 +146,21 @@ func (p *pod[C]) conditions(s Status) []Condition {
 		return p.Conditions // a status and the Observed then hold one copy
 	}
 	return conditions
+}
+
+func (p *pod[C]) sandboxReady(s Status) Condition {
+	c := Condition{Type: PodReadyToStartContainers, Reason: "PodSandboxNotReady"}
+	switch {
+	case p.Sandbox.State == "":
+		c.Message = "no pod sandbox exists"
+	case p.Sandbox.State != pleg.StateRunning || s.Phase.Final():
+		c.Message = "pod sandbox is not ready"
+	case slices.ContainsFunc(p.oldSandboxes, Sandbox.ready):
+		c.Message = "multiple pod sandboxes are ready and need to be reconciled"
+	default:
+		c.True, c.Reason = true, ""
+	}
+	return c
 }
 
 func (p *pod[C]) initialized(s Status) Condition {

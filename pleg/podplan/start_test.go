@@ -234,3 +234,19 @@ func TestTerminationMessagesShareTheirRoom(t *testing.T) {
 	r.exit("a", 1)
 	assert.Len(t, r.status().Container("a").Current.Message, 3<<10)
 }
+
+func TestTheSandboxConditionSaysWhatIsWrong(t *testing.T) {
+	why := func(sandboxes ...pleg.SandboxStatus) string {
+		r := newRig(t, pod{Sandboxed: true, Containers: []container{app("a")}})
+		r.runtime.Sandboxes, r.hang = sandboxes, map[string]bool{"StartSandbox": true, "StopSandbox": true, "RemoveSandbox": true}
+		r.settle()
+		c := r.status().Condition(podplan.PodReadyToStartContainers)
+		require.Equal(t, c.Reason == "", c.True)
+		return c.Reason + ": " + c.Message
+	}
+	first, second := pleg.SandboxStatus{ID: "0", State: pleg.StateRunning}, pleg.SandboxStatus{ID: "1", Attempt: 1, State: pleg.StateRunning}
+	require.Equal(t, ": ", why(first))
+	require.Equal(t, "PodSandboxNotReady: no pod sandbox exists", why())
+	require.Equal(t, "PodSandboxNotReady: pod sandbox is not ready", why(pleg.SandboxStatus{ID: "0", State: pleg.StateExited}))
+	require.Equal(t, "PodSandboxNotReady: multiple pod sandboxes are ready and need to be reconciled", why(first, second))
+}
