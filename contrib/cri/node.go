@@ -26,6 +26,7 @@ import (
 	"github.com/podrig/podrig/contrib/kube"
 	"github.com/podrig/podrig/eviction/hoststats"
 	"github.com/podrig/podrig/internal/atomicfile"
+	"github.com/podrig/podrig/internal/bounded"
 	"github.com/podrig/podrig/internal/conf"
 	"github.com/podrig/podrig/pleg"
 	"github.com/podrig/podrig/pleg/podrun"
@@ -108,6 +109,7 @@ type Node struct {
 	log      *slog.Logger
 	state    *poddir.State
 	owner    string
+	name     string // the runtime's
 	conn     *grpc.ClientConn
 	client   runtimeapi.RuntimeServiceClient
 	images   runtimeapi.ImageServiceClient
@@ -189,6 +191,11 @@ func (n *Node) connect(ctx context.Context) (err error) {
 	if n.reader, err = New(calls, Config{Labels: map[string]string{OwnerLabel: n.owner}, NoWatch: n.cfg.NoWatch}); err != nil {
 		return err
 	}
+	version, err := n.client.Version(ctx, &runtimeapi.VersionRequest{})
+	if err != nil {
+		return failure(ctx, "asking for the runtime's name", err)
+	}
+	n.name = bounded.Text(version.GetRuntimeName(), 64)
 	if n.cfg.CgroupDriver == "" {
 		if n.cfg.CgroupDriver, err = detectCgroupDriver(ctx, n.client); err != nil {
 			return failure(ctx, "asking for the cgroup driver", err)
@@ -233,6 +240,9 @@ func (n *Node) Close() error {
 
 // PodsOutliveAgent implements [podrun.Durable], and is true.
 func (*Node) PodsOutliveAgent() bool { return true }
+
+// Name returns what the runtime calls itself, such as containerd or cri-o.
+func (n *Node) Name() string { return n.name }
 
 // HostIPs returns [NodeConfig.HostIPs], or their default. That is looked up at each call, since
 // an agent may start before the network does.

@@ -180,7 +180,7 @@ func TestSetStatus(t *testing.T) {
 	pod.Generation, pod.Annotations = 3, map[string]string{"last-applied": "hunter2"}
 	pod.Status.Conditions = []v1.PodCondition{{Type: "gate"}, {Type: v1.PodReady, Status: v1.ConditionTrue}}
 	at := time.Unix(100, 0)
-	kube.Node{IPs: []string{"10.0.0.1"}}.SetStatus(pod, podrun.Report[kube.Spec]{Pod: convert(t, pod), Status: podrun.Status{
+	kube.Node{IPs: []string{"10.0.0.1"}, Runtime: "cri-o"}.SetStatus(pod, podrun.Report[kube.Spec]{Pod: convert(t, pod), Status: podrun.Status{
 		Phase:      podplan.Running,
 		Conditions: []podplan.Condition{{Type: podplan.Ready, Reason: "ContainersNotReady", Since: at.Add(time.Millisecond)}},
 		Containers: []podplan.ContainerStatus{
@@ -197,11 +197,21 @@ func TestSetStatus(t *testing.T) {
 	require.Equal(t, "Completed", s.InitContainerStatuses[0].State.Terminated.Reason)
 	require.Equal(t, at, s.ContainerStatuses[0].State.Running.StartedAt.Time)
 	require.Equal(t, v1.ContainerStatus{
-		Name: "main", Image: "web", ContainerID: "m", RestartCount: 2, Started: new(false),
+		Name: "main", Image: "web", ContainerID: "cri-o://m", RestartCount: 2, Started: new(false),
 		State:                v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
-		LastTerminationState: v1.ContainerState{Terminated: &v1.ContainerStateTerminated{ExitCode: 7, Message: "hunter2", ContainerID: "m"}},
+		LastTerminationState: v1.ContainerState{Terminated: &v1.ContainerStateTerminated{ExitCode: 7, Message: "hunter2", ContainerID: "cri-o://m"}},
 	}, s.ContainerStatuses[1])
 
 	require.NotContains(t, kube.WithoutSecrets(pod).String(), "hunter2")
 	require.Contains(t, pod.Status.String(), "hunter2")
+}
+
+func TestSetStatusSaysWhyEachGateIsClosed(t *testing.T) {
+	pod := podWith(t, "  readinessGates: [{conditionType: missing}, {conditionType: open}, {conditionType: closed}]")
+	pod.Status.Conditions = []v1.PodCondition{{Type: "open", Status: v1.ConditionTrue}, {Type: "closed", Status: v1.ConditionFalse}}
+	kube.Node{}.SetStatus(pod, podrun.Report[kube.Spec]{Pod: convert(t, pod), Status: podrun.Status{
+		Conditions: []podplan.Condition{{Type: podplan.Ready, Reason: "ReadinessGatesNotReady"}},
+	}})
+	require.Equal(t, `corresponding condition of pod readiness gate "missing" does not exist., `+
+		`the status of pod readiness gate "closed" is not "True", but False`, pod.Status.Conditions[2].Message)
 }

@@ -3,7 +3,7 @@
 // to an API server is up to you.
 //
 //	runtime, err := cri.Open(ctx, endpoint, dir, cri.NodeConfig{}) // or processes.Open
-//	node := kube.Node{Name: "edge-1", Check: runtime.CheckPod}
+//	node := kube.Node{Name: "edge-1", Runtime: runtime.Name(), Check: runtime.CheckPod}
 //	runner, err := podrun.New(runtime, store, podrun.Config[kube.Spec]{
 //		Report: func(ctx context.Context, r podrun.Report[kube.Spec]) error {
 //			pod := ... // the control plane's copy

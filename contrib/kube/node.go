@@ -25,6 +25,8 @@ type Node struct {
 	Labels map[string]string
 	// IPs are the node's addresses, for the status.
 	IPs []string
+	// Runtime is the runtime's Name, for container IDs of the form that tools expect: containerd://ID.
+	Runtime string
 	// Check is the runtime's CheckPod, so that one refusal also names what the runtime
 	// cannot do. Without it, the Runner refuses that in a second step.
 	Check func(*v1.Pod) field.ErrorList

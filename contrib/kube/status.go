@@ -2,7 +2,9 @@ package kube
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -45,6 +47,9 @@ func (n Node) SetStatus(pod *v1.Pod, r podrun.Report[Spec]) {
 		if c.True {
 			status = v1.ConditionTrue
 		}
+		if c.Reason == "ReadinessGatesNotReady" {
+			c.Message = cmp.Or(closedGates(pod.Spec.ReadinessGates, old.Conditions), c.Message)
+		}
 		out.Conditions = append(out.Conditions, v1.PodCondition{
 			Type: v1.PodConditionType(c.Type), Status: status, Reason: c.Reason, Message: c.Message,
 			LastTransitionTime: timeOf(c.Since), ObservedGeneration: r.Pod.Generation,
@@ -52,7 +57,7 @@ func (n Node) SetStatus(pod *v1.Pod, r podrun.Report[Spec]) {
 	}
 
 	for _, c := range r.Pod.Containers {
-		status := containerStatus(c, s.Container(c.Name))
+		status := n.containerStatus(c, s.Container(c.Name))
 		if c.Role == podplan.RoleApp {
 			out.ContainerStatuses = append(out.ContainerStatuses, status)
 		} else {
@@ -63,29 +68,53 @@ func (n Node) SetStatus(pod *v1.Pod, r podrun.Report[Spec]) {
 	pod.Status = out
 }
 
-func containerStatus(c podrun.Container[Spec], s podplan.ContainerStatus) v1.ContainerStatus {
+// closedGates tells a missing condition from a false one, which podplan cannot.
+func closedGates(gates []v1.PodReadinessGate, conditions []v1.PodCondition) string {
+	statuses := map[v1.PodConditionType]v1.ConditionStatus{}
+	for _, c := range conditions {
+		statuses[c.Type] = c.Status
+	}
+	var closed []string
+	for _, gate := range gates {
+		if status, ok := statuses[gate.ConditionType]; !ok {
+			closed = append(closed, fmt.Sprintf("corresponding condition of pod readiness gate %q does not exist.", gate.ConditionType))
+		} else if status != v1.ConditionTrue {
+			closed = append(closed, fmt.Sprintf(`the status of pod readiness gate %q is not "True", but %s`, gate.ConditionType, status))
+		}
+	}
+	return strings.Join(closed, ", ")
+}
+
+func (n Node) containerID(run podplan.Run) string {
+	if run.ID == "" || n.Runtime == "" {
+		return run.ID
+	}
+	return n.Runtime + "://" + run.ID
+}
+
+func (n Node) containerStatus(c podrun.Container[Spec], s podplan.ContainerStatus) v1.ContainerStatus {
 	latest := cmp.Or(s.Current, s.Last)
 	out := v1.ContainerStatus{
 		Name: c.Name, Ready: s.Ready, Started: &s.Started, RestartCount: int32(s.Restarts),
-		ContainerID: latest.ID, Image: cmp.Or(latest.Image, c.Spec.Container.Image), ImageID: latest.ImageID,
+		ContainerID: n.containerID(latest), Image: cmp.Or(latest.Image, c.Spec.Container.Image), ImageID: latest.ImageID,
 	}
 	switch s.State {
 	case podplan.StateRunning:
 		out.State.Running = &v1.ContainerStateRunning{StartedAt: timeOf(s.Current.StartedAt)}
 	case podplan.StateTerminated:
-		out.State.Terminated = terminated(s.Current)
+		out.State.Terminated = n.terminated(s.Current)
 	default:
 		out.State.Waiting = &v1.ContainerStateWaiting{Reason: s.Reason, Message: s.Message}
 	}
 	if s.Last != (podplan.Run{}) {
-		out.LastTerminationState.Terminated = terminated(s.Last)
+		out.LastTerminationState.Terminated = n.terminated(s.Last)
 	}
 	return out
 }
 
-func terminated(run podplan.Run) *v1.ContainerStateTerminated {
+func (n Node) terminated(run podplan.Run) *v1.ContainerStateTerminated {
 	return &v1.ContainerStateTerminated{
-		ExitCode: int32(run.ExitCode), Reason: run.Reason, Message: run.Message, ContainerID: run.ID,
+		ExitCode: int32(run.ExitCode), Reason: run.Reason, Message: run.Message, ContainerID: n.containerID(run),
 		StartedAt: timeOf(run.StartedAt), FinishedAt: timeOf(run.FinishedAt),
 	}
 }

@@ -74,7 +74,7 @@ func newAgent(cfg Config, runtime kube.Runtime, store podrun.Store, metrics *pro
 	}
 	a := &agent{
 		Config: cfg, metrics: metrics, runtime: runtime, read: make(chan struct{}),
-		node: kube.Node{Name: strings.ToLower(hostname), Labels: cfg.NodeLabels, Check: runtime.CheckPod},
+		node: kube.Node{Name: strings.ToLower(hostname), Labels: cfg.NodeLabels, Runtime: runtime.Name(), Check: runtime.CheckPod},
 	}
 	run := podrun.Config[kube.Spec]{
 		Allocatable: eviction.Resources{},

@@ -64,7 +64,7 @@ func TestAPodsWholeLife(t *testing.T) {
 		require.Equal(t, n.CgroupDriver == "systemd", strings.HasSuffix(cgroups[0], ".slice"))
 		if _, err := os.Stat("/sys/fs/cgroup/cgroup.controllers"); err == nil {
 			require.Equal(t, "100", readLine(t, cgroups[0], "cpu.weight"))
-			id := first.Status.ContainerStatuses[0].ContainerID
+			id := strings.TrimPrefix(first.Status.ContainerStatuses[0].ContainerID, "containerd://")
 			own, err := filepath.Glob(filepath.Join(cgroups[0], "*"+id+"*"))
 			require.NoError(t, err)
 			require.Len(t, own, 1)

@@ -82,6 +82,9 @@ func Open(ctx context.Context, dir string, cfg Config) (*Runtime, error) {
 // Close is that of [process.Runtime], and unlocks the state folder.
 func (r *Runtime) Close() error { return errors.Join(r.Runtime.Close(), r.state.Close()) }
 
+// Name returns "process".
+func (*Runtime) Name() string { return "process" }
+
 // HostIPs returns [Config.HostIPs], or their default.
 func (r *Runtime) HostIPs() []string { return slices.Clone(r.env.HostIPs) }
 
