@@ -37,7 +37,7 @@ func (s *suite) build(ctx context.Context, scratch string) (binary string, err e
 // peerDir returns the package's folder in the module cache.
 func (s *suite) peerDir(ctx context.Context) (string, error) {
 	if s.Module == "" {
-		return s.goCommand(ctx, "list", "-f", "{{.Dir}}", s.Package)
+		return s.goCommand(ctx, "list", "-find", "-f", "{{.Dir}}", s.Package)
 	}
 	text, err := s.goCommand(ctx, "mod", "download", "-json", s.Module)
 	if err != nil {
@@ -59,6 +59,7 @@ func (s *suite) writeOverlay(ctx context.Context, peerDir, scratch string) (over
 	}
 	private, _ := s.splitPrivate()
 	r := newRewriter(slices.Concat(s.Omit, private))
+	r.only, r.rows = s.Only, s.Rows
 	r.imports[s.Package] = shim
 	maps.Copy(r.imports, s.Imports)
 

@@ -14,11 +14,11 @@ import (
 )
 
 // rewriter leaves declarations out of the peer's files, and redirects their imports.
-// It changes nothing inside a declaration, so a test runs whole or not at all.
+// Inside a declaration it changes only what [splitRows] does, so every check runs as it was written.
 type rewriter struct {
-	imports map[string]string
-	omit    []string
-	found   map[string]bool // the names in omit that some file declared
+	imports          map[string]string
+	omit, only, rows []string
+	found            map[string]bool // the names that some file declared
 }
 
 func newRewriter(omit []string) *rewriter {
@@ -26,12 +26,12 @@ func newRewriter(omit []string) *rewriter {
 }
 
 func (r *rewriter) notFound() []string {
-	return slices.DeleteFunc(slices.Clone(r.omit), func(name string) bool { return r.found[name] })
+	return slices.DeleteFunc(slices.Concat(r.omit, r.only, r.rows), func(name string) bool { return r.found[name] })
 }
 
 func (r *rewriter) rewrite(filename string) ([]byte, error) {
 	fset := token.NewFileSet()
-	file, err := parser.ParseFile(fset, filename, nil, parser.ParseComments|parser.SkipObjectResolution)
+	file, err := parser.ParseFile(fset, filename, nil, parser.ParseComments)
 	if err != nil {
 		return nil, err
 	}
@@ -49,6 +49,7 @@ func (r *rewriter) rewrite(filename string) ([]byte, error) {
 			spec.Path.Value = strconv.Quote(to)
 		}
 	}
+	importForRows(file)
 	// With SourcePos, failures point at the peer's own file and line.
 	var text bytes.Buffer
 	err = (&printer.Config{Mode: printer.SourcePos, Tabwidth: 8}).Fprint(&text, fset, file)
@@ -65,6 +66,9 @@ func (r *rewriter) omitDecls(file *ast.File) {
 				continue
 			}
 			names = funcNames(decl)
+			if slices.Contains(r.rows, decl.Name.Name) {
+				splitRows(decl.Body)
+			}
 		case *ast.GenDecl:
 			decl.Specs = slices.DeleteFunc(decl.Specs, func(spec ast.Spec) bool { return r.markOmitted(specNames(spec)) })
 			if len(decl.Specs) == 0 {
@@ -78,15 +82,15 @@ func (r *rewriter) omitDecls(file *ast.File) {
 	file.Decls = kept
 }
 
-// markOmitted notes which of names are to be left out, and reports whether any is.
+// markOmitted notes the names of a declaration, and reports whether it is to be left out.
 func (r *rewriter) markOmitted(names []string) (omitted bool) {
 	for _, name := range names {
-		if slices.Contains(r.omit, name) {
-			r.found[name] = true
-			omitted = true
-		}
+		r.found[name] = true
 	}
-	return omitted
+	among := func(list []string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return slices.Contains(list, name) })
+	}
+	return among(r.omit) || len(names) > 0 && len(r.only) > 0 && !among(r.only) && !among(r.rows)
 }
 
 // funcNames returns a function's name, or a method's Type and Type.Method.
@@ -113,12 +117,12 @@ func specNames(spec ast.Spec) (names []string) {
 	return names
 }
 
-// qualifiers returns a test for whether a name stands before a dot in file as it is now.
+// qualifiers returns a test for whether a package's name stands before a dot in file as it is now.
 func qualifiers(file *ast.File) func(name string) bool {
 	used := map[string]bool{}
 	for node := range ast.Preorder(file) {
 		if selector, ok := node.(*ast.SelectorExpr); ok {
-			if name, ok := selector.X.(*ast.Ident); ok {
+			if name, ok := selector.X.(*ast.Ident); ok && name.Obj == nil { // a variable has an Obj
 				used[name.Name] = true
 			}
 		}

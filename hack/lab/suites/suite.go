@@ -27,6 +27,11 @@ type suite struct {
 	// has its own or nothing needs them. A type takes its methods with it, and a single
 	// method is written Type.Method. Benchmarks are always left out.
 	Omit []string `json:"omit"`
+	// Only, if set, names the declarations to keep beside Rows, for files that are mostly about other things.
+	Only []string `json:"only"`
+	// Rows names test functions that loop over a table without subtests. Each row becomes a
+	// subtest, named by its key or index, so that one row that differs hides no other.
+	Rows []string `json:"rows"`
 	// Private has the test functions and subtests that are left out because they test the
 	// peer's private parts, each with the part.
 	Private map[string]string `json:"private"`
