@@ -93,6 +93,11 @@ func (p *pod[C]) whyWaiting(c *Container[C]) (reason, message string) {
 	if last.reason == ReasonPullFailed && p.now.Sub(last.ended) >= pullErrorShows {
 		return "ImagePullBackOff", "Back-off pulling image: " + last.message
 	}
+	// An API server takes an exit that the policy does not restart for the last, and would refuse
+	// every later status. So one that is restarted for another cause never shows as terminated.
+	if last.reason == "" && i.exited() && p.Ending.Kind == "" && c.Role != RoleSidecar && !p.policyRestarts(c, i.ExitCode != 0) {
+		return p.defaultReason(), ""
+	}
 	return last.reason, last.message
 }
 

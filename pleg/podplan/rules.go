@@ -63,7 +63,12 @@ func (p *pod[C]) restarts(c *Container[C]) bool {
 	case i.StopReason == StopStartupFailed, i.StopReason == StopLivenessFailed, i.StopReason == StopSandboxLost:
 		failed = true // even if it took SIGTERM well
 	}
-	if slices.ContainsFunc(c.Rules, func(r Rule) bool { return r.matches(i.ExitCode) }) {
+	return p.policyRestarts(c, failed)
+}
+
+// policyRestarts asks only c's rules and its policy.
+func (p *pod[C]) policyRestarts(c *Container[C], failed bool) bool {
+	if slices.ContainsFunc(c.Rules, func(r Rule) bool { return r.matches(p.current(c).ExitCode) }) {
 		return true
 	}
 	switch cmp.Or(c.Policy, p.want.Policy) {

@@ -118,6 +118,22 @@ func TestANewVersionReplacesOneContainer(t *testing.T) {
 	assert.Equal(t, 1, r.status().Container("a").Restarts)
 }
 
+// An API server would refuse every status after one that shows such an exit as terminated.
+func TestAnExitThatThePolicyDoesNotRestartShowsAsWaitingIfItIsRestarted(t *testing.T) {
+	for _, policy := range []restart.Policy{restart.Never, restart.OnFailure} {
+		r := newRig(t, pod{Policy: policy, Containers: []container{app("a")}})
+		r.settle()
+		r.hang["Stop a"], r.hang["Start a"] = true, true
+		r.want.Containers[0].Version = "2"
+		r.expect(r.settle(), "Stop a")
+		r.exit("a", 0)
+		a := r.status().Container("a")
+		assert.Equal(t, podplan.StateWaiting, a.State, policy)
+		assert.NotEmpty(t, a.Last.ID)
+		assert.Equal(t, podplan.Running, r.status().Phase)
+	}
+}
+
 func TestAContainerThatIsNoLongerListedGoes(t *testing.T) {
 	r := newRig(t, pod{Containers: []container{app("a"), app("b")}})
 	r.settle()
