@@ -12,6 +12,7 @@ import (
 
 	"github.com/podrig/podrig/pleg/podplan"
 	"github.com/podrig/podrig/pleg/podrun"
+	"github.com/podrig/podrig/pleg/restart"
 )
 
 // SetStatus writes a report into the status of pod, as a kubelet words it. It keeps the
@@ -61,11 +62,25 @@ func (n Node) SetStatus(pod *v1.Pod, r podrun.Report[Spec]) {
 		if c.Role == podplan.RoleApp {
 			out.ContainerStatuses = append(out.ContainerStatuses, status)
 		} else {
+			// In a new sandbox an init container runs again, which an API server lets only the policy Always show.
+			always := c.Role == podplan.RoleSidecar || cmp.Or(c.Policy, r.Pod.Policy, restart.Always) == restart.Always
+			if done, ok := succeededIn(old.InitContainerStatuses, c.Name); ok && !always && status.State.Terminated == nil {
+				status = done
+			}
 			out.InitContainerStatuses = append(out.InitContainerStatuses, status)
 		}
 	}
 	slices.SortFunc(out.ContainerStatuses, func(a, b v1.ContainerStatus) int { return cmp.Compare(a.Name, b.Name) })
 	pod.Status = out
+}
+
+func succeededIn(statuses []v1.ContainerStatus, name string) (v1.ContainerStatus, bool) {
+	for _, s := range statuses {
+		if s.Name == name && s.State.Terminated != nil && s.State.Terminated.ExitCode == 0 {
+			return s, true
+		}
+	}
+	return v1.ContainerStatus{}, false
 }
 
 // closedGates tells a missing condition from a false one, which podplan cannot.
