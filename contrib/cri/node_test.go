@@ -28,7 +28,7 @@ import (
 func TestAStartMakesFourCallsWithTheReleasedNames(t *testing.T) {
 	s := &recorder{}
 	n, c := s.open(t), instanceOf(t, "")
-	c.Pod.Sandbox.Pod.Labels = map[string]string{OwnerLabel: "another"}
+	c.Pod.Sandbox.Pod.Labels = map[string]string{OwnerLabel: "another", "app": "web"}
 	sandbox, container := s.sent(t, n, c)
 	require.Equal(t, []string{"RunPodSandbox", "ImageStatus", "CreateContainer", "StartContainer"}, s.called())
 
@@ -36,6 +36,7 @@ func TestAStartMakesFourCallsWithTheReleasedNames(t *testing.T) {
 	want := map[string]string{"podrig.owner": hash(s.dir), "io.kubernetes.pod.uid": "uid"}
 	require.Subset(t, sandbox.GetLabels(), want)
 	require.Subset(t, container.GetLabels(), want)
+	require.Equal(t, "web", sandbox.GetLabels()["app"])
 	require.Equal(t, "/podrig/pod"+hash(hash(s.dir))+"_756964", sandbox.GetLinux().GetCgroupParent())
 	require.Equal(t, s.dir+"/pods/pod-uid/logs/app/2.log", path.Join(sandbox.GetLogDirectory(), container.GetLogPath()))
 }

@@ -61,13 +61,17 @@ func (n *Node) sandboxConfig(pod *v1.Pod, attempt int) (*runtimeapi.PodSandboxCo
 	annotations := map[string]string{} // runtimes and CNI plugins take settings from them
 	maps.Copy(annotations, pod.Annotations)
 	annotations[stateAnnotation] = n.state.Path()
+	// Tools find a sandbox by its pod's labels. Ours come last, so that no manifest can claim another owner.
+	labels := map[string]string{}
+	maps.Copy(labels, pod.Labels)
+	maps.Copy(labels, n.labels(pod))
 	return &runtimeapi.PodSandboxConfig{
 		Metadata:     &runtimeapi.PodSandboxMetadata{Name: pod.Name, Namespace: pod.Namespace, Uid: string(pod.UID), Attempt: uint32(attempt)},
 		Hostname:     n.kernelHostname(pod),
 		LogDirectory: n.folder(pod).Logs(),
 		DnsConfig:    dns,
 		PortMappings: portMappings(pod),
-		Labels:       n.labels(pod),
+		Labels:       labels,
 		Annotations:  annotations,
 		Linux: &runtimeapi.LinuxPodSandboxConfig{
 			CgroupParent: n.podCgroup(podID(pod)), SecurityContext: sandboxSecurity(pod), Sysctls: sysctls(pod),
@@ -75,8 +79,7 @@ func (n *Node) sandboxConfig(pod *v1.Pod, attempt int) (*runtimeapi.PodSandboxCo
 	}, nil
 }
 
-// labels leaves the pod's own out, so that no manifest can claim another owner.
-// The names are those that crictl shows.
+// labels are on a sandbox and its containers. The names are those that crictl shows.
 func (n *Node) labels(pod *v1.Pod) map[string]string {
 	return map[string]string{OwnerLabel: n.owner, PodUIDLabel: string(pod.UID), podNameLabel: pod.Name, podNamespaceLabel: pod.Namespace}
 }
