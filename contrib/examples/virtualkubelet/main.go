@@ -1,12 +1,16 @@
 //go:build linux
 
-// Virtualkubelet is an example of a virtual-kubelet provider: a Kubernetes node whose
-// pods are processes. It restarts and probes them, and evicts them under pressure.
+// Virtualkubelet is an example of a virtual-kubelet provider on package podrun: a Kubernetes node
+// whose pods are processes or, with -runtime, containers.
 //
 //	virtualkubelet -kubeconfig admin.conf -node edge -state /tmp/edge
+//	virtualkubelet -kubeconfig admin.conf -runtime unix:///run/containerd/containerd.sock -client-ca ca.crt
 //
-// A container is its command, args, env and workingDir. Its image, volumes and limits
-// are ignored, and a pod with init containers is refused. Pods end with the program.
+// It reports statuses and events. With -client-ca it serves kubectl logs, to every client that has
+// a certificate from that CA. Processes end with the program, and containers run on.
+//
+// A pod that the runtime cannot honour is refused, and its status says why. That includes every
+// volume but emptyDir and hostPath, so set automountServiceAccountToken to false.
 //
 // Whoever can bind a pod to the node can run any command as this program's user. The
 // node has a taint, so that the scheduler sends it only pods that ask for it.
@@ -18,10 +22,12 @@ import (
 	"flag"
 	"log"
 	"log/slog"
+	"net"
 	"os"
 	"os/signal"
-	"runtime"
-	"sync"
+	"path/filepath"
+	goruntime "runtime"
+	"strconv"
 	"syscall"
 
 	vklog "github.com/virtual-kubelet/virtual-kubelet/log"
@@ -31,64 +37,67 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/podrig/podrig/contrib/cri"
 	"github.com/podrig/podrig/contrib/kube"
+	"github.com/podrig/podrig/contrib/kube/processes"
 	"github.com/podrig/podrig/contrib/process"
-	"github.com/podrig/podrig/eviction/admission"
-	"github.com/podrig/podrig/eviction/hoststats"
-	"github.com/podrig/podrig/pleg"
-	"github.com/podrig/podrig/pleg/probe"
+	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/pleg/podrun"
 )
 
-// provider is what virtual-kubelet calls. That knows pods by name, and the workers by UID.
-type provider struct {
-	runtime  *process.Runtime
-	statuses *pleg.Generator
-	workers  *admission.Workers[pleg.PodID, *v1.Pod]
-	prober   *probe.Prober
-	notify   func(*v1.Pod) // set before the first pod comes
-
-	mu   sync.Mutex       // guards pods
-	pods map[string]entry // by full name
-}
+// logsPort is the kubelet's.
+const logsPort = 10250
 
 func main() {
 	kubeconfig := flag.String("kubeconfig", "", "the API server's address and credentials")
 	name := flag.String("node", "podrig", "the node's name")
 	state := flag.String("state", "virtualkubelet-state", "the folder for records and logs")
-	config := admission.Config[pleg.PodID, *v1.Pod]{Logger: slog.Default()}
+	endpoint := flag.String("runtime", "process", "what runs the pods: process, or a CRI endpoint as unix:///PATH")
+	address := flag.String("address", "127.0.0.1", "the node's IP address, at which the API server asks for logs")
+	clientCA := flag.String("client-ca", "", "the CA of the API server's client certificate (default: serve no logs)")
+	config := podrun.Config[kube.Spec]{ControlPlaneReplaces: true, Logger: slog.Default()}
 	config.Eviction.Settings.AddFlags(flag.CommandLine)
 	flag.Parse()
+	if net.ParseIP(*address) == nil {
+		log.Fatalf("-address is %q, which is no IP address", *address)
+	}
 	vklog.L = vkslog.FromSlog(slog.Default())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
-	p := &provider{pods: map[string]entry{}}
-	p.runtime = must(process.Open(ctx, *state, process.Config{Logger: config.Logger}))
-	host := must(hoststats.New(hoststats.Config{NodeFS: *state}))
-	self := newNode(*name, must(host.MemoryCapacity()))
-	config.Allocatable = kube.EvictionResources(self.Status.Allocatable)
-	config.Lifecycle.ExclusiveName = func(_ pleg.PodID, pod *v1.Pod) string { return fullName(pod) }
-	p.statuses = must(pleg.New(p.runtime, pleg.Config{Logger: config.Logger}))
-	p.workers = must(admission.New(p, describe, admission.NodeOf(host, p.runtime.Usage), config))
-	p.prober = must(probe.New(func(id pleg.PodID) { p.workers.Wake(id) }, probe.Config{Logger: config.Logger}))
+	api := must(clientcmd.BuildConfigFromFlags("", *kubeconfig))
+	api.QPS, api.Burst = 50, 100 // the kubelet's
+	client := must(kubernetes.NewForConfig(api))
+	events := record.NewBroadcaster(record.WithContext(ctx))
+	events.StartRecordingToSink(&corev1.EventSinkImpl{Interface: must(corev1.NewForConfig(api)).Events("")})
 
-	client := must(kubernetes.NewForConfig(must(clientcmd.BuildConfigFromFlags("", *kubeconfig))))
-	nodes := must(node.NewNodeController(node.NaiveNodeProvider{}, self, client.CoreV1().Nodes()))
-	pods := must(newPodController(ctx, client, *name, p))
+	runtime := must(openRuntime(ctx, *endpoint, *state, *address, objects{client}))
+	store := must(podrun.OpenFolder(filepath.Join(*state, "store")))
+	p := &provider{
+		client: client,
+		events: events.NewRecorder(scheme.Scheme, v1.EventSource{Component: "virtualkubelet", Host: *name}),
+		node:   kube.Node{Name: *name, IPs: runtime.HostIPs(), Runtime: runtime.Name(), Check: runtime.CheckPod},
+	}
+	config.Report, config.OnEvent = p.report, p.recordEvent
+	p.runner = must(podrun.New(runtime, store, config))
+	pods := must(p.newController(ctx))
+	nodes := must(node.NewNodeController(node.NaiveNodeProvider{}, newNode(*name, *address, runtime.Allocatable()), client.CoreV1().Nodes()))
 
 	group, ctx := errgroup.WithContext(ctx)
-	go p.statuses.Subscribe().Follow(ctx, func(e pleg.Event) { p.workers.Wake(e.Pod) }, p.workers.WakeAll)
-	for _, run := range []func(context.Context) error{p.statuses.Run, p.workers.Run, p.prober.Run, nodes.Run} {
-		group.Go(func() error { return run(ctx) })
+	group.Go(func() error { return p.runner.Run(ctx) })
+	group.Go(func() error { return nodes.Run(ctx) })
+	group.Go(func() error { return pods.Run(ctx, goruntime.NumCPU()) })
+	if *clientCA != "" {
+		logs := logServer{pods: p.pods, runtime: runtime}
+		group.Go(func() error { return logs.serve(ctx, net.JoinHostPort(*address, strconv.Itoa(logsPort)), *clientCA) })
 	}
-	group.Go(func() error { return pods.Run(ctx, runtime.NumCPU()) })
-	if err := errors.Join(group.Wait(), p.runtime.Close()); err != nil {
+	if err := errors.Join(group.Wait(), runtime.Close(), store.Close()); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -101,36 +110,33 @@ func must[T any](part T, err error) T {
 	return part
 }
 
-func newNode(name string, memory int64) *v1.Node {
+func openRuntime(ctx context.Context, endpoint, state, address string, objects objects) (kube.Runtime, error) {
+	if endpoint == "process" {
+		return processes.Open(ctx, state, processes.Config{
+			Objects: objects, HostIPs: []string{address}, Process: process.Config{Logger: slog.Default()},
+		})
+	}
+	return cri.Open(ctx, endpoint, state, cri.NodeConfig{
+		Objects: objects, Credentials: objects.logins, HostIPs: []string{address}, Logger: slog.Default(),
+	})
+}
+
+func newNode(name, address string, allocatable eviction.Resources) *v1.Node {
 	room := v1.ResourceList{
-		v1.ResourceCPU:    *resource.NewQuantity(int64(runtime.NumCPU()), resource.DecimalSI),
-		v1.ResourceMemory: *resource.NewQuantity(memory, resource.BinarySI),
-		v1.ResourcePods:   resource.MustParse("110"),
+		v1.ResourceCPU:              *resource.NewMilliQuantity(allocatable[eviction.CPU], resource.DecimalSI),
+		v1.ResourceMemory:           *resource.NewQuantity(allocatable[eviction.Memory], resource.BinarySI),
+		v1.ResourceEphemeralStorage: *resource.NewQuantity(allocatable[eviction.EphemeralStorage], resource.BinarySI),
+		v1.ResourcePods:             resource.MustParse("110"),
 	}
 	return &v1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec:       v1.NodeSpec{Taints: []v1.Taint{{Key: "virtual-kubelet.io/provider", Effect: v1.TaintEffectNoSchedule}}},
-		Status:     v1.NodeStatus{Capacity: room, Allocatable: room, Conditions: []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionTrue}}},
+		Status: v1.NodeStatus{
+			Capacity:        room,
+			Allocatable:     room,
+			Conditions:      []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionTrue}},
+			Addresses:       []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: address}},
+			DaemonEndpoints: v1.NodeDaemonEndpoints{KubeletEndpoint: v1.DaemonEndpoint{Port: logsPort}},
+		},
 	}
-}
-
-func newPodController(ctx context.Context, client kubernetes.Interface, name string, p *provider) (*node.PodController, error) {
-	onThisNode := func(o *metav1.ListOptions) {
-		o.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", name).String()
-	}
-	own := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTweakListOptions(onThisNode))
-	all := informers.NewSharedInformerFactory(client, 0)
-	own.Core().V1().Pods().Informer() // a factory starts only the informers that have been asked for
-	controller, err := node.NewPodController(node.PodControllerConfig{
-		Provider:          p,
-		PodClient:         client.CoreV1(),
-		PodInformer:       own.Core().V1().Pods(),
-		ConfigMapInformer: all.Core().V1().ConfigMaps(),
-		SecretInformer:    all.Core().V1().Secrets(),
-		ServiceInformer:   all.Core().V1().Services(),
-		EventRecorder:     new(record.FakeRecorder), // drops them
-	})
-	own.Start(ctx.Done())
-	all.Start(ctx.Done())
-	return controller, err
 }

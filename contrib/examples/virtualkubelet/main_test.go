@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -42,7 +43,7 @@ func TestMain(m *testing.M) {
 }
 
 // startNode starts an API server and the program, whose state is on a disk of 32 MiB.
-func startNode(t *testing.T) corev1.PodInterface {
+func startNode(t *testing.T) corev1.CoreV1Interface {
 	plane := envtest.ControlPlane{
 		Etcd:      &envtest.Etcd{Path: "etcd", StartTimeout: patience, StopTimeout: patience},
 		APIServer: &envtest.APIServer{Path: "kube-apiserver", StartTimeout: 2 * patience, StopTimeout: patience},
@@ -72,7 +73,7 @@ func startNode(t *testing.T) corev1.PodInterface {
 		_, err := client.Nodes().Get(t.Context(), "edge", metav1.GetOptions{})
 		require.NoError(collect, err)
 	}, patience, 50*time.Millisecond)
-	return client.Pods(metav1.NamespaceDefault)
+	return client
 }
 
 func TestPodsOfARealAPIServer(t *testing.T) {
@@ -80,7 +81,8 @@ func TestPodsOfARealAPIServer(t *testing.T) {
 	if !unshare.Inside(t, "mount -t tmpfs -o size=32m tmpfs /mnt") {
 		return
 	}
-	pods := startNode(t)
+	client := startNode(t)
+	pods := client.Pods(metav1.NamespaceDefault)
 	dir := t.TempDir()
 	create := func(name, script string, edit func(*v1.PodSpec)) {
 		pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1.PodSpec{
@@ -108,9 +110,9 @@ func TestPodsOfARealAPIServer(t *testing.T) {
 		spec.Containers[0].ReadinessProbe = &v1.Probe{ProbeHandler: v1.ProbeHandler{Exec: exec}, PeriodSeconds: 1, TimeoutSeconds: 30}
 	})
 	running := await("web", func(s v1.PodStatus) bool { return s.Phase == v1.PodRunning })
-	require.Equal(t, v1.ConditionFalse, running.Conditions[0].Status)
+	require.False(t, isReady(running))
 	touch("ready")
-	await("web", func(s v1.PodStatus) bool { return s.Conditions[0].Status == v1.ConditionTrue })
+	await("web", isReady)
 	touch("crash")
 	await("web", func(s v1.PodStatus) bool {
 		return s.ContainerStatuses[0].RestartCount == 1 && s.ContainerStatuses[0].Ready
@@ -118,6 +120,30 @@ func TestPodsOfARealAPIServer(t *testing.T) {
 
 	create("job", "exit 0", func(spec *v1.PodSpec) { spec.RestartPolicy = v1.RestartPolicyNever })
 	await("job", func(s v1.PodStatus) bool { return s.Phase == v1.PodSucceeded })
+
+	require.EventuallyWithT(t, func(collect *assert.CollectT) {
+		events, err := client.Events(metav1.NamespaceDefault).List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=job,reason=Succeeded"})
+		require.NoError(collect, err)
+		require.Len(collect, events.Items, 1)
+	}, patience, 50*time.Millisecond)
+
+	// A pod that is force-deleted and made again is another pod, though only its UID differs.
+	for starts := 1; starts <= 5; starts++ {
+		create("again", "echo $$$$ >>pids; exec sleep 600", func(*v1.PodSpec) {})
+		require.Eventually(t, func() bool { return len(readWords(dir, "pids")) == starts }, patience, 50*time.Millisecond)
+		await("again", isReady)
+		for _, pid := range readWords(dir, "pids")[:starts-1] {
+			require.NoDirExists(t, "/proc/"+pid)
+		}
+		require.NoError(t, pods.Delete(t.Context(), "again", *metav1.NewDeleteOptions(0)))
+	}
+
+	create("refused", "exit 0", func(spec *v1.PodSpec) { spec.Hostname = "other" })
+	require.EventuallyWithT(t, func(collect *assert.CollectT) {
+		pod, err := pods.Get(t.Context(), "refused", metav1.GetOptions{})
+		require.NoError(collect, err)
+		require.Contains(collect, pod.Status.Message, "spec.hostname")
+	}, patience, 50*time.Millisecond)
 
 	create("noisy", "head -c 20000000 /dev/zero; exec sleep 600", func(*v1.PodSpec) {})
 	evicted := await("noisy", func(s v1.PodStatus) bool { return s.Phase == v1.PodFailed })
@@ -127,15 +153,27 @@ func TestPodsOfARealAPIServer(t *testing.T) {
 
 	// The pod ignores SIGTERM, so only the end of its grace period ends it.
 	const grace = 3
+	web, err := pods.Get(t.Context(), "web", metav1.GetOptions{})
+	require.NoError(t, err)
+	folder := "/mnt/state/pods/pod-" + string(web.UID)
+	require.DirExists(t, folder)
 	began := time.Now()
 	require.NoError(t, pods.Delete(t.Context(), "web", *metav1.NewDeleteOptions(grace)))
 	require.Eventually(t, func() bool {
 		_, err := pods.Get(t.Context(), "web", metav1.GetOptions{})
-		left, _ := filepath.Glob("/mnt/state/logs/*/app/*")
-		return apierrors.IsNotFound(err) && len(left) == 0
+		return apierrors.IsNotFound(err)
 	}, patience, 50*time.Millisecond)
+	require.NoDirExists(t, folder)
 	require.GreaterOrEqual(t, time.Since(began), grace*time.Second)
-	signals, err := os.ReadFile(filepath.Join(dir, "signals"))
-	require.NoError(t, err)
-	require.Equal(t, []string{"TERM"}, strings.Fields(string(signals)))
+	require.Equal(t, []string{"TERM"}, readWords(dir, "signals"))
+}
+
+func isReady(status v1.PodStatus) bool {
+	return slices.ContainsFunc(status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status == v1.ConditionTrue })
+}
+
+// readWords returns none for a file that does not exist yet.
+func readWords(dir, name string) []string {
+	text, _ := os.ReadFile(filepath.Join(dir, name))
+	return strings.Fields(string(text))
 }
