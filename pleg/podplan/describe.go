@@ -122,7 +122,8 @@ func (p *pod[C]) phaseWhileActive(containers []ContainerStatus, initialized bool
 		return Pending
 	}
 	for _, c := range containers {
-		neverRan := c.State == StateWaiting && c.Last.ID == ""
+		paused := p.Containers[c.Name].Current.StopReason == StopPodPaused
+		neverRan := c.State == StateWaiting && (c.Last.ID == "" || paused)
 		initializing := c.Role != RoleApp && !initialized && c.State == StateRunning && (c.Role == RoleInit || !c.Started)
 		if neverRan || initializing && p.Sandbox.ready() {
 			return Pending

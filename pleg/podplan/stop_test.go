@@ -120,6 +120,16 @@ func TestAPauseInterruptsAJobAndDoesNotFailIt(t *testing.T) {
 	assert.Equal(t, podplan.Succeeded, r.status().Phase)
 }
 
+func TestAPodThatResumesIsPendingUntilItsAppsRun(t *testing.T) {
+	r := newRig(t, pod{Sandboxed: true, Containers: []container{app("a")}})
+	r.settle()
+	r.end(podplan.EndPaused, time.Second)
+	r.hang["Start a"] = true
+	r.seen.Resume()
+	r.expect(r.after(time.Minute), "StartSandbox", "Start a")
+	assert.Equal(t, podplan.Pending, r.status().Phase)
+}
+
 func TestAJobThatFailedJustBeforeAPauseHasFailed(t *testing.T) {
 	r := newRig(t, pod{Policy: restart.Never, Containers: []container{app("job")}})
 	r.settle()
