@@ -1,15 +1,13 @@
 package podruntest
 
-import (
-	"slices"
-)
+import "slices"
 
 // cleanRun has no fault. It takes a service through its life, with a job beside it.
-func cleanRun(flags byte) script {
+func cleanRun() script {
 	create := func(name byte, f features) step {
 		return step{kind: byte(stepCreate), target: name, a: byte(f), b: byte(f >> 8)}
 	}
-	return script{flags: flags, steps: []step{
+	return script{flags: flagSandboxes, steps: []step{
 		create(0, hasInit|hasSidecar|hasReadiness|hasPreStop|hasPostStart),
 		create(1, isJob),
 		{kind: byte(stepExit), a: 1},
@@ -19,32 +17,40 @@ func cleanRun(flags byte) script {
 	}}
 }
 
-// learner notes the calls of a run, as the steps that would crash the agent at each.
+// learner notes the calls of a run, as the scenarios that crash the agent at each or make it fail.
+// Each ends with the step that its fault is in, since a later one could hide the harm.
 type learner struct {
-	counts  map[Op]int
-	seen    map[callKey]int // how long the story was at the last such call
-	crashes []step
+	counts    map[Op]int
+	seen      map[callKey]int // how long the story was at the last such call
+	taken     script          // the steps so far
+	scenarios []Scenario
 }
 
-// learn leaves out a poll if nothing has happened since the last.
+// mishapsAt are what can happen to the very call that a step names.
+var mishapsAt = []mishap{crashBefore, crashAfter, fails, hangs}
+
 func (l *learner) learn(c Call, storyLength int) {
-	op, key := c.Op.kind(), callKey{c.Op, string(c.Pod), c.Container, c.ID}
+	op, tried := c.Op.kind(), mishapsAt
 	nth := l.counts[op]
 	l.counts[op]++
-	polls := slices.Contains([]Op{OpList, OpPods, OpExec, OpObserve, OpMeasure}, op)
-	if last, ok := l.seen[key]; ok && polls && (last == storyLength || op.part() == partMachine) {
-		return
+	last, repeated := l.seen[c.key()]
+	l.seen[c.key()] = storyLength
+	if repeated && slices.Contains([]Op{OpList, OpInspect, OpPods, OpExec, OpObserve, OpMeasure}, op) {
+		if op.part() == partMachine || last == storyLength && op != OpInspect {
+			return // it is a poll, and nothing has happened since the last
+		}
+		tried = tried[:1] // a read changes nothing, so a crash after it is one before it
 	}
-	l.seen[key] = storyLength
-	for _, code := range []int{nth << 1, nth<<1 | 1} {
+	for which := range tried {
 		const noWait = 1
-		target := byte(slices.Index(faultyOps, op))
-		l.crashes = append(l.crashes, step{kind: byte(stepCrashAt), wait: noWait, target: target, a: byte(code), b: byte(code >> 8)})
+		code, target := nth*len(mishapsAt)+which, byte(slices.Index(faultyOps, op))
+		fault := step{kind: byte(stepFaultAt), wait: noWait, target: target, a: byte(code), b: byte(code >> 8)}
+		l.scenarios = append(l.scenarios, script{flags: l.taken.flags, steps: append([]step{fault}, l.taken.steps...)}.encode())
 	}
 }
 
-// crashOf is the inverse of learn.
-func crashOf(s step) *fault {
+// faultAt decodes a step of learn's.
+func faultAt(s step) *fault {
 	code := int(s.a) | int(s.b)<<8
-	return &fault{op: choose(faultyOps, s.target), skip: code >> 1, mishap: []mishap{crashBefore, crashAfter}[code&1], length: downtimes[0]}
+	return &fault{op: choose(faultyOps, s.target), skip: code / len(mishapsAt), mishap: mishapsAt[code%len(mishapsAt)], length: downtimes[0]}
 }

@@ -1,6 +1,7 @@
 package podruntest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"hash/fnv"
@@ -16,11 +17,11 @@ const (
 	partRuntime      part = "the runtime"
 	partStore        part = "the store"
 	partControlPlane part = "the control plane"
-	partMachine      part = "the machine's statistics"
+	partMachine      part = "the source of statistics"
 	partOwn          part = "what the agent calls through Do"
 )
 
-var parts = []part{partRuntime, partStore, partControlPlane, partMachine, partOwn}
+var parts = []part{partRuntime, partStore, partControlPlane, partMachine, partOwn, partRuntime, partRuntime, partStore}
 
 // opOwn stands for every Op of the user's.
 const opOwn Op = ""
@@ -98,6 +99,22 @@ type callKey struct {
 	pod, container, id string
 }
 
+func (c Call) key() callKey {
+	key := callKey{c.Op, string(c.Pod), c.Container, c.ID}
+	if c.Op == OpExec && len(c.Command) > 0 {
+		key.container = c.Command[0]
+	}
+	return key
+}
+
+func (k callKey) hash() uint64 {
+	hash := fnv.New64a()
+	for _, text := range []string{string(k.op), k.pod, k.container, k.id} {
+		_, _ = hash.Write([]byte(text)) // it cannot fail
+	}
+	return hash.Sum64()
+}
+
 // fate is what will happen to one call.
 type fate struct {
 	fault
@@ -108,16 +125,12 @@ type fate struct {
 const maxLatency = 3 * time.Millisecond
 
 func (w *World[C]) fateOf(c Call) (f fate) {
-	key := callKey{c.Op, string(c.Pod), c.Container, c.ID}
-	if c.Op == OpExec && len(c.Command) > 0 {
-		key.container = c.Command[0]
-	}
+	key := c.key()
 	w.nth[key]++
-	hash := fnv.New64a()
-	for _, text := range []string{string(key.op), key.pod, key.container, key.id} {
-		_, _ = hash.Write([]byte(text)) // it cannot fail
+	dice := rand.NewPCG(key.hash(), w.nth[key]<<8|uint64(w.script.timing))
+	if w.learner != nil && w.storm.Err() == nil {
+		w.learner.learn(c, len(w.result.Story))
 	}
-	dice := rand.NewPCG(hash.Sum64(), w.nth[key]<<8|uint64(w.script.timing))
 	f.there, f.back = 1+time.Duration(dice.Uint64()%uint64(maxLatency)), 1+time.Duration(dice.Uint64()%uint64(maxLatency))
 	f.survives = c.Op.changesRuntime() && dice.Uint64()%4 > 0
 	w.result.Digest += rand.NewPCG(dice.Uint64(), uint64(c.At.Sub(w.began))).Uint64()
@@ -130,9 +143,13 @@ func (w *World[C]) fateOf(c Call) (f fate) {
 	if at := slices.IndexFunc(w.armed, func(armed *fault) bool { return armed.op == c.Op.kind() && armed.skip < 0 }); at >= 0 {
 		f.fault = *w.armed[at]
 		w.armed = slices.Delete(w.armed, at, at+1)
-		if f.mishap == landsLate && !c.Op.changesRuntime() {
-			f.mishap = fails
-		}
+	} else if w.flaky[c.Op.part()] > 0 && c.Op != OpList && dice.Uint64()%4 == 0 {
+		f.fault = fault{mishap: choose(mishaps, byte(dice.Uint64())), length: choose(lengths, byte(dice.Uint64()))}
+	}
+	if f.mishap == landsLate && !c.Op.changesRuntime() {
+		f.mishap = fails
+	}
+	if f.mishap != "" {
 		w.note("%s %s", c, f.mishap)
 	} else if w.down[c.Op.part()] > 0 {
 		f.mishap = fails
@@ -161,7 +178,7 @@ func (p *process[C]) callUnlocked(ctx context.Context, c Call, effect func() err
 func (p *process[C]) call(ctx context.Context, c Call, effect func() error) error {
 	c.At = p.now()
 	if p.alive.Err() != nil {
-		p.sleep(ctx, time.Second) // so that a dead agent's retries let time pass
+		p.sleep(context.Background(), 100*time.Millisecond) // so that a dead agent's retries let time pass
 		return errCrashed
 	}
 	for _, see := range p.onCall {
@@ -171,11 +188,11 @@ func (p *process[C]) call(ctx context.Context, c Call, effect func() error) erro
 	defer p.mu.Unlock()
 	p.countCall(c)
 	p.checkCall(c)
-	err := ctx.Err()
-	if err == nil {
+	// Calls that are made in one instant get here in any order. Each waits for an instant of its
+	// own, so that it is always the same one that meets a fault, or is cancelled in time.
+	err := p.wait(context.Background(), 1+time.Duration(c.key().hash()%uint64(10*time.Microsecond)))
+	if err = cmp.Or(err, ctx.Err()); err == nil {
 		err = p.carry(ctx, c, p.fateOf(c), effect)
-	} else {
-		p.wait(p.alive, maxLatency) // for the same reason
 	}
 	p.returned(c, err)
 	return err

@@ -30,9 +30,9 @@ func (n *Node[C]) Do(ctx context.Context, call Call, effect func() error) error 
 	return n.process.callUnlocked(ctx, call, effect)
 }
 
-// Crashed reports whether this process has crashed. Its goroutines are still winding down then,
-// so fakes and rules of your own should ignore them.
-func (n *Node[C]) Crashed() bool { return n.process.alive.Err() != nil }
+// Alive ends when this process crashes or returns. The agent's own context ends then too, but also
+// when it is asked to shut down. Fakes and rules of your own should ignore a dead process.
+func (n *Node[C]) Alive() context.Context { return n.process.alive }
 
 func newNode[C any](p *process[C]) *Node[C] {
 	runtime, h := &Runtime[C]{machine: p.machine, caller: p}, host[C]{p}
@@ -75,7 +75,11 @@ func (w *World[C]) receive(r podrun.Report[C]) {
 	}
 	w.reports[r.Pod.ID] = r
 	l := w.lives[lifeKey{r.Pod.ID, r.Pod.Version}]
-	if l == nil || r.Gone {
+	if l == nil {
+		return
+	}
+	if r.Gone {
+		w.checkGone(l)
 		return
 	}
 	w.checkReport(l, r.Status)

@@ -105,7 +105,7 @@ func newWorld[C any](cfg Config[C], s script, progress *atomic.Uint64) *World[C]
 		cfg: cfg, script: s, progress: progress, host: new(evictiontest.Node),
 		records: map[string][]byte{}, reports: map[pleg.PodID]podrun.Report[C]{},
 		lives: map[lifeKey]*life[C]{}, runs: map[string]*run[C]{},
-		down: map[part]int{}, hung: map[*Call]bool{}, nth: map[callKey]uint64{},
+		down: map[part]int{}, flaky: map[part]int{}, hung: map[*Call]bool{}, nth: map[callKey]uint64{},
 	}
 	w.machine = NewRuntime(RuntimeConfig[C]{NoHints: s.flags&flagNoHints != 0, NoCalls: true, Behavior: w.behaviorOf}).machine
 	w.machine.observe = w.observe
@@ -161,6 +161,11 @@ const lastWait = 20 * time.Second
 
 func (w *World[C]) playSteps() {
 	for _, s := range w.script.steps {
+		if w.learner != nil {
+			w.mu.Lock()
+			w.learner.taken.steps = append(w.learner.taken.steps, s)
+			w.mu.Unlock()
+		}
 		if w.take(s); !w.sleep(w.ctx, choose(waits, s.wait)+time.Nanosecond) {
 			return
 		}

@@ -2,6 +2,7 @@ package podruntest_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -21,34 +22,47 @@ type (
 func onPodrun(cfg podrun.Config[spec]) podruntest.Agent[spec] {
 	return func(ctx context.Context, n *node) error {
 		cfg := cfg
-		cfg.Report, cfg.NoJitter = n.ControlPlane.Report, true
-		pods, err := podrun.New(n.Runtime, n.Store, cfg)
-		if err != nil {
-			return err
-		}
-		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return pods.Run(ctx) })
-		group.Go(func() error { return poll(ctx, n, pods) })
-		return group.Wait()
+		cfg.Report = n.ControlPlane.Report
+		return runPods(ctx, n, cfg, nil)
 	}
 }
 
-func poll(ctx context.Context, n *node, pods *podrun.Runner[spec]) error {
-	for tick := time.Tick(3 * time.Second); ctx.Err() == nil; {
-		limited, cancel := context.WithTimeout(ctx, 10*time.Second)
-		wanted, err := n.ControlPlane.Pods(limited)
-		cancel()
-		if err == nil {
-			if err := pods.Replace(wanted...); err != nil {
+// runPods passes each pod through alter, unless that is nil.
+func runPods(ctx context.Context, n *node, cfg podrun.Config[spec], alter func(*podrun.Pod[spec])) error {
+	cfg.NoJitter = true
+	pods, err := podrun.New(n.Runtime, n.Store, cfg)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return pods.Run(ctx) })
+	group.Go(func() error {
+		for tick := time.Tick(3 * time.Second); ctx.Err() == nil; {
+			if err := poll(ctx, n, pods, alter); err != nil {
 				return err
 			}
+			select {
+			case <-tick:
+			case <-ctx.Done():
+			}
 		}
-		select {
-		case <-tick:
-		case <-ctx.Done():
-		}
+		return nil
+	})
+	return group.Wait()
+}
+
+func poll(ctx context.Context, n *node, pods *podrun.Runner[spec], alter func(*podrun.Pod[spec])) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	wanted, err := n.ControlPlane.Pods(ctx)
+	if err != nil {
+		return nil // the next poll may do better
 	}
-	return nil
+	for i := 0; i < len(wanted) && alter != nil; i++ {
+		wanted[i].Containers = slices.Clone(wanted[i].Containers)
+		alter(&wanted[i])
+	}
+	return pods.Replace(wanted...)
 }
 
 func TestPodrun(t *testing.T) { podruntest.Test(t, onPodrun(podrun.Config[spec]{}), config{}) }

@@ -91,7 +91,4 @@ func (p *process[C]) countCall(c Call) {
 	if p.calls++; p.calls > callsPerMinute {
 		p.fail(RuleNoSpin, "the agent has made %d calls in %s, and the last is %s", p.calls, c.At.Sub(p.countedAt).Round(time.Second), c)
 	}
-	if p.learner != nil && p.storm.Err() == nil {
-		p.learner.learn(c, len(p.result.Story))
-	}
 }

@@ -175,6 +175,14 @@ func (w *World[C]) checkReport(l *life[C], status podrun.Status) {
 	}
 }
 
+func (w *World[C]) checkGone(l *life[C]) {
+	for _, r := range l.runs {
+		if r.confirmed && w.instances[r.ID] != nil {
+			w.fail(RuleTrueStatus, "%s is reported as gone, and %s is still there", l.spec.ID, r.ID)
+		}
+	}
+}
+
 // everyApp reports whether each app has a run of which is holds.
 func (l *life[C]) everyApp(is func(*run[C]) bool) bool {
 	return !slices.ContainsFunc(l.spec.Containers, func(c podrun.Container[C]) bool {

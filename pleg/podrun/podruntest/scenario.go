@@ -47,16 +47,16 @@ const (
 	stepFault
 	stepCrash
 	stepRestart
-	stepCrashAt
+	stepFaultAt
 	stepEvent
 )
 
 // stepKinds has each kind at its own index, and the common ones again after them.
 var stepKinds = []stepKind{
 	stepCreate, stepDelete, stepChange, stepExit, stepFailProbe, stepForget, stepKillSandbox, stepReboot,
-	stepStray, stepPressure, stepOutage, stepFault, stepCrash, stepRestart, stepCrashAt, stepEvent,
+	stepStray, stepPressure, stepOutage, stepFault, stepCrash, stepRestart, stepFaultAt, stepEvent,
 	stepCreate, stepCreate, stepCreate, stepCreate, stepDelete, stepDelete, stepExit, stepForget,
-	stepFault, stepFault, stepFault, stepFault, stepFault, stepCrash, stepCrash, stepEvent,
+	stepFault, stepFault, stepFault, stepFault, stepFault, stepCrash, stepOutage, stepOutage,
 }
 
 var (

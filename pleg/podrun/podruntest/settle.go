@@ -119,7 +119,7 @@ func (w *World[C]) recordsLeft() error {
 func (w *World[C]) idle(l *life[C]) bool {
 	holdsDevice := func(other *life[C]) bool { return other != l && other.needsDevice() && len(other.running()) > 0 }
 	waits := l.needsDevice() && slices.ContainsFunc(w.history, holdsDevice)
-	lost := func(r *run[C]) bool { return r.State == pleg.StateExited && !r.succeeded() }
+	lost := func(r *run[C]) bool { return r.State == pleg.StateExited && (!r.succeeded() || w.exitLost(r)) }
 	failed := l.spec.Policy == restart.Never && (!l.disturbedAt.IsZero() || slices.ContainsFunc(l.runs, lost))
 	return waits || failed || w.mayEnd(l) || l.isJob() && l.everyApp((*run[C]).succeeded)
 }
@@ -210,7 +210,7 @@ func (w *World[C]) misreportedContainers(l *life[C], status podrun.Status) error
 		if len(runs) < 2 || l.startedLate {
 			continue
 		}
-		if last := runs[len(runs)-2]; !w.exitLost(last) && (shown.Last.ID != last.ID || shown.Last.ExitCode != last.ExitCode) {
+		if last := runs[len(runs)-2]; !last.forgotten && (shown.Last.ID != last.ID || shown.Last.ExitCode != last.ExitCode) {
 			return fmt.Errorf("%s exited with %d, and the last exit is reported as %q with %d", last.ID, last.ExitCode, shown.Last.ID, shown.Last.ExitCode)
 		}
 	}

@@ -86,8 +86,8 @@ func (w *World[C]) takeForNode(kind stepKind, s step) {
 			f.length = choose(downtimes, s.b/4)
 		}
 		w.armed = append(w.armed, f)
-	case kind == stepCrashAt:
-		w.armed = append(w.armed, crashOf(s))
+	case kind == stepFaultAt:
+		w.armed = append(w.armed, faultAt(s))
 	case kind == stepCrash && agent.alive.Err() == nil:
 		w.note("the agent crashes")
 		agent.crash(choose(downtimes, s.a))
@@ -189,15 +189,21 @@ func (w *World[C]) plantStray() {
 
 func (w *World[C]) beginOutage(s step) {
 	length := choose(lengths, s.a)
-	if at := int(s.target) % (len(parts) + 1); at < len(parts) {
-		w.note("%s is down for %s", parts[at], length)
-		w.down[parts[at]]++
-		w.after(length, func() { w.down[parts[at]]-- })
-		return
+	begin := func(outages map[part]int, p part, how string) {
+		w.note("%s is %s for %s", p, how, length)
+		outages[p]++
+		w.after(length, func() { outages[p]-- })
 	}
-	w.note("the runtime's hints are lost for %s", length)
-	w.muted++
-	w.after(length, func() { w.muted-- })
+	switch p := choose(parts, s.target); {
+	case s.b%8 == 7:
+		w.note("the runtime's hints are lost for %s", length)
+		w.muted++
+		w.after(length, func() { w.muted-- })
+	case s.b%2 == 0:
+		begin(w.down, p, "down")
+	default:
+		begin(w.flaky, p, "flaky")
+	}
 }
 
 func (w *World[C]) press(l *life[C], s step) {

@@ -29,7 +29,7 @@ type Config[C any] struct {
 	Seeds int
 	// Adapt changes each pod that the control plane makes up. Fill in the containers' Spec
 	// if your agent reads it, and take out what it does not support: the rules follow the pod
-	// as you leave it. Leave its ID and all Versions alone.
+	// as you leave it. Keep its Version, which no other pod of the run has.
 	Adapt func(*podrun.Pod[C])
 	// NoSandboxes is for an agent that cannot drive a [podrun.Sandboxer].
 	NoSandboxes bool
@@ -65,7 +65,8 @@ func Test[C any](t *testing.T, agent Agent[C], cfg Config[C]) {
 // played before shrinking. If none does, the Result has no Rule.
 //
 // It first plays Config.Seeds random scenarios. Then it learns the calls of a run with no fault,
-// and crashes the agent before and after each of them.
+// and crashes the agent before and after each of them. It also has each fail, and hang, but for
+// a read that is a repeat.
 //
 // PODRUNTEST_SEEDS=5000, or 1001-2000 for a range, has it play those seeds and nothing else.
 // PODRUNTEST_REPLAY, as a failure prints it, has it play that one scenario.
@@ -88,18 +89,14 @@ func Explore[C any](t *testing.T, agent Agent[C], cfg Config[C]) (failure Result
 			return failure, played
 		}
 	}
-	for _, flags := range []byte{0, flagSandboxes} {
-		if only || flags == flagSandboxes && cfg.NoSandboxes {
+	clean := cleanRun()
+	calls := &learner{counts: map[Op]int{}, seen: map[callKey]int{}, taken: script{flags: clean.flags}}
+	if only || breaks(clean.encode(), calls) {
+		return failure, played
+	}
+	for _, s := range calls.scenarios {
+		if breaks(s, nil) {
 			break
-		}
-		clean, calls := cleanRun(flags), &learner{counts: map[Op]int{}, seen: map[callKey]int{}}
-		if breaks(clean.encode(), calls) {
-			return failure, played
-		}
-		for _, crash := range calls.crashes {
-			if breaks(script{flags: flags, steps: slices.Concat([]step{crash}, clean.steps)}.encode(), nil) {
-				return failure, played
-			}
 		}
 	}
 	return failure, played

@@ -44,6 +44,7 @@ type World[C any] struct {
 
 	armed   []*fault
 	down    map[part]int   // how many outages each part is in
+	flaky   map[part]int   // the same for times in which some of its calls meet a mishap
 	hung    map[*Call]bool // the calls that hang now
 	pending int            // changes that are yet to take effect, or to be undone
 	nth     map[callKey]uint64
@@ -97,8 +98,8 @@ func (w *World[C]) Go(f func(context.Context)) {
 	})
 }
 
-// Seed is for fakes of your own. It is the same in each run of a scenario.
-func (w *World[C]) Seed() uint64 { return uint64(w.script.timing) }
+// Seed is for fakes of your own. The scenario fixes it, and it stays when steps are dropped.
+func (w *World[C]) Seed() uint64 { return uint64(w.script.flags)<<8 | uint64(w.script.timing) }
 
 // Fail ends the run, because a rule was broken.
 func (w *World[C]) Fail(rule Rule, format string, args ...any) {
@@ -114,7 +115,8 @@ func (w *World[C]) Note(format string, args ...any) {
 	w.note(format, args...)
 }
 
-// Runtime returns the runtime with no faults, to see what is true. Change nothing through it.
+// Runtime returns the runtime with no faults, to see what is true. Of its methods that change
+// anything, the rules allow only for Exit.
 func (w *World[C]) Runtime() *Runtime[C] { return &Runtime[C]{machine: w.machine} }
 
 // Wanted returns the pods that the control plane has now. They are read-only.
