@@ -34,7 +34,7 @@ linters:
       - linters: [forbidigo]
         path: _test\.go$
       - linters: [forbidigo]
-        path: ^contrib/|^internal/alarm/|^hack/lab/
+        path: ^contrib/|^examples/|^internal/alarm/|^hack/lab/
         text: internal/alarm
 formatters:
   enable:

@@ -2,143 +2,167 @@ package main
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"sync"
 	"time"
 
-	"github.com/benbjohnson/clock"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/podrig/podrig/drain"
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/eviction/admission"
-	"github.com/podrig/podrig/opexec"
-	"github.com/podrig/podrig/opexec/attach"
 	"github.com/podrig/podrig/pleg"
-	"github.com/podrig/podrig/pleg/probe"
-	"github.com/podrig/podrig/podcache"
+	"github.com/podrig/podrig/pleg/podrun"
 	"github.com/podrig/podrig/workqueue/lifecycle"
 	"github.com/podrig/podrig/workqueue/outbox"
 )
 
-// spec is a pod of one container, with a volume that is named after the pod.
-type spec struct {
-	Name   string // pods of one name never run together
-	Image  string
-	Source eviction.Source
-	Probed bool // containers that start from now on have a liveness probe
-}
+// The agent borrows podrun's types, and none of its logic. A pod has one container, and an ID
+// that is never used again.
+type (
+	spec   struct{} // whatever the runtime needs to start a container
+	pod    = podrun.Pod[spec]
+	report = podrun.Report[spec]
+)
 
-// machine is the node that the agent manages.
-type machine interface {
-	pleg.Runtime
-	admission.Node
-	attach.Driver[struct{}]
-	Start(ctx context.Context, id pleg.PodID, image string) error
-	// Stop ends the pod's running container, by force at deadline.
-	Stop(ctx context.Context, id pleg.PodID, deadline time.Time) error
-	// Remove deletes instances that have exited.
-	Remove(ctx context.Context, id pleg.PodID, instances []pleg.ContainerStatus) error
-	// Ping fails if the container does not answer.
-	Ping(ctx context.Context, containerID string) error
-}
-
-// controlPlane says which pods should run, and is told how they are doing.
 type controlPlane interface {
-	podcache.Source[pleg.PodID, spec]
-	outbox.Sender[pleg.PodID, pleg.PodStatus]
+	Pods(ctx context.Context) ([]pod, error)
+	Report(ctx context.Context, r report) error
 }
+
+const (
+	grace       = 30 * time.Second
+	callTimeout = 2 * time.Minute // it is longer than grace, since a stop is one call
+)
 
 type agent struct {
-	machine machine
-	clock   clock.Clock
-	period  time.Duration // of every poll and probe, and the first crash-loop backoff
+	runtime podrun.Runtime[spec]
+	store   podrun.Store
+	plane   controlPlane
 
-	specs     *podcache.Refresher[pleg.PodID, spec]
-	generator *pleg.Generator
-	statuses  pleg.Reader // the generator, as the workers see it
-	workers   *admission.Workers[pleg.PodID, spec]
-	probes    *probe.Prober
-	reports   *outbox.Outbox[pleg.PodID, pleg.PodStatus]
-	volumes   *attach.Attacher[struct{}]
-	drainer   *drain.Drainer
+	statuses *pleg.Generator
+	workers  *admission.Workers[pleg.PodID, pod]
+	reports  *outbox.Outbox[pleg.PodID, report]
+
+	// stored mirrors the store. That has a report for each pod from before its first start until
+	// the control plane knows that it is gone. A finished job's has its last status.
+	stored sync.Map
 }
 
-// newAgent wires the packages together. It takes a constructor for the control
-// plane, since a source compares its pods with the cache that it feeds.
-// NoJitter lets a fault seed replay; a fleet of real agents wants the jitter.
-func newAgent(m machine, connect func(podcache.Reader[pleg.PodID, spec]) controlPlane, clk clock.Clock, period time.Duration) (*agent, error) {
-	a := &agent{machine: m, clock: clk, period: period}
-
-	wanted, err := podcache.New(podcache.Config[pleg.PodID, spec]{Clock: clk, OnStore: a.specStored})
+// run manages the pods until ctx ends, and leaves them running.
+func (a *agent) run(ctx context.Context, node admission.Node, period time.Duration) (err error) {
+	// NoJitter lets a failed test replay. A fleet of real agents wants the jitter.
+	if a.statuses, err = pleg.New(a.runtime, pleg.Config{RelistPeriod: period, NoJitter: true}); err != nil {
+		return err
+	}
+	if a.reports, err = outbox.New(outbox.SenderFunc[pleg.PodID, report](a.deliver), outbox.Config{NoJitter: true}); err != nil {
+		return err
+	}
+	a.workers, err = admission.New(a, describe, node, admission.Config[pleg.PodID, pod]{
+		Wait:      true, // nobody replaces an evicted pod, so it returns when there is room
+		Lifecycle: lifecycle.Config[pleg.PodID, pod]{ExclusiveName: func(_ pleg.PodID, p pod) string { return p.Name }, NoJitter: true},
+	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	api := connect(wanted)
-	if a.specs, err = podcache.NewRefresher(wanted, api, podcache.RefreshConfig{Period: period, NoJitter: true}); err != nil {
-		return nil, err
-	}
-	if a.reports, err = outbox.New(api, outbox.Config{NoJitter: true, Clock: clk}); err != nil {
-		return nil, err
-	}
-	if a.generator, err = pleg.New(m, pleg.Config{RelistPeriod: period, NoJitter: true, Clock: clk}); err != nil {
-		return nil, err
-	}
-	a.statuses = a.generator
-	// With nothing listed as allocatable, only pressure refuses a pod.
-	if a.workers, err = admission.New(a, a.describe, m, admission.Config[pleg.PodID, spec]{
-		Lifecycle: lifecycle.Config[pleg.PodID, spec]{
-			ExclusiveName: func(_ pleg.PodID, s spec) string { return s.Name },
-			ResyncPeriod:  period, NoJitter: true,
-		},
-		Eviction: eviction.Config{
-			Settings:     eviction.Settings{PressureTransitionPeriod: 3 * period},
-			SamplePeriod: period, MinSamplePeriod: period,
-		},
-		Clock: clk,
-	}); err != nil {
-		return nil, err
-	}
-	if a.probes, err = probe.New(a.wake, probe.Config{NoJitter: true, Clock: clk}); err != nil {
-		return nil, err
-	}
-	executor, err := opexec.New(opexec.Config{MaxRunning: 8, NoJitter: true, Clock: clk})
+	inherited, err := a.load(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if a.volumes, err = attach.New(m, attach.Config{Executor: executor, Clock: clk}); err != nil {
-		return nil, err
-	}
-	if a.drainer, err = drain.New(drain.Config{QuietPeriod: period, Clock: clk}); err != nil {
-		return nil, err
-	}
-	return a, nil
-}
 
-// run manages the machine until ctx ends, and leaves its pods running.
-func (a *agent) run(ctx context.Context) error {
-	events := a.generator.Subscribe()
+	events := a.statuses.Subscribe()
 	defer events.Close()
-
 	group, ctx := errgroup.WithContext(ctx)
-	for _, run := range []func(context.Context) error{a.specs.Run, a.generator.Run, a.workers.Run, a.probes.Run, a.reports.Run} {
+	for _, run := range []func(context.Context) error{a.statuses.Run, a.workers.Run, a.reports.Run} {
 		group.Go(func() error { return run(ctx) })
 	}
-	events.Follow(ctx, func(e pleg.Event) { a.wake(e.Pod) }, a.workers.WakeAll)
+	group.Go(func() error {
+		events.Follow(ctx, func(e pleg.Event) { a.workers.Wake(e.Pod) }, a.workers.WakeAll)
+		return nil
+	})
+	for tick := time.Tick(period); ctx.Err() == nil; {
+		if a.poll(ctx, inherited) == nil {
+			inherited = nil
+		}
+		select {
+		case <-tick:
+		case <-ctx.Done():
+		}
+	}
 	return group.Wait()
 }
 
-func (a *agent) wake(id pleg.PodID) { a.workers.Wake(id) }
-
-// specStored hands the control plane's changes to the workers.
-func (a *agent) specStored(c podcache.Change[pleg.PodID, spec]) {
-	switch {
-	case c.Deleted:
-		a.workers.Terminate(c.Key, a.period)
-	case c.Added || c.New != c.Old:
-		a.workers.Update(c.Key, c.New)
+// describe is what admission and eviction know of a pod.
+func describe(_ pleg.PodID, p pod) eviction.Pod {
+	return eviction.Pod{
+		Name:        p.Name,
+		Source:      p.Admission.Source, //planted:static-evicted
+		GracePeriod: grace,
 	}
 }
 
-// describe is what admission and eviction know of a pod.
-func (a *agent) describe(_ pleg.PodID, s spec) eviction.Pod {
-	return eviction.Pod{Name: s.Name, Source: s.Source, GracePeriod: a.period}
+// load returns the pods that the last agent left.
+func (a *agent) load(ctx context.Context) (inherited []pod, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	records, err := a.store.Load(ctx)
+	for key, data := range records {
+		var r report
+		if err := json.Unmarshal(data, &r); err != nil {
+			return nil, fmt.Errorf("the record %s: %w", key, err)
+		}
+		a.stored.Store(r.Pod.ID, r)
+		inherited = append(inherited, r.Pod)
+	}
+	return inherited, err
+}
+
+// poll gives the control plane's pods to the workers, and ends every other.
+func (a *agent) poll(ctx context.Context, inherited []pod) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	pods, err := a.plane.Pods(ctx)
+	if err != nil {
+		return err
+	}
+	wanted := map[pleg.PodID]pod{}
+	for _, p := range pods {
+		wanted[p.ID] = p
+	}
+	for _, p := range inherited {
+		if _, ok := wanted[p.ID]; ok {
+			a.workers.Adopt(p.ID)
+		} else {
+			a.workers.TerminateWith(p.ID, p, grace) // it holds its name until it has stopped
+		}
+	}
+	a.workers.Replace(maps.All(wanted))
+	for id := range a.statuses.All() {
+		if _, ok := wanted[id]; !ok {
+			a.workers.Terminate(id, grace) //planted:leaked-orphan
+		}
+	}
+	return nil
+}
+
+func (a *agent) save(ctx context.Context, r report) error {
+	data, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	if err := a.store.Save(ctx, string(r.Pod.ID), data); err != nil {
+		return err
+	}
+	a.stored.Store(r.Pod.ID, r)
+	return nil
+}
+
+// deliver sends one report. The outbox gives it a timeout, and tries again.
+func (a *agent) deliver(ctx context.Context, change outbox.Change[pleg.PodID, report]) error {
+	if err := a.plane.Report(ctx, change.Value); err != nil || !change.Value.Gone {
+		return err
+	}
+	a.stored.Delete(change.Key)
+	return a.store.Delete(ctx, string(change.Key))
 }

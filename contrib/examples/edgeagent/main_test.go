@@ -7,22 +7,27 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/podrig/podrig/contrib/internal/testenv"
 	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/pleg/podrun"
 	"github.com/podrig/podrig/pleg/restart"
 )
 
 func TestRestartsChangesAndDeletion(t *testing.T) {
 	r := newRig(t)
 	job := r.pod("job", "exit 0")
-	job.Restart = restart.OnFailure
-	r.want(map[string]spec{"web": r.pod("web", idle), "job": job, "../typo": {Command: []string{"no-such-program"}}})
+	job.Policy = restart.OnFailure
+	typo := r.pod("../typo", "")
+	typo.Containers[0].Spec.Command = []string{"no-such-program"}
+	r.want(r.pod("web", idle), job, typo)
 	r.start("")
 	r.untilStatus("web", running(0))
 	r.untilMessage("../typo", "no-such-program")
@@ -31,13 +36,13 @@ func TestRestartsChangesAndDeletion(t *testing.T) {
 	r.untilStatus("web", running(1))
 	old := r.pid("web", 2)
 
-	r.want(map[string]spec{"web": r.pod("web", ": version 2; "+idle), "job": job})
+	r.want(r.pod("web", ": version 2; "+idle), job)
 	changed := r.pid("web", 3)
 	require.False(t, alive(old))
-	r.untilStatus("web", running(0))
-	r.untilStatus("job", status{State: "exited"})
+	r.untilStatus("web", running(2))
+	r.untilStatus("job", status{State: "terminated"})
 
-	r.want(map[string]spec{})
+	r.want()
 	r.untilStatus("web", status{})
 	require.False(t, alive(changed))
 	require.Len(t, r.lines("job.pids"), 1)
@@ -53,10 +58,11 @@ func TestProbes(t *testing.T) {
 	}))
 	defer endpoint.Close()
 	web := r.pod("web", "rm -f hung; trap 'exit 0' TERM; sleep 300 & wait")
-	web.Restart = restart.OnFailure
-	web.Readiness = endpoint.URL
-	web.Liveness = []string{"test", "!", "-e", r.path("hung")}
-	r.want(map[string]spec{"web": web})
+	web.Policy = restart.OnFailure
+	const often = 200 * time.Millisecond
+	web.Containers[0].Readiness = &podrun.Probe{Handler: podrun.Handler{HTTP: endpoint.URL}, Period: often}
+	web.Containers[0].Liveness = &podrun.Probe{Handler: podrun.Handler{Exec: []string{"test", "!", "-e", r.path("hung")}}, Period: often, Timeout: time.Minute}
+	r.want(web)
 	r.start("")
 	r.until("web to run", func() bool { return r.status("web").State == "running" })
 	require.False(t, r.status("web").Ready)
@@ -71,18 +77,17 @@ func TestProbes(t *testing.T) {
 func TestAKilledAgentsProcessesAreAdopted(t *testing.T) {
 	r := newRig(t)
 	web := r.pod("web", idle)
-	r.want(map[string]spec{"web": web, "old": r.pod("old", idle)})
+	r.want(web, r.pod("old", idle))
 	r.start("")
 	r.untilStatus("old", running(0))
 	kept, unwanted := r.pid("web", 1), r.pid("old", 1)
 	r.kill()
 	require.True(t, alive(kept) && alive(unwanted))
 
-	require.NoError(t, os.RemoveAll(r.path("state/pods.json")))
-	r.want(map[string]spec{"web": web})
+	require.NoError(t, os.RemoveAll(r.path("state/store")))
+	r.want(web)
 	r.start("")
-	r.untilStatus("old", status{})
-	require.False(t, alive(unwanted))
+	r.until("the unwanted pod to end", func() bool { return !alive(unwanted) })
 	require.True(t, alive(kept))
 	require.Len(t, r.lines("web.pids"), 1)
 
@@ -92,12 +97,12 @@ func TestAKilledAgentsProcessesAreAdopted(t *testing.T) {
 
 func TestTheControlPlaneGoesAway(t *testing.T) {
 	r := newRig(t)
-	r.want(map[string]spec{"web": r.pod("web", idle)})
+	r.want(r.pod("web", idle))
 	r.start("")
 	r.untilStatus("web", running(0))
 
 	// Answers that are not a set of pods, such as a proxy's error page, delete nothing.
-	for _, answer := range []string{"", "null", "<html>", `{"web": {"command": 1}}`} {
+	for _, answer := range []string{"", "null", "<html>", `{}`, `[{"id": 1}]`, `[{"id": "other", "typo": 1}]`} {
 		polls := r.say([]byte(answer))
 		r.until("two more polls", func() bool { return r.say([]byte(answer)) >= polls+2 })
 	}
@@ -121,8 +126,8 @@ func TestShutdownEndsCriticalPodsLast(t *testing.T) {
 	// Each notes its end, and the ordinary one takes its time.
 	app := r.pod("app", "trap 'sleep 0.5; echo app >>ended; exit' TERM; echo app >>ready; sleep 300 & wait")
 	dns := r.pod("dns", "trap 'echo dns >>ended; exit' TERM; echo dns >>ready; sleep 300 & wait")
-	dns.Priority = eviction.SystemNodeCritical
-	r.want(map[string]spec{"app": app, "dns": dns})
+	dns.Admission.Priority = eviction.SystemNodeCritical
+	r.want(app, dns)
 	r.start("")
 	r.until("both traps", func() bool { return len(r.lines("ready")) == 2 })
 	r.stop()
@@ -134,19 +139,17 @@ func TestShutdownEndsCriticalPodsLast(t *testing.T) {
 func TestPressureSparesCriticalPodsAndRefusesNewOnes(t *testing.T) {
 	r := newRig(t)
 	dns := r.pod("dns", idle)
-	dns.Priority = eviction.SystemNodeCritical
-	specs := map[string]spec{"app": r.pod("app", idle), "dns": dns}
-	r.want(specs)
+	dns.Admission.Priority = eviction.SystemNodeCritical
+	r.want(r.pod("app", idle), dns)
 	r.start("")
 	evicted, spared := r.pid("app", 1), r.pid("dns", 1)
 	r.kill()
 
 	r.start("memory.available<1Pi")
-	r.untilMessage("app", "admission: Evicted")
-	specs["late"] = r.pod("late", idle)
-	r.want(specs)
+	r.untilMessage("app", "Evicted")
+	r.until("the evicted pod to end", func() bool { return !alive(evicted) })
+	r.want(r.pod("app", idle), dns, r.pod("late", idle))
 	r.untilMessage("late", "MemoryPressure")
-	require.False(t, alive(evicted))
 	require.True(t, alive(spared))
 	require.Len(t, r.lines("app.pids"), 1)
 	require.Empty(t, r.lines("late.pids"))
@@ -160,18 +163,27 @@ func TestThePodThatFillsTheDiskIsEvicted(t *testing.T) {
 	}
 	r := newRig(t)
 	require.NoError(t, os.Mkdir(r.path("state"), 0o700))
-	specs := map[string]spec{"quiet": r.pod("quiet", idle)}
-	r.want(specs)
+	r.want(r.pod("quiet", idle))
 	r.start("nodefs.available<10Mi",
 		"unshare", "--mount", "sh", "-c", `mount -t tmpfs -o size=16m tmpfs "$0" && exec "$@"`, r.path("state"))
 	r.untilStatus("quiet", running(0))
 
-	specs["noisy"] = r.pod("noisy", "head -c 8000000 /dev/zero; "+idle)
-	r.want(specs)
-	r.untilMessage("noisy", "admission: Evicted")
-	require.False(t, alive(r.pid("noisy", 1)))
+	r.want(r.pod("quiet", idle), r.pod("noisy", "head -c 8000000 /dev/zero; "+idle))
+	r.untilMessage("noisy", "Evicted")
+	noisy := r.pid("noisy", 1)
+	r.until("the evicted pod to end", func() bool { return !alive(noisy) })
 
 	// A second eviction would have followed the first at once.
 	r.stop()
 	require.Contains(t, r.status("quiet").Message, "shutting down")
+}
+
+func TestTheRecipeInTheDocsIsOurCrashTest(t *testing.T) {
+	doc, err := os.ReadFile("../../../docs/testing.md")
+	if err != nil {
+		t.Skip("the docs are not in this module:", err)
+	}
+	source, err := os.ReadFile("crash_test.go")
+	require.NoError(t, err)
+	require.Contains(t, string(doc), strings.TrimPrefix(string(source), "//go:build linux\n\n"))
 }

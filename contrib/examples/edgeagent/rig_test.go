@@ -22,7 +22,9 @@ import (
 
 	"github.com/podrig/podrig/contrib/internal/testenv"
 	"github.com/podrig/podrig/contrib/process"
-	"github.com/podrig/podrig/workqueue/outbox"
+	"github.com/podrig/podrig/pleg"
+	"github.com/podrig/podrig/pleg/podplan"
+	"github.com/podrig/podrig/pleg/podrun"
 )
 
 // The test binary is the agent too, so that it can be killed.
@@ -32,6 +34,16 @@ func TestMain(m *testing.M) {
 		return
 	}
 	os.Exit(m.Run())
+}
+
+type pod = podrun.Pod[spec]
+
+// status is what the tests compare of a report.
+type status struct {
+	State    podplan.ContainerState
+	Ready    bool
+	Restarts int
+	Message  string
 }
 
 // controlPlane is a real server on loopback, which can go away and come back.
@@ -60,17 +72,19 @@ func (c *controlPlane) down() { c.server.Close() }
 func (c *controlPlane) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var change outbox.Change[string, status]
+	var got podrun.Report[spec]
 	switch {
 	case r.URL.Path == "/pods":
 		c.polls++
 		_, _ = w.Write(c.answer)
-	case json.NewDecoder(r.Body).Decode(&change) != nil:
+	case json.NewDecoder(r.Body).Decode(&got) != nil:
 		w.WriteHeader(http.StatusBadRequest)
-	case change.Deleted:
-		delete(c.statuses, change.Key)
+	case got.Gone:
+		delete(c.statuses, string(got.Pod.ID))
 	default:
-		c.statuses[change.Key] = change.Value
+		s, main := got.Status, got.Status.Container("main")
+		message := strings.TrimSpace(strings.Join([]string{s.Reason, s.Message, main.Message, main.Current.Message, main.Last.Message}, " "))
+		c.statuses[string(got.Pod.ID)] = status{main.State, s.Ready(), main.Restarts, message}
 	}
 }
 
@@ -113,8 +127,8 @@ func newRig(t *testing.T) *rig {
 
 func (r *rig) path(name string) string { return filepath.Join(r.dir, name) }
 
-func (r *rig) want(specs map[string]spec) {
-	answer, err := json.Marshal(specs)
+func (r *rig) want(pods ...pod) {
+	answer, err := json.Marshal(append([]pod{}, pods...))
 	require.NoError(r.t, err)
 	r.say(answer)
 }
@@ -134,7 +148,7 @@ func (r *rig) start(threshold string, wrapper ...string) {
 	defer log.Close()
 
 	args := slices.Concat(wrapper, []string{
-		self, "-server", "http://" + r.address, "-state", r.path("state"), "-period", "200ms",
+		self, "-server", "http://" + r.address, "-state", r.path("state"), "-period", "500ms",
 		"-eviction-hard", strings.TrimPrefix(strings.Join(thresholds, ","), ","),
 	})
 	agent := exec.Command(args[0], args[1:]...)
@@ -159,8 +173,9 @@ func (r *rig) stop() {
 }
 
 // pod runs script in the rig's folder, after it has added its PID to NAME.pids.
-func (r *rig) pod(name, script string) spec {
-	return spec{Command: []string{"sh", "-c", `cd "$1"; echo $$ >>"$2.pids"; ` + script, "sh", r.dir, name}}
+func (r *rig) pod(name, script string) pod {
+	command := []string{"sh", "-c", `cd "$1"; echo $$ >>"$2.pids"; ` + script, "sh", r.dir, name}
+	return pod{ID: pleg.PodID(name), Containers: []podrun.Container[spec]{{Name: "main", Spec: spec{Command: command}}}}
 }
 
 // The scripts end by themselves, in case a test is cut off.
