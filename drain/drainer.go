@@ -259,7 +259,7 @@ func (d *Drainer) update(change func(*machine)) {
 
 func (d *Drainer) observeLocked() {
 	d.machine.now = d.now()
-	d.machine.inFlight = int(d.traffic.inFlight.Load())
+	d.machine.inFlight = int(d.traffic.inFlight.Load()) //planted:drain-ignores-work
 	d.machine.lastArrival = instant(d.traffic.lastArrival.Load())
 }
 

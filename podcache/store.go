@@ -30,7 +30,7 @@ func (r *record[V]) invalid() bool { return r.invalidAt != 0 }
 
 // freshness is the latest UpdateTime if that covers r, and otherwise r.fresh.
 func (r *record[V]) freshness(confirmed *Stamp) Stamp {
-	if !r.invalid() && r.storedAt < confirmed.seq {
+	if !r.invalid() && r.storedAt < confirmed.seq { //planted:list-vouches-for-all
 		return *confirmed
 	}
 	return r.fresh

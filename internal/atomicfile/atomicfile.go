@@ -32,7 +32,7 @@ func Write(path string, data []byte, perm fs.FileMode) error {
 
 // WriteIn is [Write] on any file system, for tests that crash at each step.
 func WriteIn(files FS, path string, data []byte, perm fs.FileMode) error {
-	return Replace(files, path, func(temp string) error {
+	return Replace(files, path, func(temp string) error { //planted:written-in-place
 		if err := files.Create(temp, data, perm); err != nil {
 			return err
 		}

@@ -3,234 +3,230 @@ package sim
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/podrig/podrig/eviction"
-	"github.com/podrig/podrig/eviction/admission"
-	"github.com/podrig/podrig/eviction/capacity"
-	"github.com/podrig/podrig/eviction/storagelimit"
 	"github.com/podrig/podrig/pleg"
-	"github.com/podrig/podrig/pleg/probe"
-	"github.com/podrig/podrig/pleg/restart"
-	"github.com/podrig/podrig/podcache"
-	"github.com/podrig/podrig/workqueue"
-	"github.com/podrig/podrig/workqueue/lifecycle"
-	"github.com/podrig/podrig/workqueue/outbox"
+	"github.com/podrig/podrig/pleg/podplan"
+	"github.com/podrig/podrig/pleg/podrun"
+	"github.com/podrig/podrig/pleg/podrun/podruntest"
 )
 
 var (
-	queueRetried    = newEvent("queue retried a key")
-	eventsCoalesced = newEvent("events coalesced")
-	eventsCollapsed = newEvent("events collapsed into a resync")
-	callSuperseded  = newEvent("worker's call cancelled by a termination")
-	podRecreated    = newEvent("pod came back while it was terminating")
-	nameAwaited     = newEvent("revision waited for its name")
+	shutdownEnded    = newEvent("agent shut down")
+	wantedInShutdown = newEvent("new pod wanted during a shutdown")
+	clientPanicked   = newEvent("runtime's client panicked")
 )
 
-const (
-	maxBackoff = 4 * time.Second
-	expiry     = 10 * time.Second // of what is remembered of failures
-)
-
-// agent is one process of a node agent, as a user of the packages would write it.
-// A spec goes from the cache through the queue to admission's workers. All that it
-// knows of earlier processes, it reads from the world as it boots.
+// agent is one process: a Runner, a reconciler for its volumes, and a second reader of the runtime.
 type agent struct {
-	*world
-	*process
-	specs     *podcache.Cache[pleg.PodID, spec]
-	refresher *podcache.Refresher[pleg.PodID, spec]
-	queue     *workqueue.Queue[pleg.PodID]
-	workers   *admission.Workers[pleg.PodID, spec]
-	statuses  *pleg.Generator
-	events    *pleg.Subscription
-	probes    *probe.Prober
-	reports   *outbox.Outbox[pleg.PodID, report]
-	volumes   *volumes
-	backoff   restart.Backoff
-	replaces  bool // it feeds the workers with Replace, and not with Update and Terminate
+	*run
+	node     *node
+	mu       sync.Mutex // guards pods while the agent boots
+	pods     *podrun.Runner[spec]
+	volumes  *volumes
+	statuses *pleg.Generator
+	running  context.Context // of its services
+	services sync.WaitGroup
 
-	booted atomic.Bool
-
-	mu         sync.Mutex             // guards the fields below
-	wanted     map[pleg.PodID]spec    // the pods that exist, with those that have ended
-	ended      map[pleg.PodID]*ending // the pods that must never run again
-	adopted    map[pleg.PodID]bool    // found at boot, until their first life is over
-	lastPut    map[pleg.PodID]report  // what the outbox was given last; zero for a deletion
-	shutdownAt time.Time              // zero until a shutdown begins
+	shuttingDown atomic.Bool
+	tooLate      sync.Map // the IDs of the pods that came after that
 }
 
-func newAgent(w *world, p *process, d dice) *agent {
-	r := w.run
-	a := &agent{
-		world: w, process: p, replaces: d.chance(0.5),
-		backoff: restart.Backoff{Initial: d.about(time.Second), Max: d.about(8 * time.Second), ResetAfter: 10 * time.Second},
-		ended:   map[pleg.PodID]*ending{}, adopted: map[pleg.PodID]bool{}, lastPut: map[pleg.PodID]report{},
-	}
-	a.queue = must(workqueue.New(workqueue.Config[pleg.PodID]{
-		RateLimiter: must(workqueue.NewExponential[pleg.PodID](
-			workqueue.ExponentialConfig{InitialBackoff: d.about(grid), MaxBackoff: d.about(maxBackoff)})),
-		FailureExpiry: expiry, MaxOvertakes: 2, Clock: r.clock,
-		Hooks: workqueue.Hooks{OnRetry: func() { r.count(queueRetried) }},
+func (r *run) runAgent(ctx context.Context, n *node) (err error) {
+	d := r.dice("agent")
+	// A shutdown needs the services, so only a crash ends them early.
+	running, stop := context.WithCancel(n.Alive())
+	a := &agent{run: r, node: n, running: running, volumes: newVolumes(r.storage, n, d)}
+	defer a.services.Wait()
+	defer stop()
+	runtime := a.runtime(d.chance(0.1))
+	a.statuses = must(pleg.New(runtime, pleg.Config{
+		RelistPeriod: d.about(2 * time.Second), Parallelism: pick(d.roll(), 1, 2, 16), NoJitter: true, Clock: r.clock,
 	}))
-	a.specs = must(podcache.New(podcache.Config[pleg.PodID, spec]{OnStore: a.specStored, Clock: r.clock}))
-	a.refresher = must(podcache.NewRefresher(a.specs, clusterSource{w.cluster, w.link.faulty, a.specs}, podcache.RefreshConfig{
-		Period: d.about(3 * time.Second), Parallelism: pick(d, 1, 16), SlowAfter: d.about(time.Second),
-		ChangedTimeout: d.about(callTimeout), LoadTimeout: d.about(callTimeout),
-		InitialBackoff: d.about(grid), MaxBackoff: d.about(maxBackoff), NoJitter: true,
-	}))
-	a.statuses = newGenerator(w, d)
-	a.events = a.statuses.Subscribe()
-
-	a.workers = must(admission.New(worker{a}, func(_ pleg.PodID, s spec) eviction.Pod { return s.pod() }, w.machine.memory,
-		admission.Config[pleg.PodID, spec]{
-			Allocatable: eviction.Resources{eviction.Memory: allocatable},
-			Lifecycle: lifecycle.Config[pleg.PodID, spec]{
-				ExclusiveName: exclusiveName,
-				// A resync would make up for a lost event, and so hide it.
-				NoResync: true, InitialBackoff: d.about(2 * grid), MaxBackoff: d.about(maxBackoff), NoJitter: true,
-				Hooks: lifecycle.Hooks{OnFinish: func(_ lifecycle.Phase, _ time.Duration, err error) {
-					r.countIf(errors.Is(err, lifecycle.ErrSuperseded), callSuperseded)
-				}},
-			},
-			Eviction:      evictionConfig(r, d),
-			Capacity:      capacity.Config{EvictTimeout: d.upTo(15 * time.Second)},
-			StorageLimits: storagelimit.Config{Period: d.about(10 * time.Second), Timeout: d.about(callTimeout)},
-			RetryPeriod:   d.about(time.Second), OrphanGrace: d.upTo(5 * time.Second), Clock: r.clock,
-			Hooks: admission.Hooks[pleg.PodID, spec]{OnRejection: a.checkRejection},
-		}))
-	a.probes = must(probe.New(func(id pleg.PodID) { a.workers.Wake(id) }, probe.Config{NoJitter: true, Clock: r.clock}))
-	a.reports = newOutbox(a, d)
-	a.volumes = newVolumes(w.storage, p, d)
-	return a
-}
-
-func newGenerator(w *world, d dice) *pleg.Generator {
-	var runtime pleg.Runtime = w.link
-	if noStream := d.chance(0.15); noStream {
-		runtime = struct{ pleg.Runtime }{runtime}
-	}
-	return must(pleg.New(runtime, pleg.Config{
-		RelistPeriod: d.about(2 * time.Second), WatchRelistPeriod: pick(d, 0, d.about(6*time.Second)),
-		Parallelism: pick(d, 1, 2, 16), Buffer: pick(d, 2, 4, 0), UnhealthyAfter: 10 * time.Second,
-		ListTimeout: d.about(callTimeout), InspectTimeout: d.about(callTimeout), SlowAfter: d.about(time.Second),
-		InitialBackoff: d.about(grid), MaxBackoff: d.about(maxBackoff), NoJitter: true, Clock: w.run.clock,
-		Hooks: pleg.Hooks{OnOverflow: func(into pleg.EventType) {
-			w.run.countIf(into == pleg.PodChanged, eventsCoalesced)
-			w.run.countIf(into == pleg.Resync, eventsCollapsed)
-		}},
-	}))
-}
-
-func exclusiveName(_ pleg.PodID, s spec) string {
-	if s.static {
-		return s.name
-	}
-	return ""
-}
-
-func (a *agent) specStored(c podcache.Change[pleg.PodID, spec]) {
-	switch {
-	case c.Old == c.New:
-	case c.New.static:
-		a.queue.AddWith(c.Key, workqueue.AddOptions{Priority: 1})
-	default:
-		a.queue.Add(c.Key)
-	}
-}
-
-func (a *agent) runQueue(ctx context.Context) error { return a.queue.Run(ctx, 3, a.reconcile) }
-
-// reconcile hands one pod's spec to the workers.
-func (a *agent) reconcile(ctx context.Context, id pleg.PodID) error {
-	s, err := a.specAfter(ctx, id, a.run.clock.Now())
+	r.agent.Store(a)
+	pods, err := podrun.New(runtime, n.Store, podrun.Config[spec]{
+		Report:  n.ControlPlane.Report,
+		Volumes: podrun.AttachVolumes(a.volumes.reconciler, requestsOf),
+		PLEG:    pleg.Config{RelistPeriod: d.about(2 * time.Second), Parallelism: pick(d.roll(), 1, 2, 16), Buffer: pick(d.roll(), 2, 4, 0)},
+		OnEvent: a.checkEvent, NoJitter: true, Clock: r.clock,
+	})
 	if err != nil {
 		return err
 	}
 	a.mu.Lock()
+	a.pods = pods
+	a.mu.Unlock()
+	for _, run := range []func(context.Context) error{pods.Run, a.volumes.reconciler.Run, a.statuses.Run} {
+		a.services.Go(func() { r.ok(run(running)) })
+	}
+	a.services.Go(func() { a.poll(d) })
+	<-ctx.Done()
+	a.shutDown()
+	return nil
+}
+
+// poll goes on through a shutdown, which has to keep new pods out by itself.
+func (a *agent) poll(d dice) {
+	for period := d.about(3 * time.Second); a.running.Err() == nil; a.sleep(a.running, period) {
+		ctx, cancel := a.withTimeout(a.running, callTimeout)
+		wanted, err := a.node.ControlPlane.Pods(ctx)
+		cancel()
+		if err != nil {
+			continue
+		}
+		for _, p := range wanted {
+			if _, known := a.pods.Status(p.ID); !known && a.shuttingDown.Load() {
+				a.count(wantedInShutdown)
+				a.tooLate.Store(p.ID, true)
+			}
+		}
+		a.ok(a.pods.Replace(wanted...))
+	}
+}
+
+func (a *agent) shutDown() {
+	ctx, cancel := a.withTimeout(a.running, 5*time.Minute)
+	defer cancel()
+	if _, err := a.statuses.GetNewerThan(ctx, "", a.clock.Now()); err != nil || a.pods.Healthy() != nil {
+		return // it has crashed, or has never seen the runtime
+	}
+	before := a.pods.Pods()
+	a.shuttingDown.Store(true)
+	if a.pods.Shutdown(ctx) != nil || a.running.Err() != nil {
+		return
+	}
+	a.count(shutdownEnded)
+	for _, p := range before {
+		for _, c := range a.Runtime().Status(p.Pod.ID).Containers {
+			if _, confirmed := a.started.Load(c.ID); confirmed && c.State == pleg.StateRunning {
+				a.Fail(brokenPromise, "%s runs after the shutdown", c.ID)
+			}
+		}
+	}
+}
+
+func (a *agent) checkEvent(p pod, e podrun.Event) {
+	if p.Admission.Source == eviction.SourceStatic && e.Reason == eviction.ReasonEvicted && a.running.Err() == nil {
+		a.Fail(podruntest.RuleStaticStays, "%s is refused or evicted: %s", p.ID, e.Message)
+	}
+}
+
+// abilities are all that podruntest's runtime has, but for sandboxes.
+type abilities interface {
+	podrun.Runtime[spec]
+	pleg.Watcher
+	podrun.Puller[spec]
+	podrun.Execer
+	podrun.Durable
+	podrun.Host
+}
+
+// client is the agent's client of the runtime. Its times are those of the wall clock.
+type client struct {
+	abilities
+	agent  *agent
+	panics bool // it has a bug in its error path
+}
+
+func (a *agent) runtime(panics bool) podrun.Runtime[spec] {
+	c := client{a.node.Runtime.(abilities), a, panics}
+	if sandboxer, ok := a.node.Runtime.(podrun.Sandboxer[spec]); ok {
+		return struct {
+			client
+			podrun.Sandboxer[spec]
+		}{c, sandboxer}
+	}
+	return c
+}
+
+func (c client) failed(err error) error {
+	if c.panics && errors.Is(err, podruntest.ErrInjected) {
+		c.agent.count(clientPanicked)
+		panic("a bug in the client")
+	}
+	return err
+}
+
+func (c client) List(ctx context.Context) ([]pleg.Pod, error) {
+	pods, err := c.abilities.List(ctx)
+	return pods, c.failed(err)
+}
+
+func (c client) Inspect(ctx context.Context, id pleg.PodID) (pleg.PodStatus, error) {
+	status, err := c.abilities.Inspect(ctx, id)
+	for i := range status.Containers {
+		shown := &status.Containers[i]
+		shown.StartedAt, shown.FinishedAt = c.agent.clock.wallAt(shown.StartedAt), c.agent.clock.wallAt(shown.FinishedAt)
+	}
+	return status, c.failed(err)
+}
+
+func (c client) StartContainer(ctx context.Context, i podrun.Instance[spec]) (string, error) {
+	a := c.agent
+	if a.running.Err() == nil {
+		a.storage.checkStart(i.Pod)
+		if _, late := a.tooLate.Load(i.Pod.ID); late {
+			a.Fail(lateStart, "the agent asks to start %s", i.Pod.ID)
+		}
+	}
+	id, err := c.abilities.StartContainer(ctx, i)
+	if err == nil {
+		a.started.Store(id, i.Pod.Sandbox.Volume)
+	}
+	return id, c.failed(err)
+}
+
+var errBooting = errors.New("the agent has not booted")
+
+func (a *agent) snapshot() (podrun.Snapshot, error) {
+	a.mu.Lock()
 	defer a.mu.Unlock()
-	switch {
-	case s.version == 0:
-		delete(a.wanted, id)
-		a.reportLocked(id, report{})
-		if a.replaces {
-			a.replaceLocked()
-		} else {
-			a.workers.Terminate(id, a.cluster.lookUp(id).grace)
+	if a.pods == nil {
+		return podrun.Snapshot{}, errBooting
+	}
+	return a.pods.Snapshot(), a.pods.Healthy()
+}
+
+// unsettled says how the ledger differs from the pods that run.
+func (a *agent) unsettled() error {
+	s, err := a.snapshot()
+	if err != nil {
+		return err
+	}
+	reserved := map[pleg.PodID]bool{}
+	for _, r := range s.Capacity.Reservations {
+		reserved[pleg.PodID(r.ID)] = true
+	}
+	for _, p := range a.pods.Pods() {
+		if runs := p.Status.Phase == podplan.Running; runs != reserved[p.Pod.ID] {
+			return fmt.Errorf("%s is %s, and its reservation is %t", p.Pod.ID, p.Status.Phase, !runs)
 		}
-	case s == a.wanted[id], a.ended[id] != nil:
-	default:
-		a.wanted[id] = s
-		a.run.countIf(a.workers.Phase(id) == lifecycle.PhaseTerminating, podRecreated)
-		if a.replaces {
-			a.replaceLocked()
-		} else {
-			a.workers.Update(id, s)
-		}
-		a.run.countIf(a.workers.Phase(id) == lifecycle.PhaseWaiting, nameAwaited)
 	}
 	return nil
 }
 
-// replaceLocked goes on listing a pod that has ended in this process, since
-// Replace promises not to start it again.
-func (a *agent) replaceLocked() {
-	a.workers.Replace(func(yield func(pleg.PodID, spec) bool) {
-		for _, id := range slices.Sorted(maps.Keys(a.wanted)) {
-			if !a.ended[id].isInherited() && !yield(id, a.wanted[id]) {
-				return
-			}
-		}
-	})
-}
-
-// passEvents wakes workers, and now and then falls behind.
-func (a *agent) passEvents(ctx context.Context, d dice) {
-	defer a.events.Close()
-	pass := func(wake func()) {
-		if !d.coarse {
-			d.pause(ctx, time.Millisecond) // not to race with the call that the same status has released
-		}
-		wake()
-		if d.chance(0.05) {
-			d.pause(ctx, 5*time.Second)
+// leftovers lists what the packages still hold once every pod has gone.
+func (a *agent) leftovers() error {
+	s, err := a.snapshot()
+	errs := []error{err}
+	none := func(holder string, records int, snapshot any) {
+		if records != 0 {
+			errs = append(errs, fmt.Errorf("%s holds %+v", holder, snapshot))
 		}
 	}
-	a.events.Follow(ctx, func(e pleg.Event) { pass(func() { a.workers.Wake(e.Pod) }) }, func() { pass(a.workers.WakeAll) })
-}
-
-// specAfter and statusAfter are GetNewerThan, checked against the truth.
-func (a *agent) specAfter(ctx context.Context, id pleg.PodID, t time.Time) (spec, error) {
-	cached, _ := a.specs.Get(id)
-	check := a.cluster.expect(id, t, cached.state())
-	s, err := a.specs.GetNewerThan(ctx, id, t)
-	if err != nil && !errors.Is(err, podcache.ErrNotFound) {
-		return spec{}, err
-	}
-	check(s.state())
-	return s, nil
-}
-
-func (a *agent) statusAfter(ctx context.Context, id pleg.PodID, t time.Time) (pleg.PodStatus, error) {
-	cached, _ := a.statuses.Get(id)
-	check := a.machine.expect(id, t, describe(cached))
-	status, err := a.statuses.GetNewerThan(ctx, id, t)
-	if err == nil {
-		check(describe(status))
-	}
-	return status, err
-}
-
-// readAround asks for statuses as of other times than a worker would: long
-// past, and yet to come. It gives up on some.
-func (n *node) readAround(ctx context.Context, d dice) {
-	for d.pause(ctx, 3*time.Second) {
-		impatient, cancel := n.run.withTimeout(ctx, d.upTo(callTimeout))
-		_, _ = n.agent().statusAfter(impatient, n.machine.anyPod(d), n.run.clock.Now().Add(time.Second-d.upTo(4*time.Second)))
-		cancel()
-	}
+	none("podrun", len(s.Pods), s.Pods)
+	none("pleg", s.PLEG.Cache.Records+len(s.PLEG.Cache.Waits)+len(s.PLEG.Refresher.Loads), s.PLEG)
+	none("lifecycle", s.Workers.Records, s.Workers)
+	none("probe", s.Probes.Records, s.Probes)
+	none("outbox", len(s.Reports.Keys), s.Reports)
+	none("eviction", s.Eviction.Records, s.Eviction)
+	none("capacity", s.Capacity.Records+s.Capacity.Waiting, s.Capacity)
+	wants, attachments := a.volumes.reconciler.Snapshot(), a.volumes.attacher.Snapshot()
+	none("reconcile", wants.Records, wants)
+	none("attach", attachments.Records+attachments.Operations.Records, attachments)
+	return errors.Join(errs...)
 }

@@ -1,11 +1,7 @@
 package sim
 
 import (
-	"context"
-	"math/rand/v2"
-	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -22,37 +18,43 @@ var (
 	steppedBack    = newEvent("clock stepped back")
 )
 
-// nodeClock is the bubble's time, with two things added. Its wall reading can step
-// while its monotonic reading does not, as on a real machine. And the seed orders
-// the timers that are due together, which synctest would fire in a random order.
+// nodeClock is the bubble's time, with a wall reading that can step while its monotonic
+// reading does not, as on a real machine.
 type nodeClock struct {
 	clock.Clock
-	seed   uint64
-	began  time.Time    // by the bubble's clock
-	offset atomic.Int64 // of the wall reading, in nanoseconds
+	began time.Time // by the bubble's clock
 
-	mu       sync.Mutex // guards instants, and all that they point to
-	instants map[time.Duration]*instant
+	mu    sync.Mutex // guards steps
+	steps []clockStep
 }
 
-// instant is the timers that are due at one time.
-type instant struct {
-	timer  *time.Timer
-	timers []*nodeTimer
-	live   int // those that have not been stopped
-}
-
-type nodeTimer struct {
-	clock *nodeClock
-	due   time.Duration
-	fire  func() // nil once it has fired or been stopped
+type clockStep struct {
+	at time.Time
+	by time.Duration
 }
 
 // realTime is taken outside any bubble, and so has a monotonic reading.
 var realTime = time.Now()
 
-func newNodeClock(seed uint64) *nodeClock {
-	return &nodeClock{Clock: clock.New(), seed: seed, began: time.Now(), instants: map[time.Duration]*instant{}}
+func newNodeClock() *nodeClock { return &nodeClock{Clock: clock.New(), began: time.Now()} }
+
+func (c *nodeClock) step(by time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.steps = append(c.steps, clockStep{time.Now(), by})
+}
+
+// wallAt returns what the wall clock read at an instant of the bubble's.
+func (c *nodeClock) wallAt(instant time.Time) time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	wall := instant
+	for _, s := range c.steps {
+		if !instant.Before(s.at) {
+			wall = wall.Add(s.by)
+		}
+	}
+	return wall
 }
 
 func (c *nodeClock) elapsed() time.Duration { return time.Since(c.began) }
@@ -61,7 +63,7 @@ func (c *nodeClock) elapsed() time.Duration { return time.Since(c.began) }
 // from the wall reading. TestNodeClock notices if the layout of a Time changes.
 func (c *nodeClock) Now() time.Time {
 	inBubble := time.Now()
-	wall := inBubble.Add(time.Duration(c.offset.Load()))
+	wall := c.wallAt(inBubble)
 	now := realTime.Add(wall.Sub(realTime))
 	(*struct{ wall, monotonic int64 })(unsafe.Pointer(&now)).monotonic = int64(inBubble.Sub(c.began))
 	return now
@@ -70,79 +72,17 @@ func (c *nodeClock) Now() time.Time {
 func (c *nodeClock) Since(t time.Time) time.Duration { return c.Now().Sub(t) }
 func (c *nodeClock) Until(t time.Time) time.Duration { return t.Sub(c.Now()) }
 
-// Schedule makes the clock an alarm.Scheduler.
-func (c *nodeClock) Schedule(deadline time.Time, f func()) alarm.Stopper {
-	delay := c.Until(deadline)
-	t := &nodeTimer{clock: c, due: c.elapsed() + delay, fire: f}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	in := c.instants[t.due]
-	if in == nil {
-		in = &instant{timer: time.AfterFunc(delay, func() { c.fire(t.due) })}
-		c.instants[t.due] = in
-	}
-	in.timers = append(in.timers, t)
-	in.live++
-	return t
-}
-
-func (c *nodeClock) fire(due time.Duration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	in := c.instants[due]
-	if in == nil {
-		return
-	}
-	delete(c.instants, due)
-	timers := slices.DeleteFunc(in.timers, func(t *nodeTimer) bool { return t.fire == nil })
-	rand.New(rand.NewPCG(c.seed, uint64(due))).Shuffle(len(timers), func(i, j int) { timers[i], timers[j] = timers[j], timers[i] })
-	for _, t := range timers {
-		go t.fire()
-		t.fire = nil
-	}
-}
-
-func (t *nodeTimer) Stop() bool {
-	c := t.clock
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if t.fire == nil {
-		return false
-	}
-	t.fire = nil
-	in := c.instants[t.due]
-	in.live--
-	if in.live == 0 {
-		in.timer.Stop()
-		delete(c.instants, t.due)
-	}
-	return true
-}
-
-// wallClock dates things as another process does, with no monotonic reading.
-type wallClock struct{ *nodeClock }
-
-func (c wallClock) Now() time.Time { return c.nodeClock.Now().Round(0) }
-
 // stepClock sets the wall clock, by a little or by a lot.
-func (r *run) stepClock(ctx context.Context, d dice) {
-	for d.pause(ctx, 60*time.Second) {
-		step := d.upTo(pick(d, 2*time.Second, 20*time.Second, 48*time.Hour))
-		if d.chance(0.5) {
-			r.count(steppedBack)
-			step = -step
-		} else {
-			r.count(steppedForward)
-		}
-		r.clock.offset.Add(int64(step))
-	}
+func (r *run) stepClock(arg byte) {
+	r.count(pick(arg%2, steppedBack, steppedForward))
+	r.clock.step(pick[time.Duration](arg%2, -1, 1) * pick(arg/2, 48*time.Hour, 20*time.Second, time.Second))
 }
 
 func TestNodeClock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := newNodeClock(1)
+		c := newNodeClock()
 		before := c.Now()
-		time.AfterFunc(time.Second, func() { c.offset.Add(int64(-time.Hour)) })
+		time.AfterFunc(time.Second, func() { c.step(-time.Hour) })
 		require.NoError(t, alarm.Sleep(t.Context(), c, before.Add(time.Minute)))
 		require.Equal(t, time.Minute, c.elapsed())
 		require.Equal(t, time.Minute, c.Since(before))

@@ -13,7 +13,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/pleg"
+	"github.com/podrig/podrig/pleg/podrun"
 	"github.com/podrig/podrig/startupmonitor/staticpod"
 )
 
@@ -32,19 +34,19 @@ type manifest struct {
 }
 
 // parse returns the pod in data, if that is wholly a manifest that was installed.
-func (ro *rollout) parse(data []byte) (spec, error) {
+func (ro *rollout) parse(data []byte) (pod, error) {
 	var m manifest
 	if err := json.Unmarshal(data, &m); err != nil {
-		return spec{}, fmt.Errorf("%w in %q", err, data)
+		return pod{}, fmt.Errorf("%w in %q", err, data)
 	}
 	revision, _ := strconv.Atoi(m.Metadata.Labels[staticpod.RevisionLabel])
 	image := ro.imageOf(revision)
 	if c := m.Spec.Containers; m.Metadata.UID == "" || len(c) != 1 || c[0].Image != image {
-		return spec{}, fmt.Errorf("revision %d was installed with the image %q, but reads %q", revision, image, data)
+		return pod{}, fmt.Errorf("revision %d was installed with the image %q, but reads %q", revision, image, data)
 	}
-	return spec{
-		id: pleg.PodID(m.Metadata.UID), name: appName, static: true, containers: 1,
-		request: 100, grace: 6 * time.Second, revision: revision, image: image,
+	return pod{
+		ID: pleg.PodID(m.Metadata.UID), Name: appName, Grace: 6 * time.Second, Sandbox: spec{Revision: revision},
+		Containers: []podrun.Container[spec]{{Name: "main", Version: image}}, Admission: eviction.Pod{Source: eviction.SourceStatic},
 	}, nil
 }
 
@@ -63,22 +65,23 @@ func (ro *rollout) followManifest(ctx context.Context, d dice) {
 		if err == nil && last != nil && string(data) == string(last) {
 			continue
 		}
-		var s spec
+		var s pod
 		if err == nil {
 			s, err = ro.parse(data)
 		}
 		if err != nil {
-			ro.run.violate(tornManifest, "%v", err)
+			ro.run.Fail(tornManifest, "%v", err)
 			d.pause(ctx, time.Second)
 			continue
 		}
-		if s.id == uid {
-			ro.run.violate(brokenPromise, "the manifest changed and kept its UID: %q", data)
+		if s.ID == uid {
+			ro.run.Fail(brokenPromise, "the manifest changed and kept its UID: %q", data)
 		}
 		// The UID is random, and a pod's ID chooses its faults.
 		n++
-		last, uid, s.id = data, s.id, pleg.PodID(fmt.Sprint(appName, "-", n))
-		ro.cluster.put(s)
+		last, uid, s.ID = data, s.ID, pleg.PodID(fmt.Sprint(appName, "-", n))
+		ro.run.Want(s)
+		ro.followed.Store(int64(s.Sandbox.Revision))
 	}
 }
 
@@ -111,12 +114,12 @@ func (ro *rollout) checkFiles() {
 		case err != nil:
 			return err
 		case strings.HasPrefix(entry.Name(), "."), filepath.Dir(path) == ro.layout.ManifestsDir && path != ro.livePath():
-			ro.run.violate(recordLeft, "the file %s", path)
+			ro.run.Fail(recordLeft, "the file %s", path)
 		case strings.HasSuffix(path, "-pod.yaml"), strings.HasSuffix(path, "-last-known-good"):
 			if _, err := os.Stat(path); err != nil {
-				ro.run.violate(tornManifest, "%v", err)
+				ro.run.Fail(tornManifest, "%v", err)
 			} else if data := must(os.ReadFile(path)); !json.Valid(data) {
-				ro.run.violate(tornManifest, "%s reads %q", path, data)
+				ro.run.Fail(tornManifest, "%s reads %q", path, data)
 			}
 		}
 		return nil

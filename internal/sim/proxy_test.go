@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/podrig/podrig/drain"
+	"github.com/podrig/podrig/pleg/podrun/podruntest"
 )
 
 var (
@@ -30,7 +31,6 @@ const quietPeriod = 2 * time.Second
 // record of the work that it has let in.
 type proxy struct {
 	run     *run
-	machine *machine
 	drainer *drain.Drainer
 	clients sync.WaitGroup
 
@@ -44,18 +44,18 @@ type work struct {
 	done      bool
 }
 
-func newProxy(m *machine) *proxy {
-	p := &proxy{run: m.run, machine: m}
+func newProxy(r *run) *proxy {
+	p := &proxy{run: r}
 	p.drainer = must(drain.New(drain.Config{
-		QuietPeriod: quietPeriod, LongLivedTimeout: 30 * time.Second, ResumeAfter: 8 * time.Second, HealthCheckPeriod: time.Second, Clock: m.run.clock,
+		QuietPeriod: quietPeriod, LongLivedTimeout: 30 * time.Second, ResumeAfter: 8 * time.Second, HealthCheckPeriod: time.Second, Clock: r.clock,
 		HealthCheck: func(context.Context) error {
-			if !runs(m.fake.Status(m.cluster.named(appName).id), "main") {
+			if app, wanted := r.app(); wanted && len(r.Runtime().Running(app.ID)) == 0 {
 				return errors.New("connection refused")
 			}
 			return nil
 		},
 		Hooks: drain.Hooks{OnStateChange: func(from, to drain.State) {
-			m.run.countIf(from == drain.StateRestarting && to == drain.StateServing, proxyResumed)
+			r.countIf(from == drain.StateRestarting && to == drain.StateServing, proxyResumed)
 		}},
 	}))
 	return p
@@ -85,9 +85,9 @@ func (p *proxy) checkDrained(call drain.Call) {
 		switch age := p.run.clock.Since(w.arrived); {
 		case age == 0:
 		case !w.done && (!w.longLived || call == drain.CallShutdown):
-			p.run.violate(earlyDrain, "%s left work that arrived %v ago", call, age)
+			p.run.Fail(earlyDrain, "%s left work that arrived %v ago", call, age)
 		case age < quietPeriod:
-			p.run.violate(brokenPromise, "%s ended %v after an arrival, within the quiet period", call, age)
+			p.run.Fail(brokenPromise, "%s ended %v after an arrival, within the quiet period", call, age)
 		}
 	}
 }
@@ -99,7 +99,7 @@ func get(ctx context.Context, h http.Handler) (status int) {
 }
 
 func (p *proxy) send(d dice) {
-	took, longLived := d.upTo(pick(d, grid, time.Second, 4*quietPeriod)), d.chance(0.1)
+	took, longLived := d.upTo(pick(d.roll(), grid, time.Second, 4*quietPeriod)), d.chance(0.1)
 	p.clients.Go(func() {
 		if longLived {
 			defer p.drainer.BeginLongLived()()
@@ -109,7 +109,7 @@ func (p *proxy) send(d dice) {
 		}
 		app := http.HandlerFunc(func(http.ResponseWriter, *http.Request) { p.serve(took, false) })
 		if status := get(context.Background(), p.drainer.Handler(app)); status != http.StatusOK {
-			p.run.violate(brokenPromise, "a request was answered with %d", status)
+			p.run.Fail(brokenPromise, "a request was answered with %d", status)
 		}
 		p.run.count(requestServed)
 	})
@@ -140,7 +140,8 @@ func (p *proxy) failLiveness(ctx context.Context, d dice) {
 		grace, cancel := p.run.withTimeout(ctx, d.upTo(15*time.Second))
 		p.preStop(grace)
 		cancel()
-		p.machine.crash(p.machine.cluster.named(appName).id, "main", 1)
+		app, _ := p.run.app()
+		p.run.Runtime().Exit(app.ID, "main", 1)
 	}
 }
 
@@ -175,4 +176,20 @@ func (p *proxy) shutDown(ctx context.Context, d dice) {
 		p.checkDrained(drain.CallShutdown)
 	}
 	p.clients.Wait()
+}
+
+// play serves until the faults stop, and then has to be ready, and to shut down.
+func (p *proxy) play(storm context.Context) {
+	var actors sync.WaitGroup
+	for name, actor := range map[string]func(context.Context, dice){"balancer": p.balance, "liveness": p.failLiveness, "operator": p.maintain} {
+		actors.Go(func() { actor(storm, p.run.dice(name)) })
+	}
+	actors.Wait()
+	if !p.run.await(p.drainer.Ready) {
+		p.run.Fail(podruntest.RuleConverges, "the drainer is not ready: %+v", p.drainer.Snapshot())
+	}
+	p.shutDown(context.Background(), p.run.dice("shutdown"))
+	if s := p.drainer.Snapshot(); s.InFlight+s.LongLived+s.Waiters > 0 {
+		p.run.Fail(recordLeft, "drain holds %+v", s)
+	}
 }

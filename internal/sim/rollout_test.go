@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/podrig/podrig/pleg"
+	"github.com/podrig/podrig/pleg/podrun/podruntest"
 	"github.com/podrig/podrig/startupmonitor"
 	"github.com/podrig/podrig/startupmonitor/startupmonitortest"
 	"github.com/podrig/podrig/startupmonitor/staticpod"
@@ -35,25 +37,26 @@ var errStore = errors.New("input/output error")
 // rollout installs revisions of one static pod in a store on disk, and has a
 // monitor watch each. An image's name says whether it can become ready.
 type rollout struct {
-	*world
-	layout staticpod.Layout
-	store  *staticpod.Store
-	writes atomic.Int64 // of the live manifest
+	run      *run
+	layout   staticpod.Layout
+	store    *staticpod.Store
+	writes   atomic.Int64 // of the live manifest
+	followed atomic.Int64 // the revision that was last read from it
 
 	installing sync.Mutex
 	images     map[int]string // by revision
 	promoted   bool           // some revision has been
 }
 
-func newRollout(w *world) *rollout {
-	dir := w.run.dir
-	ro := &rollout{world: w, images: map[int]string{}, layout: staticpod.Layout{
+func newRollout(r *run) *rollout {
+	dir := r.dir
+	ro := &rollout{run: r, images: map[int]string{}, layout: staticpod.Layout{
 		TargetName: appName, ManifestsDir: filepath.Join(dir, "manifests"), ResourceDir: filepath.Join(dir, "resources"),
 	}}
-	if w.run.seed%8 == 1 {
+	if r.Seed()%8 == 1 {
 		ro.layout.LockFile = filepath.Join(dir, "lock")
 	}
-	ro.store = must(staticpod.New(ro.layout, startupmonitortest.JSONCodec{}, staticpod.Config{NoSync: true, Clock: w.run.clock}))
+	ro.store = must(staticpod.New(ro.layout, startupmonitortest.JSONCodec{}, staticpod.Config{NoSync: true, Clock: r.clock}))
 	return ro
 }
 
@@ -80,21 +83,38 @@ func (ro *rollout) install(image string) (revision int) {
 	return revision
 }
 
-// Check sees the pod that the agent runs, through the agent's own cache.
-func (ro *rollout) Check(ctx context.Context, _ startupmonitor.Live) (startupmonitor.Status, error) {
-	app := ro.cluster.named(appName)
-	if app.id == "" {
-		return startupmonitor.Status{}, nil
+// Check sees the pod that the agent runs.
+func (ro *rollout) Check(context.Context, startupmonitor.Live) (startupmonitor.Status, error) {
+	app, _ := ro.run.app()
+	main, _ := ro.run.Runtime().Status(app.ID).LatestContainer("main")
+	if main.State != pleg.StateRunning {
+		return startupmonitor.Status{Revision: app.Sandbox.Revision}, nil
 	}
-	pod, err := ro.agent().statusAfter(ctx, app.id, ro.run.clock.Now())
-	if err != nil || !runs(pod, "main") {
-		return startupmonitor.Status{Revision: app.revision}, err
-	}
-	main, _ := pod.LatestContainer("main")
+	image := ro.imageOf(app.Sandbox.Revision)
 	return startupmonitor.Status{
-		Revision: app.revision, Instance: main.ID, Progress: []string{"started"},
-		Ready: isGood(app.image), Hopeless: strings.HasPrefix(app.image, "hopeless"),
+		Revision: app.Sandbox.Revision, Instance: main.ID, Progress: []string{"started"},
+		Ready: isGood(image), Hopeless: strings.HasPrefix(image, "hopeless"),
 	}, nil
+}
+
+// play rolls revisions out until the faults stop. The pod then has to be of the live one.
+func (ro *rollout) play(storm context.Context) {
+	following, stop := context.WithCancel(context.Background())
+	var follower sync.WaitGroup
+	follower.Go(func() { ro.followManifest(following, ro.run.dice("manifest")) })
+	d := ro.run.dice("rollouts")
+	d.pause(storm, time.Second)
+	ro.deploy(storm, d)
+	live, err := ro.store.Live(context.Background())
+	if err == nil && !ro.run.await(func() bool { return int(ro.followed.Load()) == live.Revision }) {
+		ro.run.Fail(podruntest.RuleConverges, "revision %d is live, and the manifest reads %d", live.Revision, ro.followed.Load())
+	}
+	stop()
+	follower.Wait()
+	ro.checkFiles()
+	if s := ro.store.Snapshot(); s.Waiting+len(s.Error)+max(s.Records-len(s.Revisions), 0) > 0 {
+		ro.run.Fail(recordLeft, "staticpod holds %+v", s)
+	}
 }
 
 // deploy installs revisions while ctx lasts, and sees each to an outcome.
@@ -102,7 +122,7 @@ func (ro *rollout) deploy(ctx context.Context, d dice) {
 	var image string
 	for n := 0; ctx.Err() == nil; n++ {
 		if retry := d.chance(0.6); !retry || image == "" || isGood(image) {
-			image = fmt.Sprint(pick(d, "good-", "good-", "good-", "unready-", "hopeless-"), n)
+			image = fmt.Sprint(pick(d.roll(), "good-", "good-", "good-", "unready-", "hopeless-"), n)
 		}
 		revision := ro.install(image)
 		if revision == 0 {
@@ -157,7 +177,7 @@ func (ro *rollout) watch(storm context.Context, d dice, revision int) {
 			ro.judge(result)
 			return
 		case !stormy:
-			ro.run.violate(notConverged, "revision %d has no outcome: %v", revision, err)
+			ro.run.Fail(podruntest.RuleConverges, "revision %d has no outcome: %v", revision, err)
 			return
 		case errors.Is(err, context.DeadlineExceeded):
 			ro.run.count(monitorCrashed)
@@ -186,6 +206,6 @@ func (ro *rollout) judge(o startupmonitor.Result) {
 		sound = !ro.promoted
 	}
 	if !sound {
-		ro.run.violate(brokenPromise, "the outcome %+v, with the images %v", o, ro.images)
+		ro.run.Fail(brokenPromise, "the outcome %+v, with the images %v", o, ro.images)
 	}
 }

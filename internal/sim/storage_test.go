@@ -2,12 +2,14 @@ package sim
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/podrig/podrig/opexec/attach"
 	"github.com/podrig/podrig/opexec/attach/attachtest"
+	"github.com/podrig/podrig/pleg"
 )
 
 const (
@@ -31,11 +33,10 @@ func request(volume, node string) attach.Request[struct{}] {
 // storage is a few volumes that this node's pods and other nodes compete for. The
 // agent attaches them for all nodes.
 type storage struct {
-	run     *run
-	driver  *attachtest.Driver[struct{}] // the truth
-	machine *machine
+	run    *run
+	driver *attachtest.Driver[struct{}] // the truth
 
-	mu      sync.Mutex                        // guards the fields below, and the mounts of each agent
+	mu      sync.Mutex                        // guards the fields below
 	intents map[attach.Request[struct{}]]bool // what the agents have stored, as they would in finalizers
 	claims  map[string]claim                  // by other node
 	agent   *volumes                          // that of the latest agent, which follows the claims
@@ -48,11 +49,11 @@ type claim struct {
 }
 
 func newStorage(r *run, d dice) *storage {
-	rate := pick(d, 0.02, 0.1)
+	rate := pick(d.roll(), 0.02, 0.1)
 	return &storage{
 		run: r, intents: map[attach.Request[struct{}]]bool{}, claims: map[string]claim{},
 		driver: must(attachtest.NewDriver[struct{}](attachtest.Config{
-			Seed: r.seed, Latency: d.upTo(time.Second), Clock: r.clock,
+			Seed: r.Seed(), Latency: d.upTo(time.Second), Clock: r.clock,
 			Faults: attachtest.Faults{RefusalRate: rate, LostRequestRate: rate, LostReplyRate: rate, HangRate: rate},
 		})),
 	}
@@ -61,35 +62,59 @@ func newStorage(r *run, d dice) *storage {
 // check asks the driver, which remembers each double attach and overlap of calls.
 func (s *storage) check() {
 	if err := s.driver.Err(); err != nil {
-		s.run.violate(doubleAttach, "%v", err)
+		s.run.Fail(doubleAttach, "%v", err)
 	}
 }
 
 // checkDetach comes before each detach.
 func (s *storage) checkDetach(req attach.Request[struct{}]) {
-	for _, id := range s.machine.fake.Pods() {
-		if req.Node == thisNode && s.machine.cluster.lookUp(id).volume == req.Volume && runs(s.machine.fake.Status(id), "") {
-			s.run.violate(volumePulled, "%s, under %s", req.Volume, id)
+	for _, id := range s.run.Runtime().Pods() {
+		for _, c := range s.run.Runtime().Status(id).Containers {
+			if volume, _ := s.run.started.Load(c.ID); volume == req.Volume && req.Node == thisNode && c.State == pleg.StateRunning {
+				s.run.Fail(volumePulled, "%s, under %s", req.Volume, c.ID)
+			}
 		}
 	}
 }
 
-func (s *storage) isHere(volume string) bool {
-	return slices.Contains(s.driver.Nodes(volume), thisNode)
+// checkStart comes before each start.
+func (s *storage) checkStart(p pod) {
+	if volume := p.Sandbox.Volume; volume != "" && !slices.Contains(s.driver.Nodes(volume), thisNode) {
+		s.run.Fail(volumePulled, "%s starts without %s", p.ID, volume)
+	}
+}
+
+// unsettled says how the attachments differ from what the running pods need.
+func (s *storage) unsettled() error {
+	s.check()
+	needed := map[string][]string{}
+	for _, p := range s.run.Wanted() {
+		if len(s.run.Runtime().Running(p.ID)) > 0 {
+			needed[p.Sandbox.Volume] = []string{thisNode}
+		}
+	}
+	for _, volume := range volumeNames {
+		if nodes := s.driver.Nodes(volume); !slices.Equal(nodes, needed[volume]) {
+			return fmt.Errorf("%s is attached to %v, and needed on %v", volume, nodes, needed[volume])
+		}
+	}
+	return nil
 }
 
 func (s *storage) setClaim(node string, c claim) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.claims[node] = c
-	s.agent.followLocked(node)
+	if s.agent != nil {
+		s.agent.followLocked(node)
+	}
 }
 
 // otherNode borrows volumes, and gives each back, even after ctx has ended.
 func (s *storage) otherNode(node string) func(context.Context, dice) {
 	return func(ctx context.Context, d dice) {
 		for d.pause(ctx, 12*time.Second) {
-			volume := pick(d, volumeNames...)
+			volume := pick(d.roll(), volumeNames...)
 			s.setClaim(node, claim{wants: volume, uses: volume})
 			d.pause(ctx, 10*time.Second)
 			if poweredOff := d.chance(0.15); poweredOff {
@@ -98,5 +123,6 @@ func (s *storage) otherNode(node string) func(context.Context, dice) {
 			}
 			s.setClaim(node, claim{})
 		}
+		s.run.ok(s.driver.SetFaults(attachtest.Faults{}))
 	}
 }

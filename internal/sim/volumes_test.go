@@ -3,43 +3,39 @@ package sim
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/podrig/podrig/opexec"
 	"github.com/podrig/podrig/opexec/attach"
 	"github.com/podrig/podrig/opexec/reconcile"
-	"github.com/podrig/podrig/pleg"
+	"github.com/podrig/podrig/pleg/podrun/podruntest"
 )
 
 var (
-	volumeAttached   = newEvent("volume attached")
-	volumeDetached   = newEvent("volume detached")
-	driverTimedOut   = newEvent("volume driver timed out")
-	driverRefused    = newEvent("volume driver refused")
-	driverSilent     = newEvent("volume driver lost a request or a reply")
-	volumeBlocked    = newEvent("volume waited for another node")
-	forcedDetach     = newEvent("volume detached by force")
-	tableVerified    = newEvent("attachments verified")
-	restoredConflict = newEvent("conflicting attachments restored")
+	volumeAttached = newEvent("volume attached")
+	volumeDetached = newEvent("volume detached")
+	driverTimedOut = newEvent("volume driver timed out")
+	driverRefused  = newEvent("volume driver refused")
+	driverSilent   = newEvent("volume driver lost a request or a reply")
+	volumeBlocked  = newEvent("volume waited for another node")
+	forcedDetach   = newEvent("volume detached by force")
+	tableVerified  = newEvent("attachments verified")
 )
 
 // volumes is the agent's side of the storage.
 type volumes struct {
 	*storage
-	process    *process
+	node       *node
 	attacher   *attach.Attacher[struct{}]
 	reconciler *reconcile.Reconciler[struct{}]
-	mounts     map[pleg.PodID]string // the volume of each pod that has one
 }
 
-func newVolumes(s *storage, p *process, d dice) *volumes {
+func newVolumes(s *storage, n *node, d dice) *volumes {
 	r := s.run
-	v := &volumes{storage: s, process: p, mounts: map[pleg.PodID]string{}}
+	v := &volumes{storage: s, node: n}
 	v.attacher = must(attach.New(v, attach.Config{
 		Executor: must(opexec.New(opexec.Config{
-			MaxRunning: pick(d, 0, 2), MaxRunningPerNode: pick(d, 0, 1), FailureExpiry: expiry,
+			MaxRunning: pick(d.roll(), 0, 2), MaxRunningPerNode: pick(d.roll(), 0, 1), FailureExpiry: expiry,
 			InitialBackoff: d.about(grid), MaxBackoff: d.about(maxBackoff), NoJitter: true, Clock: r.clock,
 		})),
 		CallTimeout: d.about(callTimeout), Clock: r.clock, Hooks: attach.Hooks{OnCall: v.called},
@@ -58,7 +54,6 @@ func newVolumes(s *storage, p *process, d dice) *volumes {
 				r.ok(v.attacher.Restore(attach.Attachment{Volume: volume, Node: node, Mode: req.Mode}))
 			}
 		}
-		r.countIf(volume != sharedVolume && len(v.attacher.Holders(volume)) > 1, restoredConflict)
 	}
 	s.agent = v
 	for _, node := range otherNodes {
@@ -67,9 +62,11 @@ func newVolumes(s *storage, p *process, d dice) *volumes {
 	return v
 }
 
-// Attach, Detach and ListAttachments are the driver, as far as a live agent reaches it.
+// Attach, Detach and ListAttachments are the driver, as far as a live agent reaches it. The
+// intent is stored first, as package attach asks.
 func (v *volumes) Attach(ctx context.Context, req attach.Request[struct{}]) (metadata attach.Metadata, err error) {
-	err = v.process.act(func() (err error) {
+	err = v.node.Do(ctx, podruntest.Call{Op: "Attach", Container: req.Volume + " on " + req.Node}, func() (err error) {
+		v.intend(req, true)
 		metadata, err = v.driver.Attach(ctx, req)
 		return err
 	})
@@ -77,10 +74,18 @@ func (v *volumes) Attach(ctx context.Context, req attach.Request[struct{}]) (met
 }
 
 func (v *volumes) Detach(ctx context.Context, req attach.Request[struct{}]) error {
-	return v.process.act(func() error {
+	return v.node.Do(ctx, podruntest.Call{Op: "Detach", Container: req.Volume + " on " + req.Node}, func() error {
 		v.checkDetach(req)
-		return v.driver.Detach(ctx, req)
+		err := v.driver.Detach(ctx, req)
+		v.intend(req, err != nil)
+		return err
 	})
+}
+
+func (s *storage) intend(req attach.Request[struct{}], attached bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.intents[request(req.Volume, req.Node)] = attached
 }
 
 func (v *volumes) ListAttachments(ctx context.Context, volume string) (attach.Listing, error) {
@@ -98,26 +103,14 @@ func (v *volumes) called(name string, _ time.Duration, err error) {
 		v.run.count(driverTimedOut)
 	case errors.Is(err, attach.ErrFinal):
 		v.run.count(driverRefused)
-	case v.process.alive.Err() == nil:
+	case v.node.Alive().Err() == nil:
 		v.run.count(driverSilent)
 	}
 }
 
-// wantLocked stores the intent first, as package attach asks.
-func (v *volumes) wantLocked(user string, req attach.Request[struct{}]) {
-	v.intents[req] = true
-	v.run.ok(v.reconciler.Want(user, req))
-}
-
-// changed drops the intent of an attachment that has gone.
 func (v *volumes) changed(volume, node string) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	status, exists := v.reconciler.Get(volume, node)
+	status, _ := v.reconciler.Get(volume, node)
 	v.run.countIf(status.Phase == reconcile.PhaseBlocked, volumeBlocked)
-	if !exists && v.process.alive.Err() == nil {
-		delete(v.intents, request(volume, node))
-	}
 }
 
 func (v *volumes) followLocked(node string) {
@@ -131,33 +124,13 @@ func (v *volumes) followLocked(node string) {
 	if c.wants == "" {
 		v.reconciler.Release(node)
 	} else {
-		v.wantLocked(node, request(c.wants, node))
+		v.run.ok(v.reconciler.Want(node, request(c.wants, node)))
 	}
 }
 
-// mount asks for the pod's volume, and wait returns once it can be used.
-func (v *volumes) mount(pod spec) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if pod.volume != v.mounts[pod.id] {
-		v.mounts[pod.id] = pod.volume
-		v.reconciler.SetInUse(thisNode, slices.Sorted(maps.Values(v.mounts))...)
-		v.wantLocked(string(pod.id), request(pod.volume, thisNode))
-	}
-}
-
-func (v *volumes) wait(ctx context.Context, pod spec) error {
-	if pod.volume == "" {
+func requestsOf(p pod) []attach.Request[struct{}] {
+	if p.Sandbox.Volume == "" {
 		return nil
 	}
-	_, err := v.reconciler.Wait(ctx, pod.volume, thisNode)
-	return err
-}
-
-func (v *volumes) unmount(id pleg.PodID) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	delete(v.mounts, id)
-	v.reconciler.Release(string(id))
-	v.reconciler.SetInUse(thisNode, slices.Sorted(maps.Values(v.mounts))...)
+	return []attach.Request[struct{}]{request(p.Sandbox.Volume, thisNode)}
 }

@@ -59,7 +59,7 @@ func (h hold) uncertain(mode Mode) hold {
 		h.mode = cmp.Or(mode, h.mode)
 	}
 	h.state, h.metadata = StateUncertain, nil
-	return h
+	return h //planted:doubt-holds-nothing
 }
 
 func (h hold) describe(i id) Attachment {

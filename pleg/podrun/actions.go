@@ -52,8 +52,9 @@ func (w *worker[C]) begin(ctx context.Context, s *spec[C], a podplan.Action, uns
 
 // act runs beside the worker's steps, so it uses none of their state.
 func (w *worker[C]) act(ctx context.Context, s *spec[C], a podplan.Action, c Instance[C]) (id string, err error) {
-	name, timeout := string(a.Kind), w.cfg.CallTimeout
-	grace := max(w.cfg.Clock.Until(a.Deadline), podplan.MinGrace)
+	grace := max(w.cfg.Clock.Until(a.Deadline), podplan.MinGrace) //planted:grace-cut-short
+
+	name, timeout := string(a.Kind), w.cfg.CallTimeout //planted:missing-timeout
 	switch a.Kind {
 	case podplan.ActionPrepareVolumes, podplan.ActionPostStart:
 		timeout = w.cfg.LongCallTimeout

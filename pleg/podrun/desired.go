@@ -197,8 +197,8 @@ func (r *Runner[C]) start() {
 			r.deleting[id] = e
 			r.workers.TerminateWith(id, e.shown, e.deletion.grace)
 		case e.finished:
-			r.publishLocked(e, e.shown, e.status)
-			if r.can.releaser != nil { // the last agent may not have got that far
+			r.publishLocked(e, e.shown, e.status) //planted:finished-not-resent
+			if r.can.releaser != nil {            // the last agent may not have got that far
 				r.workers.TerminateWith(id, e.shown, e.shown.grace())
 			}
 		case e.restored && (!e.stopped || running[id]) || r.unclaimed[id]:

@@ -109,7 +109,7 @@ func (r *Runner[C]) restore(key string, data []byte) error {
 	e := r.addLocked(s)
 	e.restored, e.stopped = true, rec.Stopped
 	e.finished = rec.Stopped && rec.Observed.Final != ""
-	e.worker.state = rec.state
+	e.worker.state = rec.state //planted:second-start-after-restart
 	e.worker.saved, err = fingerprint(s, rec.state)
 	e.status = podplan.Describe(r.planOf(s), rec.Observed, r.cfg.Clock.Now())
 	if rec.Deleted {

@@ -104,9 +104,9 @@ func (r *Runner[C]) publishLocked(e *entry[C], s *spec[C], status Status) {
 
 // deliver sends one report. A pod's record is deleted only after the last, so that a crash cannot lose that.
 func (r *Runner[C]) deliver(ctx context.Context, change outbox.Change[pleg.PodID, Report[C]]) error {
-	if r.cfg.Report != nil {
+	if r.cfg.Report != nil { //planted:record-dropped-early
 		if err := r.cfg.Report(ctx, change.Value); err != nil {
-			return err
+			return err //planted:status-lost-on-timeout
 		}
 	}
 	r.mu.Lock()

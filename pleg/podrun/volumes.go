@@ -41,7 +41,7 @@ type attached[C, D any] struct {
 }
 
 func (a *attached[C, D]) Restore(pods []Pod[C]) {
-	for _, pod := range pods {
+	for _, pod := range pods { //planted:volumes-not-restored
 		_, _ = a.want(pod) // Prepare meets the same error, and shows it for that pod alone
 	}
 	a.reconciler.MarkSynced()

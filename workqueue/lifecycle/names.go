@@ -57,7 +57,7 @@ func (w *Workers[K, V]) releaseNameLocked(e *entry[K, V]) {
 	switch {
 	case c.holders > 0:
 	case c.waiters.Len() == 0:
-		w.names.Delete(name)
+		w.names.Delete(name) //planted:name-kept
 	case !w.shuttingDown:
 		next := c.waiters.Front().Value
 		next.waiter.Remove()

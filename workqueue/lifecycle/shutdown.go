@@ -37,7 +37,7 @@ func (w *Workers[K, V]) Shutdown(ctx context.Context, tiers ...Tier[K, V]) error
 		}
 	}
 	w.mu.Lock()
-	w.shuttingDown = true
+	w.shuttingDown = true //planted:shutdown-admits
 	w.mu.Unlock()
 
 	tiers = slices.Concat(tiers, []Tier[K, V]{{}})

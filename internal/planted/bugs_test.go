@@ -1,0 +1,40 @@
+package planted
+
+// A test is a package, and its test that has to fail. None has a check that was written for a bug.
+type test struct{ pkg, name string }
+
+var (
+	onPodrun = test{"./pleg/podrun/podruntest", "TestPodrun"}
+	byHand   = test{"./examples/miniagent", "TestAgent"}
+	inSim    = test{"./internal/sim", "TestNode"}
+)
+
+var bugs = []struct {
+	name   string
+	change change
+	test   test
+}{
+	// These six were chosen before the rules were designed.
+	{"record-dropped-early", last, onPodrun},
+	{"grace-cut-short", swap("max", "min"), onPodrun},
+	{"finished-not-resent", skip, onPodrun},
+	{"static-evicted", zero, byHand},
+	{"change-ignored", zero, byHand},
+	{"failed-removal-ignored", skip, byHand},
+
+	{"second-start-after-restart", skip, onPodrun},
+	{"status-lost-on-timeout", skip, onPodrun},
+	{"missing-timeout", zero, onPodrun},
+	{"stale-read", zero, byHand},
+	{"leaked-orphan", skip, byHand},
+	{"repeated-job", skip, byHand},
+
+	// These show that the rules which internal/sim adds can fail.
+	{"list-vouches-for-all", always, inSim},
+	{"volumes-not-restored", skip, inSim},
+	{"doubt-holds-nothing", zero, inSim},
+	{"drain-ignores-work", skip, inSim},
+	{"written-in-place", before("return os.WriteFile(path, data, perm)"), inSim},
+	{"shutdown-admits", skip, inSim},
+	{"name-kept", skip, inSim},
+}
