@@ -134,13 +134,13 @@ func TestADeadAgentsWritesAreDropped(t *testing.T) {
 // The agent's flaw shows only if it crashes between two calls that are milliseconds apart.
 func TestCrashingAtEachCallFindsANarrowWindow(t *testing.T) {
 	agent := func(ctx context.Context, n *node) error {
-		_ = n.Do(ctx, podruntest.Call{Op: "Hello"}, func() error { return nil })
-		if records, _ := n.Store.Load(ctx); records["half"] != nil {
+		booting, cancel := context.WithTimeout(ctx, time.Minute)
+		defer cancel()
+		if records, _ := n.Store.Load(booting); records["half"] != nil {
 			panic("a write was torn")
 		}
-		_ = n.Store.Save(ctx, "half", []byte("{}"))
-		for ctx.Err() == nil && n.Store.Delete(ctx, "half") != nil {
-			time.Sleep(time.Second)
+		if err := errors.Join(n.Store.Save(booting, "half", []byte("{}")), n.Store.Delete(booting, "half")); err != nil {
+			return err
 		}
 		return plain(ctx, n)
 	}
