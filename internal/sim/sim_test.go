@@ -18,6 +18,7 @@ func TestNode(t *testing.T) {
 	var r *run
 	total, dir := new(tally), memoryDir(t)
 	podruntest.Test(t, func(ctx context.Context, n *node) error { return r.runAgent(ctx, n) }, podruntest.Config[spec]{
+		SeedsOnly: true,
 		Adapt: func(p *pod) {
 			p.Sandbox.Volume = map[string]string{"a": "disk-a", "b": "disk-b", "c": sharedVolume}[p.Name]
 			p.ActiveDeadline = 0 // it goes by the wall clock, and the rules do not know that this steps

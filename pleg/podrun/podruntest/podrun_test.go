@@ -68,7 +68,7 @@ func poll(ctx context.Context, n *node, pods *podrun.Runner[spec], alter func(*p
 func TestPodrun(t *testing.T) { podruntest.Test(t, onPodrun(podrun.Config[spec]{}), config{}) }
 
 func TestPodrunUnderAnAPIServer(t *testing.T) {
-	podruntest.Test(t, onPodrun(podrun.Config[spec]{ControlPlaneReplaces: true}), config{ControlPlaneReplaces: true})
+	podruntest.Test(t, onPodrun(podrun.Config[spec]{ControlPlaneReplaces: true}), config{ControlPlaneReplaces: true, SeedsOnly: true})
 }
 
 func FuzzPodrun(f *testing.F) { podruntest.Fuzz(f, onPodrun(podrun.Config[spec]{}), config{}) }

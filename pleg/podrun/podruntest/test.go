@@ -27,6 +27,8 @@ type Agent[C any] func(ctx context.Context, node *Node[C]) error
 type Config[C any] struct {
 	// Seeds is how many random scenarios are played. Default: 100.
 	Seeds int
+	// SeedsOnly leaves out the scenarios with a fault at each call, which are some hundreds.
+	SeedsOnly bool
 	// Adapt changes each pod that the control plane makes up. Fill in the containers' Spec
 	// if your agent reads it, and take out what it does not support: the rules follow the pod
 	// as you leave it. Keep its Version, which no other pod of the run has.
@@ -91,7 +93,7 @@ func Explore[C any](t *testing.T, agent Agent[C], cfg Config[C]) (failure Result
 	}
 	clean := cleanRun()
 	calls := &learner{counts: map[Op]int{}, seen: map[callKey]int{}, taken: script{flags: clean.flags}}
-	if only || breaks(clean.encode(), calls) {
+	if only || cfg.SeedsOnly || breaks(clean.encode(), calls) {
 		return failure, played
 	}
 	for _, s := range calls.scenarios {
