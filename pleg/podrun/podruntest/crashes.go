@@ -2,19 +2,22 @@ package podruntest
 
 import "slices"
 
-// cleanRun has no fault. It takes a service through its life, with a job beside it.
-func cleanRun() script {
+// cleanRuns have no fault. The first is a job without sandboxes. The second takes a service
+// through its life with them, and has a job beside it.
+func cleanRuns() []script {
 	create := func(name byte, f features) step {
 		return step{kind: byte(stepCreate), target: name, a: byte(f), b: byte(f >> 8)}
 	}
-	return script{flags: flagSandboxes, steps: []step{
-		create(0, hasInit|hasSidecar|hasReadiness|hasPreStop|hasPostStart),
-		create(1, isJob),
-		{kind: byte(stepExit), a: 1},
-		{kind: byte(stepChange), a: 2},
-		{kind: byte(stepDelete), target: 1},
-		create(0, 0),
-	}}
+	return []script{
+		{steps: []step{create(0, isJob), {kind: byte(stepDelete)}}},
+		{flags: flagSandboxes, steps: []step{
+			create(0, hasInit|hasSidecar|hasReadiness|hasPreStop|hasPostStart),
+			create(1, isJob),
+			{kind: byte(stepExit), a: 1},
+			{kind: byte(stepChange), a: 2},
+			create(0, 0),
+		}},
+	}
 }
 
 // learner notes the calls of a run, as the scenarios that crash the agent at each or make it fail.

@@ -91,14 +91,18 @@ func Explore[C any](t *testing.T, agent Agent[C], cfg Config[C]) (failure Result
 			return failure, played
 		}
 	}
-	clean := cleanRun()
-	calls := &learner{counts: map[Op]int{}, seen: map[callKey]int{}, taken: script{flags: clean.flags}}
-	if only || cfg.SeedsOnly || breaks(clean.encode(), calls) {
+	if only || cfg.SeedsOnly {
 		return failure, played
 	}
-	for _, s := range calls.scenarios {
-		if breaks(s, nil) {
-			break
+	for _, clean := range cleanRuns() {
+		calls := &learner{counts: map[Op]int{}, seen: map[callKey]int{}, taken: script{flags: clean.flags}}
+		if breaks(clean.encode(), calls) {
+			return failure, played
+		}
+		for _, s := range calls.scenarios {
+			if breaks(s, nil) {
+				return failure, played
+			}
 		}
 	}
 	return failure, played
