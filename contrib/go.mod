@@ -6,12 +6,12 @@ require (
 	github.com/benbjohnson/clock v1.3.5
 	github.com/coder/websocket v1.8.12
 	github.com/container-storage-interface/spec v1.11.0
-	github.com/distribution/reference v0.6.0
 	github.com/coreos/go-systemd/v22 v22.7.0
+	github.com/distribution/reference v0.6.0
 	github.com/fsnotify/fsnotify v1.9.0
 	github.com/go-logr/logr v1.4.3
 	github.com/opencontainers/cgroups v0.0.7
-	github.com/podrig/podrig v0.0.0-20261229062333-5fdee464e9c2
+	github.com/podrig/podrig v0.0.0-20270101000235-451c0bbeb46d
 	github.com/prometheus/client_golang v1.23.2
 	github.com/prometheus/procfs v0.19.2
 	github.com/stretchr/testify v1.11.1
