@@ -26,8 +26,22 @@ func (p *pod[C]) describe() Status {
 		s.Containers = append(s.Containers, p.describeContainer(c, i < step))
 	}
 	s.Phase = p.phase(s.Containers, step == len(p.inits))
+	if s.Phase.Final() {
+		endWaiting(s.Containers, step == len(p.inits))
+	}
 	s.Conditions = p.conditions(s)
 	return s
+}
+
+// endWaiting shows the containers that a finished pod was waiting for as lost, in the kubelet's
+// words. Those are the apps of an initialized pod, or else its first container.
+func endWaiting(containers []ContainerStatus, initialized bool) {
+	for i := range containers {
+		if c := &containers[i]; c.State == StateWaiting && (i == 0 || initialized && c.Role == RoleApp) {
+			c.State, c.Reason, c.Message = StateTerminated, "", ""
+			c.Current = Run{ExitCode: unknownExitCode, Reason: unknownReason, Message: "The container could not be located when the pod was terminated"}
+		}
+	}
 }
 
 // describeContainer is told whether the pod's initialization has gone past c.

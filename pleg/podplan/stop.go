@@ -53,7 +53,7 @@ func (p *planner[C]) graceFor(c *Container[C], reason StopReason) time.Duration 
 }
 
 // stopAll stops every container. All preStop hooks begin together. Sidecars are
-// signalled after the others have exited, one at a time and the last first.
+// signalled after the apps have exited, one at a time and the last first.
 func (p *planner[C]) stopAll(reason StopReason, deadline time.Time) {
 	var sidecars []*Container[C]
 	othersGone := true
@@ -63,8 +63,8 @@ func (p *planner[C]) stopAll(reason StopReason, deadline time.Time) {
 			sidecars = append(sidecars, c)
 		case p.current(c).mayRun():
 			p.stop(c, reason, deadline, true)
-			othersGone = false
-		case p.lastStart(c.Name).running: // it may yet run
+		}
+		if c.Role == RoleApp && !p.idle(c) {
 			othersGone = false
 		}
 	}
@@ -72,8 +72,13 @@ func (p *planner[C]) stopAll(reason StopReason, deadline time.Time) {
 		if p.current(c).mayRun() {
 			p.stop(c, reason, deadline, othersGone)
 		}
-		othersGone = othersGone && !p.current(c).mayRun() && !p.lastStart(c.Name).running
+		othersGone = othersGone && p.idle(c)
 	}
+}
+
+// idle reports whether c neither runs nor is being started.
+func (p *planner[C]) idle(c *Container[C]) bool {
+	return !p.current(c).mayRun() && !p.lastStart(c.Name).running
 }
 
 // stop takes c's instance through its preStop hook, the wait for its turn and the

@@ -151,3 +151,26 @@ func TestTheNextAgentGivesTheGraceAgainAndRunsNoHookTwice(t *testing.T) {
 	r.expect(r.after(time.Hour), "Stop a")
 	assert.Equal(t, r.now.Add(time.Minute), r.pending[0].Deadline)
 }
+
+func TestSidecarsDoNotWaitForAnInitContainerToStop(t *testing.T) {
+	r := newRig(t, pod{Containers: []container{sidecar("s"), initial("i"), app("a")}})
+	r.settle()
+	r.hang["Stop i"] = true
+	r.expect(r.end(podplan.EndFinished, time.Minute), "Stop i", "Stop s")
+}
+
+func TestAFinishedPodDoesNotWaitForItsNextContainer(t *testing.T) {
+	reasons := func(containers ...container) (reasons []string) {
+		r := newRig(t, pod{Containers: containers})
+		r.hang["Start first"] = true
+		r.settle()
+		r.end(podplan.EndFailed, time.Minute)
+		for _, c := range r.status().Containers {
+			reasons = append(reasons, string(c.State)+" "+c.Reason+c.Current.Reason)
+		}
+		return reasons
+	}
+	const lost = "terminated ContainerStatusUnknown"
+	assert.Equal(t, []string{lost, lost}, reasons(app("first"), app("second")))
+	assert.Equal(t, []string{lost, "waiting PodInitializing"}, reasons(initial("first"), app("second")))
+}

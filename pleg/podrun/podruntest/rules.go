@@ -17,7 +17,7 @@ const (
 	RuleJobsOnce      Rule = "a container that has finished never runs again"
 	RuleExclusive     Rule = "two pods with one name or one device never run together"
 	RuleStartOrder    Rule = "init containers and sidecars start in their order, before the apps"
-	RuleStopOrder     Rule = "preStop hooks come first, and sidecars stop last"
+	RuleStopOrder     Rule = "preStop hooks come first, and sidecars stop after the apps"
 	RuleGrace         Rule = "a container gets its grace period"
 	RuleNeedlessStop  Rule = "a healthy container of a wanted pod is left alone"
 	RuleStaticStays   Rule = "no static pod is evicted"
@@ -151,7 +151,7 @@ func (w *World[C]) checkSidecarStop(sidecar *run[C]) {
 		return slices.IndexFunc(r.life.spec.Containers, func(c podrun.Container[C]) bool { return c.Name == r.Name })
 	}
 	for _, r := range sidecar.life.running() {
-		if w.known(r) && (r.role != podplan.RoleSidecar || position(r) > position(sidecar)) {
+		if w.known(r) && (r.role == podplan.RoleApp || r.role == podplan.RoleSidecar && position(r) > position(sidecar)) {
 			w.fail(RuleStopOrder, "the agent stops %s while %s runs", sidecar.ID, r.ID)
 		}
 	}
