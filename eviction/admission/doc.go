@@ -58,4 +58,5 @@
 //
 // Call [Workers.Adopt] for each pod that the runtime has, before the first Update or Replace.
 // Those that are still wanted are admitted whether or not they fit, and the others are ended.
+// No victim is chosen while the wanted ones are being taken over, so all of them are ranked.
 package admission

@@ -50,7 +50,19 @@ func newEvictor[K ~string, V any](w *Workers[K, V], node Node) eviction.Evictor 
 	return e
 }
 
-func (e evictor[K, V]) Pods(context.Context) ([]eviction.Pod, error) { return e.w.ledger.Pods(), nil }
+// Pods waits for the adopted pods to enter the ledger, which each does in its own first call.
+// Otherwise an agent that starts under pressure would evict whichever came first.
+func (e evictor[K, V]) Pods(ctx context.Context) ([]eviction.Pod, error) {
+	e.w.mu.Lock()
+	adopted := e.w.queue.watchAdopted()
+	e.w.mu.Unlock()
+	select {
+	case <-adopted:
+		return e.w.ledger.Pods(), nil
+	case <-ctx.Done():
+		return nil, fmt.Errorf("admission: pods are still being adopted: %w", ctx.Err())
+	}
+}
 
 func (e evictor[K, V]) Evict(ctx context.Context, ev eviction.Eviction) error {
 	if err := ctx.Err(); err != nil {

@@ -29,8 +29,9 @@ func rankOf(pod eviction.Pod, criticality eviction.Criticality) int64 {
 // queue orders the pods that have yet to ask for admission. A pod stays in it
 // while it asks. Its owner's lock guards it, and its zero value is empty.
 type queue[K comparable] struct {
-	places table.Map[K, *place]
-	order  heap.Heap[*place]
+	places    table.Map[K, *place]
+	order     heap.Heap[*place]
+	noAdopted chan struct{} // closed when the last adopted pod has left; nil unless that is awaited
 }
 
 type place struct {
@@ -81,9 +82,24 @@ func (q *queue[K]) watch(key K) <-chan struct{} {
 	return front
 }
 
+// watchAdopted returns a channel that is closed once no adopted pod is queued.
+func (q *queue[K]) watchAdopted() <-chan struct{} {
+	if q.noAdopted == nil {
+		q.noAdopted = make(chan struct{})
+	}
+	noAdopted := q.noAdopted
+	q.wakeFront()
+	return noAdopted
+}
+
 func (q *queue[K]) wakeFront() {
-	if first, _ := q.order.Min(); first != nil {
+	first, rank := q.order.Min()
+	if first != nil {
 		first.Value.wake()
+	}
+	if q.noAdopted != nil && (first == nil || rank != rankAdopted) {
+		close(q.noAdopted)
+		q.noAdopted = nil
 	}
 }
 

@@ -293,6 +293,38 @@ func TestAdoptedPodsComeFirstAndOrphansEnd(t *testing.T) {
 	})
 }
 
+func TestEvictionAfterARestartRanksEveryAdoptedPod(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var cfg config
+		victims := make(chan string, 10)
+		cfg.Eviction.Hooks.OnDecision = func(d eviction.Decision) { victims <- d.Eviction.Pod.ID }
+		a := newAgent(t, config{})
+		var err error
+		a.Workers, err = admission.New(a, func(id string, p eviction.Pod) eviction.Pod {
+			if id == "batch" {
+				time.Sleep(time.Millisecond) // so that it is the last to be taken over
+			}
+			return p
+		}, slowObserver{a.node}, cfg)
+		require.NoError(t, err)
+		a.node.SetAvailable(eviction.MemoryAvailable, mebibyte)
+		for _, p := range []eviction.Pod{pod("db", 0, 1000), pod("batch", 0, 0)} {
+			a.node.SetPod(p, eviction.Usage{})
+			a.Adopt(p.ID)
+			a.Update(p.ID, p)
+		}
+		a.start(t)
+		require.Equal(t, "batch", <-victims)
+	})
+}
+
+type slowObserver struct{ admission.Node }
+
+func (o slowObserver) Observe(ctx context.Context, resource eviction.Resource) (eviction.Observation, error) {
+	time.Sleep(time.Microsecond)
+	return o.Node.Observe(ctx, resource)
+}
+
 func TestShutdownEndsAdoptedPodsThatNoSetHasNamed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newAgent(t, config{}).start(t)
