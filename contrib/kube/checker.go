@@ -101,6 +101,8 @@ func (c *PodsChecker) Check(ctx context.Context, watched startupmonitor.Live) (s
 func notWatched(pod *v1.Pod, watched startupmonitor.Live) (reason, how string) {
 	label, uid := pod.Labels[staticpod.RevisionLabel], pod.Annotations[ConfigHashAnnotation]
 	switch {
+	case pod.DeletionTimestamp != nil:
+		return "PodTerminating", "stopping"
 	case label != strconv.Itoa(watched.Revision) || pod.Annotations[staticpod.FallbackForAnnotation] != "":
 		return startupmonitor.ReasonWrongRevision, fmt.Sprintf("at revision %.63q", label)
 	case uid != "" && watched.UID != "" && uid != watched.UID:
@@ -114,7 +116,7 @@ func notWatched(pod *v1.Pod, watched startupmonitor.Live) (reason, how string) {
 
 func (c *PodsChecker) matches(pod *listedPod) bool {
 	meta := pod.Metadata
-	return cmp.Or(meta.Namespace, v1.NamespaceDefault) == c.cfg.Namespace && meta.DeletionTimestamp == nil &&
+	return cmp.Or(meta.Namespace, v1.NamespaceDefault) == c.cfg.Namespace &&
 		(meta.Name == c.name || meta.Name == c.name+"-"+pod.Spec.NodeName)
 }
 

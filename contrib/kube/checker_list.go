@@ -8,6 +8,7 @@ import (
 	"io"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // A v1.Pod takes over a kilobyte however short its text is, so a list is read one pod
@@ -24,7 +25,7 @@ const (
 type listedPod struct {
 	Metadata struct {
 		Name, Namespace          string
-		DeletionTimestamp        *string
+		DeletionTimestamp        *metav1.Time
 		UID, Labels, Annotations json.RawMessage
 	}
 	Spec   struct{ NodeName string }
@@ -36,6 +37,7 @@ func (p *listedPod) decode() (*v1.Pod, error) {
 		return nil, fmt.Errorf("the pod's status is larger than the limit of %d KiB", maxPodStatusSize>>10)
 	}
 	pod := new(v1.Pod)
+	pod.DeletionTimestamp = p.Metadata.DeletionTimestamp
 	return pod, errors.Join(
 		decodeIfPresent(p.Metadata.UID, &pod.UID),
 		decodeIfPresent(p.Metadata.Labels, &pod.Labels),
@@ -70,8 +72,8 @@ func (r *podListReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// decodePodList returns the pods that match, with only their UID, labels, annotations
-// and status. It refuses other JSON, which would pass for a node with no pods.
+// decodePodList returns the pods that match, with only their UID, labels, annotations,
+// time of deletion and status. It refuses other JSON, which would pass for a node with no pods.
 func decodePodList(body io.Reader, match func(*listedPod) bool) (pods []*v1.Pod, err error) {
 	r := &podListReader{body: body}
 	r.decoder = json.NewDecoder(r)

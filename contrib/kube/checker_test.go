@@ -48,6 +48,7 @@ func TestPodsChecker(t *testing.T) {
 		"another pod":     {[]string{pod(`"name":"web-guard-node","labels":{"revision":"2"}`, ready)}, status{Reason: "PodNotFound"}},
 		"other namespace": {[]string{pod(ours+`,"namespace":"x"`, ready)}, status{Reason: "PodNotFound"}},
 		"old revision":    {[]string{pod(`"name":"web","labels":{"revision":"1"}`, ready)}, status{Reason: "WrongRevision"}},
+		"still stopping":  {[]string{pod(ours+`,"deletionTimestamp":"2026-01-02T03:04:05Z"`, ready)}, status{Reason: "PodTerminating"}},
 		"old beside new":  {[]string{pod(ours, ""), pod(`"name":"web"`, ready)}, status{Revision: 2, Reason: "NotReady"}},
 		"beside remains":  {[]string{pod(ours, `"phase":"Failed"`), pod(ours, ready)}, isReady},
 		"this install":    {[]string{pod(ours+`,"annotations":{"kubernetes.io/config.hash":"new"}`, ready)}, isReady},
