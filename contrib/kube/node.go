@@ -23,7 +23,8 @@ type Node struct {
 	// Labels have to match a pod's nodeSelector and its required node affinity. The labels
 	// kubernetes.io/os, kubernetes.io/arch and kubernetes.io/hostname need not be given.
 	Labels map[string]string
-	// IPs are the node's addresses, for the status.
+	// IPs are the node's addresses, for the status. Without them no pod has a hostIP, and one on
+	// the host's network has no podIP either.
 	IPs []string
 	// Runtime is the runtime's Name, for container IDs of the form that tools expect: containerd://ID.
 	Runtime string
@@ -49,7 +50,7 @@ func (n Node) Update(r *podrun.Runner[Spec], pod *v1.Pod) error {
 }
 
 // Replace is [Node.Update] for each of pods, and ends every other pod. The error names the pods
-// that cannot run here; the others take effect.
+// that cannot run here; the others take effect. No pod is static: for that, see [Node.Convert].
 func (n Node) Replace(r *podrun.Runner[Spec], pods []v1.Pod) error {
 	var wanted []podrun.Pod[Spec]
 	var refusals []error

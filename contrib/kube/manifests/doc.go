@@ -3,7 +3,15 @@
 //	watcher, err := manifests.New("/var/lib/agent/manifests.json",
 //		[]manifests.Folder{{Path: "/etc/pods", Static: true}}, manifests.Config{})
 //	...
-//	err = watcher.Run(ctx, func(set manifests.Set) { ... })
+//	err = watcher.Run(ctx, func(set manifests.Set) {
+//		var pods []podrun.Pod[kube.Spec]
+//		for _, manifest := range set.Pods {
+//			pod, err := node.Convert(manifest.Pod, manifest.Source()) // node.Replace would make none static
+//			... // log err, and keep the pod
+//			pods = append(pods, pod)
+//		}
+//		err = runner.Replace(pods...)
+//	})
 //
 // Each file holds one Pod, in YAML or JSON, as [kube.DecodePod] reads it. Subfolders,
 // dot-files and editors' backups (NAME~, #NAME#) are skipped.
