@@ -6,7 +6,7 @@
 //	node, err := cri.Open(ctx, "unix:///run/containerd/containerd.sock", "/var/lib/agent", cri.NodeConfig{})
 //	store, err := podrun.OpenFolder("/var/lib/agent/store")
 //	runner, err := podrun.New[kube.Spec](node, store, podrun.Config[kube.Spec]{})
-//	err = kube.Node{Check: node.CheckPod}.Replace(runner, pods)
+//	err = kube.NodeOf("edge-1", node).Replace(runner, pods)
 //	err = runner.Run(ctx)
 //
 // To watch pods that others run, as beside a kubelet, give [New] a connection from [Dial]. That

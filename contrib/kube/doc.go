@@ -3,7 +3,7 @@
 // to an API server is up to you.
 //
 //	runtime, err := cri.Open(ctx, endpoint, dir, cri.NodeConfig{}) // or processes.Open
-//	node := kube.Node{Name: "edge-1", IPs: runtime.HostIPs(), Runtime: runtime.Name(), Check: runtime.CheckPod}
+//	node := kube.NodeOf("edge-1", runtime)
 //	runner, err := podrun.New(runtime, store, podrun.Config[kube.Spec]{
 //		Report: func(ctx context.Context, r podrun.Report[kube.Spec]) error {
 //			pod := r.Pod.Sandbox.Pod.DeepCopy() // or the control plane's copy

@@ -16,7 +16,7 @@ import (
 	"github.com/podrig/podrig/pleg/podrun"
 )
 
-// Node is the node that pods are converted for. Its zero value works.
+// Node is the node that pods are converted for. [NodeOf] fills it in.
 type Node struct {
 	// Name becomes each pod's spec.nodeName.
 	Name string
@@ -31,6 +31,11 @@ type Node struct {
 	// Check is the runtime's CheckPod, so that one refusal also names what the runtime
 	// cannot do. Without it, the Runner refuses that in a second step.
 	Check func(*v1.Pod) field.ErrorList
+}
+
+// NodeOf returns the node with that name, with all that its runtime knows of it.
+func NodeOf(name string, runtime Runtime) Node {
+	return Node{Name: name, IPs: runtime.HostIPs(), Runtime: runtime.Name(), Check: runtime.CheckPod}
 }
 
 // Update gives r a pod as an API server has it. Only a change of its spec, labels, annotations or

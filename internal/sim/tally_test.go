@@ -21,12 +21,6 @@ type tally struct{ counts [128]atomic.Int64 }
 
 func (t *tally) count(e event) { t.counts[e].Add(1) }
 
-func (t *tally) addAll(other *tally) {
-	for e := range eventNames {
-		t.counts[e].Add(other.counts[e].Load())
-	}
-}
-
 func (t *tally) missing() (names []string) {
 	for e, name := range eventNames {
 		if t.counts[e].Load() == 0 {

@@ -39,7 +39,8 @@ func (h handler[C]) Sync(ctx context.Context, call workerCall[C]) (lifecycle.Res
 	plan, err := w.step(ctx, "syncPod", call.Value, func(now time.Time) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if w.entry.restart != nil && !(w.Stopped && w.restarting) {
+		stoppedForRestart := w.Stopped && w.restarting
+		if w.entry.restart != nil && !stoppedForRestart {
 			w.Observed.End(*w.entry.restart, now)
 			w.restarting = true
 			return

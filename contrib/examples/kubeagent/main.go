@@ -40,7 +40,7 @@ import (
 var server = flag.String("server", "http://127.0.0.1:8080", "the control plane's URL")
 
 func main() {
-	cfg := podrun.Config[kube.Spec]{Report: report, Logger: slog.Default()}
+	cfg := podrun.Config[kube.Spec]{Logger: slog.Default()}
 	cfg.Eviction.Settings.AddFlags(flag.CommandLine)
 	endpoint := flag.String("runtime", "unix:///run/containerd/containerd.sock", "the CRI endpoint")
 	state := flag.String("state", "kubeagent-state", "the folder for records, logs and volumes")
@@ -55,12 +55,14 @@ func main() {
 	if err := errors.Join(err1, err2); err != nil {
 		log.Fatal(err)
 	}
+	node := kube.NodeOf("", runtime)
+	cfg.Report = func(ctx context.Context, r podrun.Report[kube.Spec]) error { return report(ctx, node, r) }
 	pods, err := podrun.New[kube.Spec](runtime, store, cfg)
 	if err != nil {
 		log.Fatal(err)
 	}
 	go func() { log.Fatal(pods.Run(context.Background())) }() // a shutdown needs Run, so that lasts as long as the program
-	for node := (kube.Node{Check: runtime.CheckPod}); ctx.Err() == nil; {
+	for ctx.Err() == nil {
 		round, cancel := context.WithTimeout(ctx, *period)
 		var list v1.PodList
 		if err := request(round, http.MethodGet, "/pods", nil, &list); err != nil || list.Kind != "PodList" {
@@ -78,9 +80,9 @@ func main() {
 	}
 }
 
-func report(ctx context.Context, r podrun.Report[kube.Spec]) error {
+func report(ctx context.Context, node kube.Node, r podrun.Report[kube.Spec]) error {
 	pod := r.Pod.Sandbox.Pod.DeepCopy()
-	kube.Node{}.SetStatus(pod, r)
+	node.SetStatus(pod, r)
 	if r.Gone {
 		pod.DeletionTimestamp = new(metav1.Now())
 	}

@@ -98,7 +98,8 @@ func (w *World[C]) exitLost(r *run[C]) bool { return r.forgotten && (!r.reported
 func (w *World[C]) checkExclusive(l *life[C]) {
 	for _, other := range w.history {
 		sameName := other.spec.ID == l.spec.ID || l.spec.Name != "" && other.spec.Name == l.spec.Name
-		if other == l || l.startedLate || other.startedLate || !sameName && !(l.needsDevice() && other.needsDevice()) {
+		sameDevice := l.needsDevice() && other.needsDevice()
+		if other == l || l.startedLate || other.startedLate || !sameName && !sameDevice {
 			continue
 		}
 		if running := other.running(); len(running) > 0 {

@@ -81,7 +81,8 @@ func Seed(seed uint64) Scenario {
 		}
 		kind := choose(stepKinds, next.kind)
 		if kind == stepCreate { // most pods have few features
-			next.a, next.b = next.a&(roll()|roll()), next.b&roll()
+			first, second := roll(), roll()
+			next.a, next.b = next.a&(first|second), next.b&roll()
 		}
 		if leftOut&(1<<kind) == 0 {
 			s.steps = append(s.steps, next)
