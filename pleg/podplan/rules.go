@@ -83,6 +83,12 @@ func (p *pod[C]) policyRestarts(c *Container[C], failed bool) bool {
 // finished reports whether c has exited for good.
 func (p *pod[C]) finished(c *Container[C]) bool { return p.current(c).exited() && !p.restarts(c) }
 
+// finishing reports whether c is being stopped for a fault, and will not restart however it exits.
+func (p *pod[C]) finishing(c *Container[C]) bool {
+	faults := []StopReason{StopStartupFailed, StopLivenessFailed, StopHookFailed}
+	return slices.Contains(faults, p.current(c).StopReason) && len(c.Rules) == 0 && cmp.Or(c.Policy, p.want.Policy) == restart.Never
+}
+
 // restartTime returns when c's exited instance may be followed by the next, and the
 // number of restarts in a row that this makes.
 func (p *pod[C]) restartTime(c *Container[C]) (due time.Time, restarts int) {

@@ -11,9 +11,11 @@ import (
 // startInOrder starts each container whose turn has come. A restart waits for no other container.
 func (p *planner[C]) startInOrder(prepared bool) {
 	step := p.initStep()
+	// No sidecar restarts in a pod that is ending, which it is once its last app is being stopped for good.
+	ending := !slices.ContainsFunc(p.apps, func(c *Container[C]) bool { return !p.finished(c) && !p.finishing(c) })
 	for i, c := range p.inits {
 		if i == step || i < step && c.Role == RoleSidecar {
-			p.start(c, prepared)
+			p.start(c, prepared && !ending)
 		}
 	}
 	if step < len(p.inits) {

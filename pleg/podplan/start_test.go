@@ -134,6 +134,17 @@ func TestAnExitThatThePolicyDoesNotRestartShowsAsWaitingIfItIsRestarted(t *testi
 	}
 }
 
+func TestNoSidecarRestartsWhileTheLastAppIsStoppedForGood(t *testing.T) {
+	for policy, want := range map[restart.Policy][]string{restart.Never: nil, restart.OnFailure: {"Start s"}} {
+		probed := with(app("a"), func(c *container) { c.Liveness = new(podplan.Probe) })
+		r := newRig(t, pod{Policy: policy, Containers: []container{sidecar("s"), with(probed, withPreStop)}})
+		r.settle()
+		r.hang["PreStop a"] = true
+		r.expect(r.probed("a", probe.Result{Started: true, Failed: probe.Liveness}), "PreStop a")
+		r.expect(r.exit("s", 1), want...)
+	}
+}
+
 func TestAContainerThatIsNoLongerListedGoes(t *testing.T) {
 	r := newRig(t, pod{Containers: []container{app("a"), app("b")}})
 	r.settle()
