@@ -22,10 +22,12 @@ const lateVerdict = 2 * time.Second
 //
 // The runtime keeps the time, from the command's start. If it stalls meanwhile, it may blame the
 // command. So a command whose timeout is reported late is run once more.
+//
+// A command with no timeout is a hook. If ctx ends, it runs on until its container stops, as under a kubelet.
 func (n *Node) ExecContainer(ctx context.Context, id string, command []string, timeout time.Duration) (int, error) {
 	request := &runtimeapi.ExecSyncRequest{ContainerId: id, Cmd: command, Timeout: wholeSeconds(timeout)}
 	began := time.Now()
-	reply, err := n.client.ExecSync(ctx, request)
+	reply, err := n.execSync(ctx, request)
 	if timedOut(ctx, reply, err) && time.Since(began)-lateVerdict > timeout {
 		reply, err = n.client.ExecSync(ctx, request)
 	}
@@ -42,6 +44,26 @@ func (n *Node) ExecContainer(ctx context.Context, id string, command []string, t
 		return 126, nil
 	}
 	return 0, failure(ctx, "running a command in container "+id, err)
+}
+
+func (n *Node) execSync(ctx context.Context, request *runtimeapi.ExecSyncRequest) (*runtimeapi.ExecSyncResponse, error) {
+	if request.GetTimeout() > 0 || ctx.Err() != nil {
+		return n.client.ExecSync(ctx, request)
+	}
+	// The runtime kills the command of a call that is cancelled.
+	var reply *runtimeapi.ExecSyncResponse
+	done := make(chan error, 1)
+	n.background.Go(func() {
+		var err error
+		reply, err = n.client.ExecSync(context.WithoutCancel(ctx), request)
+		done <- err
+	})
+	select {
+	case err := <-done:
+		return reply, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 // timedOut reads containerd's way of saying so, and CRI-O's.

@@ -120,7 +120,7 @@ type Node struct {
 	memory   int64 // the node's, in bytes
 	disk     int64 // the size of the state folder's filesystem
 
-	background     sync.WaitGroup // log rotation, and each stop
+	background     sync.WaitGroup // log rotation, each stop and each hook
 	stopBackground context.CancelFunc
 
 	mu        sync.Mutex                         // guards the three maps

@@ -232,6 +232,27 @@ func TestExecReadsCRIOsTimeout(t *testing.T) {
 	require.ErrorIs(t, err, podrun.ErrExecTimeout)
 }
 
+// The runtime would kill the command. A kubelet leaves it the two seconds until its container is killed.
+func TestAHookThatIsGivenUpRunsOn(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	calls := make(chan context.Context, 1)
+	n := (&recorder{during: func(call context.Context, method string) {
+		if method == "ExecSync" {
+			calls <- call
+			cancel()
+			<-call.Done()
+		}
+	}}).open(t)
+	_, err := n.ExecContainer(ctx, "c", []string{"sleep", "600"}, 0)
+	require.ErrorIs(t, err, context.Canceled)
+	_, err = n.List(t.Context()) // it would come after a cancellation
+	require.NoError(t, err)
+	call := <-calls
+	require.NoError(t, call.Err())
+	require.NoError(t, n.Close())
+	<-call.Done()
+}
+
 func TestValidateNamesEachFieldItRefuses(t *testing.T) {
 	n := (&recorder{}).open(t)
 	require.NoError(t, n.Validate(instanceOf(t, "").Pod))
