@@ -41,7 +41,7 @@ var (
 	except   = flag.String("skip", "", "leave out the cases whose names match this `regexp`")
 	parallel = flag.Int("parallel", 32, "how many cases run at once")
 	tries    = flag.Int("tries", 3, "how often a failing case is run")
-	out      = flag.String("out", "", "the `folder` for results and logs; cases that are settled there are not run again (default: a new one)")
+	out      = flag.String("out", "", "the `folder` for results and logs; cases that are settled there are not run again (default: a new one, kept on failure)")
 	bin      = flag.String("bin", "", "a `folder` with the programs of an earlier run (default: build them)")
 	inside   = flag.String("inside", "", "for the command's own use")
 )
@@ -86,7 +86,8 @@ func run(ctx context.Context) error {
 		return runOn(ctx, *inside, cases)
 	}
 
-	if *out == "" {
+	temporary := *out == ""
+	if temporary {
 		if *out, err = os.MkdirTemp("", "nodetests"); err != nil {
 			return err
 		}
@@ -97,7 +98,10 @@ func run(ctx context.Context) error {
 			return fmt.Errorf("%s: %w", agent, err)
 		}
 	}
-	return judge(os.Stdout, cases, loadResult)
+	if err := judge(os.Stdout, cases, loadResult); err != nil || !temporary {
+		return err
+	}
+	return remove.All(*out)
 }
 
 func chooseCases(ctx context.Context) ([]testCase, error) {
