@@ -81,11 +81,3 @@ func (p *Pod[C]) title() string { return p.admission().String() }
 func (p *Pod[C]) attrs() []slog.Attr {
 	return []slog.Attr{slog.String("pod", p.title()), slog.String("uid", string(p.ID))}
 }
-
-// exclusiveName is empty for a pod with no name.
-func (p *Pod[C]) exclusiveName() string {
-	if p.Name == "" {
-		return ""
-	}
-	return p.Namespace + "\x00" + p.Name
-}

@@ -112,6 +112,11 @@ func (r *Runner[C]) restore(key string, data []byte) error {
 	e.worker.state = rec.state //planted:second-start-after-restart
 	e.worker.saved, err = fingerprint(s, rec.state)
 	e.status = podplan.Describe(r.planOf(s), rec.Observed, r.cfg.Clock.Now())
+	if e.finished {
+		ended := *s
+		ended.ended = true
+		e.shown = &ended
+	}
 	if rec.Deleted {
 		e.want, e.deletion = nil, &deletion{grace: rec.Observed.Ending.Grace}
 	}

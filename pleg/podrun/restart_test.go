@@ -215,3 +215,18 @@ func TestAShutdownEndsCriticalPodsLastAndKeepsWhatIsWanted(t *testing.T) {
 		assert.Equal(t, podplan.Succeeded, r.status("job").Phase)
 	})
 }
+
+func TestASandboxIsNotStoppedBeforeTheRecordSaysWhy(t *testing.T) {
+	test(t, config{}, func(t *testing.T, r *rig) {
+		r.want(server("web"))
+		r.runtime.Exit("web", "main", 1)
+		r.pass(time.Second)
+		r.runtime.Exit("web", "main", 1)
+		r.pass(time.Second)
+		r.store.slow.Store(true)
+		r.want()
+		assert.Zero(t, r.runtime.Count(podruntest.OpStopSandbox))
+		r.pass(2 * time.Second)
+		assert.Equal(t, 1, r.runtime.Count(podruntest.OpStopSandbox))
+	})
+}

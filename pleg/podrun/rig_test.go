@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -53,11 +54,12 @@ func behave(c podrun.Instance[spec]) podruntest.Behavior {
 	}
 }
 
-// flakyStore fails its writes while err is set.
+// flakyStore fails its writes while err is set, and takes a second for each while slow is.
 type flakyStore struct {
 	podrun.MemoryStore
-	mu  sync.Mutex
-	err error
+	slow atomic.Bool
+	mu   sync.Mutex
+	err  error
 }
 
 func (s *flakyStore) fail(err error) {
@@ -67,6 +69,9 @@ func (s *flakyStore) fail(err error) {
 }
 
 func (s *flakyStore) Save(ctx context.Context, key string, record []byte) error {
+	if s.slow.Load() {
+		time.Sleep(time.Second)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err != nil {

@@ -145,3 +145,21 @@ func TestAFinishedPodIsReclaimedEvenWhileItsSandboxStops(t *testing.T) {
 		assert.Equal(t, podplan.Succeeded, r.status("job").Phase)
 	})
 }
+
+func TestAnAdoptedPodKeepsItsRoomWhileItsPredecessorIsRemovedAgain(t *testing.T) {
+	named := func(p *pod) { p.Name = "trainer" }
+	test(t, config{Allocatable: eviction.Resources{gpu: 1}}, func(t *testing.T, r *rig) {
+		r.want(edited(server("old"), named))
+		r.runtime.Fail(match{Op: podruntest.OpRemoveSandbox}, errDown)
+		r.want(edited(gpuJob("new"), named))
+		r.pass(5 * time.Second)
+		r.stop()
+		r.runtime.Fail(match{Op: podruntest.OpRemoveSandbox}, nil)
+		defer r.runtime.Hang(match{Op: podruntest.OpRemoveSandbox})()
+		r.start()
+		r.want(edited(gpuJob("new"), named), gpuJob("rival"))
+		r.pass(5 * time.Second)
+		assert.Equal(t, []string{"main"}, r.runtime.Running("new"))
+		assert.Empty(t, r.runtime.Running("rival"))
+	})
+}

@@ -19,6 +19,9 @@ type spec[C any] struct {
 	sum string // of the whole pod
 	// sums and versions are by container, for those that state no Version.
 	sums, versions map[string]string
+	// ended says that an earlier agent stopped the pod for good. Its successor may have begun
+	// since, so it holds its name no longer.
+	ended bool
 }
 
 // newSpec copies the pod through its JSON, so that it is the same before and after a
@@ -75,6 +78,14 @@ func (s *spec[C]) containers() []Container[C] {
 		}
 	}
 	return containers
+}
+
+// exclusiveName is empty for a pod that holds no name.
+func (s *spec[C]) exclusiveName() string {
+	if s.Name == "" || s.ended {
+		return ""
+	}
+	return s.Namespace + "\x00" + s.Name
 }
 
 // container returns the named container, or a zero one.

@@ -118,7 +118,7 @@ func (w *worker[C]) read(ctx context.Context) ([]result, pleg.PodStatus, error) 
 }
 
 // needsRecord reports whether an action has to wait for the record. After a crash, the next
-// agent has to know that a pod was started, and why a container was stopped.
+// agent has to know that a pod was started, and why a container or a sandbox was stopped.
 func (w *worker[C]) needsRecord(a podplan.Action) bool {
 	switch a.Kind {
 	case podplan.ActionStart:
@@ -126,6 +126,8 @@ func (w *worker[C]) needsRecord(a podplan.Action) bool {
 	case podplan.ActionPreStop, podplan.ActionStop:
 		urgent := w.Observed.Ending.Kind != "" && w.Observed.Ending.Grace <= podplan.MinGrace
 		return !urgent
+	case podplan.ActionStopSandbox:
+		return true
 	}
 	return false
 }

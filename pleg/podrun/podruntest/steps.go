@@ -227,7 +227,9 @@ func (w *World[C]) press(l *life[C], s step) {
 		}
 	default:
 		if w.host.SetStorage(id, eviction.Storage{Total: 2 * storageLimit}) {
-			l.overLimit = true
+			for _, other := range w.history { // the node measures by ID, which an earlier version may still have
+				other.overLimit = other.overLimit || other == l || other.spec.ID == l.spec.ID && w.leftOf(other) != nil
+			}
 			w.note("%s is over its storage limit for %s", id, length)
 			w.after(length, func() { w.host.SetStorage(id, eviction.Storage{}) })
 		}
