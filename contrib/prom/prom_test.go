@@ -175,6 +175,9 @@ func TestEveryMetricPassesPromlintAndIsDocumented(t *testing.T) {
 	require.NoError(t, err)
 	var documented []string
 	for _, file := range files {
+		if file == "doc.go" { // its indented lines are code, and name no metric
+			continue
+		}
 		source, err := os.ReadFile(file)
 		require.NoError(t, err)
 		documented = append(documented, firstGroups(`(?m)^//\t(\w+)`, string(source))...)

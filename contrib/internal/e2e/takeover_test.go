@@ -93,7 +93,11 @@ func TestTheFirstReleasesPodsAreTakenOver(t *testing.T) {
 				for name, pod := range pods {
 					old := before[name]
 					require.Equal(t, []any{old.UID, old.Status.Phase, isReady(old)}, []any{pod.UID, pod.Status.Phase, isReady(pod)}, name)
-					require.Equal(t, old.Status.ContainerStatuses[0].State, pod.Status.ContainerStatuses[0].State, name)
+					state := old.Status.ContainerStatuses[0].State.DeepCopy()
+					if state.Terminated != nil { // IDs now begin with the runtime's name, as a kubelet's do
+						state.Terminated.ContainerID = "containerd://" + state.Terminated.ContainerID
+					}
+					require.Equal(t, *state, pod.Status.ContainerStatuses[0].State, name)
 				}
 				require.Equal(t, containers, takeInventory(t, n.client).containers)
 				require.NoDirExists(t, n.folderOf(before["dropped"]))
