@@ -63,7 +63,7 @@ func TestAPodsWholeLife(t *testing.T) {
 		require.Len(t, cgroups, 1)
 		require.Equal(t, n.CgroupDriver == "systemd", strings.HasSuffix(cgroups[0], ".slice"))
 		if _, err := os.Stat("/sys/fs/cgroup/cgroup.controllers"); err == nil {
-			require.Equal(t, "100", readLine(t, cgroups[0], "cpu.weight"))
+			require.Equal(t, "39", readLine(t, cgroups[0], "cpu.weight"), "1,024 shares, converted linearly as a kubelet does")
 			id := strings.TrimPrefix(first.Status.ContainerStatuses[0].ContainerID, "containerd://")
 			own, err := filepath.Glob(filepath.Join(cgroups[0], "*"+id+"*"))
 			require.NoError(t, err)
