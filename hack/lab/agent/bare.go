@@ -19,6 +19,8 @@ type bare struct {
 	conn   *grpc.ClientConn
 	client runtimeapi.RuntimeServiceClient
 	logs   string
+	// seccomp confines the sandbox with the runtime's default profile, which runc compiles at each start.
+	seccomp bool
 }
 
 // instance is a pod that bare has started.
@@ -38,6 +40,9 @@ func (b *bare) start(ctx context.Context, p pod) (instance, error) {
 		Metadata:     &runtimeapi.PodSandboxMetadata{Name: p.name, Namespace: "default", Uid: p.revision},
 		LogDirectory: b.logs,
 		Linux:        &runtimeapi.LinuxPodSandboxConfig{SecurityContext: &runtimeapi.LinuxSandboxSecurityContext{NamespaceOptions: namespaces}},
+	}
+	if b.seccomp {
+		config.Linux.SecurityContext.Seccomp = &runtimeapi.SecurityProfile{ProfileType: runtimeapi.SecurityProfile_RuntimeDefault}
 	}
 	sandbox, err := b.client.RunPodSandbox(ctx, &runtimeapi.RunPodSandboxRequest{Config: config})
 	if err != nil {

@@ -33,6 +33,7 @@ func (b *bench) containers(ctx context.Context) error {
 	}
 	defer conn.Close()
 	c.bare = newBare(conn, b.dir)
+	c.bare.seccomp = b.bareSeccomp
 	if err := call(ctx, "containerd", "--version"); err != nil {
 		return err
 	}

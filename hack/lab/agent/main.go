@@ -33,7 +33,7 @@ type options struct {
 	samples, kubeletSamples, bursts int
 	pods                            int
 	limit                           time.Duration
-	evented                         bool
+	evented, bareSeccomp            bool
 	nodeagent                       string
 }
 
@@ -46,6 +46,7 @@ func main() {
 	flag.IntVar(&o.pods, "pods", 100, "pods in a burst")
 	flag.DurationVar(&o.limit, "limit", 30*time.Second, "longest wait for one pod; a burst gets four times that")
 	flag.BoolVar(&o.evented, "evented", true, "give the kubelet its evented PLEG")
+	flag.BoolVar(&o.bareSeccomp, "bare-seccomp", false, "give the bare calls' sandbox the seccomp profile that both agents give theirs")
 	flag.StringVar(&o.nodeagent, "nodeagent", "", "`program` to time (default: build this checkout's)")
 	flag.Parse()
 
