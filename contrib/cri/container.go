@@ -46,6 +46,8 @@ func (n *Node) StartContainer(ctx context.Context, c podrun.Instance[kube.Spec])
 	if err != nil {
 		return "", startError("CreateContainerError", err)
 	}
+	n.starting.Store(created.GetContainerId(), true)
+	defer n.starting.Delete(created.GetContainerId())
 	if _, err := n.client.StartContainer(ctx, &runtimeapi.StartContainerRequest{ContainerId: created.GetContainerId()}); err != nil {
 		return "", startError("RunContainerError", err)
 	}

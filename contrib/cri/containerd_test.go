@@ -18,6 +18,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
 	v1 "k8s.io/api/core/v1"
 	api "k8s.io/cri-api/pkg/apis/runtime/v1"
 
@@ -395,5 +396,48 @@ func TestAPodsOwnLimitsAreInItsCgroup(t *testing.T) {
 			require.NoError(t, err)
 			require.Equal(t, value+"\n", string(text), pattern)
 		}
+	})
+}
+
+// containerd leaves such a container when it is killed during a start.
+func TestAContainerWhoseStartWasLostMayHaveRun(t *testing.T) {
+	testenv.WithContainerd(t, func(t *testing.T, c *testenv.Containerd) {
+		dropStart := grpc.WithChainUnaryInterceptor(func(ctx context.Context, method string, request, reply any,
+			conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+			if strings.HasSuffix(method, "/StartContainer") {
+				return io.EOF
+			}
+			return invoke(ctx, method, request, reply, conn, options...)
+		})
+		node, err := cri.Open(t.Context(), c.Endpoint, t.TempDir(), cri.NodeConfig{DialOptions: []grpc.DialOption{dropStart}})
+		require.NoError(t, err)
+		defer node.Close()
+		manifest, err := kube.DecodePod([]byte(`{apiVersion: v1, kind: Pod, metadata: {name: job, uid: job},
+  spec: {hostNetwork: true, containers: [{name: main, image: "` + testenv.Image + `"}]}}`))
+		require.NoError(t, err)
+		pod, err := kube.NodeOf("node", node).Convert(manifest, eviction.SourceAPI)
+		require.NoError(t, err)
+		main := podrun.Instance[kube.Spec]{Pod: pod, Name: "main", Spec: pod.Containers[0].Spec}
+		main.Sandbox.ID, err = node.StartSandbox(t.Context(), pod, 0)
+		require.NoError(t, err)
+		defer func() { assert.NoError(t, node.RemovePod(t.Context(), "job")) }()
+		require.NoError(t, node.Pull(t.Context(), main))
+		_, err = node.StartContainer(t.Context(), main)
+		require.Error(t, err)
+		inspect := func() (pleg.ContainerStatus, string) {
+			status, err := node.Inspect(t.Context(), "job")
+			require.NoError(t, err)
+			return status.Containers[0], status.Native.(cri.NativeStatus).Containers[0].GetLogPath()
+		}
+		shown, log := inspect()
+		require.Equal(t, pleg.StateCreated, shown.State)
+
+		require.NoError(t, os.MkdirAll(filepath.Dir(log), 0o700))
+		require.NoError(t, os.WriteFile(log, nil, 0o600))
+		shown, _ = inspect()
+		require.Equal(t, pleg.StateUnknown, shown.State)
+		require.NoError(t, os.Chtimes(log, time.Time{}, time.Now().Add(-time.Minute)))
+		shown, _ = inspect()
+		require.True(t, shown.State == pleg.StateExited && shown.ExitCodeUnknown, "%+v", shown)
 	})
 }

@@ -121,6 +121,7 @@ type Node struct {
 	disk     int64 // the size of the state folder's filesystem
 
 	background     sync.WaitGroup // log rotation, each stop and each hook
+	starting       sync.Map       // the IDs of the containers whose start is in progress
 	stopBackground context.CancelFunc
 
 	mu        sync.Mutex                         // guards the three maps

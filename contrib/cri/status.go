@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"os"
+	"time"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
@@ -54,6 +56,9 @@ func (n *Node) Inspect(ctx context.Context, id pleg.PodID) (pleg.PodStatus, erro
 	for i, full := range native.Containers {
 		c := &found.Containers[i]
 		c.Version = full.GetAnnotations()[versionAnnotation]
+		if c.State == pleg.StateCreated {
+			n.markLostStart(c, full.GetLogPath())
+		}
 		if c.State != pleg.StateExited {
 			continue
 		}
@@ -64,6 +69,24 @@ func (n *Node) Inspect(ctx context.Context, id pleg.PodID) (pleg.PodStatus, erro
 		}
 	}
 	return pod, err
+}
+
+// lostStartAfter is how long a start that another agent asked for may take to show.
+const lostStartAfter = 10 * time.Second
+
+// markLostStart keeps a job from running twice. If containerd dies during a start, it shows the
+// container as created even though it may have run. It opens the log only as it starts one.
+func (n *Node) markLostStart(c *pleg.ContainerStatus, logPath string) {
+	if _, ours := n.starting.Load(c.ID); ours || n.Name() != "containerd" {
+		return
+	}
+	switch log, err := os.Stat(logPath); {
+	case err != nil:
+	case time.Since(log.ModTime()).Abs() < lostStartAfter:
+		c.State, c.StatusError = pleg.StateUnknown, "its start has begun, and has not been seen to end"
+	default:
+		c.State, c.ExitCodeUnknown, c.FinishedAt = pleg.StateExited, true, log.ModTime()
+	}
 }
 
 // OtherPod is a running pod of a [Node] with another state folder.
