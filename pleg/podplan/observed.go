@@ -51,7 +51,8 @@ func (s Sandbox) ready() bool { return s.State == pleg.StateRunning && !s.Paused
 type History struct {
 	Current  Instance `json:"current,omitzero"`
 	Previous Instance `json:"previous,omitzero"`
-	// Next has the Attempt, Version and Restarts of a start that has been asked for.
+	// Next has the Attempt, Version and Restarts of a start that has been asked for. Its State
+	// is unknown once that start has begun.
 	Next Instance `json:"next,omitzero"`
 }
 

@@ -3,6 +3,8 @@ package podplan
 import (
 	"slices"
 	"time"
+
+	"github.com/podrig/podrig/pleg"
 )
 
 // pullErrorShows is how long a failed pull shows as such, before it shows as a backoff.
@@ -78,5 +80,9 @@ func (p *planner[C]) begin(a Action) {
 		return
 	}
 	c.Action, c.running, c.cancelled = a, true, false
+	if h, ok := p.Containers[a.Container]; ok && a.Kind == ActionStart {
+		h.Next.State = pleg.StateUnknown
+		p.Containers[a.Container] = h
+	}
 	p.plan.Begin = append(p.plan.Begin, a)
 }

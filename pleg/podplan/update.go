@@ -58,6 +58,21 @@ func (o *Observed) Update(status pleg.PodStatus, now time.Time) {
 	}), status)
 }
 
+// AssumeStarted counts each start that the last agent had begun, and that the runtime does not
+// show, as a run whose exit nobody saw. Call it after the first Update if the runtime forgets its
+// containers when the agent dies, so that no job runs twice.
+func (o *Observed) AssumeStarted(now time.Time) {
+	for _, name := range o.names() {
+		h := o.Containers[name]
+		shown := slices.ContainsFunc(o.strays, func(s stray) bool { return s.name == name })
+		if h.Next.State == pleg.StateUnknown && !shown && o.Ending.Kind == "" {
+			h = h.with("unknown", h.Next.Attempt, h.Next.Sandbox)
+			h.Current.vanish(now)
+			o.setHistory(name, h)
+		}
+	}
+}
+
 func (o *Observed) updateSandboxes(status pleg.PodStatus) {
 	latest, ok := status.LatestSandbox()
 	if ok && (o.Sandbox.State == "" || latest.Attempt > o.Sandbox.Attempt) {

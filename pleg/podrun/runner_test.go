@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -199,6 +200,39 @@ func (r *tableRuntime) Stop(_ context.Context, id string, _ time.Duration) error
 func (r *tableRuntime) Remove(_ context.Context, id string) error {
 	r.Delete(id)
 	return nil
+}
+
+// dyingRuntime keeps the store as it is at the moment of a start, as a crash then would.
+type dyingRuntime struct {
+	tableRuntime
+	store, atCrash podrun.MemoryStore
+}
+
+func (r *dyingRuntime) StartContainer(ctx context.Context, c podrun.Instance[spec]) (string, error) {
+	records, _ := r.store.Load(ctx)
+	for key, record := range records {
+		_ = r.atCrash.Save(ctx, key, record) // memory does not fail
+	}
+	return r.tableRuntime.StartContainer(ctx, c)
+}
+
+func TestAJobThatMayHaveRunOnAForgetfulRuntimeDoesNotRunAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		agent := func(runtime podrun.Runtime[spec], store podrun.Store) podrun.Status {
+			pods, err := podrun.New(runtime, store, config{})
+			require.NoError(t, err)
+			require.NoError(t, pods.Replace(job("web")))
+			go func() { assert.NoError(t, pods.Run(t.Context())) }()
+			time.Sleep(time.Minute)
+			status, _ := pods.Status("web")
+			return status
+		}
+		first := new(dyingRuntime)
+		require.True(t, agent(first, &first.store).Ready())
+		status := agent(new(tableRuntime), &first.atCrash)
+		assert.Equal(t, podplan.Failed, status.Phase)
+		assert.Equal(t, "ContainerStatusUnknown", status.Container("main").Current.Reason)
+	})
 }
 
 func TestProbesAndHooksWithNoHostGoToThePod(t *testing.T) {

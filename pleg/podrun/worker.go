@@ -60,6 +60,9 @@ func (w *worker[C]) step(ctx context.Context, name string, s *spec[C], decide fu
 		w.running = nil // an empty map would be a tenth of an idle pod's memory
 	}
 	w.Observed.Update(status, now)
+	if !w.stepped && w.can.forgetsStarts() {
+		w.Observed.AssumeStarted(now)
+	}
 	decide(now)
 	w.syncProbes(s, status)
 	plan = podplan.Next(w.planOf(s), w.Observed, now)
@@ -83,7 +86,7 @@ func (w *worker[C]) step(ctx context.Context, name string, s *spec[C], decide fu
 		w.failure = podplan.Wait{}
 	}
 	for _, a := range afterSave {
-		if a.Kind == podplan.ActionStart {
+		if a.Kind == podplan.ActionStart && (w.saved == "" || a.Attempt == 0) { // a restart goes ahead unsaved
 			w.begin(span, s, a, err)
 		} else {
 			w.begin(span, s, a, nil)
@@ -122,7 +125,7 @@ func (w *worker[C]) read(ctx context.Context) ([]result, pleg.PodStatus, error) 
 func (w *worker[C]) needsRecord(a podplan.Action) bool {
 	switch a.Kind {
 	case podplan.ActionStart:
-		return w.saved == ""
+		return w.saved == "" || w.can.forgetsStarts()
 	case podplan.ActionPreStop, podplan.ActionStop:
 		urgent := w.Observed.Ending.Kind != "" && w.Observed.Ending.Grace <= podplan.MinGrace
 		return !urgent
