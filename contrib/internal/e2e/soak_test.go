@@ -209,7 +209,7 @@ func (s *soak) checkJob(job v1.Pod) {
 	require.LessOrEqual(s.t, runs, 1, "job %s ran twice", revision)
 	exit := job.Status.ContainerStatuses[0].State.Terminated
 	require.NotNil(s.t, exit, "job %s: %+v", revision, job.Status)
-	if exit.ExitCode == lostCode || exit.ExitCode == startErrorCode || s.processes && exit.Reason == lostReason {
+	if exit.ExitCode == lostCode || exit.ExitCode == startErrorCode || exit.Reason == lostReason {
 		s.counts["sightings of a job that the runtime lost"]++
 		return
 	}
