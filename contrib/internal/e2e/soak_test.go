@@ -28,7 +28,7 @@ const (
 	// lostCode is the exit code of a container that ended while containerd was down,
 	// and startErrorCode that of one whose start was cut short.
 	lostCode, startErrorCode = 255, 128
-	// lostReason is that of a process that was killed with its agent.
+	// lostReason is that of a process that was killed with its agent, or of a start that containerd lost.
 	lostReason = "ContainerStatusUnknown"
 )
 
