@@ -3,12 +3,17 @@ package cri
 import (
 	"os"
 	"path"
+	"sync"
 
 	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/cgroups/manager"
 	"golang.org/x/sys/unix"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
+
+// setMu makes calls of Manager.Set take turns. On cgroup v1 they write a global
+// of the library, which it does not guard.
+var setMu sync.Mutex
 
 // nodeCgroups implements cgroupTree for both versions and both drivers.
 type nodeCgroups struct{}
@@ -32,6 +37,8 @@ func (nodeCgroups) create(cgroup string, limits *runtimeapi.LinuxContainerResour
 	if err := m.Apply(noProcess); err != nil {
 		return err
 	}
+	setMu.Lock()
+	defer setMu.Unlock()
 	return m.Set(resources)
 }
 
