@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/internal/heap"
 )
 
 // Victims picks the candidates to stop so that their requests make up shortfall,
@@ -16,6 +17,9 @@ import (
 // of (remaining shortfall ÷ shortfall)². Ties go to the smaller memory request,
 // then CPU request, priority and ID. This is the kubelet's greedy rule: when
 // several resources are short, a smaller set may exist.
+//
+// If several resources are short and a class has over 1,000 pods, it takes pods in batches, and
+// may pick others than the kubelet would. That keeps the time for n pods to n log n.
 func Victims(candidates []eviction.Pod, shortfall eviction.Resources) (victims []eviction.Pod, ok bool) {
 	all := make([]*reservation, len(candidates))
 	for i, pod := range candidates {
@@ -69,10 +73,12 @@ type candidate struct {
 	tier        tier
 	memory, cpu int64
 	requests    []int64 // by resource, as in needs
+	item        heap.Item[*candidate]
+	taken       bool
 }
 
 // compare orders by tier, and within one as ties are broken.
-func (c candidate) compare(other candidate) int {
+func (c *candidate) compare(other *candidate) int {
 	if order := cmp.Or(c.tier.compare(other.tier), cmp.Compare(c.memory, other.memory), cmp.Compare(c.cpu, other.cpu)); order != 0 {
 		return order
 	}
@@ -81,16 +87,16 @@ func (c candidate) compare(other candidate) int {
 }
 
 // splitIntoTiers returns the tiers, lowest first.
-func splitIntoTiers(pods []*reservation, resources []eviction.Resource, byPriority bool) [][]candidate {
-	all := make([]candidate, len(pods))
+func splitIntoTiers(pods []*reservation, resources []eviction.Resource, byPriority bool) [][]*candidate {
+	all := make([]*candidate, len(pods))
 	for i, held := range pods {
-		all[i] = candidate{held: held, tier: held.tier(byPriority), memory: held.pod.Requests[eviction.Memory], cpu: held.pod.Requests[eviction.CPU]}
+		all[i] = &candidate{held: held, tier: held.tier(byPriority), memory: held.pod.Requests[eviction.Memory], cpu: held.pod.Requests[eviction.CPU]}
 		for _, r := range resources {
 			all[i].requests = append(all[i].requests, max(request(&held.pod, r), 0))
 		}
 	}
-	slices.SortFunc(all, candidate.compare)
-	var tiers [][]candidate
+	slices.SortFunc(all, (*candidate).compare)
+	var tiers [][]*candidate
 	from := 0
 	for i := range all {
 		if i+1 == len(all) || all[i+1].tier != all[i].tier {
@@ -117,7 +123,7 @@ func choose(pods []*reservation, shortfall eviction.Resources, byPriority bool) 
 			beyond[t+1].subtract(c)
 		}
 	}
-	if !beyond[len(tiers)].met() {
+	if beyond[len(tiers)].count() > 0 {
 		return nil, false
 	}
 
@@ -129,13 +135,12 @@ func choose(pods []*reservation, shortfall eviction.Resources, byPriority bool) 
 			freed := beyond[0][i] - unfreed[i]
 			rest[i] = max(beyond[t][i]-freed, 0)
 		}
-		for !rest.met() {
-			i := rest.closest(members)
-			victim := members[i]
-			members = slices.Delete(members, i, i+1)
-			rest.subtract(victim)
-			unfreed.subtract(victim)
-			chosen[t] = append(chosen[t], victim.held)
+		for rest.count() > 0 {
+			for _, victim := range rest.takeClosest(members) {
+				unfreed.subtract(victim)
+				chosen[t] = append(chosen[t], victim.held)
+			}
+			members = slices.DeleteFunc(members, func(c *candidate) bool { return c.taken })
 		}
 	}
 	return slices.Concat(chosen...), true
@@ -145,23 +150,57 @@ func choose(pods []*reservation, shortfall eviction.Resources, byPriority bool) 
 // the resources' names, so that sums of floats come out the same each time.
 type needs []int64
 
-func (ns needs) met() bool { return !slices.ContainsFunc(ns, func(n int64) bool { return n > 0 }) }
+// count returns how many resources are short.
+func (ns needs) count() (short int) {
+	for _, n := range ns {
+		if n > 0 {
+			short++
+		}
+	}
+	return short
+}
 
-func (ns needs) subtract(c candidate) {
+func (ns needs) subtract(c *candidate) {
 	for i, n := range c.requests {
 		ns[i] = max(ns[i]-n, 0)
 	}
 }
 
-// closest returns the index of the candidate that leaves the least, or the first of several.
-func (ns needs) closest(candidates []candidate) (best int) {
-	least := math.Inf(1)
-	for i, c := range candidates {
-		if d := ns.distance(c.requests); d < least {
-			best, least = i, d
+// maxExact is the most pods that are ranked anew for each victim when several resources are
+// short. That takes quadratic time. Kubernetes is designed for 110 pods on a node.
+const maxExact = 1000
+
+// takeClosest ranks the candidates, takes the first of them, and subtracts those from ns.
+//
+// A ranking serves until one of the needs has halved, so there are few rankings. With one
+// need that changes nothing: until then no pod covers it, and the largest is always next.
+func (ns needs) takeClosest(candidates []*candidate) (taken []*candidate) {
+	var ranking heap.Heap[*candidate] // ties keep their order
+	for _, c := range candidates {
+		c.item = heap.Item[*candidate]{Value: c}
+		// Floats that are not negative are in the order of their bits.
+		ranking.Set(&c.item, int64(math.Float64bits(ns.distance(c.requests))))
+	}
+	oneByOne := ns.count() > 1 && len(candidates) <= maxExact
+	for before := slices.Clone(ns); ; {
+		first, _ := ranking.Min()
+		ranking.Remove(first)
+		first.Value.taken = true
+		taken = append(taken, first.Value)
+		ns.subtract(first.Value)
+		if oneByOne || ns.anyHalved(before) {
+			return taken
 		}
 	}
-	return best
+}
+
+func (ns needs) anyHalved(before needs) bool {
+	for i, n := range ns {
+		if n < before[i] && n <= before[i]/2 {
+			return true
+		}
+	}
+	return false
 }
 
 // distance says how much would still be short without a pod that has those

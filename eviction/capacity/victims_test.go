@@ -143,3 +143,40 @@ func TestPreemptionFollowsThePlainRule(t *testing.T) {
 	}
 	require.Greater(t, preemptions, 100)
 }
+
+func TestOneShortResourceFollowsThePlainRule(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for round := range 100 {
+		pods := make([]eviction.Pod, 1+random.IntN(60))
+		var all int64
+		for i := range pods {
+			pods[i] = eviction.Pod{ID: fmt.Sprint(i), Requests: amounts{"memory": 1 + random.Int64N(4), "cpu": random.Int64N(2 << (round % 12))}}
+			all += pods[i].Requests["cpu"]
+		}
+		short := amounts{"cpu": 1 + random.Int64N(all+1)}
+		victims, _ := capacity.Victims(pods, short)
+		var ids []string
+		for _, v := range victims {
+			ids = append(ids, v.ID)
+		}
+		require.Equal(t, plainVictims(pods, short, func(eviction.Pod) int { return 0 }), ids, "round %d", round)
+	}
+}
+
+func TestBatchesOfVictimsAreEnoughAndNoMore(t *testing.T) {
+	var pods []eviction.Pod
+	for i := range 6000 {
+		resource := []eviction.Resource{"memory", "cpu", "a.b/gpu"}[i%3]
+		pods = append(pods, eviction.Pod{ID: fmt.Sprint(i), QOS: eviction.Burstable, Requests: amounts{resource: 10}})
+	}
+	short := amounts{"memory": 15_000, "cpu": 7000}
+	victims, ok := capacity.Victims(pods, short)
+	require.True(t, ok)
+	freed := amounts{}
+	for _, v := range victims {
+		for r, n := range v.Requests {
+			freed[r] += n
+		}
+	}
+	assert.Equal(t, short, freed)
+}
