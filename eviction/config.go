@@ -58,8 +58,8 @@ type Config struct {
 	EvictTimeout time.Duration
 	// FailedEvictTimeout cuts that wait short when a hard threshold is met and a call of
 	// Evict fails. It counts from the end of the grace period, or from that failure if
-	// it came later. It is also how long memory and PIDs wait for a victim of disk pressure.
-	// The default is 1s.
+	// it came later. The wait for a victim of disk pressure is cut short likewise if memory or
+	// PIDs run out, or if half of what the disk had left goes after the grace period. The default is 1s.
 	FailedEvictTimeout time.Duration
 
 	Clock  clock.Clock

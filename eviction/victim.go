@@ -22,6 +22,7 @@ type victim struct {
 	killAt    time.Time       // the end of its grace period
 	giveUpAt  time.Time       // when it stops holding up other evictions
 	hard      bool            // a hard threshold has been met since it was chosen
+	left      int64           // what its signal had available, as of the end of its grace period
 	failure   error           // of the last call that failed
 	needsCall bool            // no call has begun since the last failure
 	announced <-chan struct{} // closed once OnDecision has returned
@@ -87,6 +88,7 @@ func (m *Manager) start(ctx context.Context, w *worker, s sample, d Decision, an
 	v := &victim{
 		Eviction: d.Eviction, stop: m.evictor.Evict, name: "evict " + d.Eviction.Pod.String(),
 		began: now, killAt: now.Add(d.Eviction.GracePeriod), hard: d.Breach.Threshold.hard(), announced: announced,
+		left: d.Breach.Observed.Available,
 	}
 	v.giveUpAt = v.killAt.Add(m.cfg.EvictTimeout)
 	if d.Outcome == OutcomeRestart {
@@ -118,8 +120,21 @@ func (m *Manager) hurry(ctx context.Context, s sample) {
 	} else if v.needsCall && s.callFailed {
 		m.callLocked(ctx, v, now)
 	}
-	// A victim for disk is gone only when its files are, and memory cannot wait for that.
-	if t.hard() && v.Signal.Resource() == EphemeralStorage && t.Signal.Resource() != EphemeralStorage {
+	if v.Signal.Resource() == EphemeralStorage {
+		m.hurryCleanupLocked(v, s, now)
+	}
+}
+
+// hurryCleanupLocked shortens the wait for a victim of disk pressure, which is gone only when
+// its files are. A slow cleanup should cost no second pod. But memory and PIDs cannot wait for
+// it, and neither can a disk that other pods go on filling.
+func (m *Manager) hurryCleanupLocked(v *victim, s sample, now time.Time) {
+	reading, read := s.Signals[v.Signal]
+	if read && !s.began.After(v.killAt) {
+		v.left = reading.Available // until then, the victim may be the one that writes
+	}
+	stillFilling := read && reading.Available < v.left/2
+	if t := s.breaches[0].Threshold; t.hard() && (stillFilling || t.Signal.Resource() != EphemeralStorage) {
 		v.waitAtMost(m.cfg.FailedEvictTimeout, now)
 	}
 }

@@ -255,6 +255,21 @@ func TestADiskEvictionWaitsForTheCleanup(t *testing.T) {
 	})
 }
 
+func TestAHungCleanupDoesNotLetTheDiskFill(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newAgent(t, config{})
+		a.cleanupTakes = time.Hour
+		a.node.SetCapacity(eviction.NodeFSAvailable, 1000)
+		a.start(t).want(pod("x", 1, 0), pod("y", 1, 1))
+		for available := int64(99); a.Phase("y") == lifecycle.PhaseSyncing; available -= 10 {
+			require.Positive(t, available, "y has filled the disk")
+			a.node.SetAvailable(eviction.NodeFSAvailable, available)
+			advance(time.Second)
+		}
+		require.Equal(t, lifecycle.PhaseTerminated, a.Phase("x"))
+	})
+}
+
 // slowMeter takes five seconds to return what it measured at first.
 type slowMeter struct{ *evictiontest.Node }
 
