@@ -355,6 +355,51 @@ func TestOnlyUnusedImagesThatWerePulledHereAreReclaimed(t *testing.T) {
 	})
 }
 
+func TestAPrivateImageIsOnlyForPodsThatCanPullIt(t *testing.T) {
+	testenv.WithFirstContainerd(t, func(t *testing.T, c *testenv.Containerd) {
+		private := c.Registry(t, "right", map[string]string{"1": ""}) + ":1"
+		public := c.Registry(t, "", map[string]string{"2": ""}) + ":2"
+		dir := t.TempDir()
+		// Each pull is by a new agent, so all that it knows has been saved.
+		pull := func(name, password, image string, policy v1.PullPolicy) error {
+			node, err := cri.Open(t.Context(), c.Endpoint, dir, cri.NodeConfig{
+				Credentials: func(context.Context, *v1.Pod, string) ([]*api.AuthConfig, error) {
+					if password == "" {
+						return nil, nil
+					}
+					return []*api.AuthConfig{{Username: "podrig", Password: password}}, nil
+				},
+			})
+			require.NoError(t, err)
+			defer node.Close()
+			manifest := &v1.Pod{Spec: v1.PodSpec{Containers: []v1.Container{{Name: "main", Image: image, ImagePullPolicy: policy}}}}
+			manifest.Name = name
+			pod, err := kube.Node{}.Convert(manifest, eviction.SourceAPI)
+			require.NoError(t, err)
+			return node.Pull(t.Context(), podrun.Instance[kube.Spec]{Pod: pod, Name: "main", Spec: pod.Containers[0].Spec})
+		}
+
+		require.NoError(t, pull("owner", "right", private, v1.PullIfNotPresent))
+		for _, password := range []string{"", "wrong"} {
+			require.Regexp(t, "(?i)authoriz", pull("other", password, private, v1.PullIfNotPresent))
+			require.ErrorContains(t, pull("other", password, private, v1.PullNever), "not present")
+		}
+		require.NoError(t, pull("colleague", "right", private, v1.PullNever))
+		for _, name := range []string{"owner", "colleague"} {
+			require.NoError(t, pull(name, "changed", private, v1.PullNever), "a restart needs no login")
+		}
+		saved, err := os.ReadFile(filepath.Join(dir, "images", "pulled.json"))
+		require.NoError(t, err)
+		require.NotContains(t, string(saved), "right")
+
+		require.NoError(t, pull("owner", "right", public, v1.PullIfNotPresent))
+		require.NoError(t, pull("other", "", public, v1.PullIfNotPresent))
+		require.NoError(t, pull("owner", "right", public, v1.PullAlways))
+		require.NoError(t, pull("third", "", public, v1.PullNever), "a pull with no login has made it public")
+		require.NoError(t, pull("third", "", testenv.Image, v1.PullNever), "it was there before")
+	})
+}
+
 func TestNodeKeepsPodrunsContract(t *testing.T) {
 	testenv.WithContainerd(t, func(t *testing.T, c *testenv.Containerd) {
 		node, err := cri.Open(t.Context(), c.Endpoint, t.TempDir(), cri.NodeConfig{})

@@ -33,9 +33,22 @@ const (
 // within about a second of the runtime. Options override these defaults.
 // The caller closes the connection.
 func Dial(ctx context.Context, endpoint string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
+	conn, path, err := newClient(endpoint, options)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := askName(ctx, runtimeapi.NewRuntimeServiceClient(conn), path); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// newClient makes no call. It also returns the socket's path.
+func newClient(endpoint string, options []grpc.DialOption) (*grpc.ClientConn, string, error) {
 	path := strings.TrimPrefix(strings.TrimPrefix(endpoint, "unix://"), "unix:")
 	if path == "" || strings.Contains(path, "://") {
-		return nil, fmt.Errorf("cri: endpoint %q is not of the form unix:///PATH", endpoint)
+		return nil, "", fmt.Errorf("cri: endpoint %q is not of the form unix:///PATH", endpoint)
 	}
 	// The path stays out of the target, which gRPC would parse as a URL.
 	conn, err := grpc.NewClient("passthrough:///localhost", append([]grpc.DialOption{
@@ -50,16 +63,21 @@ func Dial(ctx context.Context, endpoint string, options ...grpc.DialOption) (*gr
 		}),
 	}, options...)...)
 	if err != nil {
-		return nil, fmt.Errorf("cri: connecting to %s: %w", path, err)
+		return nil, "", fmt.Errorf("cri: connecting to %s: %w", path, err)
 	}
-	if _, err = runtimeapi.NewRuntimeServiceClient(conn).Version(ctx, &runtimeapi.VersionRequest{}); err == nil {
-		return conn, nil
-	}
-	_ = conn.Close()
+	return conn, path, nil
+}
+
+// askName returns what the runtime at path calls itself.
+func askName(ctx context.Context, client runtimeapi.RuntimeServiceClient, path string) (string, error) {
+	version, err := client.Version(ctx, &runtimeapi.VersionRequest{})
 	if status.Code(err) == codes.Unimplemented {
-		return nil, fmt.Errorf("cri: %s does not serve CRI v1 (is containerd's cri plugin disabled?): %w", path, err)
+		return "", fmt.Errorf("cri: %s does not serve CRI v1 (is containerd's cri plugin disabled?): %w", path, err)
 	}
-	return nil, failure(ctx, "connecting to "+path, err)
+	if err != nil {
+		return "", failure(ctx, "connecting to "+path, err)
+	}
+	return bounded.Text(version.GetRuntimeName(), 64), nil
 }
 
 // failure wraps the error of a call. gRPC's own hides the context's from errors.Is.

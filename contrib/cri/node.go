@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -26,7 +27,6 @@ import (
 	"github.com/podrig/podrig/contrib/kube"
 	"github.com/podrig/podrig/eviction/hoststats"
 	"github.com/podrig/podrig/internal/atomicfile"
-	"github.com/podrig/podrig/internal/bounded"
 	"github.com/podrig/podrig/internal/conf"
 	"github.com/podrig/podrig/pleg"
 	"github.com/podrig/podrig/pleg/podrun"
@@ -46,6 +46,7 @@ type NodeConfig struct {
 	Volumes Volumes
 	// Credentials returns the logins for an image, to be tried in turn. With no login, the pull
 	// is anonymous. With no function, a pod that has imagePullSecrets is refused.
+	// An image that a login has pulled is only for the pods that can pull it too: see [Node.Pull].
 	Credentials func(ctx context.Context, pod *v1.Pod, image string) ([]*runtimeapi.AuthConfig, error)
 
 	// HostIPs are the node's addresses, for pods' variables. Default: that of the interface
@@ -147,8 +148,10 @@ var _ interface {
 	pleg.Watcher
 } = (*Node)(nil)
 
-// Open connects to the runtime at endpoint, as [Dial] does, and creates and locks the state folder
-// dir. The context bounds only that. The Node rotates logs in the background until it is closed.
+// Open creates and locks the state folder dir, and connects to the runtime at endpoint, which is
+// unix:///PATH or a plain path. If the runtime is down, as during a boot, Open logs that and waits
+// for as long as ctx lasts. The context bounds only the opening. The Node rotates logs in the
+// background until it is closed.
 //
 // The folder's path tells this agent's pods from all others, so keep it the same from run to run.
 // Open needs Linux, and the runtime has to see the same files and mounts as the agent.
@@ -156,9 +159,7 @@ func Open(ctx context.Context, endpoint, dir string, cfg NodeConfig) (*Node, err
 	if err := cfg.complete(); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	conn, err := Dial(ctx, endpoint, cfg.DialOptions...)
+	conn, socket, err := newClient(endpoint, cfg.DialOptions)
 	if err != nil {
 		return nil, err
 	}
@@ -175,7 +176,7 @@ func Open(ctx context.Context, endpoint, dir string, cfg NodeConfig) (*Node, err
 		held:           map[containerKey]*runtimeapi.Image{},
 		leftovers:      map[pleg.PodID]bool{},
 	}
-	if err = n.connect(ctx); err == nil {
+	if err = n.connect(ctx, socket); err == nil {
 		err = n.readState()
 	}
 	if err != nil {
@@ -186,17 +187,17 @@ func Open(ctx context.Context, endpoint, dir string, cfg NodeConfig) (*Node, err
 }
 
 // connect learns how the runtime is set up.
-func (n *Node) connect(ctx context.Context) (err error) {
+func (n *Node) connect(ctx context.Context, socket string) (err error) {
 	calls := Instrument(n.conn, n.cfg.OnCall, n.log)
 	n.client, n.images = runtimeapi.NewRuntimeServiceClient(calls), runtimeapi.NewImageServiceClient(calls)
 	if n.reader, err = New(calls, Config{Labels: map[string]string{OwnerLabel: n.owner}, NoWatch: n.cfg.NoWatch}); err != nil {
 		return err
 	}
-	version, err := n.client.Version(ctx, &runtimeapi.VersionRequest{})
-	if err != nil {
-		return failure(ctx, "asking for the runtime's name", err)
+	if n.name, err = n.awaitRuntime(ctx, socket); err != nil {
+		return err
 	}
-	n.name = bounded.Text(version.GetRuntimeName(), 64)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
 	if n.cfg.CgroupDriver == "" {
 		if n.cfg.CgroupDriver, err = detectCgroupDriver(ctx, n.client); err != nil {
 			return failure(ctx, "asking for the cgroup driver", err)
@@ -207,6 +208,27 @@ func (n *Node) connect(ctx context.Context) (err error) {
 	}
 	n.log.Info("connected to the runtime", "cgroupDriver", n.cfg.CgroupDriver)
 	return n.observe(ctx)
+}
+
+// awaitRuntime returns the runtime's name once it answers. Nearly every error is waited out,
+// because a containerd that is still loading its pods answers with no particular code.
+func (n *Node) awaitRuntime(ctx context.Context, socket string) (string, error) {
+	const tryTimeout, pause, warnPeriod = 10 * time.Second, 250 * time.Millisecond, time.Minute
+	began, warnings := time.Now(), rate.Sometimes{Interval: warnPeriod}
+	for {
+		try, cancel := context.WithTimeout(ctx, tryTimeout)
+		name, err := askName(try, n.client, socket)
+		cancel()
+		if err == nil || status.Code(err) == codes.Unimplemented || ctx.Err() != nil {
+			return name, err
+		}
+		warnings.Do(func() { n.log.Warn("waiting for the runtime", "for", time.Since(began).Round(time.Second), "err", err) })
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return "", fmt.Errorf("%w: %w", err, ctx.Err())
+		}
+	}
 }
 
 // readState reads what earlier runs have left.

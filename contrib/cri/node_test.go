@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	v1 "k8s.io/api/core/v1"
 	api "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/podrig/podrig/contrib/kube"
@@ -292,10 +293,10 @@ containers:
 func TestAPulledImageIsOwnedOnlyWithItsOwnTags(t *testing.T) {
 	n := (&recorder{}).open(t)
 	image := func(id string, tags ...string) *api.Image { return &api.Image{Id: id, RepoTags: tags} }
-	n.notePull(image("renamed", "old", "new"), []*api.Image{image("renamed", "old")})
-	n.notePull(image("moved", "latest"), []*api.Image{image("preloaded", "latest")})
-	n.notePull(image("ours", "a"), nil)
-	n.notePull(image("ours", "a", "b"), []*api.Image{image("ours", "a")})
+	n.notePull(image("renamed", "old", "new"), []*api.Image{image("renamed", "old")}, &v1.Pod{}, nil)
+	n.notePull(image("moved", "latest"), []*api.Image{image("preloaded", "latest")}, &v1.Pod{}, nil)
+	n.notePull(image("ours", "a"), nil, &v1.Pod{}, nil)
+	n.notePull(image("ours", "a", "b"), []*api.Image{image("ours", "a")}, &v1.Pod{}, nil)
 	for candidate, want := range map[*api.Image]bool{
 		image("renamed"): false, image("preloaded"): false, image("moved", "latest"): false, image("moved"): true,
 		image("ours", "a", "b"): true, image("ours", "a", "theirs"): false,

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/distribution/reference"
 	"google.golang.org/grpc/status"
@@ -20,6 +21,10 @@ import (
 )
 
 // Pull implements [podrun.Puller], by the container's imagePullPolicy.
+//
+// An image that this Node pulled with a login is private, as on a kubelet. It counts as present
+// only for a pod that has used it, or has a login that has pulled it. Any other pod has to pull it
+// itself, so that the registry decides. Once a pull with no login succeeds, it is everybody's.
 func (n *Node) Pull(ctx context.Context, c podrun.Instance[kube.Spec]) error {
 	name, policy := c.Spec.Container.Image, c.Spec.Container.ImagePullPolicy
 	if _, err := reference.ParseAnyReference(name); err != nil {
@@ -32,8 +37,17 @@ func (n *Node) Pull(ctx context.Context, c podrun.Instance[kube.Spec]) error {
 			return startError("ImageInspectError", err)
 		}
 	}
+	if image != nil {
+		allowed, err := n.mayUse(ctx, c.Pod.Sandbox.Pod, name, image)
+		if err != nil {
+			return startError(podplan.ReasonPullFailed, err)
+		}
+		if !allowed {
+			image = nil
+		}
+	}
 	if image == nil && policy == v1.PullNever {
-		return startError("ErrImageNeverPull", fmt.Errorf("image %q is not present, and imagePullPolicy is Never", name))
+		return startError("ErrImageNeverPull", fmt.Errorf("image %q is not present for this pod, and imagePullPolicy is Never", name))
 	}
 	if image == nil {
 		if image, err = n.pull(ctx, c); err != nil {
@@ -46,20 +60,47 @@ func (n *Node) Pull(ctx context.Context, c podrun.Instance[kube.Spec]) error {
 	return nil
 }
 
+// mayUse reports whether a pod may run an image that is present, and remembers the pod if so.
+// Then its restarts need neither the registry nor its login, which may have changed.
+func (n *Node) mayUse(ctx context.Context, pod *v1.Pod, name string, image *runtimeapi.Image) (bool, error) {
+	n.pulledMu.Lock()
+	users := n.pulled[image.GetId()].Users
+	n.pulledMu.Unlock()
+	if len(users) == 0 || slices.Contains(users, podUser(pod)) {
+		return true, nil
+	}
+	logins, err := n.logins(ctx, pod, name)
+	for _, login := range logins {
+		if slices.Contains(users, loginUser(login)) {
+			n.changePulled(func(pulled pulledImages) { pulled.allow(image.GetId(), podUser(pod), loginUser(login)) })
+			return true, nil
+		}
+	}
+	return false, err
+}
+
+// logins returns those to try in turn. Nil stands for an anonymous pull.
+func (n *Node) logins(ctx context.Context, pod *v1.Pod, image string) (logins []*runtimeapi.AuthConfig, err error) {
+	if n.cfg.Credentials != nil {
+		if logins, err = n.cfg.Credentials(ctx, pod, image); err != nil {
+			return nil, fmt.Errorf("getting credentials: %w", err)
+		}
+	}
+	if len(logins) == 0 {
+		return []*runtimeapi.AuthConfig{nil}, nil
+	}
+	return logins, nil
+}
+
 func (n *Node) pull(ctx context.Context, c podrun.Instance[kube.Spec]) (*runtimeapi.Image, error) {
 	pod, name := c.Pod.Sandbox.Pod, c.Spec.Container.Image
 	sandbox, err := n.sandboxConfig(pod, c.Sandbox.Attempt)
 	if err != nil {
 		return nil, err
 	}
-	var logins []*runtimeapi.AuthConfig
-	if n.cfg.Credentials != nil {
-		if logins, err = n.cfg.Credentials(ctx, pod, name); err != nil {
-			return nil, fmt.Errorf("getting credentials: %w", err)
-		}
-	}
-	if len(logins) == 0 {
-		logins = []*runtimeapi.AuthConfig{nil}
+	logins, err := n.logins(ctx, pod, name)
+	if err != nil {
+		return nil, err
 	}
 	// The image may be there already, under this name or another.
 	before, err := n.listImages(ctx)
@@ -69,7 +110,8 @@ func (n *Node) pull(ctx context.Context, c podrun.Instance[kube.Spec]) (*runtime
 
 	n.log.Info("pulling an image", "pod", pod.Name, "container", c.Name, "image", name)
 	var reply *runtimeapi.PullImageResponse
-	for _, login := range logins {
+	var login *runtimeapi.AuthConfig
+	for _, login = range logins {
 		reply, err = n.images.PullImage(ctx, &runtimeapi.PullImageRequest{
 			Image: &runtimeapi.ImageSpec{Image: name, UserSpecifiedImage: name}, Auth: login, SandboxConfig: sandbox,
 		})
@@ -87,7 +129,7 @@ func (n *Node) pull(ctx context.Context, c podrun.Instance[kube.Spec]) (*runtime
 	if image == nil {
 		return nil, errors.Join(errors.New("the runtime does not show the image that it pulled"), err)
 	}
-	n.notePull(image, before)
+	n.notePull(image, before, pod, login)
 	return image, nil
 }
 

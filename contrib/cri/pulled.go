@@ -4,13 +4,17 @@ package cri
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"path/filepath"
+	"reflect"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/podrig/podrig/internal/atomicfile"
@@ -19,14 +23,39 @@ import (
 
 const maxPulledFile = 16 << 20
 
-// pulledImages has the tags of each image that a Node brought to the runtime, by the image's ID.
-// It is saved in the state folder. An image that is missing from it is never removed.
-type pulledImages map[string][]string
+// pulledImages has each image that a Node brought to the runtime, by its ID. It is saved in the
+// state folder. An image that is missing from it is never removed, and any pod may use it.
+type pulledImages map[string]pulledImage
+
+// pulledImage is replaced and never edited, so its slices can be read with no lock.
+type pulledImage struct {
+	Tags []string `json:"tags"`
+	// Users has the pods and logins that may use a private image, the latest first.
+	Users []string `json:"users,omitempty"`
+}
+
+// maxUsers is far above a node's pods. One that drops out has to pull again.
+const maxUsers = 500
+
+func podUser(pod *v1.Pod) string { return "pod:" + string(pod.UID) }
+
+// loginUser is a hash, so that no password is saved.
+func loginUser(login *runtimeapi.AuthConfig) string {
+	fields := []string{login.GetUsername(), login.GetPassword(), login.GetAuth(), login.GetIdentityToken(), login.GetRegistryToken()}
+	return fmt.Sprintf("login:%x", sha256.Sum256(fmt.Appendf(nil, "%q", fields)))
+}
+
+// allow adds users to an image, if that is private.
+func (p pulledImages) allow(id string, users ...string) {
+	if image := p[id]; len(image.Users) > 0 {
+		p[id] = pulledImage{image.Tags, firstDistinct(maxUsers, users, image.Users)}
+	}
+}
 
 // owns reports whether the image was pulled by the Node, and has been given no other tag since.
 func (p pulledImages) owns(image *runtimeapi.Image) bool {
-	tags, pulled := p[image.GetId()]
-	return pulled && !slices.ContainsFunc(image.GetRepoTags(), func(tag string) bool { return !slices.Contains(tags, tag) })
+	ours, pulled := p[image.GetId()]
+	return pulled && !slices.ContainsFunc(image.GetRepoTags(), func(tag string) bool { return !slices.Contains(ours.Tags, tag) })
 }
 
 func (n *Node) pulledPath() string { return filepath.Join(n.state.Path(), "images", "pulled.json") }
@@ -37,7 +66,7 @@ func (n *Node) loadPulled() {
 		err = json.Unmarshal(data, &n.pulled)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		n.log.Warn("cannot read which images were pulled, so those will be kept", "err", err)
+		n.log.Warn("cannot read which images were pulled, so those are kept, and any pod may use them", "err", err)
 	}
 	if err != nil || n.pulled == nil {
 		n.pulled = pulledImages{}
@@ -50,7 +79,7 @@ func (n *Node) changePulled(edit func(pulledImages)) {
 	defer n.pulledMu.Unlock()
 	before := maps.Clone(n.pulled)
 	edit(n.pulled)
-	if maps.EqualFunc(before, n.pulled, slices.Equal) {
+	if reflect.DeepEqual(before, n.pulled) {
 		return
 	}
 	data, err := json.Marshal(n.pulled)
@@ -64,7 +93,7 @@ func (n *Node) changePulled(edit func(pulledImages)) {
 
 // notePull records an image, unless the list from before its pull shows it to be somebody else's.
 // A tag that the pull took from somebody else's image stays theirs, and keeps the new image too.
-func (n *Node) notePull(image *runtimeapi.Image, before []*runtimeapi.Image) {
+func (n *Node) notePull(image *runtimeapi.Image, before []*runtimeapi.Image, pod *v1.Pod, login *runtimeapi.AuthConfig) {
 	n.changePulled(func(pulled pulledImages) {
 		tags := slices.Clone(image.GetRepoTags())
 		for _, old := range before {
@@ -72,9 +101,16 @@ func (n *Node) notePull(image *runtimeapi.Image, before []*runtimeapi.Image) {
 			if old.GetId() == image.GetId() && !known {
 				return
 			}
-			tags = slices.DeleteFunc(tags, func(tag string) bool { return slices.Contains(old.GetRepoTags(), tag) && !slices.Contains(ours, tag) })
+			tags = slices.DeleteFunc(tags, func(tag string) bool {
+				return slices.Contains(old.GetRepoTags(), tag) && !slices.Contains(ours.Tags, tag)
+			})
 		}
-		pulled[image.GetId()] = tags
+		earlier, known := pulled[image.GetId()]
+		record := pulledImage{Tags: tags}
+		if public := loginUser(login) == loginUser(nil) || known && len(earlier.Users) == 0; !public {
+			record.Users = firstDistinct(maxUsers, []string{podUser(pod), loginUser(login)}, earlier.Users)
+		}
+		pulled[image.GetId()] = record
 	})
 }
 
