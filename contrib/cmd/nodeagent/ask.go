@@ -70,7 +70,7 @@ func (q question) answer(ctx context.Context, command string, stdout, stderr io.
 		return json.NewDecoder(io.LimitReader(body, maxReply)).Decode(&state)
 	})
 	if err != nil {
-		return fmt.Errorf("no agent answers at --address %s: %w", q.address, err)
+		return fmt.Errorf("asking the agent at --address %s: %w", q.address, err)
 	}
 	show := func(body io.Reader) error {
 		_, err := io.Copy(stdout, body)

@@ -45,9 +45,9 @@ func (f *runFlags) bind(fs *flag.FlagSet) {
 	fs.StringVar(&f.staticDir, "static-dir", "", "`folder` of static pods, which are never evicted")
 	fs.StringVar(&f.podDir, "pod-dir", "", "`folder` of ordinary pods")
 	fs.StringVar(&f.Runtime, "runtime", agent.ProcessRuntime, "what runs the pods: process, or a CRI `endpoint` as unix:///PATH")
-	fs.StringVar(&f.listen, "listen", defaultAddress, "`address` of the API, which has no authentication")
+	fs.StringVar(&f.listen, "listen", defaultAddress, "`address` of the API, which anybody who reaches it may read")
 	fs.StringVar(&f.StateDir, "state-dir", "",
-		"`folder` for logs and volumes; it also tells this agent's containers from others' (default: one per --static-dir, in the user's cache)")
+		"`folder` for logs and volumes; it also tells this agent's containers from others' (default: one for these manifests, in the user's cache)")
 	fs.BoolVar(&f.Adopt, "adopt", false, "let processes outlive the agent, for the next one to take over; it needs --state-dir")
 	fs.DurationVar(&f.RelistPeriod, "relist-period", time.Second, "time between lists of the runtime")
 	fs.BoolVar(&f.NoWatch, "no-watch", false, "only poll the CRI runtime, and do not subscribe to its events")

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"maps"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -33,7 +34,7 @@ import (
 // Config has what the flags of `nodeagent run` say.
 type Config struct {
 	Folders      []manifests.Folder
-	StateDir     string // empty: one that is named after the first folder
+	StateDir     string // empty: one in the cache, which each of the folders leads to
 	Runtime      string // ProcessRuntime, or a CRI endpoint
 	Adopt        bool   // as for package process
 	NoWatch      bool
@@ -59,7 +60,7 @@ type agent struct {
 	runtime kube.Runtime
 	node    kube.Node
 	runner  *podrun.Runner[kube.Spec]
-	read    chan struct{} // closed once the manifests have been read
+	watcher *manifests.Watcher
 
 	mu       sync.Mutex // guards the fields below
 	wanted   map[*v1.Pod]podrun.Pod[kube.Spec]
@@ -73,7 +74,7 @@ func newAgent(cfg Config, runtime kube.Runtime, store podrun.Store, metrics *pro
 		return nil, err
 	}
 	a := &agent{
-		Config: cfg, metrics: metrics, runtime: runtime, read: make(chan struct{}),
+		Config: cfg, metrics: metrics, runtime: runtime,
 		node: kube.Node{Name: strings.ToLower(hostname), Labels: cfg.NodeLabels, Runtime: runtime.Name(), Check: runtime.CheckPod},
 	}
 	run := podrun.Config[kube.Spec]{
@@ -102,23 +103,25 @@ func newAgent(cfg Config, runtime kube.Runtime, store podrun.Store, metrics *pro
 		return nil, err
 	}
 	metrics.WatchCalls("podrun", a.runner)
-	return a, nil
+	a.watcher, err = manifests.New(filepath.Join(cfg.StateDir, manifestsFile), cfg.Folders, manifests.Config{Check: a.check, Logger: cfg.Logger})
+	return a, err
 }
 
 // run starts the runner only once the manifests have been read, or it would revive
 // a stored pod that is no longer wanted.
-func (a *agent) run(ctx context.Context, watcher *manifests.Watcher) error {
+func (a *agent) run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	markRead := sync.OnceFunc(func() { close(a.read) })
+	read := make(chan struct{})
+	markRead := sync.OnceFunc(func() { close(read) })
 	group.Go(func() error {
-		return watcher.Run(ctx, func(set manifests.Set) {
+		return a.watcher.Run(ctx, func(set manifests.Set) {
 			a.apply(set)
 			markRead()
 		})
 	})
 	group.Go(func() error {
 		select {
-		case <-a.read:
+		case <-read:
 			return a.runPods(ctx)
 		case <-ctx.Done():
 			return nil
@@ -146,14 +149,17 @@ func (a *agent) runPods(ctx context.Context) error {
 	return a.runner.Run(running)
 }
 
-// healthy is nil once the manifests have been read, while the runtime can be listed.
+// healthy is nil while the manifests are followed and the runtime can be listed.
 func (a *agent) healthy() error {
-	select {
-	case <-a.read:
-		return a.runner.Healthy()
-	default:
-		return errors.New("the manifests have not been read yet")
+	if err := a.watcher.Healthy(); err != nil {
+		return err
 	}
+	// A snapshot needs the lock of each part of the runner. If one of them
+	// is deadlocked, this hangs too, and the watchdog is not fed.
+	if a.runner.Snapshot().PLEG.LastRelist.IsZero() {
+		return cmp.Or(a.runner.Healthy(), errors.New("the runtime has not been listed yet"))
+	}
+	return a.runner.Healthy()
 }
 
 // check refuses a manifest that cannot run here.

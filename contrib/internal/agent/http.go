@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -40,7 +41,7 @@ func (a *agent) handler(ctx context.Context, d *drain.Drainer, token string) htt
 		defer a.mu.Unlock()
 		return State{a.StateDir, a.problems, snapshot, d.Snapshot()}
 	}))
-	mux.Handle("GET /healthz", serveCheck(a.runner.Healthy))
+	mux.Handle("GET /healthz", serveCheck(a.healthy))
 	mux.Handle("GET /readyz", serveCheck(func() error {
 		if !d.Ready() {
 			return errors.New("shutting down")
@@ -89,6 +90,23 @@ func (a *agent) podList() v1.PodList {
 		list.Items = append(list.Items, *kube.WithoutSecrets(&pod))
 	}
 	return list
+}
+
+// gate answers from the start, so that an agent that waits for its runtime can say so.
+type gate struct {
+	runtime string
+	opened  chan struct{}
+	routes  http.Handler // set before opened is closed
+}
+
+func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	const usualStart = 2 * time.Second
+	select {
+	case <-g.opened:
+		g.routes.ServeHTTP(w, r)
+	case <-time.After(usualStart):
+		http.Error(w, "the agent is waiting for the runtime "+g.runtime, http.StatusServiceUnavailable)
+	}
 }
 
 func serveJSON[T any](get func() T) http.HandlerFunc {

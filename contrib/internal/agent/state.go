@@ -3,14 +3,18 @@
 package agent
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/podrig/podrig/contrib/kube/manifests"
 )
 
 // What the agent keeps in the state folder, beside the runtime's files.
@@ -21,15 +25,11 @@ const (
 )
 
 // stateDir returns the state folder's path. It refuses one whose files would mix with manifests.
-func stateDir(cfg Config) (string, error) {
-	state := cfg.StateDir
-	if state == "" {
-		cache, err := os.UserCacheDir()
-		if err != nil {
+func stateDir(cfg Config) (state string, err error) {
+	if state = cfg.StateDir; state == "" {
+		if state, err = defaultStateDir(cfg.Folders); err != nil {
 			return "", fmt.Errorf("--state-dir is required: %w", err)
 		}
-		sum := sha256.Sum256([]byte(cfg.Folders[0].Path))
-		state = filepath.Join(cache, "nodeagent", fmt.Sprintf("%x", sum[:8]))
 	}
 	state = realPath(state)
 	for _, folder := range cfg.Folders {
@@ -38,6 +38,39 @@ func stateDir(cfg Config) (string, error) {
 		case ".", "pods", "process", "images", storeFolder:
 			return "", fmt.Errorf("the manifests in %s would be among the agent's own files; move them, or choose another --state-dir", folder.Path)
 		}
+	}
+	return state, nil
+}
+
+// defaultStateDir returns a folder in the user's cache. Each folder of manifests has a name there,
+// and all of them lead to one state folder. Otherwise a flag that is added or dropped, or a path
+// that is spelled through a link, would lose the record of the jobs that have run.
+func defaultStateDir(folders []manifests.Folder) (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	var names []string
+	for _, folder := range folders {
+		for _, path := range []string{folder.Path, realPath(folder.Path)} {
+			sum := sha256.Sum256([]byte(path))
+			names = append(names, filepath.Join(cache, "nodeagent", fmt.Sprintf("%x", sum[:8])))
+		}
+	}
+	found := ""
+	for _, name := range names {
+		if _, err := os.Stat(name); errors.Is(err, fs.ErrNotExist) {
+			_ = os.Remove(name) // it may be a link whose folder was deleted
+		} else {
+			found = cmp.Or(found, realPath(name))
+		}
+	}
+	state := cmp.Or(found, names[0])
+	if err := os.MkdirAll(state, 0o700); err != nil {
+		return "", err
+	}
+	for _, name := range names {
+		_ = os.Symlink(state, name) // it may exist, and a full disk is no reason not to start
 	}
 	return state, nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,6 +18,7 @@ import (
 )
 
 func TestAgentHonoursThePodSpec(t *testing.T) {
+	t.Parallel()
 	// Each pair of cgroup files is v2's and v1's.
 	const script = `exec >/out/report
 echo "$0" "$GREETING" "$PWD" $(cat /scratch/from-init /in/from-host)
@@ -74,6 +76,7 @@ exit 0`
 }
 
 func TestAKilledAgentsSuccessorAdoptsItsPods(t *testing.T) {
+	t.Parallel()
 	withAgentNode(t, func(t *testing.T, n *agentNode) {
 		startStranger(t, n.Containerd)
 		for _, name := range []string{"kept", "changed", "dropped"} {
@@ -110,6 +113,7 @@ func TestAKilledAgentsSuccessorAdoptsItsPods(t *testing.T) {
 }
 
 func TestAgentRidesOutARestartOfContainerd(t *testing.T) {
+	t.Parallel()
 	withAgentNode(t, func(t *testing.T, n *agentNode) {
 		n.put(shellPod("kept", ""))
 		n.put(shellPod("dropped", ""))
@@ -125,6 +129,29 @@ func TestAgentRidesOutARestartOfContainerd(t *testing.T) {
 
 		n.awaitRunning(nil, "kept", "added")
 		require.Equal(t, before.containers["kept"], n.requireOneOfEach("kept", "added").containers["kept"])
+	})
+}
+
+func TestAgentWaitsForContainerdAtItsStart(t *testing.T) {
+	t.Parallel()
+	withAgentNode(t, func(t *testing.T, n *agentNode) {
+		n.put(shellPod("web", ""))
+		n.Kill(t)
+		startAndAwaitWarning := func() {
+			n.startAgent()
+			require.EventuallyWithT(t, func(t *assert.CollectT) {
+				require.Contains(t, n.get(t, "/healthz"), "waiting for the runtime")
+				require.Contains(t, readLine(t, n.dir, "agent.log"), "waiting for the runtime")
+			}, settleTimeout, settlePoll)
+		}
+		startAndAwaitWarning()
+		require.NoError(t, n.agent.Process.Signal(syscall.SIGTERM))
+		require.NoError(t, n.agent.Wait())
+
+		startAndAwaitWarning()
+		n.Start(t)
+		n.awaitRunning(nil, "web")
+		require.Equal(t, "ok\n", n.get(t, "/healthz"))
 	})
 }
 

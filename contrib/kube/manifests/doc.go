@@ -29,4 +29,6 @@
 // files of a folder that cannot be read.
 //
 // Of two files that name one pod, a static one wins, and then the one in use.
+//
+// [Watcher.Healthy] tells a watchdog that the folders are still being followed.
 package manifests

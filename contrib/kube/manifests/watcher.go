@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -56,6 +57,8 @@ type Watcher struct {
 	files     map[string]*file
 	inUse     map[types.UID]bool // the last Set's pods
 	unsettled bool               // the last scan found a change that may not be over
+
+	upToDate atomic.Pointer[time.Time] // when apply was last known to have the latest Set
 }
 
 // maxMemorySize is some thousand times what a node's pods come to.
@@ -124,6 +127,23 @@ func (w *Watcher) Run(ctx context.Context, apply func(Set)) error {
 			w.save(set.Pods)
 			last = &set
 		}
+		w.upToDate.Store(new(time.Now()))
+	}
+	return nil
+}
+
+// unhealthyAfter is as long as package pleg gives a runtime.
+const unhealthyAfter = 3 * time.Minute
+
+// Healthy returns an error until the first Set has been applied, and once Run has been stuck
+// for 3 minutes, in reading a folder or in apply. It may be called during Run.
+func (w *Watcher) Healthy() error {
+	last := w.upToDate.Load()
+	if last == nil {
+		return errors.New("manifests: the folders have not been read yet")
+	}
+	if age := time.Since(*last); age > unhealthyAfter {
+		return fmt.Errorf("manifests: the folders have not been read for %v", age.Round(time.Second))
 	}
 	return nil
 }

@@ -214,3 +214,22 @@ func requireRunFollows(f fixture) {
 	}))
 	require.Equal(f.t, []string{"v0", "v1"}, seen)
 }
+
+func TestAStuckRunIsUnhealthy(t *testing.T) {
+	inBubble(t, func(f fixture) {
+		f.folders = nil // inotify's reader would keep virtual time from passing
+		require.ErrorContains(f.t, f.Healthy(), "not been read yet")
+		ctx, cancel := context.WithCancel(f.t.Context())
+		go func() { _ = f.Run(ctx, func(Set) {}) }()
+		time.Sleep(time.Hour)
+		require.NoError(f.t, f.Healthy())
+
+		cancel()
+		synctest.Wait()
+		stuck, release := context.WithCancel(f.t.Context())
+		defer release()
+		go func() { _ = f.Run(stuck, func(Set) { <-stuck.Done() }) }()
+		time.Sleep(4 * time.Minute)
+		require.ErrorContains(f.t, f.Healthy(), "not been read for 4m")
+	})
+}
