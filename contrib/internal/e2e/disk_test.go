@@ -20,6 +20,7 @@ func withScratch(pod *v1.Pod, dir v1.EmptyDirVolumeSource) *v1.Pod {
 }
 
 func TestAMountInAVolumeIsKeptAndHoldsUpNoSuccessor(t *testing.T) {
+	t.Parallel()
 	withFirstAgentNode(t, func(t *testing.T, n *agentNode) {
 		n.put(withScratch(shellPod("web", ": first"), v1.EmptyDirVolumeSource{}))
 		n.startAgent()
@@ -45,6 +46,7 @@ func TestAMountInAVolumeIsKeptAndHoldsUpNoSuccessor(t *testing.T) {
 }
 
 func TestWhatAFinishedPodHoldsIsReclaimedFirst(t *testing.T) {
+	t.Parallel()
 	for _, runtime := range []string{"process", "cri"} {
 		t.Run(runtime, func(t *testing.T) {
 			withFirstAgentNode(t, func(t *testing.T, n *agentNode) {
@@ -88,6 +90,7 @@ func TestWhatAFinishedPodHoldsIsReclaimedFirst(t *testing.T) {
 }
 
 func TestAPodOverItsStorageLimitIsEvictedUnlessItIsStatic(t *testing.T) {
+	t.Parallel()
 	withFirstAgentNode(t, func(_ *testing.T, n *agentNode) {
 		limit := resource.MustParse("1Mi")
 		fill := func(name string) *v1.Pod {

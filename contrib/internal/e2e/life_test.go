@@ -35,6 +35,7 @@ func readLine(t require.TestingT, path ...string) string {
 
 // CI runs this on cgroup v2 with the systemd driver too.
 func TestAPodsWholeLife(t *testing.T) {
+	t.Parallel()
 	withAgentNode(t, func(t *testing.T, n *agentNode) {
 		signals := t.TempDir()
 		pod := shellPod("web", "rm -f /signals/sick; mkdir /tmp/www; echo hi >/tmp/www/index.html; httpd -p 127.0.0.1:8080 -h /tmp/www")
@@ -96,6 +97,7 @@ func TestAPodsWholeLife(t *testing.T) {
 
 // A runtime that dies in mid-start leaves such a cgroup.
 func TestACgroupThatNoPodOwnsGoesWithItsProcess(t *testing.T) {
+	t.Parallel()
 	withFirstAgentNode(t, func(t *testing.T, n *agentNode) {
 		n.put(shellPod("web", ": kept"))
 		n.startAgent()

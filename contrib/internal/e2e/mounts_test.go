@@ -19,6 +19,7 @@ import (
 )
 
 func TestDeletedPodSparesWhatIsMountedInItsVolume(t *testing.T) {
+	t.Parallel()
 	if !unshare.Inside(t, "") {
 		return
 	}

@@ -88,6 +88,7 @@ func (k *secureKubelet) await(check func(*assert.CollectT, v1.Pod)) {
 }
 
 func TestRolloutOnKubelet(t *testing.T) {
+	t.Parallel()
 	testenv.RequirePrograms(t, "kubelet")
 	testenv.WithFirstContainerd(t, func(t *testing.T, c *testenv.Containerd) {
 		k := &secureKubelet{t: t, dir: t.TempDir(), manifests: t.TempDir(), client: testenv.ClientCertificate(t)}

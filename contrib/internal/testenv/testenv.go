@@ -18,6 +18,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -42,11 +43,16 @@ func RequirePrograms(t testing.TB, programs ...string) {
 	}
 }
 
-// Build compiles a main package and returns the program's path. Call it before
-// WithContainerd, whose second runs of the test then get the same file. If the variable
+// building makes parallel tests wait for one build.
+var building sync.Mutex
+
+// Build compiles a main package, once for all of a package's tests, and returns the program's path.
+// Call it before WithContainerd, whose second runs of the test then get the same file. If the variable
 // PODRIG_BUILT_NAME is set, it is the path of the program NAME, and nothing is compiled.
 func Build(t *testing.T, importPath string) string {
 	t.Helper()
+	building.Lock()
+	defer building.Unlock()
 	name := path.Base(importPath)
 	variable := "PODRIG_BUILT_" + strings.ToUpper(name)
 	if built := os.Getenv(variable); built != "" {
@@ -54,10 +60,12 @@ func Build(t *testing.T, importPath string) string {
 	}
 	require.Empty(t, os.Getenv("PODRIG_VM"), "the virtual machine is too slow to compile: build %s outside, and set %s to its path", name, variable)
 	requireHost(t)
-	program := filepath.Join(t.TempDir(), name)
+	self, err := os.Executable()
+	require.NoError(t, err)
+	program := filepath.Join(self+".built", name) // go test removes the folder that self is in
 	out, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, importPath).CombinedOutput()
 	require.NoError(t, err, "building %s:\n%s", importPath, out)
-	t.Setenv(variable, program)
+	require.NoError(t, os.Setenv(variable, program))
 	return program
 }
 
