@@ -60,12 +60,12 @@ func (o *Observed) Update(status pleg.PodStatus, now time.Time) {
 
 // AssumeStarted counts each start that the last agent had begun, and that the runtime does not
 // show, as a run whose exit nobody saw. Call it after the first Update if the runtime forgets its
-// containers when the agent dies, so that no job runs twice.
-func (o *Observed) AssumeStarted(now time.Time) {
+// containers when the agent dies, so that no job runs twice. It leaves out the containers in except.
+func (o *Observed) AssumeStarted(now time.Time, except map[string]bool) {
 	for _, name := range o.names() {
 		h := o.Containers[name]
 		shown := slices.ContainsFunc(o.strays, func(s stray) bool { return s.name == name })
-		if h.Next.State == pleg.StateUnknown && !shown && o.Ending.Kind == "" {
+		if h.Next.State == pleg.StateUnknown && !shown && !except[name] && o.Ending.Kind == "" {
 			h = h.with("unknown", h.Next.Attempt, h.Next.Sandbox)
 			h.Current.vanish(now)
 			o.setHistory(name, h)

@@ -2,7 +2,6 @@ package podrun
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/podrig/podrig/pleg"
@@ -18,8 +17,8 @@ type result struct {
 }
 
 // begin carries out an action in a goroutine of its own, so that it holds up no other. If
-// unsaved is set, the action fails with that error.
-func (w *worker[C]) begin(ctx context.Context, s *spec[C], a podplan.Action, unsaved error) {
+// refusal is set, the action fails with that error.
+func (w *worker[C]) begin(ctx context.Context, s *spec[C], a podplan.Action, refusal error) {
 	ctx, cancel := context.WithCancel(ctx)
 	if w.running == nil {
 		w.running = map[podplan.Action]context.CancelFunc{}
@@ -33,10 +32,8 @@ func (w *worker[C]) begin(ctx context.Context, s *spec[C], a podplan.Action, uns
 	}
 	w.actions.Go(func() {
 		defer cancel()
-		r := result{action: a}
-		if unsaved != nil {
-			r.err = &StartError{Reason: "CreateContainerError", Err: unsaved}
-		} else {
+		r := result{action: a, err: refusal}
+		if refusal == nil {
 			withLabels(ctx, s.title(), func(ctx context.Context) { r.id, r.err = w.act(ctx, s, a, instance) })
 		}
 		if r.err != nil && ctx.Err() == nil {
@@ -63,7 +60,7 @@ func (w *worker[C]) act(ctx context.Context, s *spec[C], a podplan.Action, c Ins
 	case podplan.ActionStop:
 		timeout = max(timeout+grace, grace) // the sum may overflow
 	case podplan.ActionStart:
-		if err := w.pull(ctx, c); err != nil {
+		if err := w.pull(ctx, a, c); err != nil {
 			return "", err
 		}
 	}
@@ -93,21 +90,4 @@ func (w *worker[C]) act(ctx context.Context, s *spec[C], a podplan.Action, c Ins
 		return err
 	})
 	return id, err
-}
-
-func (w *worker[C]) pull(ctx context.Context, c Instance[C]) error {
-	if w.can.puller == nil {
-		return nil
-	}
-	defer w.stage(c.Name, "the pull for container "+c.Name)()
-	err := w.call(ctx, "Pull", w.cfg.LongCallTimeout, w.entry, func(ctx context.Context) error {
-		return w.can.puller.Pull(ctx, c)
-	})
-	if named := (*StartError)(nil); err != nil && !errors.As(err, &named) {
-		return &StartError{Reason: podplan.ReasonPullFailed, Err: err}
-	}
-	if err == nil {
-		err = ctx.Err() // a start that has been cancelled must not begin now
-	}
-	return err
 }

@@ -21,6 +21,7 @@ type entry[C any] struct {
 	worker   *worker[C]
 
 	restored bool   // it came from the store
+	sequence uint64 // of the record that it came from
 	stopped  bool   // it has ended or is paused, and nothing of it should run
 	finished bool   // it has ended for good, and that is stored
 	gone     bool   // it has been removed, and that is yet to be reported

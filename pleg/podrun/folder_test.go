@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -67,6 +68,20 @@ func (c *crashingFS) RemoveAll(path string) error {
 	return c.step(func() error { return c.OS.RemoveAll(path) }, nothing)
 }
 
+// countingRuntime counts the starts of container main that took effect.
+type countingRuntime struct {
+	podruntest.SandboxRuntime[spec]
+	jobStarts atomic.Int32
+}
+
+func (r *countingRuntime) StartContainer(ctx context.Context, c podrun.Instance[spec]) (string, error) {
+	id, err := r.SandboxRuntime.StartContainer(ctx, c)
+	if err == nil && c.Name == "main" {
+		r.jobStarts.Add(1)
+	}
+	return id, err
+}
+
 func TestTheFolderSurvivesACrashAtEveryWrite(t *testing.T) {
 	p := edited(job("job"), func(p *pod) {
 		p.Containers = append(p.Containers, container{Name: "sidecar", Role: podplan.RoleSidecar})
@@ -75,7 +90,7 @@ func TestTheFolderSurvivesACrashAtEveryWrite(t *testing.T) {
 	for ; crashed; steps++ {
 		dir := t.TempDir()
 		synctest.Test(t, func(t *testing.T) {
-			runtime := podruntest.NewRuntime(podruntest.RuntimeConfig[spec]{Behavior: behave})
+			runtime := &countingRuntime{SandboxRuntime: podruntest.NewRuntime(podruntest.RuntimeConfig[spec]{Behavior: behave}).WithSandboxes()}
 			// agent runs the job to its end and deletes it, as the control plane would once it has heard.
 			heard := false
 			agent := func(steps int) (crashed bool) {
@@ -85,7 +100,7 @@ func TestTheFolderSurvivesACrashAtEveryWrite(t *testing.T) {
 				defer folder.Close()
 				folder.SetFiles(files)
 				var pods *podrun.Runner[spec]
-				pods, err := podrun.New(runtime.WithSandboxes(), folder, config{Report: func(_ context.Context, r podrun.Report[spec]) error {
+				pods, err := podrun.New(runtime, folder, config{Report: func(_ context.Context, r podrun.Report[spec]) error {
 					if r.Status.Finished() {
 						assert.Equal(t, podplan.Succeeded, r.Status.Phase)
 						heard = true
@@ -103,15 +118,9 @@ func TestTheFolderSurvivesACrashAtEveryWrite(t *testing.T) {
 			crashed = agent(steps)
 			agent(1000)
 
-			var jobStarts int
-			for _, call := range runtime.Calls(podruntest.OpStart) {
-				if call.Container == "main" {
-					jobStarts++
-				}
-			}
 			left, err := os.ReadDir(dir)
 			require.NoError(t, err)
-			require.Equal(t, "true 1 [] [- podrun.lock]", fmt.Sprint(heard, jobStarts, runtime.Pods(), left), "after a crash at step %d", steps)
+			require.Equal(t, "true 1 [] [- podrun.lock]", fmt.Sprint(heard, runtime.jobStarts.Load(), runtime.Pods(), left), "after a crash at step %d", steps)
 		})
 	}
 	assert.Greater(t, steps, 20)

@@ -21,8 +21,10 @@ const storeTimeout = 10 * time.Second
 
 // record is what is stored of a pod.
 type record[C any] struct {
-	Format int    `json:"format"`
-	Pod    Pod[C] `json:"pod"`
+	Format int `json:"format"`
+	// Sequence orders the records of one store by when they were saved.
+	Sequence uint64 `json:"sequence,omitempty"`
+	Pod      Pod[C] `json:"pod"`
 	// Versions are those of the containers that state none.
 	Versions map[string]string `json:"versions,omitempty"`
 	state
@@ -35,6 +37,9 @@ type state struct {
 	Stopped bool `json:"stopped,omitempty"`
 	// Deleted says that the pod is to be removed. The record stays until that has been reported.
 	Deleted bool `json:"deleted,omitempty"`
+	// Pulling names the containers whose start has not got past its pull. It is kept only for
+	// a runtime that forgets its containers with the agent.
+	Pulling map[string]bool `json:"pulling,omitempty"`
 }
 
 func keyOf(id pleg.PodID) string { return "pod-" + digest([]byte(id)) }
@@ -107,7 +112,8 @@ func (r *Runner[C]) restore(key string, data []byte) error {
 		s.versions = rec.Versions
 	}
 	e := r.addLocked(s)
-	e.restored, e.stopped = true, rec.Stopped
+	e.restored, e.stopped, e.sequence = true, rec.Stopped, rec.Sequence
+	r.saves.Store(max(r.saves.Load(), rec.Sequence))
 	e.finished = rec.Stopped && rec.Observed.Final != ""
 	e.worker.state = rec.state //planted:second-start-after-restart
 	e.worker.saved, err = fingerprint(s, rec.state)
@@ -135,7 +141,7 @@ func (w *worker[C]) save(ctx context.Context, s *spec[C]) error {
 	if err != nil || sum == w.saved && !w.unsure || w.stray {
 		return err
 	}
-	data, err := json.Marshal(record[C]{storeFormat, s.Pod, s.versions, w.state})
+	data, err := json.Marshal(record[C]{storeFormat, w.saves.Add(1), s.Pod, s.versions, w.state})
 	if err != nil {
 		return err
 	}

@@ -115,21 +115,18 @@ func (r *Runner[C]) deliver(ctx context.Context, change outbox.Change[pleg.PodID
 	if !change.Value.Gone || e == nil {
 		return nil
 	}
-	ifGone := func(f func()) bool {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if e.gone {
-			f()
-		}
-		return e.gone
-	}
 	return r.callStore(ctx, e, "Store.Delete", func(ctx context.Context) error {
-		if !ifGone(func() {}) { // it is wanted again
+		r.mu.Lock()
+		wantedAgain := !e.gone
+		r.mu.Unlock()
+		if wantedAgain {
 			return nil
 		}
 		err := r.store.Delete(ctx, keyOf(e.id))
-		if err == nil {
-			ifGone(func() { delete(r.pods, e.id) })
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if err == nil && e.gone {
+			delete(r.pods, e.id)
 		}
 		return err
 	})

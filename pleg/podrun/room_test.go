@@ -163,3 +163,17 @@ func TestAnAdoptedPodKeepsItsRoomWhileItsPredecessorIsRemovedAgain(t *testing.T)
 		assert.Empty(t, r.runtime.Running("rival"))
 	})
 }
+
+func TestAPodThatAsksForMoreAfterARestartHasToFit(t *testing.T) {
+	test(t, config{Allocatable: eviction.Resources{gpu: 1}}, func(t *testing.T, r *rig) {
+		r.want(job("a"), gpuJob("b"))
+		r.stop()
+		r.start(func() { require.NoError(t, r.Replace(gpuJob("a"), gpuJob("b"))) })
+		r.pass(30 * time.Second)
+		assert.Empty(t, r.runtime.Running("a"))
+		assert.Equal(t, "OutOf"+gpu, r.status("a").Reason)
+		assert.True(t, r.status("b").Ready())
+		r.pass(2 * time.Minute)
+		assert.Equal(t, podplan.Succeeded, r.status("a").Phase)
+	})
+}

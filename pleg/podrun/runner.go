@@ -10,6 +10,7 @@ import (
 	"runtime/pprof"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -29,8 +30,8 @@ import (
 // Internals
 //
 // desired.go turns Update, Replace and Delete into calls of admission's workers, and
-// strays.go does the same for what the runtime lists. handler.go is what those workers
-// call. It has the pod's worker take a step (worker.go): read the status, ask podplan, save
+// takeover.go and strays.go do the same for what the store and the runtime have. handler.go is
+// what those workers call. It has the pod's worker take a step (worker.go): read the status, ask podplan, save
 // the record, begin the actions and report. Each action has a goroutine (actions.go), whose
 // end wakes the worker, as pleg's events and the prober's verdicts do.
 //
@@ -48,6 +49,7 @@ type Runner[C any] struct {
 	reports  *outbox.Outbox[pleg.PodID, Report[C]]
 	calls    *overdue.Tracker
 	actions  sync.WaitGroup
+	saves    atomic.Uint64 // the sequence number of the latest record
 	started  chan struct{} // closed once the workers have been given the pods
 	ended    chan struct{} // closed once Run has returned
 

@@ -202,21 +202,32 @@ func (r *tableRuntime) Remove(_ context.Context, id string) error {
 	return nil
 }
 
-// dyingRuntime keeps the store as it is at the moment of a start, as a crash then would.
+// dyingRuntime keeps the store as it is during a pull and during a start, as a crash then would.
 type dyingRuntime struct {
 	tableRuntime
-	store, atCrash podrun.MemoryStore
+	store, inPull, inStart podrun.MemoryStore
+}
+
+func (r *dyingRuntime) copyStore(ctx context.Context, to podrun.Store) {
+	records, _ := r.store.Load(ctx)
+	for key, record := range records {
+		_ = to.Save(ctx, key, record) // memory does not fail
+	}
 }
 
 func (r *dyingRuntime) StartContainer(ctx context.Context, c podrun.Instance[spec]) (string, error) {
-	records, _ := r.store.Load(ctx)
-	for key, record := range records {
-		_ = r.atCrash.Save(ctx, key, record) // memory does not fail
-	}
+	r.copyStore(ctx, &r.inStart)
 	return r.tableRuntime.StartContainer(ctx, c)
 }
 
-func TestAJobThatMayHaveRunOnAForgetfulRuntimeDoesNotRunAgain(t *testing.T) {
+type dyingPuller struct{ *dyingRuntime }
+
+func (r dyingPuller) Pull(ctx context.Context, _ podrun.Instance[spec]) error {
+	r.copyStore(ctx, &r.inPull)
+	return nil
+}
+
+func TestOnAForgetfulRuntimeAJobRunsAgainOnlyIfItCannotHaveStarted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		agent := func(runtime podrun.Runtime[spec], store podrun.Store) podrun.Status {
 			pods, err := podrun.New(runtime, store, config{})
@@ -227,11 +238,17 @@ func TestAJobThatMayHaveRunOnAForgetfulRuntimeDoesNotRunAgain(t *testing.T) {
 			status, _ := pods.Status("web")
 			return status
 		}
-		first := new(dyingRuntime)
-		require.True(t, agent(first, &first.store).Ready())
-		status := agent(new(tableRuntime), &first.atCrash)
-		assert.Equal(t, podplan.Failed, status.Phase)
-		assert.Equal(t, "ContainerStatusUnknown", status.Container("main").Current.Reason)
+		plain, puller := new(dyingRuntime), dyingPuller{new(dyingRuntime)}
+		require.True(t, agent(plain, &plain.store).Ready())
+		require.True(t, agent(puller, &puller.store).Ready())
+		for _, status := range []podrun.Status{
+			agent(new(tableRuntime), &plain.inStart),
+			agent(dyingPuller{new(dyingRuntime)}, &puller.inStart),
+		} {
+			assert.Equal(t, podplan.Failed, status.Phase)
+			assert.Equal(t, "ContainerStatusUnknown", status.Container("main").Current.Reason)
+		}
+		assert.True(t, agent(dyingPuller{new(dyingRuntime)}, &puller.inPull).Ready())
 	})
 }
 

@@ -142,10 +142,6 @@ type abilities[C any] struct {
 	durable   bool
 }
 
-// forgetsStarts reports whether only the record can tell the next agent that a start went through.
-// With a Puller it cannot, since the agent is far more likely to have died in the pull.
-func (can abilities[C]) forgetsStarts() bool { return !can.durable && can.puller == nil }
-
 func abilitiesOf[C any](runtime Runtime[C]) (can abilities[C]) {
 	can.sandboxer, _ = runtime.(Sandboxer[C])
 	can.puller, _ = runtime.(Puller[C])

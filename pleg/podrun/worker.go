@@ -33,7 +33,9 @@ type worker[C any] struct {
 	starting context.Context // of the span of the pod's start, while that lasts
 	endStart func(error)
 
-	results []result // of the actions that have returned; guarded by Runner.mu
+	// Runner.mu guards these.
+	results []result // of the actions that have returned
+	pulled  []pulled // the starts that wait for the record to say that their pull is over
 }
 
 // errNotSaved is in the error of a step that did all else.
@@ -60,8 +62,9 @@ func (w *worker[C]) step(ctx context.Context, name string, s *spec[C], decide fu
 		w.running = nil // an empty map would be a tenth of an idle pod's memory
 	}
 	w.Observed.Update(status, now)
-	if !w.stepped && w.can.forgetsStarts() {
-		w.Observed.AssumeStarted(now)
+	if !w.stepped && !w.can.durable {
+		w.Observed.AssumeStarted(now, w.Pulling)
+		w.Pulling = nil
 	}
 	decide(now)
 	w.syncProbes(s, status)
@@ -80,19 +83,28 @@ func (w *worker[C]) step(ctx context.Context, name string, s *spec[C], decide fu
 			w.begin(span, s, a, nil)
 		}
 	}
+	pulled := w.notePulls(plan.Begin)
 	w.showWaits(plan.Waits)
 	err = w.commit(span, s)
 	if err == nil {
 		w.failure = podplan.Wait{}
 	}
 	for _, a := range afterSave {
-		if a.Kind == podplan.ActionStart && (w.saved == "" || a.Attempt == 0) { // a restart goes ahead unsaved
-			w.begin(span, s, a, err)
-		} else {
-			w.begin(span, s, a, nil)
-		}
+		w.begin(span, s, a, w.mayNotBegin(a, err))
+	}
+	for _, p := range pulled {
+		p.saved <- w.mayNotBegin(p.start, err)
 	}
 	return plan, err
+}
+
+// mayNotBegin returns the error of an action that must not go ahead after a failed save, which
+// is a container's first start. A restart or a stop goes ahead unsaved.
+func (w *worker[C]) mayNotBegin(a podplan.Action, saveErr error) error {
+	if saveErr != nil && a.Kind == podplan.ActionStart && (w.saved == "" || a.Attempt == 0) {
+		return &StartError{Reason: "CreateContainerError", Err: saveErr}
+	}
+	return nil
 }
 
 // read returns the actions that have returned, and a status that shows what they did.
@@ -125,7 +137,7 @@ func (w *worker[C]) read(ctx context.Context) ([]result, pleg.PodStatus, error) 
 func (w *worker[C]) needsRecord(a podplan.Action) bool {
 	switch a.Kind {
 	case podplan.ActionStart:
-		return w.saved == "" || w.can.forgetsStarts()
+		return w.saved == "" || !w.can.durable
 	case podplan.ActionPreStop, podplan.ActionStop:
 		urgent := w.Observed.Ending.Kind != "" && w.Observed.Ending.Grace <= podplan.MinGrace
 		return !urgent

@@ -13,8 +13,9 @@ import (
 // Each of these scenarios once broke a rule. tells is a line of its story, which shows that the bytes still mean the same.
 func TestWhatPodrunOnceGotWrong(t *testing.T) {
 	for name, c := range map[string]struct{ scenario, tells string }{
-		"a successor that never began cut its predecessor's grace period": {"00009000000002f2000000909200000000", "a3 in place of a1"},
-		"a pod that was deleted during a crash did not hold its device":   {"0000c00000000a5d95000000140000000040007b0008", "d2 (main; needs the GPU)"},
+		"a successor that never began cut its predecessor's grace period":   {"00009000000002f2000000909200000000", "a3 in place of a1"},
+		"a pod that was deleted during a crash did not hold its device":     {"0000c00000000a5d95000000140000000040007b0008", "d2 (main; needs the GPU)"},
+		"a pod that was preempted while the store was down kept its device": {"000000000000086e00000000be00a70000510062000c", "the store is down"},
 	} {
 		scenario, err := hex.DecodeString(c.scenario)
 		require.NoError(t, err)
