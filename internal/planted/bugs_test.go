@@ -37,4 +37,5 @@ var bugs = []struct {
 	{"written-in-place", before("return os.WriteFile(path, data, perm)"), inSim},
 	{"shutdown-admits", skip, inSim},
 	{"name-kept", skip, inSim},
+	{"not-adopted", skip, inSim},
 }

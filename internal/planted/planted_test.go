@@ -55,7 +55,11 @@ func TestEachBugIsFound(t *testing.T) {
 	for _, bug := range bugs {
 		t.Run(bug.name, func(t *testing.T) {
 			on := "PODRIG_PLANTED=" + bug.name
-			out, cpu, err := run(bug.test, on)
+			env := []string{on}
+			if bug.test == inSim { // some of these need a rare scenario
+				env = append(env, "PODRUNTEST_SEEDS=3000")
+			}
+			out, cpu, err := run(bug.test, env...)
 			require.Error(t, err, "the test passed")
 			replay, story := replayLine.FindStringSubmatch(out), storyLine.FindAllString(out, -1)
 			require.NotNil(t, replay, out)

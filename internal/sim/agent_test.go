@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,10 +19,13 @@ import (
 var (
 	shutdownEnded    = newEvent("agent shut down")
 	wantedInShutdown = newEvent("new pod wanted during a shutdown")
+	serviceRestarted = newEvent("one service stopped and run again")
+	refusalChecked   = newEvent("refusal checked")
 	clientPanicked   = newEvent("runtime's client panicked")
 )
 
-// agent is one process: a Runner, a reconciler for its volumes, and a second reader of the runtime.
+// agent is one process: a Runner, a reconciler for its volumes, a second reader of the runtime,
+// and counts.
 type agent struct {
 	*run
 	node     *node
@@ -29,8 +33,12 @@ type agent struct {
 	pods     *podrun.Runner[spec]
 	volumes  *volumes
 	statuses *pleg.Generator
+	counts   *counts
+	bootedAt time.Time       // by the bubble's clock
 	running  context.Context // of its services
 	services sync.WaitGroup
+
+	pauses [pausable]chan time.Duration // each stops one service for that long
 
 	shuttingDown atomic.Bool
 	tooLate      sync.Map // the IDs of the pods that came after that
@@ -40,13 +48,17 @@ func (r *run) runAgent(ctx context.Context, n *node) (err error) {
 	d := r.dice("agent")
 	// A shutdown needs the services, so only a crash ends them early.
 	running, stop := context.WithCancel(n.Alive())
-	a := &agent{run: r, node: n, running: running, volumes: newVolumes(r.storage, n, d)}
+	a := &agent{run: r, node: n, running: running, bootedAt: time.Now(), volumes: newVolumes(r.storage, n, d)}
 	defer a.services.Wait()
 	defer stop()
 	runtime := a.runtime(d.chance(0.1))
 	a.statuses = must(pleg.New(runtime, pleg.Config{
 		RelistPeriod: d.about(2 * time.Second), Parallelism: pick(d.roll(), 1, 2, 16), NoJitter: true, Clock: r.clock,
 	}))
+	a.counts = newCounts(a, d)
+	for i := range a.pauses {
+		a.pauses[i] = make(chan time.Duration, 1)
+	}
 	r.agent.Store(a)
 	pods, err := podrun.New(runtime, n.Store, podrun.Config[spec]{
 		Report:  n.ControlPlane.Report,
@@ -60,13 +72,45 @@ func (r *run) runAgent(ctx context.Context, n *node) (err error) {
 	a.mu.Lock()
 	a.pods = pods
 	a.mu.Unlock()
-	for _, run := range []func(context.Context) error{pods.Run, a.volumes.reconciler.Run, a.statuses.Run} {
-		a.services.Go(func() { r.ok(run(running)) })
+	a.services.Go(func() { r.ok(pods.Run(running)) })
+	a.services.Go(func() { r.ok(a.volumes.reconciler.Run(running)) })
+	for i, run := range [pausable]func(context.Context) error{a.statuses.Run, a.counts.runQueue, a.counts.outbox.Run} {
+		a.services.Go(func() { a.serve(run, a.pauses[i]) })
 	}
 	a.services.Go(func() { a.poll(d) })
 	<-ctx.Done()
 	a.shutDown()
 	return nil
+}
+
+// pausable is how many of the agent's services can be stopped and run again.
+const pausable = 3
+
+// serve runs a service until the agent ends, and stops it for each pause.
+func (a *agent) serve(run func(context.Context) error, pauses <-chan time.Duration) {
+	for a.running.Err() == nil {
+		ctx, stop := context.WithCancel(a.running)
+		var service sync.WaitGroup
+		service.Go(func() { a.ok(run(ctx)) })
+		var pause time.Duration
+		select {
+		case pause = <-pauses:
+			a.count(serviceRestarted)
+		case <-ctx.Done():
+		}
+		stop()
+		service.Wait()
+		a.sleep(a.running, pause)
+	}
+}
+
+func (r *run) pauseService(arg byte) {
+	if a := r.agent.Load(); a != nil {
+		select {
+		case a.pauses[arg%pausable] <- pick(arg/pausable, time.Second, time.Millisecond, 10*time.Second):
+		default: // it has a pause coming
+		}
+	}
 }
 
 // poll goes on through a shutdown, which has to keep new pods out by itself.
@@ -85,6 +129,9 @@ func (a *agent) poll(d dice) {
 			}
 		}
 		a.ok(a.pods.Replace(wanted...))
+		if d.chance(0.2) {
+			a.services.Go(func() { a.counts.flush(a.running) })
+		}
 	}
 }
 
@@ -110,8 +157,23 @@ func (a *agent) shutDown() {
 }
 
 func (a *agent) checkEvent(p pod, e podrun.Event) {
-	if p.Admission.Source == eviction.SourceStatic && e.Reason == eviction.ReasonEvicted && a.running.Err() == nil {
+	if a.running.Err() != nil {
+		return
+	}
+	if e.Reason != "Unhealthy" { // a probe that fails for good would never let the counts settle
+		a.counts.add(p.ID)
+	}
+	if p.Admission.Source == eviction.SourceStatic && e.Reason == eviction.ReasonEvicted {
 		a.Fail(podruntest.RuleStaticStays, "%s is refused or evicted: %s", p.ID, e.Message)
+	}
+	if refused := strings.HasPrefix(e.Reason, "OutOf") || strings.HasPrefix(e.Message, "The node is under"); !refused {
+		return
+	}
+	a.count(refusalChecked)
+	for _, c := range a.Runtime().Status(p.ID).Containers {
+		if c.State == pleg.StateRunning && c.StartedAt.Before(a.bootedAt) {
+			a.Fail(adoptedRefused, "%s is refused while %s runs: %s", p.ID, c.ID, e.Message)
+		}
 	}
 }
 
@@ -225,6 +287,9 @@ func (a *agent) leftovers() error {
 	none("outbox", len(s.Reports.Keys), s.Reports)
 	none("eviction", s.Eviction.Records, s.Eviction)
 	none("capacity", s.Capacity.Records+s.Capacity.Waiting, s.Capacity)
+	queue, sends := a.counts.queue.Snapshot(), a.counts.outbox.Snapshot()
+	none("workqueue", queue.Records, queue)
+	none("outbox", len(sends.Keys), sends)
 	wants, attachments := a.volumes.reconciler.Snapshot(), a.volumes.attacher.Snapshot()
 	none("reconcile", wants.Records, wants)
 	none("attach", attachments.Records+attachments.Operations.Records, attachments)

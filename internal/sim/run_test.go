@@ -14,14 +14,15 @@ import (
 )
 
 const (
-	staleStatus   podruntest.Rule = "no stale status is called fresh"
-	lateStart     podruntest.Rule = "no pod starts after a shutdown began"
-	volumePulled  podruntest.Rule = "a pod has its volume while it runs"
-	doubleAttach  podruntest.Rule = "no exclusive volume is on two nodes"
-	earlyDrain    podruntest.Rule = "no drain ends with work in flight"
-	tornManifest  podruntest.Rule = "no manifest is torn"
-	recordLeft    podruntest.Rule = "no package holds a record of what is gone"
-	brokenPromise podruntest.Rule = "each package keeps its contract"
+	staleStatus    podruntest.Rule = "no stale status is called fresh"
+	lateStart      podruntest.Rule = "no pod starts after a shutdown began"
+	adoptedRefused podruntest.Rule = "no pod that runs is refused after a restart"
+	volumePulled   podruntest.Rule = "a pod has its volume while it runs"
+	doubleAttach   podruntest.Rule = "no exclusive volume is on two nodes"
+	earlyDrain     podruntest.Rule = "no drain ends with work in flight"
+	tornManifest   podruntest.Rule = "no manifest is torn"
+	recordLeft     podruntest.Rule = "no package holds a record of what is gone"
+	brokenPromise  podruntest.Rule = "each package keeps its contract"
 )
 
 const (

@@ -45,9 +45,11 @@ func (r *run) setUp() {
 	r.Go(newRollout(r).play)
 	r.Go(newProxy(r).play)
 	r.Event("the wall clock steps", r.stepClock)
+	r.Event("one service is stopped for a while", r.pauseService)
 	r.OnCall(func(c podruntest.Call) { r.agent.Load().readAround(c) })
 	r.Eventually(podruntest.RuleConverges, r.storage.unsettled)
 	r.Eventually(podruntest.RuleConverges, func() error { return r.agent.Load().unsettled() })
+	r.Eventually(podruntest.RuleLastStatus, func() error { return r.agent.Load().counts.unsettled() })
 	r.Finally(podruntest.RuleNothingLeft, r.storage.unsettled)
 	r.Finally(recordLeft, func() error { return r.agent.Load().leftovers() })
 }

@@ -146,7 +146,7 @@ func (r *Runner[C]) runLocked(e *entry[C]) {
 	}
 	if r.unclaimed[e.id] {
 		delete(r.unclaimed, e.id)
-		r.workers.Adopt(e.id)
+		r.workers.Adopt(e.id) //planted:not-adopted
 	}
 	r.workers.Update(e.id, e.want)
 }

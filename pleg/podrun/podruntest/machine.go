@@ -1,6 +1,7 @@
 package podruntest
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -26,10 +27,11 @@ type machine[C any] struct {
 	pods      map[pleg.PodID]*pod
 	instances map[string]*instance
 	sandboxes map[string]*sandbox
-	serial    int // of the latest ID
-	hints     map[*func(pleg.PodID)]bool
-	muted     int             // while it is positive, hints are lost
-	observe   func(*instance) // if set, it is told of each new state
+	serial    int                                           // of the latest ID
+	hints     map[*func(pleg.PodID)]context.CancelCauseFunc // each ends its stream
+	broken    int                                           // while it is positive, no stream of hints can be opened
+	muted     int                                           // while it is positive, hints are lost
+	observe   func(*instance)                               // if set, it is told of each new state
 
 	calls    []Call
 	counts   map[Op]int

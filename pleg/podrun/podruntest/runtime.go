@@ -60,7 +60,7 @@ func NewRuntime[C any](cfg RuntimeConfig[C]) *Runtime[C] {
 	return &Runtime[C]{machine: &machine[C]{
 		cfg:  cfg,
 		pods: map[pleg.PodID]*pod{}, instances: map[string]*instance{}, sandboxes: map[string]*sandbox{},
-		hints:  map[*func(pleg.PodID)]bool{},
+		hints:  map[*func(pleg.PodID)]context.CancelCauseFunc{},
 		counts: map[Op]int{}, failures: map[Match]error{}, hangs: map[Match]chan struct{}{},
 	}}
 }
@@ -88,15 +88,21 @@ func (r *Runtime[C]) Watch(ctx context.Context, hint func(pleg.PodID)) error {
 	if r.cfg.NoHints {
 		return errors.ErrUnsupported
 	}
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
 	r.mu.Lock()
-	r.hints[&hint] = true
+	if r.broken > 0 {
+		r.mu.Unlock()
+		return ErrInjected
+	}
+	r.hints[&hint] = end
 	r.mu.Unlock()
 	hint("")
 	<-ctx.Done()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.hints, &hint)
-	return ctx.Err()
+	return context.Cause(ctx)
 }
 
 // Pull implements [podrun.Puller].

@@ -195,6 +195,13 @@ func (w *World[C]) beginOutage(s step) {
 		w.after(length, func() { outages[p]-- })
 	}
 	switch p := choose(parts, s.target); {
+	case s.b%16 == 15:
+		w.note("the runtime's stream of hints is broken for %s", length)
+		w.broken++
+		w.after(length, func() { w.broken-- })
+		for _, end := range w.hints {
+			end(ErrInjected)
+		}
 	case s.b%8 == 7:
 		w.note("the runtime's hints are lost for %s", length)
 		w.muted++
