@@ -122,8 +122,7 @@ func (s *Store) Clear(ctx context.Context, revision int) error { return s.dir.Cl
 
 // Prune removes all but the newest keep revisions, and returns those that it removed.
 // It also spares the live revision, the last known good one, those that are refused,
-// and the one that the live revision would fall back to. That last one goes only if
-// keep is 1 and the live revision's watch is over.
+// and the one that the live revision would fall back to.
 func (s *Store) Prune(ctx context.Context, keep int) (removed []int, err error) {
 	return s.dir.Prune(ctx, keep, s.isBehindLink)
 }

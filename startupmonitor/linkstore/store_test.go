@@ -185,6 +185,8 @@ func TestCopiesAFolderAsItIs(t *testing.T) {
 	require.Equal(t, outside, target)
 
 	require.NoError(t, os.WriteFile(filepath.Join(outside, "log"), nil, 0o600))
+	r.install("a file")
+	r.pass()
 	removed, err := r.Prune(t.Context(), 1)
 	require.NoError(t, err)
 	require.Equal(t, []int{1}, removed)
@@ -351,7 +353,7 @@ func TestOnlyWhatTheStoreMadeIsDeleted(t *testing.T) {
 		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(r.dir, name)), 0o700))
 		require.NoError(t, os.WriteFile(filepath.Join(r.dir, name), []byte("{}"), 0o600))
 	}
-	for _, content := range []string{"one", "two"} {
+	for _, content := range []string{"one", "two", "three"} {
 		r.install(content)
 		r.pass()
 	}

@@ -206,15 +206,17 @@ func TestAttemptsOutlastOtherInstallsAndPruning(t *testing.T) {
 }
 
 func TestPruneKeepsTheFallbackOfAPromotedRevision(t *testing.T) {
-	store := open(t, t.TempDir())
-	pass(t, store, install(t, store, "good"))
-	requireFallsBack(t, store, install(t, store, "bad"), 1)
-	pass(t, store, install(t, store, "better"))
-	_, err := store.Prune(t.Context(), 2)
-	require.NoError(t, err)
-	target, err := store.FallbackTarget(t.Context(), 3)
-	require.NoError(t, err)
-	require.Equal(t, 1, target)
+	for keep := 1; keep <= 2; keep++ {
+		dir := t.TempDir()
+		store := open(t, dir)
+		pass(t, store, install(t, store, "good"))
+		requireFallsBack(t, store, install(t, store, "bad"), 1)
+		pass(t, store, install(t, store, "better"))
+		_, err := store.Prune(t.Context(), keep)
+		require.NoError(t, err)
+		write(t, dir, liveFile, strings.Replace(string(read(t, dir, liveFile)), "better", "a typo", 1))
+		requireFallsBack(t, store, 3, 1)
+	}
 }
 
 func TestAFileThatIsTooLargeIsRefusedAndStopsNoFallback(t *testing.T) {

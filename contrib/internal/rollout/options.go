@@ -1,3 +1,5 @@
+//go:build unix
+
 package rollout
 
 import (
@@ -112,7 +114,7 @@ func (o *options) flags() *flag.FlagSet {
 	fs.StringVar(&o.nodeName, "node-name", "", "the `name` that replaces NODE_NAME, with --placeholders")
 	fs.StringVar(&o.readyURL, "ready-url", "", "a `URL` that has to answer 2xx as well")
 	fs.IntVar(&o.maxRestarts, "max-restarts", 0, "fall back at once when a container has restarted this `number` of times (default: no limit)")
-	fs.IntVar(&o.keep, "keep", 0, "after a promotion, prune all but this `number` of revisions (default: keep all)")
+	fs.IntVar(&o.keep, "keep", 0, "after a promotion, prune all but this `number` of revisions and the fallback (default: keep all)")
 	o.layout.AddFlags(fs)
 	o.access.addFlags(fs)
 	o.monitor.AddFlags(fs)

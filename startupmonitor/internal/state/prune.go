@@ -31,7 +31,7 @@ func (s *Store) Prune(ctx context.Context, keep int, inUse func(revision int) bo
 			return nil, err
 		}
 		newest := stored[len(stored)-1]
-		needed, err := s.needed(newest, keep)
+		needed, err := s.needed(newest)
 		if err != nil {
 			return nil, err
 		}
@@ -83,8 +83,8 @@ func (s *Store) listOwn() (own []int, err error) {
 }
 
 // needed returns the live revision, the last known good one, and the live one's fallback.
-// Only a caller that keeps one revision gives up that fallback, once no watch is pending.
-func (s *Store) needed(newest, keep int) ([]int, error) {
+// Even a promoted revision needs that, since an edit by hand has it watched again.
+func (s *Store) needed(newest int) ([]int, error) {
 	live, err := s.ReadLive()
 	if err != nil {
 		return nil, err
@@ -93,11 +93,10 @@ func (s *Store) needed(newest, keep int) ([]int, error) {
 		live.Revision = newest
 	}
 	good, err := s.ReadGood()
-	needed := []int{live.Revision, good}
-	settled := live.Revision == good || live.FallbackFor != 0
-	if err != nil || settled && keep == 1 {
-		return needed, err
+	if err != nil {
+		return nil, err
 	}
+	needed := []int{live.Revision, good}
 	fallback, err := s.FindFallback(live.Revision)
 	if errors.Is(err, startupmonitor.ErrNoFallback) {
 		return needed, nil
