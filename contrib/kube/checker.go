@@ -97,6 +97,20 @@ func (c *PodsChecker) Check(ctx context.Context, watched startupmonitor.Live) (s
 	return status, nil
 }
 
+// Find returns the watched install's pod as the node lists it, or nil if it is not listed.
+func (c *PodsChecker) Find(ctx context.Context, watched startupmonitor.Live) (*v1.Pod, error) {
+	pods, err := c.list(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("kube: list pods: %w", err)
+	}
+	for _, pod := range pods {
+		if reason, _ := notWatched(pod, watched); reason == "" {
+			return pod, nil
+		}
+	}
+	return nil, nil
+}
+
 // notWatched says how pod differs from the watched install, if it does.
 func notWatched(pod *v1.Pod, watched startupmonitor.Live) (reason, how string) {
 	label, uid := pod.Labels[staticpod.RevisionLabel], pod.Annotations[ConfigHashAnnotation]

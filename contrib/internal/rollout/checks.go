@@ -1,3 +1,5 @@
+//go:build unix
+
 package rollout
 
 import (
@@ -41,7 +43,7 @@ func (c *command) checkNoRival(namespace, name string) error {
 }
 
 // checkers returns the checker of the node's pods, and the one to watch with.
-func (c *command) checkers(namespace, name string) (pods, all startupmonitor.Checker, err error) {
+func (c *command) checkers(namespace, name string) (pods *kube.PodsChecker, all startupmonitor.Checker, err error) {
 	pods, err = kube.NewPodsChecker(c.podsURL, name, kube.PodsCheckerConfig{Namespace: namespace, MaxRestarts: c.maxRestarts, Transport: c.transport})
 	if err != nil || c.readyURL == "" {
 		return pods, pods, err

@@ -1,3 +1,5 @@
+//go:build unix
+
 // Package rollout is the command "nodeagent rollout": it installs a manifest as
 // a static pod's next revision, and watches it until it is promoted or rolled back.
 package rollout
@@ -140,7 +142,7 @@ func (c *command) watch(ctx context.Context, template []byte, revision int) (int
 	if err != nil {
 		return ExitError, err
 	}
-	_, checker, err := c.checkers(namespace, name)
+	pods, checker, err := c.checkers(namespace, name)
 	if err != nil {
 		return ExitError, err
 	}
@@ -149,7 +151,7 @@ func (c *command) watch(ctx context.Context, template []byte, revision int) (int
 	cfg.Revision = revision
 	cfg.Hooks = c.hooks()
 	cfg.Logger = c.warnings()
-	monitor, err := startupmonitor.New(c.store, checker, cfg)
+	monitor, err := startupmonitor.New(&logKeeper{Store: c.store, command: c, pods: pods}, checker, cfg)
 	if err != nil {
 		return ExitError, err
 	}

@@ -1,3 +1,5 @@
+//go:build unix
+
 package rollout_test
 
 import (
@@ -34,7 +36,11 @@ func newNode(t *testing.T) *node {
 	return n
 }
 
-func (n *node) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+func (n *node) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/debug/state" {
+		_ = json.NewEncoder(w).Encode(map[string]string{"stateDir": n.dir})
+		return
+	}
 	select {
 	case f := <-n.onPoll:
 		f()
@@ -50,6 +56,8 @@ func (n *node) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 		pod.Status.ContainerStatuses = []v1.ContainerStatus{{Name: "app", Ready: true}}
 	} else if strings.HasPrefix(image, "bad") {
 		pod.Status = v1.PodStatus{Phase: v1.PodFailed, Message: "it\x1b[2J broke"}
+		pod.Status.ContainerStatuses = []v1.ContainerStatus{{Name: "app", RestartCount: 2}}
+		pod.UID = "bad"
 	}
 	_ = json.NewEncoder(w).Encode(v1.PodList{Items: []v1.Pod{*pod}})
 }
@@ -104,6 +112,28 @@ func TestEachOutcomeHasItsStatus(t *testing.T) {
 	n.expect(rollout.ExitPromoted, "pruned revisions [1 2 3 4 5]", n.image("good-3"), "--keep=2", "--revision=20", "--ready-url", n.url)
 	n.expect(rollout.ExitFellBack, "report only: revision 21", n.image("bad-2"), "--report-only")
 	require.Contains(t, n.live(), "bad-2")
+}
+
+func TestTheEndOfAFailedRevisionsLogsIsKept(t *testing.T) {
+	n := newNode(t)
+	logs := filepath.Join(n.dir, "pods/pod-bad/logs/app")
+	require.NoError(t, os.MkdirAll(logs, 0o700))
+	for name, text := range map[string]string{"0.log": "too old", "1.log": strings.Repeat("x", 1<<20) + "the cause", "2.log": "starting"} {
+		require.NoError(t, os.WriteFile(filepath.Join(logs, name), []byte(text), 0o600))
+	}
+	kept := filepath.Join(n.dir, "r/app-last-failure.log")
+	n.expect(rollout.ExitPromoted, "promoted", n.image("good"))
+	require.NoFileExists(t, kept)
+
+	n.expect(rollout.ExitFellBack, "revision 2's logs in "+kept, n.image("bad"))
+	data, err := os.ReadFile(kept)
+	require.NoError(t, err)
+	tail := strings.Repeat("x", 64<<10-len("the cause")) + "the cause"
+	require.Equal(t, "==> revision 2: app/1.log <==\n"+tail+"\n==> revision 2: app/2.log <==\nstarting\n", string(data))
+
+	require.NoError(t, os.Remove(kept))
+	require.NoError(t, os.MkdirAll(kept+"/in the way", 0o700))
+	n.expect(rollout.ExitFellBack, "cannot keep the logs of revision 2", n.image("bad"))
 }
 
 func TestInterruptedRolloutResumes(t *testing.T) {
