@@ -66,13 +66,10 @@ func requireHost(t *testing.T) (dirs []string) {
 			dirs = append(dirs, dir)
 		}
 	}
-	if len(dirs) > 0 {
-		return dirs
+	if len(dirs) == 0 {
+		Unavailable(t, "PODRIG_CONTAINERD_DIRS names no containerd; source .ci/tools")
 	}
-	RequirePrograms(t, "containerd", "containerd-shim-runc-v2", "ctr")
-	program, err := exec.LookPath("containerd")
-	require.NoError(t, err)
-	return []string{filepath.Dir(program)}
+	return dirs
 }
 
 func rerun(t *testing.T, dir, version string) {

@@ -4,7 +4,7 @@
 // namespaces of hack/with-containerd.
 //
 // Two variables steer it. PODRIG_CONTAINERD_DIRS lists, as PATH does, the folders
-// of the containerds to test; the default is the one on PATH. With
+// of the containerds to test; without it, those tests skip. With
 // PODRIG_E2E=required, a test that lacks root or a program fails in place of skipping.
 //
 // To run a test on cgroup v2, pass hack/with-cgroup2 to go test's -exec flag. There,
