@@ -35,10 +35,6 @@ type Config[K ~string, V any] struct {
 	// Wait is for a node with no API server, where nothing replaces a pod. A pod that is
 	// refused, evicted or preempted then waits and starts when it can, instead of ending.
 	Wait bool
-	// ReturnBackoff is how long an evicted pod waits once the pressure has ended. It doubles
-	// with each eviction, up to MaxReturnBackoff, and starts over when the pod has run for
-	// twice that long or its value changes. Defaults: 10s and 10m.
-	ReturnBackoff, MaxReturnBackoff time.Duration
 
 	// RetryPeriod is the wait after a refusal that may be retried. With Wait, pods are woken
 	// by room and not by time, so it is only for a failed preemption and for Capacity.Before.
@@ -63,11 +59,6 @@ type Hooks[K ~string, V any] struct {
 func (c *Config[K, V]) complete() error {
 	check := conf.For("admission: Config")
 	check.Duration("RetryPeriod", &c.RetryPeriod, time.Second)
-	check.Duration("ReturnBackoff", &c.ReturnBackoff, min(10*time.Second, cmp.Or(max(c.MaxReturnBackoff, 0), time.Hour)))
-	check.Duration("MaxReturnBackoff", &c.MaxReturnBackoff, max(10*time.Minute, c.ReturnBackoff))
-	if c.MaxReturnBackoff < c.ReturnBackoff {
-		check.Fail("MaxReturnBackoff", "is less than ReturnBackoff")
-	}
 	check.Duration("OrphanGrace", &c.OrphanGrace, 30*time.Second)
 	if c.Lifecycle.Equal == nil {
 		c.Lifecycle.Equal = func(a, b V) bool { return reflect.DeepEqual(a, b) }

@@ -47,6 +47,9 @@
 //	evicted under pressure   when that condition has ended, and then a backoff
 //	over its storage limit   after a backoff
 //
+// The backoff is 10 seconds, and doubles with each eviction up to 10 minutes. It starts over
+// when the pod has run for 20 minutes, or its value changes.
+//
 // Of the waiting pods that fit, the first in the order of admission goes, and among equals
 // the oldest. A pod that does not fit holds up no other. [Workers.Waiting] says what a pod
 // waits for.

@@ -53,15 +53,13 @@ func newEvictor[K ~string, V any](w *Workers[K, V], node Node) eviction.Evictor 
 // Pods waits for the adopted pods to enter the ledger, which each does in its own first call.
 // Otherwise an agent that starts under pressure would evict whichever came first.
 func (e evictor[K, V]) Pods(ctx context.Context) ([]eviction.Pod, error) {
-	e.w.mu.Lock()
-	adopted := e.w.queue.watchAdopted()
-	e.w.mu.Unlock()
-	select {
-	case <-adopted:
-		return e.w.ledger.Pods(), nil
-	case <-ctx.Done():
-		return nil, fmt.Errorf("admission: pods are still being adopted: %w", ctx.Err())
+	var behindAdopted place
+	e.w.queue.set(&behindAdopted, rankAfterAdopted)
+	defer e.w.queue.remove(&behindAdopted)
+	if err := e.w.queue.await(ctx, &behindAdopted); err != nil {
+		return nil, fmt.Errorf("admission: pods are still being adopted: %w", err)
 	}
+	return e.w.ledger.Pods(), nil
 }
 
 func (e evictor[K, V]) Evict(ctx context.Context, ev eviction.Eviction) error {
@@ -100,7 +98,7 @@ func (w *Workers[K, V]) beginEviction(ev eviction.Eviction) (*run, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	r, _ := w.records.Get(key)
-	if r == nil || r.run.serial != ev.Pod.Serial {
+	if r == nil || r.run == nil || r.run.serial != ev.Pod.Serial {
 		return nil, nil
 	}
 	run := r.run

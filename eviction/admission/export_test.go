@@ -4,5 +4,7 @@ package admission
 func (w *Workers[K, V]) Records() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.records.Len() + len(w.parked) + w.adopted.Len() + w.queue.places.Len() + w.queue.order.Len()
+	w.queue.mu.Lock()
+	defer w.queue.mu.Unlock()
+	return w.records.Len() + len(w.parked) + w.queue.order.Len()
 }

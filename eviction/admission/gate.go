@@ -14,32 +14,11 @@ import (
 // ReasonShutdown is the kubelet's reason for a pod that is refused during a shutdown.
 const ReasonShutdown = "NodeShutdown"
 
-// record is what is known of a pod from its first call until it has ended.
-type record[K ~string, V any] struct {
-	key         K
-	adopted     bool
-	orphanCause error // why it ends, if it was adopted and is not wanted
-
-	// Only the pod's calls use these, and they never overlap.
-	admitted bool
-	value    V      // the last that was admitted
-	returned bool   // value is from before an eviction
-	asked    V      // the last for which admission was asked
-	synced   bool   // the handler's Sync has been called since the pod last stopped
-	logged   string // the reason of the last refusal in the log
-
-	// Workers.mu guards these.
-	run     *run
-	request *request // nil unless the pod, or a change to it, waits for admission
-	place   uint64   // the order in which pods first had their turn
-	penalty penalty
-}
-
 // gate is the handler that lifecycle calls.
 type gate[K ~string, V any] struct{ *Workers[K, V] }
 
 func (g gate[K, V]) Sync(ctx context.Context, call lifecycle.Call[K, V]) (lifecycle.Result, error) {
-	r := g.recordOf(call.Key)
+	r := g.begin(call.Key)
 	if !g.cfg.Wait {
 		return g.admitAndSync(ctx, call, r)
 	}
@@ -85,31 +64,19 @@ func (g gate[K, V]) admitAndSync(ctx context.Context, call lifecycle.Call[K, V],
 // admit asks for admission of the call's value, unless that has it already. After a
 // refusal, the Result says what follows.
 func (g gate[K, V]) admit(ctx context.Context, call lifecycle.Call[K, V], r *record[K, V]) (lifecycle.Result, error) {
-	defer func() {
-		if ctx.Err() == nil { // a cancelled call is followed by another, which needs the place
-			g.leaveQueue(r)
-		}
-	}()
 	if r.admitted && g.cfg.Lifecycle.Equal(r.value, call.Value) {
+		r.asked = &r.value
 		g.dropRequest(r) // a change may have been taken back
 		return lifecycle.Result{}, nil
 	}
-	if g.isParked(r) && g.cfg.Lifecycle.Equal(r.asked, call.Value) {
+	if g.isParked(r) && g.cfg.Lifecycle.Equal(*r.asked, call.Value) {
 		return lifecycle.Result{}, nil
 	}
-	r.asked = call.Value
-	changed := r.returned && !g.cfg.Lifecycle.Equal(r.value, call.Value)
-	pod := g.beginRequest(r, g.describe(call.Key, call.Value), changed)
-
-	err := g.reserve(ctx, pod, r)
+	err := g.ask(ctx, call.Value, r)
 	var refused *eviction.RejectionError
 	switch {
 	case err == nil:
-		r.admitted = true
-		r.value = call.Value
-		r.returned = false
-		r.logged = ""
-		g.grantRequest(r)
+		g.grantRequest(r, call.Value)
 		return lifecycle.Result{}, nil
 	case ctx.Err() != nil || !errors.As(err, &refused):
 		return lifecycle.Result{After: g.cfg.RetryPeriod}, err
@@ -122,18 +89,31 @@ func (g gate[K, V]) admit(ctx context.Context, call lifecycle.Call[K, V], r *rec
 		rejection.Retry = true
 		result.After = g.park(r)
 	case !rejection.Retry && !r.admitted:
-		result = lifecycle.Result{Finished: true, Grace: pod.GracePeriod, Cause: refused}
+		result = lifecycle.Result{Finished: true, Grace: r.request.pod.GracePeriod, Cause: refused}
 	}
-	g.report(call, r, g.refuseRequest(r, rejection))
+	g.report(call, r, rejection)
 	return result, nil
 }
 
-func (g gate[K, V]) reserve(ctx context.Context, pod eviction.Pod, r *record[K, V]) error {
+// ask takes the pod's turn, and returns nil if there is now room reserved for value.
+func (g gate[K, V]) ask(ctx context.Context, value V, r *record[K, V]) error {
+	defer func() {
+		if ctx.Err() == nil { // a cancelled call is followed by another, which needs the place
+			g.endTurn(r)
+		}
+	}()
+	changed := r.asked != nil && !g.cfg.Lifecycle.Equal(*r.asked, value)
+	r.asked = &value
+	pod := g.describe(r.key, value)
+	pod.ID = string(r.key)
+	pod.Serial = r.run.serial
+	g.beginRequest(r, pod, changed)
+
 	// Adopt fails only for an invalid pod, which Admit then refuses with a reason.
 	if r.adopted && !r.admitted && g.ledger.Adopt(pod) == nil {
 		return nil
 	}
-	if err := g.waitForTurn(ctx, r.key); err != nil {
+	if err := g.queue.await(ctx, &r.place); err != nil {
 		return err
 	}
 	if !r.admitted && !g.cfg.Eviction.Criticality.IsCritical(pod) {
@@ -141,7 +121,7 @@ func (g gate[K, V]) reserve(ctx context.Context, pod eviction.Pod, r *record[K, 
 			return err
 		}
 	}
-	if err := cmp.Or(g.refuseInShutdown(), g.refuseInPenalty(r)); err != nil {
+	if err := cmp.Or(g.refuseInShutdown(), g.refuseInBackoff(r)); err != nil {
 		return err
 	}
 	if err := g.ledger.Admit(ctx, pod); err != nil {
@@ -159,33 +139,64 @@ func (g gate[K, V]) refuseInShutdown() error {
 	return nil
 }
 
-func (g gate[K, V]) waitForTurn(ctx context.Context, key K) error {
-	g.mu.Lock()
-	turn := g.queue.watch(key)
-	g.mu.Unlock()
-	if turn == nil {
-		return nil
-	}
-	select {
-	case <-turn:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// leaveQueue ends a pod's turn, unless it has been woken for another since it asked.
-func (g gate[K, V]) leaveQueue(r *record[K, V]) {
+// beginRequest notes that pod asks for admission. changed says that its value is new.
+func (g gate[K, V]) beginRequest(r *record[K, V], pod eviction.Pod, changed bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if r.request == nil || !r.request.woken {
-		g.dequeueLocked(r.key)
+	if r.request == nil {
+		r.request = &request{since: g.cfg.Clock.Now()}
+	}
+	g.unparkLocked(r)
+	if changed {
+		r.backoff.evictions = 0 // the change may be the cure
+	}
+	r.request.pod = pod
+	r.request.rank = rankOf(pod, g.cfg.Eviction.Criticality)
+	r.request.running = r.admitted
+}
+
+func (g gate[K, V]) grantRequest(r *record[K, V], value V) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !r.admitted {
+		r.run.began = g.cfg.Clock.Now()
+	}
+	r.run.critical = g.cfg.Eviction.Criticality.IsCritical(r.request.pod)
+	r.request = nil
+	r.admitted = true
+	r.value = value
+}
+
+func (g gate[K, V]) dropRequest(r *record[K, V]) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.unparkLocked(r)
+	r.request = nil
+}
+
+// endTurn lets the next pod ask.
+func (g gate[K, V]) endTurn(r *record[K, V]) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.queue.remove(&r.place)
+	g.counter++
+	r.arrival = cmp.Or(r.arrival, g.counter)
+	if g.woken == r {
+		g.woken = nil
+		g.lookAtParked()
 	}
 }
 
+// report keeps a refusal for Waiting, and tells the log and the hook.
 func (g gate[K, V]) report(call lifecycle.Call[K, V], r *record[K, V], rejection eviction.RejectionError) {
-	if r.logged != rejection.Reason {
-		r.logged = rejection.Reason
+	g.mu.Lock()
+	repeated := r.request.refusal.Reason == rejection.Reason
+	r.request.refusal = rejection
+	g.mu.Unlock()
+	if g.cfg.Wait {
+		rejection.Message += g.awaited(r.request.pod)
+	}
+	if !repeated {
 		g.cfg.Logger.Warn("admission: pod refused", "pod", call.Key,
 			"reason", rejection.Reason, "message", rejection.Message, "retry", rejection.Retry)
 	}

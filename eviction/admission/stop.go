@@ -3,39 +3,18 @@ package admission
 import (
 	"cmp"
 	"context"
-	"time"
 
 	"github.com/podrig/podrig/workqueue/lifecycle"
 )
 
-// run is one start of a pod, from its request for admission until it has stopped. A pod
-// that returns has a new one. Workers.mu guards its fields.
-type run struct {
-	serial   uint64 // the pod's eviction.Pod.Serial
-	critical bool   // as last admitted
-	began    time.Time
-
-	stopped chan struct{} // closed once Terminating has succeeded
-	cleaned chan struct{} // closed once a call of Terminated has returned
-
-	// These are for Config.Wait, where lifecycle does not hear of an eviction.
-	cause    *EvictedError // nil until it is evicted
-	deadline time.Time
-	cancel   context.CancelCauseFunc // of the latest call
-}
-
-func (w *Workers[K, V]) newRunLocked() *run {
-	return &run{serial: w.nextLocked(), stopped: make(chan struct{}), cleaned: make(chan struct{})}
-}
-
 func (g gate[K, V]) Terminating(ctx context.Context, call lifecycle.Call[K, V]) error {
-	r := g.recordOf(call.Key)
+	r := g.begin(call.Key)
 	call.Cause = cmp.Or(r.orphanCause, call.Cause)
 	return g.stop(ctx, call, r)
 }
 
 func (g gate[K, V]) Terminated(ctx context.Context, call lifecycle.Call[K, V]) error {
-	r := g.recordOf(call.Key)
+	r := g.begin(call.Key)
 	call.Cause = cmp.Or(r.orphanCause, call.Cause)
 	if err := g.cleanUp(ctx, call, r); err != nil {
 		return err
@@ -64,13 +43,12 @@ func (g gate[K, V]) stopForNow(ctx context.Context, call lifecycle.Call[K, V], r
 		return lifecycle.Result{}, err
 	}
 
-	r.returned = r.returned || r.admitted
-	r.adopted = false
 	r.admitted = false
 	r.synced = false
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.penalizeLocked(r)
+	r.adopted = false
+	r.backoff.begin(r.run.cause, g.cfg.Clock.Since(r.run.began))
 	r.run = g.newRunLocked()
 	return lifecycle.Result{Again: true}, nil
 }
@@ -78,7 +56,7 @@ func (g gate[K, V]) stopForNow(ctx context.Context, call lifecycle.Call[K, V], r
 // stop calls the handler's Terminating, and frees the pod's room if that succeeds.
 func (g gate[K, V]) stop(ctx context.Context, call lifecycle.Call[K, V], r *record[K, V]) error {
 	g.dropRequest(r) // first, or it could be woken into the queue again
-	g.dequeue(call.Key)
+	g.endTurn(r)
 	g.mu.Lock()
 	run := r.run
 	if run.cause != nil && run.deadline.Before(call.Deadline) { // a deletion does not prolong an eviction

@@ -122,20 +122,21 @@ func TestAPodOverItsStorageLimitReturnsUntilItIsDeleted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		web := pod("web", 1, 0)
 		web.StorageLimits.Total = 10
-		a := newAgent(t, config{Wait: true, ReturnBackoff: time.Minute}).start(t)
+		a := newAgent(t, config{Wait: true}).start(t)
 		a.want(web)
 		a.node.SetStorage("web", eviction.Storage{Total: 11})
-		advance(time.Minute)
+		advance(20 * time.Second)
 		require.Empty(t, a.node.Running())
-		advance(15 * time.Second)
+		advance(5 * time.Second)
 		require.True(t, a.node.SetStorage("web", eviction.Storage{Total: 11}))
-		advance(time.Minute)
-		require.Contains(t, a.waitsFor("web"), "backoff of 2m0s")
+		advance(15 * time.Second)
+		require.Contains(t, a.waitsFor("web"), "backoff of 20s")
 
 		web.StorageLimits.Total = 20
 		a.want(web)
 		require.True(t, a.node.SetStorage("web", eviction.Storage{Total: 21}), "a change ends the backoff")
-		advance(30 * time.Second)
+		advance(8 * time.Second)
+		require.Contains(t, a.waitsFor("web"), "backoff of 10s")
 		a.want()
 		advance(time.Second)
 		require.Equal(t, lifecycle.ErrDeleted, a.last(a.ends, "web").Cause)

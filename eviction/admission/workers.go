@@ -23,10 +23,11 @@ import (
 // gate is the lifecycle.Handler around the caller's: gate.go admits a pod, and stop.go stops
 // it. evictor is what the Manager and the Ledger call. Update and Replace put each new pod in
 // the queue before lifecycle hears of it, and its first call waits there for its turn. With
-// Config.Wait a refused pod is parked, and one goroutine wakes it later: see wait.go.
+// Config.Wait a refused pod is parked, and one goroutine wakes it later: see wait.go. An evicted
+// pod waits out backoff.go first.
 //
-// Workers.mu is taken before the locks of lifecycle, the Ledger and the Manager, and no user
-// code runs under it.
+// Workers.mu is taken before the locks of the queue, lifecycle, the Ledger and the Manager, and
+// no user code runs under it.
 
 // Workers are lifecycle workers whose keys are pod IDs. They are safe for concurrent use.
 type Workers[K ~string, V any] struct {
@@ -39,15 +40,13 @@ type Workers[K ~string, V any] struct {
 	limits   *storagelimit.Enforcer // nil unless the Node is a StorageMeter
 	look     chan struct{}          // has wakeParked look again
 
-	mu      sync.Mutex                  // guards the fields below
-	records table.Map[K, *record[K, V]] // from a pod's first call until it has ended
-	// adopted has a pod from Adopt until its first call. Once the pod is found to be an
-	// orphan, the value is the cause of its end.
-	adopted table.Map[K, error]
-	queue   queue[K]
+	queue queue
+
+	mu      sync.Mutex // guards the fields below
+	records table.Map[K, *record[K, V]]
 	parked  []*record[K, V] // in the order of admission
 	woken   *record[K, V]   // was parked, and is in the queue
-	counter uint64
+	counter uint64          // for serials and arrivals
 }
 
 // New returns Workers that call handler for the pods that fit node. describe says what
@@ -142,10 +141,11 @@ func (w *Workers[K, V]) OldestCall() time.Duration {
 func (w *Workers[K, V]) Adopt(key K) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if _, begun := w.records.Get(key); !begun {
-		w.adopted.Set(key, nil)
-		if w.queue.has(key) {
-			w.queue.set(key, rankAdopted)
+	if r := w.recordLocked(key); r.run == nil {
+		r.adopted = true
+		r.orphanCause = nil
+		if w.Phase(key) == lifecycle.PhaseSyncing {
+			w.queue.set(&r.place, rankAdopted)
 		}
 	}
 }
@@ -183,7 +183,7 @@ func (w *Workers[K, V]) TerminateWith(key K, value V, grace time.Duration) {
 	pod := w.describe(key, value)
 	w.mu.Lock()
 	if w.workers.Phase(key) == lifecycle.PhaseAbsent {
-		run := w.recordLocked(key).run
+		run := w.beginLocked(key).run
 		pod.ID = string(key)
 		pod.Serial = run.serial
 		_ = w.ledger.Adopt(pod) // an invalid pod holds nothing
@@ -207,14 +207,14 @@ func (w *Workers[K, V]) terminateOrphans(cause error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var orphans []K
-	for key := range w.adopted.All() {
-		if w.Phase(key) == lifecycle.PhaseAbsent {
+	for key, r := range w.records.All() {
+		if r.adopted && r.run == nil && w.Phase(key) == lifecycle.PhaseAbsent {
 			orphans = append(orphans, key)
 		}
 	}
 	slices.Sort(orphans) // so that a seeded test replays
 	for _, key := range orphans {
-		w.adopted.Set(key, cause)
+		w.recordLocked(key).orphanCause = cause
 		w.Terminate(key, w.cfg.OrphanGrace)
 	}
 }
@@ -236,13 +236,13 @@ func (w *Workers[K, V]) enqueue(pods []entry[K, V]) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, p := range pods {
-		if _, begun := w.records.Get(p.key); begun {
-			continue
+		switch r := w.recordLocked(p.key); {
+		case r.run != nil:
+		case r.adopted:
+			w.queue.set(&r.place, rankAdopted)
+		default:
+			w.queue.set(&r.place, p.rank)
 		}
-		if _, adopted := w.adopted.Get(p.key); adopted {
-			p.rank = rankAdopted
-		}
-		w.queue.set(p.key, p.rank)
 	}
 }
 
@@ -252,48 +252,15 @@ func (w *Workers[K, V]) dequeueIdle(pods []entry[K, V]) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, p := range pods {
-		if w.queue.has(p.key) && w.Phase(p.key) != lifecycle.PhaseSyncing {
-			w.dequeueLocked(p.key)
+		r, known := w.records.Get(p.key)
+		if !known || r.run != nil || w.Phase(p.key) == lifecycle.PhaseSyncing {
+			continue
+		}
+		w.queue.remove(&r.place)
+		if !r.adopted {
+			w.records.Delete(p.key)
 		}
 	}
-}
-
-func (w *Workers[K, V]) dequeue(key K) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.dequeueLocked(key)
-}
-
-func (w *Workers[K, V]) dequeueLocked(key K) {
-	w.queue.remove(key)
-	if w.woken != nil && w.woken.key == key {
-		w.woken = nil
-		w.lookAtParked()
-	}
-}
-
-// recordOf makes the pod's record in its first call.
-func (w *Workers[K, V]) recordOf(key K) *record[K, V] {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.recordLocked(key)
-}
-
-func (w *Workers[K, V]) recordLocked(key K) *record[K, V] {
-	r, begun := w.records.Get(key)
-	if !begun {
-		r = &record[K, V]{key: key, run: w.newRunLocked()}
-		r.orphanCause, r.adopted = w.adopted.Get(key)
-		w.adopted.Delete(key)
-		w.records.Set(key, r)
-	}
-	return r
-}
-
-// nextLocked returns a number above all that it returned before.
-func (w *Workers[K, V]) nextLocked() uint64 {
-	w.counter++
-	return w.counter
 }
 
 func (w *Workers[K, V]) gracePeriod(key K, value V) time.Duration {

@@ -37,17 +37,16 @@ type Reserver interface {
 // A Ledger has no goroutine of its own, and one lock, under which no user code
 // runs. The Admit of a critical pod that does not fit becomes the preemptor: it
 // starts a goroutine for each victim, and waits for them with the lock dropped.
-// Other critical pods wait for preemptionDone, and then look again.
+// Other critical pods wait for a change, and then look again.
 
 // Ledger records what a node's pods have reserved. It is safe for concurrent use.
 type Ledger struct {
 	cfg   Config
 	calls *overdue.Tracker // of the Preempter
 
-	mu             sync.Mutex // guards the fields below, and every reservation
-	state          state
-	preemptionDone chan struct{} // closed when state.preemptor's preemption ends
-	waiting        int           // critical pods blocked on preemptionDone
+	mu      sync.Mutex // guards the fields below, and every reservation
+	state   state
+	waiting int // critical pods that wait for a preemption to end
 }
 
 var _ Reserver = (*Ledger)(nil)

@@ -27,7 +27,6 @@ func (l *Ledger) preemptLocked(ctx context.Context, pod eviction.Pod, short evic
 		return rejection, fmt.Errorf("about to preempt for pod %s: %w", pod, err)
 	}
 	l.state.preemptor = &pod
-	l.preemptionDone = make(chan struct{})
 
 	var wg sync.WaitGroup
 	errs := make([]error, len(victims))
@@ -42,7 +41,6 @@ func (l *Ledger) preemptLocked(ctx context.Context, pod eviction.Pod, short evic
 
 	// The room that was held becomes a reservation in one step, so nothing can slip in between.
 	l.state.preemptor = nil
-	close(l.preemptionDone)
 	l.state.announceChange()
 	short = l.state.shortfall(&pod)
 	if short == nil {
@@ -101,10 +99,10 @@ func (l *Ledger) callPreempter(ctx context.Context, e eviction.Eviction) error {
 	return guard.Call(func() error { return l.cfg.Preempter.Evict(ctx, e) })
 }
 
-// awaitPreemptionLocked drops l.mu until the running preemption or ctx ends.
+// awaitPreemptionLocked drops l.mu until ctx ends or something changes, as when the running preemption ends.
 func (l *Ledger) awaitPreemptionLocked(ctx context.Context) error {
 	preemptor := l.state.preemptor
-	done := l.preemptionDone
+	changed := l.state.nextChange()
 	l.waiting++
 	l.mu.Unlock()
 	defer func() {
@@ -112,7 +110,7 @@ func (l *Ledger) awaitPreemptionLocked(ctx context.Context) error {
 		l.waiting--
 	}()
 	select {
-	case <-done:
+	case <-changed:
 		return nil
 	case <-ctx.Done():
 		return fmt.Errorf("waiting for the preemption for pod %s: %w", preemptor, ctx.Err())

@@ -19,6 +19,13 @@ type state struct {
 	changed     chan struct{} // see Ledger.Changed; nil while nobody waits
 }
 
+func (s *state) nextChange() <-chan struct{} {
+	if s.changed == nil {
+		s.changed = make(chan struct{})
+	}
+	return s.changed
+}
+
 func (s *state) announceChange() {
 	if s.changed != nil {
 		close(s.changed)

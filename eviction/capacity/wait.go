@@ -13,10 +13,7 @@ import (
 func (l *Ledger) Changed() <-chan struct{} {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.state.changed == nil {
-		l.state.changed = make(chan struct{})
-	}
-	return l.state.changed
+	return l.state.nextChange()
 }
 
 // Fits reports whether there is room for pod now, or it could make room by preempting.
