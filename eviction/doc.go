@@ -42,6 +42,7 @@
 // goes first, then PIDs, then disk, so a disk that hangs holds up only disk eviction. While a
 // victim stops, a hard threshold shortens its grace period, and a call of Evict that failed is
 // repeated. A victim that does not go is given up on after Config.EvictTimeout, and ranked last.
+// A hard threshold does not wait that long if Evict fails, or if the disk goes on filling.
 //
 // # Sampling
 //

@@ -12,6 +12,9 @@ package eviction
 // After a slow step, the worker begins again with a new sample. The workers share the Policy
 // and the one victim, under Manager.mu, and no user code runs under that lock.
 //
+// Memory goes first. So a worker stops a pod only when each more urgent one has settled: it has
+// sampled since the last eviction, and is not working towards one of its own.
+//
 // Run has a goroutine for each worker and for each call of Watch. Each call of user code
 // has one more, so that it can be left behind: see call.go.
 

@@ -79,7 +79,7 @@ func newRules(s Settings) map[Resource][]*rule {
 	return rules
 }
 
-// inherit returns t as the heir of its signal takes it over, if it does.
+// inherit returns t as a threshold of the signal that gets those of t's, if one does.
 func (s Settings) inherit(t Threshold) (Threshold, bool) {
 	kind := t.Signal.kind()
 	entries := s.Soft
@@ -87,11 +87,11 @@ func (s Settings) inherit(t Threshold) (Threshold, bool) {
 		entries = s.Hard
 	}
 	// As in the kubelet, allocatable memory takes over no soft threshold.
-	if _, hasOwn := entries[kind.heir]; kind.heir == "" || hasOwn || kind.resource == Memory && !t.hard() {
+	if _, hasOwn := entries[kind.alsoFor]; kind.alsoFor == "" || hasOwn || kind.resource == Memory && !t.hard() {
 		return Threshold{}, false
 	}
-	t.Signal = kind.heir
-	if amount, ok := s.MinimumReclaim[kind.heir]; ok {
+	t.Signal = kind.alsoFor
+	if amount, ok := s.MinimumReclaim[kind.alsoFor]; ok {
 		t.MinimumReclaim = amount
 	}
 	return t, true

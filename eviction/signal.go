@@ -44,20 +44,21 @@ type signalKind struct {
 	fs       filesystem
 	// kubeletDefault and ownDefault are its hard threshold unless the Settings say otherwise.
 	kubeletDefault, ownDefault Amount
-	// heir takes over this signal's thresholds, unless it has its own.
-	heir Signal
+	// alsoFor is a signal that gets this one's thresholds, unless it has its own.
+	alsoFor Signal
 }
 
-// signalKinds is in the order in which the signals are acted on.
+// signalKinds is in the order in which the signals are acted on. A new signal needs a row here,
+// and an Observer that reads it: those of hoststats, evictiontest and contrib/kube.
 var signalKinds = []signalKind{
-	{signal: MemoryAvailable, resource: Memory, unit: unitBytes, kubeletDefault: Amount{Quantity: 100 << 20}, heir: AllocatableMemoryAvailable},
+	{signal: MemoryAvailable, resource: Memory, unit: unitBytes, kubeletDefault: Amount{Quantity: 100 << 20}, alsoFor: AllocatableMemoryAvailable},
 	{signal: AllocatableMemoryAvailable, resource: Memory, unit: unitBytes},
 	{signal: MemoryStall, resource: Memory, unit: unitTime, ownDefault: Amount{Percent: 30}},
 	{signal: PIDAvailable, resource: PIDs, unit: unitPIDs, ownDefault: Amount{Percent: 5}},
-	{signal: NodeFSAvailable, resource: EphemeralStorage, unit: unitBytes, fs: nodeFS, kubeletDefault: Amount{Percent: 10}, heir: ContainerFSAvailable},
-	{signal: NodeFSInodesFree, resource: EphemeralStorage, unit: unitInodes, fs: nodeFS, kubeletDefault: Amount{Percent: 5}, heir: ContainerFSInodesFree},
-	{signal: ImageFSAvailable, resource: EphemeralStorage, unit: unitBytes, fs: imageFS, kubeletDefault: Amount{Percent: 15}, heir: ContainerFSAvailable},
-	{signal: ImageFSInodesFree, resource: EphemeralStorage, unit: unitInodes, fs: imageFS, kubeletDefault: Amount{Percent: 5}, heir: ContainerFSInodesFree},
+	{signal: NodeFSAvailable, resource: EphemeralStorage, unit: unitBytes, fs: nodeFS, kubeletDefault: Amount{Percent: 10}, alsoFor: ContainerFSAvailable},
+	{signal: NodeFSInodesFree, resource: EphemeralStorage, unit: unitInodes, fs: nodeFS, kubeletDefault: Amount{Percent: 5}, alsoFor: ContainerFSInodesFree},
+	{signal: ImageFSAvailable, resource: EphemeralStorage, unit: unitBytes, fs: imageFS, kubeletDefault: Amount{Percent: 15}, alsoFor: ContainerFSAvailable},
+	{signal: ImageFSInodesFree, resource: EphemeralStorage, unit: unitInodes, fs: imageFS, kubeletDefault: Amount{Percent: 5}, alsoFor: ContainerFSInodesFree},
 	{signal: ContainerFSAvailable, resource: EphemeralStorage, unit: unitBytes, fs: containerFS},
 	{signal: ContainerFSInodesFree, resource: EphemeralStorage, unit: unitInodes, fs: containerFS},
 }

@@ -66,8 +66,10 @@ func cutAssignment(example string) cutFunc {
 
 func cutThreshold(item string) (name, value string, err error) {
 	operator, reversed, example := "<", ">", "memory.available<100Mi"
-	if strings.HasPrefix(item, string(MemoryStall)) {
-		operator, reversed, example = ">", "<", "memory.stall>30%"
+	for _, kind := range signalKinds {
+		if kind.unit == unitTime && strings.HasPrefix(item, string(kind.signal)) {
+			operator, reversed, example = ">", "<", string(kind.signal)+">30%"
+		}
 	}
 	name, value, ok := strings.Cut(item, operator)
 	if ok {

@@ -49,11 +49,11 @@ func (m *Manager) mayStop(w *worker, s sample) bool {
 
 func (m *Manager) mayStopLocked(w *worker, s sample) bool {
 	ahead := m.workers[:slices.Index(m.workers, w)]
-	w.held = slices.ContainsFunc(ahead, func(other *worker) bool { return !other.settled })
-	return !w.held && m.victim == nil && s.evictions == m.evictions
+	w.waiting = slices.ContainsFunc(ahead, func(other *worker) bool { return !other.settled })
+	return !w.waiting && m.victim == nil && s.evictions == m.evictions
 }
 
-// unsettle holds the less urgent workers while w works towards an eviction.
+// unsettle makes the less urgent workers wait while w works towards an eviction.
 func (m *Manager) unsettle(w *worker) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -70,8 +70,8 @@ func (m *Manager) settle(w *worker, s sample) {
 	}
 	w.settled = true
 	for _, other := range m.workers[slices.Index(m.workers, w)+1:] {
-		if other.held {
-			other.held = false
+		if other.waiting {
+			other.waiting = false
 			notify(other.now)
 		}
 	}

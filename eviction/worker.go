@@ -40,7 +40,7 @@ type worker struct {
 	failures int       // of samples, in a row
 	next     time.Time // of the next sample; zero before the first
 	settled  bool      // it has had its turn since the last eviction, so less urgent workers may act
-	held     bool      // it waits for a more urgent worker to settle
+	waiting  bool      // it waits for a more urgent worker to settle
 }
 
 // preparation is what has been done towards one eviction. It lasts from sample to sample

@@ -37,6 +37,9 @@
 // [StorageMeter], a pod that exceeds its own StorageLimits is evicted too. [Workers.Pressure] has
 // the node's conditions.
 //
+// An eviction for disk waits for Terminated too, which should delete the pod's files. If the
+// disk goes on filling meanwhile, the next pod is evicted without waiting for that.
+//
 // # Without an API server
 //
 // Ending a pod is right where a controller replaces it on another node. Where nothing does,

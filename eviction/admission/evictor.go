@@ -97,7 +97,7 @@ func (w *Workers[K, V]) beginEviction(ev eviction.Eviction) (*run, error) {
 	key := K(ev.Pod.ID)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	r, _ := w.records.Get(key)
+	r := w.records[key]
 	if r == nil || r.run == nil || r.run.serial != ev.Pod.Serial {
 		return nil, nil
 	}

@@ -6,5 +6,5 @@ func (w *Workers[K, V]) Records() int {
 	defer w.mu.Unlock()
 	w.queue.mu.Lock()
 	defer w.queue.mu.Unlock()
-	return w.records.Len() + len(w.parked) + w.queue.order.Len()
+	return len(w.records) + len(w.parked) + w.queue.order.Len()
 }

@@ -61,10 +61,10 @@ func (w *Workers[K, V]) newRunLocked() *run {
 
 // recordLocked returns the record of key, which it makes if there is none.
 func (w *Workers[K, V]) recordLocked(key K) *record[K, V] {
-	r, known := w.records.Get(key)
+	r, known := w.records[key]
 	if !known {
 		r = &record[K, V]{key: key}
-		w.records.Set(key, r)
+		w.records[key] = r
 	}
 	return r
 }

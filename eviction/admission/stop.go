@@ -21,7 +21,7 @@ func (g gate[K, V]) Terminated(ctx context.Context, call lifecycle.Call[K, V]) e
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.records.Delete(call.Key)
+	delete(g.records, call.Key)
 	return nil
 }
 

@@ -24,7 +24,7 @@ type Wait struct {
 func (w *Workers[K, V]) Waiting(key K) (Wait, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	r, _ := w.records.Get(key)
+	r := w.records[key]
 	if r == nil || r.request == nil {
 		return Wait{}, false
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/eviction/capacity"
 	"github.com/podrig/podrig/eviction/storagelimit"
-	"github.com/podrig/podrig/internal/table"
 	"github.com/podrig/podrig/workqueue/lifecycle"
 )
 
@@ -43,7 +42,7 @@ type Workers[K ~string, V any] struct {
 	queue queue
 
 	mu      sync.Mutex // guards the fields below
-	records table.Map[K, *record[K, V]]
+	records map[K]*record[K, V]
 	parked  []*record[K, V] // in the order of admission
 	woken   *record[K, V]   // was parked, and is in the queue
 	counter uint64          // for serials and arrivals
@@ -66,7 +65,7 @@ func New[K ~string, V any](handler lifecycle.Handler[K, V], describe func(K, V) 
 	if err != nil {
 		return nil, err
 	}
-	w := &Workers[K, V]{handler: handler, describe: describe, cfg: cfg, look: make(chan struct{}, 1)}
+	w := &Workers[K, V]{handler: handler, describe: describe, cfg: cfg, records: map[K]*record[K, V]{}, look: make(chan struct{}, 1)}
 
 	if cfg.Lifecycle.Grace == nil {
 		cfg.Lifecycle.Grace = w.gracePeriod
@@ -207,7 +206,7 @@ func (w *Workers[K, V]) terminateOrphans(cause error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var orphans []K
-	for key, r := range w.records.All() {
+	for key, r := range w.records {
 		if r.adopted && r.run == nil && w.Phase(key) == lifecycle.PhaseAbsent {
 			orphans = append(orphans, key)
 		}
@@ -252,13 +251,13 @@ func (w *Workers[K, V]) dequeueIdle(pods []entry[K, V]) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, p := range pods {
-		r, known := w.records.Get(p.key)
+		r, known := w.records[p.key]
 		if !known || r.run != nil || w.Phase(p.key) == lifecycle.PhaseSyncing {
 			continue
 		}
 		w.queue.remove(&r.place)
 		if !r.adopted {
-			w.records.Delete(p.key)
+			delete(w.records, p.key)
 		}
 	}
 }

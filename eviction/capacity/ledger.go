@@ -58,7 +58,7 @@ func New(allocatable eviction.Resources, cfg Config) (*Ledger, error) {
 	if err := cfg.setDefaults(); err != nil {
 		return nil, err
 	}
-	l := &Ledger{cfg: cfg, calls: overdue.NewTracker(cfg.Clock, cfg.Logger)}
+	l := &Ledger{cfg: cfg, state: newState(), calls: overdue.NewTracker(cfg.Clock, cfg.Logger)}
 	if err := l.SetAllocatable(allocatable); err != nil {
 		return nil, err
 	}
@@ -124,7 +124,7 @@ func (l *Ledger) reportAdmit(pod eviction.Pod, rejection *eviction.RejectionErro
 func (l *Ledger) holds(id string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	_, held := l.state.pods.Get(id)
+	_, held := l.state.pods[id]
 	return held
 }
 
@@ -136,7 +136,7 @@ func (l *Ledger) admit(ctx context.Context, pod eviction.Pod) (rejection *evicti
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for {
-		if held, ok := l.state.pods.Get(pod.ID); ok && held.preempted {
+		if held, ok := l.state.pods[pod.ID]; ok && held.preempted {
 			// Its reservation is about to go, whatever this call answers. Without
 			// Retry, its worker would end it before the Preempter gave it its grace.
 			return &eviction.RejectionError{
@@ -216,8 +216,8 @@ func (l *Ledger) Release(id string) {
 // has to list them.
 func (l *Ledger) Pods() []eviction.Pod {
 	l.mu.Lock()
-	pods := make([]eviction.Pod, 0, l.state.pods.Len())
-	for _, held := range l.state.pods.All() {
+	pods := make([]eviction.Pod, 0, len(l.state.pods))
+	for _, held := range l.state.pods {
 		pods = append(pods, held.pod)
 	}
 	l.mu.Unlock()

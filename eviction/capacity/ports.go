@@ -33,7 +33,7 @@ func binds(pod *eviction.Pod, p eviction.HostPort) bool {
 // portConflict returns the first of pod's ports that another pod has, and that pod. The
 // holder is nil if there is none. A port that the pod's ID holds already is not questioned.
 func (s *state) portConflict(pod *eviction.Pod) (_ port, holder *eviction.Pod) {
-	own, _ := s.pods.Get(pod.ID)
+	own := s.pods[pod.ID]
 	for _, p := range pod.HostPorts {
 		if own != nil && slices.Contains(own.pod.HostPorts, p) {
 			continue
@@ -41,8 +41,7 @@ func (s *state) portConflict(pod *eviction.Pod) (_ port, holder *eviction.Pod) {
 		if s.preemptor != nil && s.preemptor.ID != pod.ID && binds(s.preemptor, p) {
 			return portOf(p), s.preemptor
 		}
-		holders, _ := s.ports.Get(portOf(p))
-		for _, held := range holders {
+		for _, held := range s.ports[portOf(p)] {
 			if held != own && binds(&held.pod, p) {
 				return portOf(p), &held.pod
 			}
@@ -53,19 +52,17 @@ func (s *state) portConflict(pod *eviction.Pod) (_ port, holder *eviction.Pod) {
 
 func (s *state) takePorts(held *reservation) {
 	for _, p := range held.pod.HostPorts {
-		holders, _ := s.ports.Get(portOf(p))
-		s.ports.Set(portOf(p), append(holders, held))
+		s.ports[portOf(p)] = append(s.ports[portOf(p)], held)
 	}
 }
 
 func (s *state) freePorts(held *reservation) {
 	for _, p := range held.pod.HostPorts {
-		holders, _ := s.ports.Get(portOf(p))
-		holders = slices.DeleteFunc(holders, func(other *reservation) bool { return other == held })
+		holders := slices.DeleteFunc(s.ports[portOf(p)], func(other *reservation) bool { return other == held })
 		if len(holders) == 0 {
-			s.ports.Delete(portOf(p))
+			delete(s.ports, portOf(p))
 		} else {
-			s.ports.Set(portOf(p), holders)
+			s.ports[portOf(p)] = holders
 		}
 	}
 }

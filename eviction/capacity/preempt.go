@@ -70,7 +70,7 @@ func (l *Ledger) evict(ctx context.Context, victim *reservation, e eviction.Evic
 	took := l.cfg.Clock.Since(began)
 
 	l.mu.Lock()
-	switch held, _ := l.state.pods.Get(e.Pod.ID); {
+	switch held := l.state.pods[e.Pod.ID]; {
 	case held != victim: // the ID was released in the meantime, and maybe admitted anew
 	case err == nil:
 		l.state.release(e.Pod.ID)

@@ -40,12 +40,12 @@ func (l *Ledger) Snapshot() Snapshot {
 		Allocatable: maps.Clone(l.state.allocatable),
 		Reserved:    eviction.Resources{},
 		Waiting:     l.waiting,
-		Records:     l.state.pods.Len(),
+		Records:     len(l.state.pods),
 	}
-	for r, sum := range l.state.reserved.All() {
+	for r, sum := range l.state.reserved {
 		s.Reserved[r] = sum.capped()
 	}
-	for id, held := range l.state.pods.All() {
+	for id, held := range l.state.pods {
 		s.Reservations = append(s.Reservations, ReservationSnapshot{
 			ID:        id,
 			Pod:       held.pod.String(),

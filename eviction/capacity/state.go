@@ -6,17 +6,20 @@ import (
 	"strings"
 
 	"github.com/podrig/podrig/eviction"
-	"github.com/podrig/podrig/internal/table"
 )
 
 // state is what a Ledger knows, and the arithmetic on it. It has no lock and never waits.
 type state struct {
 	allocatable eviction.Resources
-	reserved    table.Map[eviction.Resource, total] // the sums over pods
-	pods        table.Map[string, *reservation]
-	ports       table.Map[port, []*reservation]
+	reserved    map[eviction.Resource]total // the sums over pods
+	pods        map[string]*reservation
+	ports       map[port][]*reservation
 	preemptor   *eviction.Pod // the pod for which a preemption is making room
 	changed     chan struct{} // see Ledger.Changed; nil while nobody waits
+}
+
+func newState() state {
+	return state{reserved: map[eviction.Resource]total{}, pods: map[string]*reservation{}, ports: map[port][]*reservation{}}
 }
 
 func (s *state) nextChange() <-chan struct{} {
@@ -41,25 +44,24 @@ type reservation struct {
 
 // reserve records pod, in place of what its ID held.
 func (s *state) reserve(pod eviction.Pod) {
-	held, ok := s.pods.Get(pod.ID)
+	held, ok := s.pods[pod.ID]
 	if ok {
 		s.subtract(held)
 	} else {
 		held = new(reservation)
-		s.pods.Set(pod.ID, held)
+		s.pods[pod.ID] = held
 	}
 	held.pod = pod
 	s.takePorts(held)
 	for r, n := range requests(&pod) {
-		sum, _ := s.reserved.Get(r)
-		s.reserved.Set(r, sum.plus(n))
+		s.reserved[r] = s.reserved[r].plus(n)
 	}
 }
 
 func (s *state) release(id string) {
-	if held, ok := s.pods.Get(id); ok {
+	if held, ok := s.pods[id]; ok {
 		s.subtract(held)
-		s.pods.Delete(id)
+		delete(s.pods, id)
 	}
 }
 
@@ -67,12 +69,9 @@ func (s *state) subtract(held *reservation) {
 	s.announceChange()
 	s.freePorts(held)
 	for r, n := range requests(&held.pod) {
-		sum, _ := s.reserved.Get(r)
-		sum = sum.minus(n)
-		if sum == (total{}) {
-			s.reserved.Delete(r)
-		} else {
-			s.reserved.Set(r, sum)
+		s.reserved[r] = s.reserved[r].minus(n)
+		if s.reserved[r] == (total{}) {
+			delete(s.reserved, r)
 		}
 	}
 }
@@ -81,7 +80,7 @@ func (s *state) subtract(held *reservation) {
 // is never questioned, so an overcommitted node keeps its pods.
 func (s *state) shortfall(pod *eviction.Pod) eviction.Resources {
 	var short eviction.Resources
-	held, _ := s.pods.Get(pod.ID)
+	held := s.pods[pod.ID]
 	for r, n := range requests(pod) {
 		limit, listed := s.allocatable[r]
 		if held != nil {
@@ -90,7 +89,7 @@ func (s *state) shortfall(pod *eviction.Pod) eviction.Resources {
 		if n <= 0 || !listed && builtIn(r) {
 			continue
 		}
-		sum, _ := s.reserved.Get(r)
+		sum := s.reserved[r]
 		if s.preemptor != nil {
 			sum = sum.plus(request(s.preemptor, r))
 		}
@@ -112,7 +111,7 @@ func (s *state) victims(pod *eviction.Pod, short eviction.Resources, cfg *Config
 		}
 	}
 	var candidates []*reservation
-	for id, held := range s.pods.All() {
+	for id, held := range s.pods {
 		if id != pod.ID && !cfg.Criticality.IsCritical(held.pod) {
 			candidates = append(candidates, held)
 		}

@@ -64,7 +64,7 @@ func (s *state) holders(r eviction.Resource, id string) string {
 		}
 		largest = slices.Insert(largest, i, pod)[:min(count, maxNamed)]
 	}
-	for _, held := range s.pods.All() {
+	for _, held := range s.pods {
 		add(&held.pod)
 	}
 	if s.preemptor != nil {

@@ -57,7 +57,7 @@ type running struct {
 
 // SetCapacity gives the node a signal, all of which is free but for what pods use.
 func (n *Node) SetCapacity(signal eviction.Signal, capacity int64) {
-	n.lock()
+	n.lockAndCountStalls()
 	defer n.mu.Unlock()
 	set(&n.signals, signal, eviction.Reading{Available: capacity, Capacity: capacity})
 }
@@ -66,7 +66,7 @@ func (n *Node) SetCapacity(signal eviction.Signal, capacity int64) {
 // took the rest. Later changes to the pods move it from there. Call SetCapacity first
 // if a threshold is a percentage.
 func (n *Node) SetAvailable(signal eviction.Signal, available int64) {
-	n.lock()
+	n.lockAndCountStalls()
 	defer n.mu.Unlock()
 	empty := available + min(n.usedLocked(signal), math.MaxInt64-max(available, 0))
 	set(&n.signals, signal, eviction.Reading{Available: empty, Capacity: max(n.signals[signal].Capacity, empty)})
@@ -74,7 +74,7 @@ func (n *Node) SetAvailable(signal eviction.Signal, available int64) {
 
 // SetPod starts a pod, or changes it and its usage.
 func (n *Node) SetPod(pod eviction.Pod, usage eviction.Usage) {
-	n.lock()
+	n.lockAndCountStalls()
 	defer n.mu.Unlock()
 	if n.pods[pod.ID] == nil {
 		set(&n.pods, pod.ID, &running{stopped: make(chan struct{})})
@@ -84,7 +84,7 @@ func (n *Node) SetPod(pod eviction.Pod, usage eviction.Usage) {
 
 // SetUsage changes what a pod uses, and reports whether the pod is there.
 func (n *Node) SetUsage(id string, usage eviction.Usage) bool {
-	n.lock()
+	n.lockAndCountStalls()
 	defer n.mu.Unlock()
 	r := n.pods[id]
 	if r != nil {
@@ -116,7 +116,7 @@ func (n *Node) IgnoreSIGTERM(id string) {
 
 // RemovePod ends a pod, as if it had exited.
 func (n *Node) RemovePod(id string) {
-	n.lock()
+	n.lockAndCountStalls()
 	defer n.mu.Unlock()
 	if r := n.pods[id]; r != nil {
 		close(r.stopped)
@@ -136,7 +136,7 @@ func (n *Node) Observe(ctx context.Context, resource eviction.Resource) (evictio
 	if err := n.enter(ctx, OpObserve(resource)); err != nil {
 		return eviction.Observation{}, err
 	}
-	n.lock()
+	n.lockAndCountStalls()
 	defer n.mu.Unlock()
 	o := eviction.Observation{Signals: map[eviction.Signal]eviction.Reading{}, Layout: n.Layout}
 	for signal := range n.signals {
@@ -177,7 +177,7 @@ func (n *Node) Usage(ctx context.Context, resource eviction.Resource, pods []evi
 	if err := n.enter(ctx, OpMeasure(resource)); err != nil {
 		return nil, err
 	}
-	n.lock()
+	n.lockAndCountStalls()
 	defer n.mu.Unlock()
 	usage := make(map[string]eviction.Usage, len(pods))
 	for _, pod := range pods {
@@ -226,8 +226,9 @@ func (n *Node) usedLocked(signal eviction.Signal) (sum int64) {
 			sum = quantity.Add(sum, r.usage.Processes)
 		case eviction.NodeFSAvailable, eviction.ImageFSAvailable, eviction.ContainerFSAvailable:
 			sum = quantity.Add(sum, disk.Bytes)
-		default:
+		case eviction.NodeFSInodesFree, eviction.ImageFSInodesFree, eviction.ContainerFSInodesFree:
 			sum = quantity.Add(sum, disk.Inodes)
+		default: // pods use none of it
 		}
 	}
 	return sum

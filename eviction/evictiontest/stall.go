@@ -31,7 +31,7 @@ type thrasher struct {
 // SetThrashing changes how a pod stalls from now on, and reports whether the pod is there.
 // The node stalls as much as its worst pod. It reports that only if its field PSI is set.
 func (n *Node) SetThrashing(id string, t Thrashing) bool {
-	n.lock()
+	n.lockAndCountStalls()
 	defer n.mu.Unlock()
 	r := n.pods[id]
 	if r != nil {
@@ -40,9 +40,9 @@ func (n *Node) SetThrashing(id string, t Thrashing) bool {
 	return r != nil
 }
 
-// lock takes mu, and brings the stall counters up to date. Whatever changes or reads
-// the node's memory uses it, so that nothing has changed since they were last counted.
-func (n *Node) lock() {
+// lockAndCountStalls takes mu, and brings the stall counters up to date. Whatever changes or
+// reads the node's memory uses it, so that nothing has changed since they were last counted.
+func (n *Node) lockAndCountStalls() {
 	n.mu.Lock()
 	if !n.PSI {
 		return

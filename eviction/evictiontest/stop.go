@@ -63,7 +63,7 @@ func (n *Node) stop(ctx context.Context, e eviction.Eviction, log *[]eviction.Ev
 		}
 	}
 
-	n.lock()
+	n.lockAndCountStalls()
 	defer n.mu.Unlock()
 	if n.pods[e.Pod.ID] == r && r.stopped == stopped {
 		close(stopped)
