@@ -23,7 +23,7 @@ type failure struct {
 
 // backoffLocked returns the record that holds id back now, or nil.
 func (e *Executor) backoffLocked(id operationID) *failure {
-	if f, ok := e.failures.Get(id); ok && e.cfg.Clock.Now().Before(f.until) {
+	if f, ok := e.failures[id]; ok && e.cfg.Clock.Now().Before(f.until) {
 		return f
 	}
 	return nil
@@ -50,14 +50,14 @@ func (e *Executor) backOffLocked(c *claim) bool {
 
 // noteRunLocked says that c's operation begins to run.
 func (e *Executor) noteRunLocked(c *claim) {
-	if f, ok := e.failures.Get(c.operationID); ok {
+	if f, ok := e.failures[c.operationID]; ok {
 		f.retrying = true
 	}
 }
 
 // noteResultLocked lengthens c's backoff or clears it. A cancellation leaves it as it was.
 func (e *Executor) noteResultLocked(c *claim) {
-	f := getOrMake(&e.failures, c.operationID) // advanceBackoffLocked drops it if it stays empty
+	f := getOrMake(e.failures, c.operationID) // advanceBackoffLocked drops it if it stays empty
 	f.retrying = false
 	if c.err == nil {
 		f.clear()
@@ -75,7 +75,7 @@ func (f *failure) clear() { f.count, f.last, f.until = 0, nil, time.Time{} }
 // call go, drops the record, or sets its timer. It is called again whenever a
 // claim with that id ends.
 func (e *Executor) advanceBackoffLocked(id operationID) {
-	f, ok := e.failures.Get(id)
+	f, ok := e.failures[id]
 	if !ok {
 		return
 	}
@@ -97,7 +97,7 @@ func (e *Executor) advanceBackoffLocked(id operationID) {
 		next.Remove()
 		e.sched.add(next.Value)
 	} else if !f.retrying {
-		e.failures.Delete(id)
+		delete(e.failures, id)
 	}
 }
 
@@ -107,7 +107,7 @@ func (e *Executor) Forget(key Key, name string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	id := operationID{key, name}
-	if f, ok := e.failures.Get(id); ok {
+	if f, ok := e.failures[id]; ok {
 		f.clear()
 		e.advanceBackoffLocked(id)
 	}

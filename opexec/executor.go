@@ -15,7 +15,6 @@ import (
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/guard"
-	"github.com/podrig/podrig/internal/table"
 )
 
 // Runner is the part of [Executor] that code which waits for its operations needs.
@@ -36,7 +35,7 @@ type Executor struct {
 
 	mu         sync.Mutex // guards the fields below, and every claim until it runs
 	sched      scheduler
-	failures   table.Map[operationID, *failure]
+	failures   map[operationID]*failure
 	idle       chan struct{} // made by Wait, and closed when nothing is running
 	becameIdle sync.Cond     // the same, for a Wait that cannot give up
 }
@@ -48,7 +47,8 @@ func New(cfg Config) (*Executor, error) {
 		return nil, err
 	}
 	sched := scheduler{maxRunning: cfg.MaxRunning, maxPerNode: cfg.MaxRunningPerNode}
-	e := &Executor{cfg: cfg, observed: observed, sched: sched}
+	sched.index.volumes, sched.nodes = map[string]volume{}, map[string]*node{}
+	e := &Executor{cfg: cfg, observed: observed, sched: sched, failures: map[operationID]*failure{}}
 	e.becameIdle.L = &e.mu
 	return e, nil
 }
@@ -170,7 +170,7 @@ func (e *Executor) tryAcquire(c *claim, heedBackoff bool) error {
 	c.since = e.cfg.Clock.Now()
 	e.mu.Lock()
 	err := e.sched.obstacle(c)
-	if err == nil && heedBackoff && e.failures.Len() > 0 {
+	if err == nil && heedBackoff && len(e.failures) > 0 {
 		if f := e.backoffLocked(c.operationID); f != nil {
 			err = f.refusal(c.operationID)
 		} else {

@@ -2,7 +2,6 @@ package opexec
 
 import (
 	"github.com/podrig/podrig/internal/list"
-	"github.com/podrig/podrig/internal/table"
 )
 
 // index knows which claims conflict. Each of its methods takes constant time,
@@ -16,7 +15,7 @@ import (
 // has its key when its last marker has. So a claim that leaves never has to look
 // at those that still wait for another.
 type index struct {
-	volumes   table.Map[string, volume]
+	volumes   map[string]volume
 	unblocked []*claim // have got their key; the caller empties this
 }
 
@@ -31,7 +30,7 @@ type volume struct {
 type split[T any] struct {
 	all   T // has every claim
 	empty T // has those whose part is empty
-	named table.Map[string, *T]
+	named map[string]*T
 }
 
 // own returns where a claim with this part belongs, besides all.
@@ -39,13 +38,16 @@ func (s *split[T]) own(part string) *T {
 	if part == "" {
 		return &s.empty
 	}
-	return getOrMake(&s.named, part)
+	if s.named == nil {
+		s.named = map[string]*T{}
+	}
+	return getOrMake(s.named, part)
 }
 
 // forget drops what own made for part.
 func (s *split[T]) forget(part string) {
 	if part != "" {
-		s.named.Delete(part)
+		delete(s.named, part)
 	}
 }
 
@@ -54,8 +56,7 @@ func (s *split[T]) conflicting(part string) [2]*T {
 	if part == "" {
 		return [2]*T{&s.all}
 	}
-	same, _ := s.named.Get(part)
-	return [2]*T{&s.empty, same}
+	return [2]*T{&s.empty, s.named[part]}
 }
 
 // queue is in order of arrival. Its front is never a marker.
@@ -92,14 +93,14 @@ func (v volume) rivals(queues []*queue, k Key) []*queue {
 
 // add files c, and reports whether it has to wait for its key.
 func (x *index) add(c *claim) (blocked bool) {
-	v, ok := x.volumes.Get(c.key.Volume)
+	v, ok := x.volumes[c.key.Volume]
 	if !ok {
-		x.volumes.Set(c.key.Volume, volume{only: c})
+		x.volumes[c.key.Volume] = volume{only: c}
 		return false
 	}
 	if first := v.only; first != nil {
 		v = volume{nodes: new(split[split[queue]])}
-		x.volumes.Set(c.key.Volume, v)
+		x.volumes[c.key.Volume] = v
 		v.add(first)
 	}
 	v.add(c)
@@ -136,7 +137,7 @@ func (x *index) remove(c *claim) {
 		c.filing = nil
 	}
 	if f == nil || f.nodes.all.all.Len() == 0 {
-		x.volumes.Delete(c.key.Volume)
+		delete(x.volumes, c.key.Volume)
 	}
 }
 
@@ -166,7 +167,7 @@ func (x *index) popMarkers(q *queue) {
 
 // oldestConflict returns the oldest claim that conflicts with k, or nil.
 func (x *index) oldestConflict(k Key) (oldest *claim) {
-	v, ok := x.volumes.Get(k.Volume)
+	v, ok := x.volumes[k.Volume]
 	if !ok {
 		return nil
 	}
@@ -186,11 +187,11 @@ func (x *index) oldestConflict(k Key) (oldest *claim) {
 
 func overlap(a, b string) bool { return a == b || a == "" || b == "" }
 
-func getOrMake[K comparable, T any](m *table.Map[K, *T], key K) *T {
-	v, ok := m.Get(key)
+func getOrMake[K comparable, T any](m map[K]*T, key K) *T {
+	v, ok := m[key]
 	if !ok {
 		v = new(T)
-		m.Set(key, v)
+		m[key] = v
 	}
 	return v
 }

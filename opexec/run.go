@@ -66,7 +66,7 @@ func (c *claim) setResult(ctx context.Context, err error) {
 func (e *Executor) release(c *claim, h *Handle) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if c.err != nil || e.failures.Len() > 0 {
+	if c.err != nil || len(e.failures) > 0 {
 		e.noteResultLocked(c)
 	}
 	if h != nil {
@@ -84,7 +84,7 @@ func (e *Executor) removeLocked(c *claim) {
 	for len(e.sched.index.unblocked) > 0 {
 		e.resumeUnblockedLocked()
 	}
-	if e.failures.Len() > 0 {
+	if len(e.failures) > 0 {
 		e.advanceBackoffLocked(c.operationID)
 	}
 	if e.sched.running == 0 {

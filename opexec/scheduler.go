@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/podrig/podrig/internal/list"
-	"github.com/podrig/podrig/internal/table"
 )
 
 // operationID is what a backoff belongs to.
@@ -43,7 +42,7 @@ type scheduler struct {
 	maxRunning, maxPerNode int
 
 	index   index
-	nodes   table.Map[string, *node]
+	nodes   map[string]*node
 	pending list.List[*claim] // running or waiting, by arrival
 	waiting list.List[*claim] // for a slot overall; empty unless all are taken
 	running int
@@ -58,7 +57,7 @@ func (s *scheduler) obstacle(c *claim) error {
 	if s.full() {
 		return limitError(c, "MaxRunning", s.maxRunning)
 	}
-	if n, ok := s.nodes.Get(c.key.Node); ok && n.taken == s.maxPerNode {
+	if n, ok := s.nodes[c.key.Node]; ok && n.taken == s.maxPerNode {
 		return limitError(c, "MaxRunningPerNode", s.maxPerNode)
 	}
 	return nil
@@ -83,7 +82,7 @@ func (s *scheduler) add(c *claim) {
 // requestSlots runs c, which has its key, as soon as the limits allow.
 func (s *scheduler) requestSlots(c *claim) {
 	if s.maxPerNode > 0 && c.key.Node != "" && c.node == nil {
-		n := getOrMake(&s.nodes, c.key.Node)
+		n := getOrMake(s.nodes, c.key.Node)
 		if n.taken == s.maxPerNode {
 			n.waiting.PushBack(&c.waiting, c)
 			return
@@ -120,7 +119,7 @@ func (s *scheduler) remove(c *claim) {
 		if next := n.waiting.Front(); next != nil {
 			s.requestSlots(next.Value)
 		} else if n.taken == 0 {
-			s.nodes.Delete(c.key.Node)
+			delete(s.nodes, c.key.Node)
 		}
 	}
 }

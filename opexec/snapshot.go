@@ -84,13 +84,13 @@ func (e *Executor) Snapshot() (s Snapshot) {
 			s.Waiting = append(s.Waiting, c.status())
 		}
 	}
-	for id, f := range e.failures.All() {
+	for id, f := range e.failures {
 		if f.count > 0 {
 			s.Backoffs = append(s.Backoffs, BackoffSnapshot{Key: id.key, Name: id.name, Until: f.until, Failures: f.count})
 			errs = append(errs, f.last)
 		}
 	}
-	s.Records = e.sched.index.volumes.Len() + e.sched.nodes.Len() + e.failures.Len()
+	s.Records = len(e.sched.index.volumes) + len(e.sched.nodes) + len(e.failures)
 	e.mu.Unlock()
 
 	for i, err := range errs {

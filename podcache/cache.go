@@ -29,6 +29,7 @@ import (
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/conf"
 	"github.com/podrig/podrig/internal/guard"
+	"github.com/podrig/podrig/internal/heap"
 )
 
 // Reader is the reading half of a Cache.
@@ -75,8 +76,11 @@ type Cache[K comparable, V any] struct {
 func New[K comparable, V any](cfg Config[K, V]) (*Cache[K, V], error) {
 	c := &Cache[K, V]{clock: conf.Clock(cfg.Clock), logger: conf.Logger(cfg.Logger), onStore: cfg.OnStore}
 	c.store.confirmed.Store(new(Stamp))
+	c.store.records.settle(nil)
+	c.backlog = backlog[K, V]{}
+	c.waiters.byKey = map[K]*heap.Heap[*waiter[K, V]]{}
 	c.stamps.clock = c.clock
-	c.stamps.isReal = alarm.IsReal(c.clock)
+	c.stamps.isReal = !alarm.IsFake(c.clock)
 	c.waiters.epoch = c.clock.Now()
 	return c, nil
 }
@@ -162,7 +166,7 @@ func (c *Cache[K, V]) All() iter.Seq2[K, V] {
 		}
 		c.mu.Lock()
 		all := make([]held, 0, c.store.values)
-		for key, cell := range c.store.records.cells.All() {
+		for key, cell := range c.store.records.all {
 			if r := cell.Load(); r.present {
 				all = append(all, held{r.arrival, key, r})
 			}

@@ -13,7 +13,6 @@ import (
 	"github.com/podrig/podrig/internal/guard"
 	"github.com/podrig/podrig/internal/list"
 	"github.com/podrig/podrig/internal/overdue"
-	"github.com/podrig/podrig/internal/table"
 )
 
 // PanicError is a panic in a Source. Its field Value is what
@@ -31,7 +30,7 @@ type loader[K comparable, V any] struct {
 	cfg   RefreshConfig
 
 	// cache.mu guards the fields below, and every job.
-	jobs table.Map[K, *job[K]]
+	jobs map[K]*job[K]
 	all  list.List[*job[K]] // the same jobs, oldest first
 	// Each job in LoadQueued is in one of these two. They take turns at the free slots,
 	// so that many failing keys do not hold up a change.
@@ -121,13 +120,13 @@ func (l *loader[K, V]) fillSlotsLocked() {
 func (l *loader[K, V]) jobLocked(key K) *job[K] {
 	r := l.cache.store.get(key)
 	w := l.cache.waiters.first(key)
-	j, ok := l.jobs.Get(key)
+	j, ok := l.jobs[key]
 	if !ok {
 		if !r.invalid() && w == nil {
 			return nil
 		}
 		j = &job[K]{key: key}
-		l.jobs.Set(key, j)
+		l.jobs[key] = j
 		l.all.PushBack(&j.inAll, j)
 	}
 	j.invalid = r.invalid()
@@ -164,7 +163,7 @@ func (l *loader[K, V]) placeLocked(j *job[K], now time.Time) {
 	case !j.invalid && j.awaitedAt.IsZero():
 		j.timer.Stop()
 		j.inAll.Remove()
-		l.jobs.Delete(j.key)
+		delete(l.jobs, j.key)
 	case j.state == LoadScheduled && !now.Before(next) && l.group != nil:
 		l.startLocked(j)
 	default:
@@ -299,8 +298,8 @@ func (l *loader[K, V]) beginBatchLocked(b *batch[K], s Stamp) {
 	now := l.cache.clock.Now()
 	for j := range l.all.All() {
 		skipped := b == l.firstBatch && j.inFlight() && now.Sub(j.started) >= l.cfg.SlowAfter
-		inOnStore := j.inFlight() && l.cache.backlog.hasReporter(j.key)
-		if !skipped && (j.wantsLoad(now) || inOnStore) {
+		_, inOnStore := l.cache.backlog[j.key]
+		if !skipped && (j.wantsLoad(now) || j.inFlight() && inOnStore) {
 			j.failure.retryAt = time.Time{}
 			l.updateLocked(j.key)
 			b.pending[j.key] = true

@@ -53,7 +53,7 @@ func NewRefresher[K comparable, V any](c *Cache[K, V], s Source[K, V], cfg Refre
 	if err := cfg.complete(); err != nil {
 		return nil, err
 	}
-	l := &loader[K, V]{cache: c, load: s.Load, cfg: cfg, firstBatch: newBatch[K]()}
+	l := &loader[K, V]{cache: c, load: s.Load, cfg: cfg, jobs: map[K]*job[K]{}, firstBatch: newBatch[K]()}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -61,10 +61,10 @@ func NewRefresher[K comparable, V any](c *Cache[K, V], s Source[K, V], cfg Refre
 		return nil, errors.New("podcache: the Cache already has a Refresher")
 	}
 	c.onKeyChange = l.updateLocked
-	for key := range c.store.records.cells.All() {
+	for key := range c.store.records.all {
 		l.updateLocked(key)
 	}
-	for key := range c.waiters.byKey.All() {
+	for key := range c.waiters.byKey {
 		l.updateLocked(key)
 	}
 	return &Refresher[K, V]{

@@ -66,14 +66,14 @@ func (c *Cache[K, V]) Snapshot() Snapshot {
 	c.mu.Lock()
 	snap := Snapshot{
 		Values:    c.store.values,
-		Records:   c.store.records.cells.Len(),
+		Records:   c.store.records.count,
 		Confirmed: c.store.confirmed.Load().at,
 	}
-	for _, queue := range c.backlog.queues.All() {
+	for _, queue := range c.backlog {
 		snap.Backlog += len(queue)
 	}
 	var keys []K
-	for key, onKey := range c.waiters.byKey.All() {
+	for key, onKey := range c.waiters.byKey {
 		keys = append(keys, key)
 		snap.Waits = append(snap.Waits, WaitSnapshot{Waiters: onKey.Len(), NewerThan: c.waiters.first(key).t})
 	}

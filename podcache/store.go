@@ -146,7 +146,7 @@ func (st *store[K, V]) dropTombstones() {
 		if st.records.get(t.key) != t.record {
 			continue // the key has been written or invalidated since
 		}
-		st.records.delete(t.key)
+		st.records.set(t.key, nil)
 		if !covered {
 			st.pushedOutAt = t.record.storedAt
 			st.refuseBefore = max(st.refuseBefore, t.record.fresh.seq, confirmed)

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/podrig/podrig/internal/heap"
-	"github.com/podrig/podrig/internal/table"
 )
 
 // waiter is a blocked GetNewerThan.
@@ -21,18 +20,18 @@ type waiter[K comparable, V any] struct {
 // waiters finds the blocked calls by key and by time, so that a write or an
 // UpdateTime visits only those that it may answer. Its owner's lock guards it.
 type waiters[K comparable, V any] struct {
-	epoch time.Time                               // the heaps are ordered by request.due, counted from here
-	byKey table.Map[K, *heap.Heap[*waiter[K, V]]] // has no empty heap
+	epoch time.Time                       // the heaps are ordered by request.due, counted from here
+	byKey map[K]*heap.Heap[*waiter[K, V]] // has no empty heap
 	all   heap.Heap[*waiter[K, V]]
 }
 
 func (ws *waiters[K, V]) add(key K, req request) *waiter[K, V] {
 	w := &waiter[K, V]{key: key, request: req, done: make(chan struct{})}
 	w.inKey.Value, w.inAll.Value = w, w
-	onKey, ok := ws.byKey.Get(key)
+	onKey, ok := ws.byKey[key]
 	if !ok {
 		onKey = new(heap.Heap[*waiter[K, V]])
-		ws.byKey.Set(key, onKey)
+		ws.byKey[key] = onKey
 	}
 	onKey.Set(&w.inKey, int64(req.due.Sub(ws.epoch)))
 	ws.all.Set(&w.inAll, int64(req.due.Sub(ws.epoch)))
@@ -42,10 +41,10 @@ func (ws *waiters[K, V]) add(key K, req request) *waiter[K, V] {
 // answer removes w and wakes it.
 func (ws *waiters[K, V]) answer(w *waiter[K, V], value V, err error) {
 	ws.all.Remove(&w.inAll)
-	onKey, _ := ws.byKey.Get(w.key)
+	onKey := ws.byKey[w.key]
 	onKey.Remove(&w.inKey)
 	if onKey.Len() == 0 {
-		ws.byKey.Delete(w.key)
+		delete(ws.byKey, w.key)
 	}
 	w.value, w.err = value, err
 	close(w.done)
@@ -53,7 +52,7 @@ func (ws *waiters[K, V]) answer(w *waiter[K, V], value V, err error) {
 
 // first returns the waiter on key that is easiest to satisfy, or nil.
 func (ws *waiters[K, V]) first(key K) *waiter[K, V] {
-	onKey, ok := ws.byKey.Get(key)
+	onKey, ok := ws.byKey[key]
 	if !ok {
 		return nil
 	}

@@ -80,7 +80,7 @@ func (q *Queue[K]) addLocked(key K, opts AddOptions) *delayedAdd[K] {
 			opts.After = 0
 		}
 	}
-	d, delayed := q.delays.Get(key)
+	d, delayed := q.delays[key]
 	if opts.After <= 0 {
 		if opts.Merge && delayed {
 			opts.Priority = max(opts.Priority, d.priority)
@@ -93,7 +93,7 @@ func (q *Queue[K]) addLocked(key K, opts AddOptions) *delayedAdd[K] {
 	if !delayed {
 		d = &delayedAdd[K]{priority: opts.Priority}
 		d.timer.Value.key = key
-		q.delays.Set(key, d)
+		q.delays[key] = d
 	}
 	d.priority = max(d.priority, opts.Priority)
 	if due := q.after(opts.After); !delayed || due < q.dueLocked(&d.timer) {
@@ -107,7 +107,7 @@ func (q *Queue[K]) addLocked(key K, opts AddOptions) *delayedAdd[K] {
 func (q *Queue[K]) Reschedule(key K, delay time.Duration) bool {
 	q.lock()
 	defer q.unlock()
-	d, delayed := q.delays.Get(key)
+	d, delayed := q.delays[key]
 	switch {
 	case !delayed:
 	case delay <= 0:
@@ -119,15 +119,15 @@ func (q *Queue[K]) Reschedule(key K, delay time.Duration) bool {
 }
 
 func (q *Queue[K]) cancelDelayLocked(key K) {
-	if d, delayed := q.delays.Get(key); delayed {
+	if d, delayed := q.delays[key]; delayed {
 		q.stopTimerLocked(&d.timer)
-		q.delays.Delete(key)
+		delete(q.delays, key)
 	}
 }
 
 // endDelayLocked carries out the delayed add of key now.
 func (q *Queue[K]) endDelayLocked(key K) {
-	d, _ := q.delays.Get(key)
+	d := q.delays[key]
 	q.cancelDelayLocked(key)
 	q.enqueueLocked(key, d.priority)
 }

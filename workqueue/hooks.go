@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/podrig/podrig/internal/guard"
-	"github.com/podrig/podrig/internal/table"
 )
 
 // Hooks report to metrics. Each is optional, and is named here with the metric of
@@ -81,7 +80,7 @@ func (c *callbacks) collect(name string, call func()) {
 type depthReporter struct {
 	mu sync.Mutex // guards sums, and is never taken with Queue.mu
 	// sums has, by priority, the 1s that have been reported, less all the -1s so far.
-	sums table.Map[int, int]
+	sums map[int]int
 }
 
 func (r *depthReporter) report(hook func(priority, delta int), priority, delta int) {
@@ -102,11 +101,10 @@ func (r *depthReporter) report(hook func(priority, delta int), priority, delta i
 func (r *depthReporter) add(priority, delta int) (sum int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	sum, _ = r.sums.Get(priority)
-	sum += delta
-	r.sums.Set(priority, sum)
+	sum = r.sums[priority] + delta
+	r.sums[priority] = sum
 	if sum == 0 {
-		r.sums.Delete(priority)
+		delete(r.sums, priority)
 	}
 	return sum
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/podrig/podrig/internal/backoff"
 	"github.com/podrig/podrig/internal/conf"
-	"github.com/podrig/podrig/internal/table"
 )
 
 // RateLimiter picks the delays of retries. It has to be safe for concurrent use.
@@ -35,7 +34,7 @@ type Exponential[K comparable] struct {
 	policy backoff.Policy
 
 	mu       sync.Mutex // guards failures
-	failures table.Map[K, int]
+	failures map[K]int
 }
 
 // NewExponential returns an Exponential that knows of no failure.
@@ -45,31 +44,30 @@ func NewExponential[K comparable](cfg ExponentialConfig) (*Exponential[K], error
 	if err := check.Err(); err != nil {
 		return nil, err
 	}
-	return &Exponential[K]{policy: backoff.Policy{Initial: cfg.InitialBackoff, Max: cfg.MaxBackoff, NoJitter: true}}, nil
+	policy := backoff.Policy{Initial: cfg.InitialBackoff, Max: cfg.MaxBackoff, NoJitter: true}
+	return &Exponential[K]{policy: policy, failures: map[K]int{}}, nil
 }
 
 // When counts a failure of key, and returns its delay.
 func (x *Exponential[K]) When(key K) time.Duration {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	n, _ := x.failures.Get(key)
-	x.failures.Set(key, n+1)
-	return x.policy.Delay(n + 1)
+	x.failures[key]++
+	return x.policy.Delay(x.failures[key])
 }
 
 // Forget drops the count of key.
 func (x *Exponential[K]) Forget(key K) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.failures.Delete(key)
+	delete(x.failures, key)
 }
 
 // NumRequeues returns the count of key.
 func (x *Exponential[K]) NumRequeues(key K) int {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	n, _ := x.failures.Get(key)
-	return n
+	return x.failures[key]
 }
 
 // TokenBucketConfig tunes a [TokenBucket]. Its zero value works.

@@ -29,7 +29,6 @@ import (
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/heap"
 	"github.com/podrig/podrig/internal/overdue"
-	"github.com/podrig/podrig/internal/table"
 )
 
 // ErrShutDown is returned by Next once the queue is shut down and empty.
@@ -48,45 +47,53 @@ type Producer[K comparable] interface {
 type Queue[K comparable] struct {
 	cfg     Config[K]
 	start   time.Time     // the times in the queue count from here
+	logs    bool          // Config had a Logger
 	running atomic.Bool   // a Run is in progress
 	wake    chan struct{} // wakes one waiting Get, which wakes the next if there is reason
 
 	mu          sync.Mutex // guards the fields below
 	ready       readyKeys[K]
 	working     workingKeys[K]
-	addedInWork int                         // how many of those have work.again
-	queuedAt    table.Map[K, time.Duration] // of the queued keys, if OnGet or Retry wants it
-	getters     int                         // calls that are waiting for a key
+	addedInWork int                 // how many of those have work.again
+	queuedAt    map[K]time.Duration // of the queued keys, if OnGet or Retry wants it
+	getters     int                 // calls that are waiting for a key
 	// timesWork says that a hook or Unfinished wants work.began. Reading the clock is a
 	// quarter of the cost of a key.
 	timesWork bool
 
-	delays   table.Map[K, *delayedAdd[K]]
-	failures table.Map[K, *failures[K]]
+	delays   map[K]*delayedAdd[K]
+	failures map[K]*failures[K]
 	timers   heap.Heap[timer[K]] // of those two
 	alarm    alarm.Slot          // set for the first of the timers, or earlier
 
 	shuttingDown bool
-	dropped      table.Map[K, struct{}] // the keys that lost an add to the shutdown
-	drained      moment                 // when no key is queued or in work
-	workEnded    moment                 // when no key is in work, or at a ShutDown
+	dropped      map[K]struct{} // the keys that lost an add to the shutdown
+	drained      moment         // when no key is queued or in work
+	workEnded    moment         // when no key is in work, or at a ShutDown
 
 	callbacks callbacks
 }
 
 // New returns an empty queue.
 func New[K comparable](cfg Config[K]) (*Queue[K], error) {
+	logs := cfg.Logger != nil
 	if err := cfg.complete(); err != nil {
 		return nil, err
 	}
 	q := &Queue[K]{
+		logs:      logs,
 		cfg:       cfg,
 		start:     cfg.Clock.Now(),
 		wake:      make(chan struct{}, 1),
-		callbacks: callbacks{hooks: cfg.Hooks, logger: cfg.Logger},
+		ready:     readyKeys[K]{plain: map[K]int64{}, ranked: map[K]*rankedKey[K]{}},
+		working:   workingKeys[K]{others: map[K]work{}},
+		queuedAt:  map[K]time.Duration{},
+		delays:    map[K]*delayedAdd[K]{},
+		failures:  map[K]*failures[K]{},
+		dropped:   map[K]struct{}{},
+		callbacks: callbacks{hooks: cfg.Hooks, logger: cfg.Logger, depths: depthReporter{sums: map[int]int{}}},
 	}
 	q.timesWork = cfg.Hooks.OnGet != nil || cfg.Hooks.OnDone != nil
-	q.ready.plain = map[K]int64{}
 	if !cfg.NoAging {
 		q.ready.maxOvertakes = cfg.MaxOvertakes
 	}
@@ -104,17 +111,20 @@ func (q *Queue[K]) Add(key K) {
 
 // enqueueLocked queues key, or raises its priority if it is queued already.
 func (q *Queue[K]) enqueueLocked(key K, priority int) {
-	old, queued := q.queuedLocked(key)
-	if queued && priority <= old {
-		return
+	w, inWork := q.working.get(key)
+	old, queued := w.priority, w.again
+	if !inWork {
+		old, queued = q.ready.priorityOf(key)
 	}
-	switch w, inWork := q.working.Get(key); {
+	switch {
+	case queued && priority <= old:
+		return
 	case inWork:
 		if !queued {
 			q.addedInWork++
 		}
 		w.again, w.priority = true, priority
-		q.working.Set(key, w)
+		q.working.set(key, w)
 	case queued:
 		q.ready.raise(key, priority)
 	default:
@@ -129,13 +139,13 @@ func (q *Queue[K]) enqueueLocked(key K, priority int) {
 	}
 	q.callbacks.add(priority)
 	if q.cfg.Hooks.OnGet != nil || q.cfg.Retry != nil {
-		q.queuedAt.Set(key, q.now())
+		q.queuedAt[key] = q.now()
 	}
 }
 
 // queuedLocked reports whether key is ready or will be at Done, and with what priority.
 func (q *Queue[K]) queuedLocked(key K) (priority int, queued bool) {
-	if w, inWork := q.working.Get(key); inWork {
+	if w, inWork := q.working.get(key); inWork {
 		return w.priority, w.again
 	}
 	return q.ready.priorityOf(key)
@@ -189,7 +199,7 @@ type handOut[K comparable] struct {
 
 // get reports false if ctx ends, or the queue is shut down, with no key ready.
 func (q *Queue[K]) get(ctx context.Context, byRun bool) (h handOut[K], ok bool) {
-	warns := q.cfg.Logger.Enabled(ctx, slog.LevelWarn)
+	warns := q.logs && q.cfg.Logger.Enabled(ctx, slog.LevelWarn)
 	q.lock()
 	defer q.unlock()
 	for q.ready.len() == 0 && !q.shuttingDown && ctx.Err() == nil {
@@ -204,8 +214,10 @@ func (q *Queue[K]) get(ctx context.Context, byRun bool) (h handOut[K], ok bool) 
 	}
 	if ok = q.ready.len() > 0; ok {
 		h.key, h.priority = q.ready.pop()
-		h.queuedAt, _ = q.queuedAt.Get(h.key)
-		q.queuedAt.Delete(h.key)
+		if len(q.queuedAt) > 0 {
+			h.queuedAt = q.queuedAt[h.key]
+			delete(q.queuedAt, h.key)
+		}
 		w := work{priority: h.priority, byRun: byRun}
 		if q.timesWork {
 			w.began = q.now()
@@ -213,7 +225,7 @@ func (q *Queue[K]) get(ctx context.Context, byRun bool) (h handOut[K], ok bool) 
 		if warns {
 			w.watch = overdue.Watch(q.cfg.Clock, q.cfg.Logger, "the work on a key", 0, slog.Any("key", h.key))
 		}
-		q.working.Set(h.key, w)
+		q.working.set(h.key, w)
 		q.callbacks.get(h.priority, w.began-h.queuedAt)
 	}
 	q.wakeGetterLocked()
@@ -227,18 +239,20 @@ func (q *Queue[K]) Done(key K) { q.done(key, false) }
 func (q *Queue[K]) done(key K, byRun bool) {
 	q.lock()
 	defer q.unlock()
-	w, inWork := q.working.Get(key)
+	w, inWork := q.working.get(key)
 	if !inWork || w.byRun != byRun {
 		return
 	}
-	q.working.Delete(key)
+	q.working.delete(key)
 	q.callbacks.done(w, q.now)
 	if w.again {
 		q.addedInWork--
 		q.ready.push(key, w.priority)
 		q.wakeGetterLocked()
 	}
-	q.startExpiryLocked(key)
+	if len(q.failures) > 0 {
+		q.startExpiryLocked(key)
+	}
 	q.wakeDrainersLocked()
 }
 
@@ -252,22 +266,22 @@ func (q *Queue[K]) Remove(key K) bool {
 	defer q.unlock()
 	found := q.busyLocked(key)
 	priority, queued := q.queuedLocked(key)
-	if w, inWork := q.working.Get(key); inWork {
+	if w, inWork := q.working.get(key); inWork {
 		if w.again {
 			q.addedInWork--
 		}
 		w.again, w.removed = false, true
-		q.working.Set(key, w)
+		q.working.set(key, w)
 	} else if queued {
 		q.ready.remove(key)
 	}
 	if queued {
-		q.queuedAt.Delete(key)
+		delete(q.queuedAt, key)
 		q.callbacks.depth(priority, -1)
 	}
 	q.cancelDelayLocked(key)
 	q.forgetLocked(key)
-	q.dropped.Delete(key)
+	delete(q.dropped, key)
 	q.wakeDrainersLocked()
 	return found
 }
@@ -275,8 +289,8 @@ func (q *Queue[K]) Remove(key K) bool {
 // busyLocked reports whether key is queued, in work or delayed.
 func (q *Queue[K]) busyLocked(key K) bool {
 	_, ready := q.ready.priorityOf(key)
-	_, inWork := q.working.Get(key)
-	_, delayed := q.delays.Get(key)
+	_, inWork := q.working.get(key)
+	_, delayed := q.delays[key]
 	return ready || inWork || delayed
 }
 

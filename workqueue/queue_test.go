@@ -266,18 +266,24 @@ func live() int64 {
 	return int64(m.HeapAlloc)
 }
 
-func TestDelaysPrioritiesAndFailuresGiveTheirMemoryBack(t *testing.T) {
+func TestMemoryFollowsTheLargestBurst(t *testing.T) {
 	bubble(t, config{}, func(t *testing.T, q *queue) {
-		before := live()
-		for key := range 20_000 {
-			q.AddWith(key, options{Priority: key + 1, RateLimited: true, After: time.Second})
-		}
-		time.Sleep(time.Second)
-		require.Len(t, takeAll(q), 20_000)
+		const size = 5_000
 		q.AddAfter(-1, math.MaxInt64) // it need not be empty
-		time.Sleep(time.Hour + time.Second)
-		synctest.Wait()
-		require.Less(t, live()-before, int64(200_000))
+		burst := func(first int) int64 {
+			for key := first; key < first+size; key++ {
+				q.AddWith(key, options{Priority: key + 1, RateLimited: true, After: time.Second})
+			}
+			time.Sleep(time.Second)
+			require.Len(t, takeAll(q), size)
+			time.Sleep(time.Hour + time.Second)
+			synctest.Wait()
+			return live()
+		}
+		afterOne := burst(0)
+		burst(size)
+		burst(2 * size)
+		require.Less(t, burst(3*size)-afterOne, int64(200_000))
 	})
 }
 

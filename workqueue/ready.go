@@ -2,7 +2,6 @@ package workqueue
 
 import (
 	"github.com/podrig/podrig/internal/heap"
-	"github.com/podrig/podrig/internal/table"
 )
 
 // readyKeys holds the keys that can be handed out, and decides their order. It has
@@ -17,7 +16,7 @@ type readyKeys[K comparable] struct {
 	plain map[K]int64     // their serials
 	line  ring[ticket[K]] // the plain keys in order, and void tickets of keys that have left
 
-	ranked     table.Map[K, *rankedKey[K]]
+	ranked     map[K]*rankedKey[K]
 	byPriority heap.Heap[*rankedKey[K]] // highest first, and then by placed
 	bySerial   heap.Heap[*rankedKey[K]]
 
@@ -37,11 +36,13 @@ type rankedKey[K comparable] struct {
 	inPriority, inSerial heap.Item[*rankedKey[K]]
 }
 
-func (r *readyKeys[K]) len() int { return len(r.plain) + r.ranked.Len() }
+func (r *readyKeys[K]) len() int { return len(r.plain) + len(r.ranked) }
 
 func (r *readyKeys[K]) priorityOf(key K) (priority int, ok bool) {
-	if k, ok := r.ranked.Get(key); ok {
-		return k.priority, true
+	if len(r.ranked) > 0 {
+		if k, ok := r.ranked[key]; ok {
+			return k.priority, true
+		}
 	}
 	_, ok = r.plain[key]
 	return 0, ok
@@ -64,7 +65,7 @@ func (r *readyKeys[K]) raise(key K, priority int) { r.rank(key, priority, r.take
 func (r *readyKeys[K]) rank(key K, priority int, serial int64) {
 	k := &rankedKey[K]{key: key, priority: priority, placed: r.serial}
 	k.inPriority.Value, k.inSerial.Value = k, k
-	r.ranked.Set(key, k)
+	r.ranked[key] = k
 	r.byPriority.Set(&k.inPriority, ^int64(priority)) // negation could overflow
 	r.bySerial.Set(&k.inSerial, serial)
 }
@@ -79,9 +80,9 @@ func (r *readyKeys[K]) remove(key K) {
 
 // take drops a key that is there, and returns its serial.
 func (r *readyKeys[K]) take(key K) (serial int64) {
-	if k, ok := r.ranked.Get(key); ok {
+	if k, ok := r.ranked[key]; ok {
 		serial = r.bySerial.Key(&k.inSerial)
-		r.ranked.Delete(key)
+		delete(r.ranked, key)
 		r.byPriority.Remove(&k.inPriority)
 		r.bySerial.Remove(&k.inSerial)
 		return serial
@@ -125,7 +126,7 @@ func (r *readyKeys[K]) pop() (key K, priority int) {
 // candidates returns the oldest key and the most urgent one. Nil stands for the
 // first plain key.
 func (r *readyKeys[K]) candidates() (oldest, urgent *rankedKey[K]) {
-	if r.ranked.Len() == 0 {
+	if len(r.ranked) == 0 {
 		return nil, nil
 	}
 	bySerial, serial := r.bySerial.Min()

@@ -41,7 +41,7 @@ func (q *Queue[K]) joinWaiting(key K, opts AddOptions) bool {
 		return false // client-go counts a failure after a shutdown too
 	}
 	_, queued := q.queuedLocked(key)
-	d, delayed := q.delays.Get(key)
+	d, delayed := q.delays[key]
 	if queued || delayed && d.retry {
 		q.addRetryLocked(key, opts, never)
 		return true
@@ -75,17 +75,17 @@ func (q *Queue[K]) addRetryLocked(key K, opts AddOptions, delay time.Duration) {
 }
 
 func (q *Queue[K]) removedLocked(key K) bool {
-	w, _ := q.working.Get(key)
+	w, _ := q.working.get(key)
 	return w.removed
 }
 
 // failuresLocked returns the record of key, which it makes if need be.
 func (q *Queue[K]) failuresLocked(key K) *failures[K] {
-	f, ok := q.failures.Get(key)
+	f, ok := q.failures[key]
 	if !ok {
 		f = new(failures[K])
 		f.expiry.Value = timer[K]{key: key, isExpiry: true}
-		q.failures.Set(key, f)
+		q.failures[key] = f
 	}
 	return f
 }
@@ -100,13 +100,13 @@ func (q *Queue[K]) Forget(key K) {
 
 // forgetLocked leaves the limiter's own count for the caller to clear.
 func (q *Queue[K]) forgetLocked(key K) {
-	f, ok := q.failures.Get(key)
+	f, ok := q.failures[key]
 	if !ok {
 		return
 	}
 	q.stopTimerLocked(&f.expiry)
-	q.failures.Delete(key)
-	if d, delayed := q.delays.Get(key); delayed {
+	delete(q.failures, key)
+	if d, delayed := q.delays[key]; delayed {
 		d.retry = false
 	}
 }
@@ -119,7 +119,7 @@ func (q *Queue[K]) NumRequeues(key K) int {
 
 // startExpiryLocked starts the time after which an idle key's failures are forgotten.
 func (q *Queue[K]) startExpiryLocked(key K) {
-	f, ok := q.failures.Get(key)
+	f, ok := q.failures[key]
 	switch {
 	case !ok || q.busyLocked(key):
 	case q.shuttingDown: // no timer should be left

@@ -140,10 +140,10 @@ func (q *Queue[K]) countFailure(h handOut[K], err error) (failure Failure[K], wa
 func (q *Queue[K]) endFailures(key K, givenUp bool) {
 	q.lock()
 	defer q.unlock()
-	if _, failed := q.failures.Get(key); !failed {
+	if _, failed := q.failures[key]; !failed {
 		return
 	}
-	if d, delayed := q.delays.Get(key); givenUp && delayed && !d.scheduled {
+	if d, delayed := q.delays[key]; givenUp && delayed && !d.scheduled {
 		q.cancelDelayLocked(key)
 	}
 	q.forgetAlsoInLimiterLocked(key)

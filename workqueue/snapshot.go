@@ -23,7 +23,7 @@ func (q *Queue[K]) Counts() Counts {
 }
 
 func (q *Queue[K]) countsLocked() Counts {
-	return Counts{Queued: q.ready.len() + q.addedInWork, Delayed: q.delays.Len(), InWork: q.working.Len()}
+	return Counts{Queued: q.ready.len() + q.addedInWork, Delayed: len(q.delays), InWork: q.working.len()}
 }
 
 // Unfinished returns the sum and the largest of the times for which keys have been
@@ -35,12 +35,12 @@ func (q *Queue[K]) Unfinished() (total, longest time.Duration) {
 	now := q.now()
 	if !q.timesWork {
 		q.timesWork = true
-		for key, w := range q.working.All() {
+		for key, w := range q.working.all {
 			w.began = now
-			q.working.Set(key, w)
+			q.working.set(key, w)
 		}
 	}
-	for _, w := range q.working.All() {
+	for _, w := range q.working.all {
 		age := max(now-w.began, 0)
 		total += min(age, never-total) // saturates
 		longest = max(longest, age)
@@ -74,9 +74,9 @@ type KeySnapshot struct {
 // Snapshot reports every key. For metrics, Counts is cheaper.
 func (q *Queue[K]) Snapshot() Snapshot {
 	q.lock()
-	s := Snapshot{Counts: q.countsLocked(), Running: q.running.Load(), ShuttingDown: q.shuttingDown, Dropped: q.dropped.Len()}
+	s := Snapshot{Counts: q.countsLocked(), Running: q.running.Load(), ShuttingDown: q.shuttingDown, Dropped: len(q.dropped)}
 	held := q.busyKeysLocked()
-	addKeys(held, q.failures.All())
+	addKeys(held, q.failures)
 	keys := slices.Collect(maps.Keys(held))
 	s.Records = len(keys)
 	s.Keys = make([]KeySnapshot, len(keys))
@@ -94,14 +94,14 @@ func (q *Queue[K]) Snapshot() Snapshot {
 
 func (q *Queue[K]) describeLocked(key K) (k KeySnapshot) {
 	k.Priority, k.Queued = q.queuedLocked(key)
-	_, k.InWork = q.working.Get(key)
-	if d, delayed := q.delays.Get(key); delayed {
+	_, k.InWork = q.working.get(key)
+	if d, delayed := q.delays[key]; delayed {
 		k.Due = q.start.Add(q.dueLocked(&d.timer))
 		if !k.Queued && !k.InWork {
 			k.Priority = d.priority
 		}
 	}
-	if f, failed := q.failures.Get(key); failed {
+	if f, failed := q.failures[key]; failed {
 		k.Attempts = f.attempts
 		if f.expiry.Queued() && !q.busyLocked(key) {
 			k.Expires = q.start.Add(q.dueLocked(&f.expiry))

@@ -3,7 +3,6 @@ package workqueue
 import (
 	"context"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 )
@@ -50,7 +49,7 @@ func (q *Queue[K]) Drain(ctx context.Context) error {
 }
 
 func (q *Queue[K]) wakeDrainersLocked() {
-	if q.working.Len() > 0 {
+	if q.working.len() > 0 {
 		return
 	}
 	q.workEnded.happen()
@@ -85,11 +84,11 @@ func (q *Queue[K]) shutDownLocked() {
 		return
 	}
 	q.shuttingDown = true
-	for key := range q.delays.All() {
-		q.dropped.Set(key, struct{}{})
+	for key := range q.delays {
+		q.dropped[key] = struct{}{}
 		q.cancelDelayLocked(key)
 	}
-	for key, f := range q.failures.All() {
+	for key, f := range q.failures {
 		q.stopTimerLocked(&f.expiry)
 		q.startExpiryLocked(key)
 	}
@@ -110,8 +109,8 @@ func (q *Queue[K]) acceptLocked(key K) bool {
 	if !q.shuttingDown {
 		return true
 	}
-	if w, inWork := q.working.Get(key); inWork && !w.again && !w.removed {
-		q.dropped.Set(key, struct{}{})
+	if w, inWork := q.working.get(key); inWork && !w.again && !w.removed {
+		q.dropped[key] = struct{}{}
 	}
 	return false
 }
@@ -126,21 +125,21 @@ func (q *Queue[K]) Remaining() []K {
 	q.lock()
 	defer q.unlock()
 	keys := q.busyKeysLocked()
-	addKeys(keys, q.dropped.All())
+	addKeys(keys, q.dropped)
 	return slices.Collect(maps.Keys(keys))
 }
 
 // busyKeysLocked returns the keys that are queued, in work or delayed.
 func (q *Queue[K]) busyKeysLocked() map[K]bool {
 	keys := map[K]bool{}
-	addKeys(keys, maps.All(q.ready.plain))
-	addKeys(keys, q.ready.ranked.All())
-	addKeys(keys, q.working.All())
-	addKeys(keys, q.delays.All())
+	addKeys(keys, q.ready.plain)
+	addKeys(keys, q.ready.ranked)
+	addKeys(keys, maps.Collect(q.working.all))
+	addKeys(keys, q.delays)
 	return keys
 }
 
-func addKeys[K comparable, V any](set map[K]bool, from iter.Seq2[K, V]) {
+func addKeys[K comparable, V any](set map[K]bool, from map[K]V) {
 	for key := range from {
 		set[key] = true
 	}

@@ -1,11 +1,10 @@
 package workqueue
 
 import (
-	"iter"
+	"maps"
 	"time"
 
 	"github.com/podrig/podrig/internal/overdue"
-	"github.com/podrig/podrig/internal/table"
 )
 
 // work is the state of a key from its hand-out until Done.
@@ -19,50 +18,51 @@ type work struct {
 }
 
 // workingKeys is a map that keeps one entry in a field. A queue mostly has one key in
-// work at a time, and not hashing that one saves a quarter of its cost.
+// work at a time, and with a plain map, Add, Get and Done take a fifth longer.
 type workingKeys[K comparable] struct {
 	hasFirst  bool
 	firstKey  K
 	firstWork work
-	others    table.Map[K, work]
+	others    map[K]work
 }
 
 func (m *workingKeys[K]) isFirst(key K) bool { return m.hasFirst && m.firstKey == key }
 
-func (m *workingKeys[K]) Len() int {
+func (m *workingKeys[K]) len() int {
 	if m.hasFirst {
-		return 1 + m.others.Len()
+		return 1 + len(m.others)
 	}
-	return m.others.Len()
+	return len(m.others)
 }
 
-func (m *workingKeys[K]) Get(key K) (work, bool) {
+func (m *workingKeys[K]) get(key K) (w work, ok bool) {
 	if m.isFirst(key) {
 		return m.firstWork, true
 	}
-	return m.others.Get(key)
+	if len(m.others) > 0 {
+		w, ok = m.others[key]
+	}
+	return w, ok
 }
 
-func (m *workingKeys[K]) Set(key K, w work) {
-	if m.Len() == 0 || m.isFirst(key) {
+func (m *workingKeys[K]) set(key K, w work) {
+	if m.len() == 0 || m.isFirst(key) {
 		m.hasFirst, m.firstKey, m.firstWork = true, key, w
 		return
 	}
-	m.others.Set(key, w)
+	m.others[key] = w
 }
 
-func (m *workingKeys[K]) Delete(key K) {
+func (m *workingKeys[K]) delete(key K) {
 	if m.isFirst(key) {
 		*m = workingKeys[K]{others: m.others}
 		return
 	}
-	m.others.Delete(key)
+	delete(m.others, key)
 }
 
-func (m *workingKeys[K]) All() iter.Seq2[K, work] {
-	return func(yield func(K, work) bool) {
-		if !m.hasFirst || yield(m.firstKey, m.firstWork) {
-			m.others.All()(yield)
-		}
+func (m *workingKeys[K]) all(yield func(K, work) bool) {
+	if !m.hasFirst || yield(m.firstKey, m.firstWork) {
+		maps.All(m.others)(yield)
 	}
 }

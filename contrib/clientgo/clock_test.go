@@ -94,7 +94,7 @@ func TestAStepThatRacesTheArmingDelaysNoTimer(t *testing.T) {
 
 func TestTheRealClockStaysReal(t *testing.T) {
 	for _, c := range []kubeclock.Clock{nil, kubeclock.RealClock{}, &kubeclock.RealClock{}} {
-		require.True(t, alarm.IsReal(clientgo.Clock(c)))
+		require.False(t, alarm.IsFake(clientgo.Clock(c)))
 	}
 }
 

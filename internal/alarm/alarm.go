@@ -6,7 +6,6 @@
 package alarm
 
 import (
-	"reflect"
 	"sync/atomic"
 	"time"
 
@@ -71,8 +70,11 @@ func (t *Timer) Stop() {
 // Pending reports whether the timer has neither fired nor been stopped.
 func (t *Timer) Pending() bool { return t != nil && !t.spent.Load() }
 
-// IsReal reports whether c is the clock of package time.
-func IsReal(c clock.Clock) bool { return reflect.TypeOf(c) == reflect.TypeOf(clock.New()) }
+// IsFake reports whether a test moves c: it is a Mock, or adapts another library's fake.
+func IsFake(c clock.Clock) bool {
+	_, adapts := c.(Scheduler)
+	return adapts || isMock(c)
+}
 
 // isMock also matches a type that embeds a Mock.
 func isMock(c clock.Clock) bool {

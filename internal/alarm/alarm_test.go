@@ -61,7 +61,7 @@ func TestTimeoutReportsDeadlineExceeded(t *testing.T) {
 		child, cancelChild := context.WithCancel(ctx)
 		defer cancelChild()
 		_, hasDeadline := ctx.Deadline()
-		require.Equal(t, alarm.IsReal(c), hasDeadline)
+		require.Equal(t, !alarm.IsFake(c), hasDeadline)
 		advance(time.Second - 1)
 		require.NoError(t, ctx.Err())
 		advance(1)

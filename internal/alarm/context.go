@@ -36,11 +36,11 @@ func WithLimit(ctx context.Context, c clock.Clock, d time.Duration) (context.Con
 	return WithTimeout(ctx, c, d)
 }
 
-// WithDeadline is context.WithDeadline on c. Only the real clock's deadline
-// shows in Deadline: gRPC would compare any other with the real time.
+// WithDeadline is context.WithDeadline on c. A fake clock's deadline does not
+// show in Deadline: gRPC would compare it with the real time.
 func WithDeadline(ctx context.Context, c clock.Clock, deadline time.Time) (context.Context, context.CancelFunc) {
-	if IsReal(c) {
-		return context.WithDeadline(ctx, deadline)
+	if !IsFake(c) {
+		return c.WithTimeout(ctx, c.Until(deadline))
 	}
 	inner, cancel := context.WithCancelCause(ctx)
 	if c.Until(deadline) <= 0 {

@@ -14,7 +14,6 @@ import (
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/guard"
 	"github.com/podrig/podrig/internal/overdue"
-	"github.com/podrig/podrig/internal/table"
 )
 
 // The names of operations, for the executor, Hooks and Trace.
@@ -35,7 +34,7 @@ type Attacher[D any] struct {
 
 	mu       sync.Mutex // guards the fields below, and all that they point to
 	holders  holders
-	pending  table.Map[id, *pending[D]]
+	pending  map[id]*pending[D]
 	listings map[*listing]struct{} // of the Verify calls in progress
 }
 
@@ -47,8 +46,14 @@ func New[D any](driver Driver[D], cfg Config) (*Attacher[D], error) {
 	if err := cfg.complete(); err != nil {
 		return nil, err
 	}
-	calls := overdue.NewTracker(cfg.Clock, cfg.Logger)
-	return &Attacher[D]{driver: driver, cfg: cfg, driverCalls: calls, listings: make(map[*listing]struct{})}, nil
+	return &Attacher[D]{
+		driver:      driver,
+		cfg:         cfg,
+		driverCalls: overdue.NewTracker(cfg.Clock, cfg.Logger),
+		holders:     holders{},
+		pending:     map[id]*pending[D]{},
+		listings:    map[*listing]struct{}{},
+	}, nil
 }
 
 // Attach attaches req.Volume to req.Node, and returns the driver's metadata. It
@@ -81,8 +86,8 @@ func (a *Attacher[D]) ForceDetach(volume, node string) bool {
 	a.mu.Lock()
 	held := a.holders.get(i).held()
 	a.writeLocked(i, hold{})
-	if p, ok := a.pending.Get(i); ok {
-		a.pending.Delete(i)
+	if p, ok := a.pending[i]; ok {
+		delete(a.pending, i)
 		p.forced = true
 		for c := range p.calls {
 			c.cancel()

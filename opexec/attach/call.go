@@ -51,10 +51,10 @@ func (a *Attacher[D]) prepare(ctx context.Context, name string, req Request[D]) 
 	c.ctx, c.cancel = context.WithCancel(ctx)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	p, ok := a.pending.Get(req.id())
+	p, ok := a.pending[req.id()]
 	if !ok {
 		p = &pending[D]{calls: make(map[*Call[D]]struct{})}
-		a.pending.Set(req.id(), p)
+		a.pending[req.id()] = p
 	}
 	p.calls[c] = struct{}{}
 	if name == detachName {
@@ -116,7 +116,7 @@ func (c *Call[D]) answerLocked() (_ Metadata, ok bool, _ error) {
 	if c.name == detachName {
 		return nil, false, nil
 	}
-	holders := &c.attacher.holders
+	holders := c.attacher.holders
 	if h := holders.get(c.req.id()); h.done(c.req.Mode) && !c.req.Refresh {
 		return h.metadata, true, nil
 	}
@@ -208,6 +208,6 @@ func (c *Call[D]) unregister() {
 		p.detaches--
 	}
 	if len(p.calls) == 0 && !p.forced {
-		a.pending.Delete(c.req.id())
+		delete(a.pending, c.req.id())
 	}
 }

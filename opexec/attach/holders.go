@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-
-	"github.com/podrig/podrig/internal/table"
 )
 
 // State is what is known of an attachment. Every state counts as held.
@@ -71,52 +69,50 @@ func (h hold) describe(i id) Attachment {
 }
 
 // holders is the table of who holds what. It has no lock, clock or goroutine.
-type holders struct {
-	volumes table.Map[string, *volume]
-}
+type holders map[string]*volume
 
 type volume struct {
-	nodes     table.Map[string, hold]
+	nodes     map[string]hold
 	exclusive int // among nodes, so that a shared attach need not look at each
 }
 
-func (t *holders) get(i id) (h hold) {
-	if v, ok := t.volumes.Get(i.volume); ok {
-		h, _ = v.nodes.Get(i.node)
+func (t holders) get(i id) (h hold) {
+	if v, ok := t[i.volume]; ok {
+		h = v.nodes[i.node]
 	}
 	return h
 }
 
-func (t *holders) set(i id, h hold) {
-	v, ok := t.volumes.Get(i.volume)
+func (t holders) set(i id, h hold) {
+	v, ok := t[i.volume]
 	if !ok {
-		v = new(volume)
-		t.volumes.Set(i.volume, v)
+		v = &volume{nodes: map[string]hold{}}
+		t[i.volume] = v
 	}
-	if old, _ := v.nodes.Get(i.node); old.exclusive() {
+	if v.nodes[i.node].exclusive() {
 		v.exclusive--
 	}
 	if h.held() {
-		v.nodes.Set(i.node, h)
+		v.nodes[i.node] = h
 	} else {
-		v.nodes.Delete(i.node)
+		delete(v.nodes, i.node)
 	}
 	if h.exclusive() {
 		v.exclusive++
 	}
-	if v.nodes.Len() == 0 {
-		t.volumes.Delete(i.volume)
+	if len(v.nodes) == 0 {
+		delete(t, i.volume)
 	}
 }
 
 // conflict returns a *ConflictError if i may not be attached in mode.
-func (t *holders) conflict(i id, mode Mode) error {
-	v, ok := t.volumes.Get(i.volume)
+func (t holders) conflict(i id, mode Mode) error {
+	v, ok := t[i.volume]
 	if !ok || mode.Shared() && v.exclusive == 0 {
 		return nil
 	}
 	var inTheWay []Attachment
-	for node, h := range v.nodes.All() {
+	for node, h := range v.nodes {
 		clash := mode.exclusive() || h.exclusive()
 		if node == i.node {
 			clash = clash && (h.mode != "" && h.mode != mode || h.callMode != "" && h.callMode != mode)
@@ -133,18 +129,18 @@ func (t *holders) conflict(i id, mode Mode) error {
 }
 
 // list returns the holders of one volume or, if that is empty, of all, in no order.
-func (t *holders) list(name string) []Attachment {
+func (t holders) list(name string) []Attachment {
 	var all []Attachment
 	add := func(name string, v *volume) {
-		for node, h := range v.nodes.All() {
+		for node, h := range v.nodes {
 			all = append(all, h.describe(id{name, node}))
 		}
 	}
 	if name == "" {
-		for name, v := range t.volumes.All() {
+		for name, v := range t {
 			add(name, v)
 		}
-	} else if v, ok := t.volumes.Get(name); ok {
+	} else if v, ok := t[name]; ok {
 		add(name, v)
 	}
 	return all

@@ -102,7 +102,7 @@ type Snapshot struct {
 func (a *Attacher[D]) Snapshot() Snapshot {
 	a.mu.Lock()
 	s := Snapshot{Attachments: a.holders.list("")}
-	s.Records = len(s.Attachments) + a.pending.Len()
+	s.Records = len(s.Attachments) + len(a.pending)
 	a.mu.Unlock()
 	slices.SortFunc(s.Attachments, compareAttachments)
 	s.Operations = a.cfg.Executor.Snapshot()

@@ -10,7 +10,7 @@ import (
 )
 
 func (r *Reconciler[D]) findLocked(i id) *attachment[D] {
-	if v, ok := r.volumes.Get(i.volume); ok {
+	if v, ok := r.volumes[i.volume]; ok {
 		return v.nodes[i.node]
 	}
 	return nil
@@ -19,10 +19,10 @@ func (r *Reconciler[D]) findLocked(i id) *attachment[D] {
 // recordLocked returns i's record, and makes one if need be. Reconcile it
 // afterwards, which removes it again if it is not needed.
 func (r *Reconciler[D]) recordLocked(i id) *attachment[D] {
-	v, ok := r.volumes.Get(i.volume)
+	v, ok := r.volumes[i.volume]
 	if !ok {
 		v = &volume[D]{nodes: map[string]*attachment[D]{}}
-		r.volumes.Set(i.volume, v)
+		r.volumes[i.volume] = v
 	}
 	if v.nodes[i.node] == nil {
 		v.nodes[i.node] = &attachment[D]{id: i, parent: v, users: map[*user[D]]bool{}, since: r.cfg.Clock.Now()}
@@ -43,7 +43,7 @@ func (r *Reconciler[D]) discoverLocked(volume string) (holders []*attachment[D])
 func (r *Reconciler[D]) reconcileAllLocked() {
 	r.discoverLocked("")
 	var all []*attachment[D]
-	for _, v := range r.volumes.All() {
+	for _, v := range r.volumes {
 		for _, a := range v.nodes {
 			all = append(all, a)
 		}
@@ -101,7 +101,7 @@ func (r *Reconciler[D]) gatherLocked(u *user[D], queue []*attachment[D]) *planne
 
 // refreshLocked reads what the attacher and the caller say of a.
 func (r *Reconciler[D]) refreshLocked(a *attachment[D]) {
-	n, _ := r.nodes.Get(a.node)
+	n := r.nodes[a.node]
 	a.inUse = n.inUse[a.volume] && !n.outOfService
 	wasHeld := a.held()
 	a.hold, _ = r.attacher.Get(a.volume, a.node)
@@ -137,7 +137,7 @@ func (r *Reconciler[D]) actLocked(a *attachment[D], phase Phase) {
 	if phase == gone {
 		delete(a.parent.nodes, a.node)
 		if len(a.parent.nodes) == 0 {
-			r.volumes.Delete(a.volume)
+			delete(r.volumes, a.volume)
 		}
 	}
 }
@@ -168,7 +168,7 @@ func (r *Reconciler[D]) finishCall(a *attachment[D], err error) {
 	r.mu.Lock()
 	c := a.call
 	took := r.cfg.Clock.Since(a.since)
-	n, _ := r.nodes.Get(a.node)
+	n := r.nodes[a.node]
 	forced := n.inUse[a.volume] && n.outOfService
 
 	r.refreshLocked(a) // while the call is set, so that its result does not count as inherited

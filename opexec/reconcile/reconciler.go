@@ -12,7 +12,6 @@ import (
 	"github.com/podrig/podrig/internal/backoff"
 	"github.com/podrig/podrig/internal/guard"
 	"github.com/podrig/podrig/internal/overdue"
-	"github.com/podrig/podrig/internal/table"
 	"github.com/podrig/podrig/opexec/attach"
 )
 
@@ -54,9 +53,9 @@ type Reconciler[D any] struct {
 	listed   bool   // the driver has listed, or never will: attaches may start
 	listErr  string // why it has not
 	arrivals int64
-	users    table.Map[string, *user[D]]
-	volumes  table.Map[string, *volume[D]]
-	nodes    table.Map[string, node]
+	users    map[string]*user[D]
+	volumes  map[string]*volume[D]
+	nodes    map[string]node
 	counts   map[Phase]int
 	changes  map[id]struct{} // that have yet to be reported
 }
@@ -77,6 +76,9 @@ func New[D any](a *attach.Attacher[D], cfg Config) (*Reconciler[D], error) {
 		listed:     cfg.NoVerify,
 		hasChanges: make(chan struct{}, 1),
 		stopped:    make(chan struct{}),
+		users:      make(map[string]*user[D]),
+		volumes:    make(map[string]*volume[D]),
+		nodes:      make(map[string]node),
 		counts:     make(map[Phase]int),
 		changes:    make(map[id]struct{}),
 	}, nil

@@ -126,8 +126,7 @@ func (r *Reconciler[D]) reasonLocked(a *attachment[D]) string {
 	if other := a.blocker; other != nil {
 		// A pod that moves is not said to wait for itself.
 		users := forUsers(slices.DeleteFunc(other.userNames(), func(name string) bool {
-			u, _ := r.users.Get(name)
-			return a.users[u]
+			return a.users[r.users[name]]
 		}))
 		if !other.granted && !other.mayBeHeld() {
 			return fmt.Sprintf("node %q is ahead of it in line%s", other.node, users)
@@ -135,8 +134,7 @@ func (r *Reconciler[D]) reasonLocked(a *attachment[D]) string {
 		return fmt.Sprintf("it is held by node %q%s, where %s", other.node, users, r.progressLocked(other))
 	}
 	for _, name := range a.userNames() {
-		u, _ := r.users.Get(name)
-		for _, other := range u.lacks() {
+		for _, other := range r.users[name].lacks() {
 			if other.blocker != nil || !other.holdFits() {
 				return fmt.Sprintf("%q also needs volume %q: %s", name, other.volume, r.reasonLocked(other))
 			}
@@ -252,13 +250,13 @@ type Snapshot struct {
 // Snapshot reports what each attachment is waiting for.
 func (r *Reconciler[D]) Snapshot() Snapshot {
 	r.mu.Lock()
-	s := Snapshot{Synced: r.synced, Records: r.users.Len() + r.volumes.Len() + r.nodes.Len()}
-	for _, v := range r.volumes.All() {
+	s := Snapshot{Synced: r.synced, Records: len(r.users) + len(r.volumes) + len(r.nodes)}
+	for _, v := range r.volumes {
 		for _, a := range v.nodes {
 			s.Attachments = append(s.Attachments, r.statusLocked(a))
 		}
 	}
-	for name, n := range r.nodes.All() {
+	for name, n := range r.nodes {
 		if n.outOfService {
 			s.OutOfService = append(s.OutOfService, name)
 		}

@@ -41,7 +41,7 @@ func (r *Reconciler[D]) Release(user string) {
 }
 
 func (r *Reconciler[D]) checkLocked(name string, reqs []attach.Request[D]) error {
-	u, _ := r.users.Get(name)
+	u := r.users[name]
 	modes := make(map[id]attach.Mode, len(reqs))
 	first := make(map[string]attach.Request[D], len(reqs)) // by volume
 	for _, req := range reqs {
@@ -73,17 +73,17 @@ func (r *Reconciler[D]) checkLocked(name string, reqs []attach.Request[D]) error
 }
 
 func (r *Reconciler[D]) replaceWantsLocked(name string, reqs []attach.Request[D]) {
-	u, ok := r.users.Get(name)
+	u, ok := r.users[name]
 	if !ok {
 		u = &user[D]{name: name}
-		r.users.Set(name, u)
+		r.users[name] = u
 	}
 	before := u.wants
 	u.wants = nil
 	var discovered []*attachment[D]
 	kept := make(map[*attachment[D]]bool, len(reqs))
 	for _, req := range reqs {
-		if _, known := r.volumes.Get(req.Volume); !known {
+		if _, known := r.volumes[req.Volume]; !known {
 			discovered = append(discovered, r.discoverLocked(req.Volume)...)
 		}
 		a := r.recordLocked(id{req.Volume, req.Node})
@@ -104,7 +104,7 @@ func (r *Reconciler[D]) replaceWantsLocked(name string, reqs []attach.Request[D]
 		}
 	}
 	if len(u.wants) == 0 {
-		r.users.Delete(name)
+		delete(r.users, name)
 	}
 	r.reconcileLocked(u, slices.Concat(before, discovered)...)
 }
@@ -152,7 +152,7 @@ type node struct {
 func (r *Reconciler[D]) SetInUse(node string, volumes ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	n, _ := r.nodes.Get(node)
+	n := r.nodes[node]
 	n.inUse = make(map[string]bool, len(volumes))
 	for _, volume := range volumes {
 		n.inUse[volume] = true
@@ -166,17 +166,17 @@ func (r *Reconciler[D]) SetInUse(node string, volumes ...string) {
 func (r *Reconciler[D]) SetOutOfService(node string, outOfService bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	n, _ := r.nodes.Get(node)
+	n := r.nodes[node]
 	n.outOfService = outOfService
 	r.setNodeLocked(node, n)
 }
 
 func (r *Reconciler[D]) setNodeLocked(name string, n node) {
-	old, _ := r.nodes.Get(name)
+	old := r.nodes[name]
 	if len(n.inUse) > 0 || n.outOfService {
-		r.nodes.Set(name, n)
+		r.nodes[name] = n
 	} else {
-		r.nodes.Delete(name)
+		delete(r.nodes, name)
 	}
 	for _, volumes := range []map[string]bool{old.inUse, n.inUse} {
 		for _, volume := range slices.Sorted(maps.Keys(volumes)) { // so that a seeded test replays

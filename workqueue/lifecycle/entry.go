@@ -75,17 +75,17 @@ func (e *entry[K, V]) clearFailures() {
 
 // getOrCreateLocked creates an unknown key as waiting. The caller moves it on.
 func (w *Workers[K, V]) getOrCreateLocked(key K) *entry[K, V] {
-	e, known := w.entries.Get(key)
+	e, known := w.entries[key]
 	if !known {
 		w.seq++
 		e = &entry[K, V]{key: key, seq: w.seq, phase: PhaseWaiting, since: w.cfg.Clock.Now()}
-		w.entries.Set(key, e)
+		w.entries[key] = e
 	}
 	return e
 }
 
 func (w *Workers[K, V]) updateLocked(key K, u update[V]) {
-	e, known := w.entries.Get(key)
+	e, known := w.entries[key]
 	switch {
 	case known && e.phase == PhaseSyncing:
 		e.setValue(u)
@@ -209,7 +209,7 @@ func (w *Workers[K, V]) resyncAt(e *entry[K, V], after time.Duration) time.Time 
 
 func (w *Workers[K, V]) endLocked(e *entry[K, V]) {
 	e.phase = PhaseAbsent
-	w.entries.Delete(e.key)
+	delete(w.entries, e.key)
 	w.releaseNameLocked(e)
 	if e.successor != nil {
 		w.updateLocked(e.key, *e.successor)

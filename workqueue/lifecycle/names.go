@@ -10,10 +10,10 @@ type claims[K comparable, V any] struct {
 }
 
 func (w *Workers[K, V]) claimsLocked(name string) *claims[K, V] {
-	c, ok := w.names.Get(name)
+	c, ok := w.names[name]
 	if !ok {
 		c = new(claims[K, V])
-		w.names.Set(name, c)
+		w.names[name] = c
 	}
 	return c
 }
@@ -57,7 +57,7 @@ func (w *Workers[K, V]) releaseNameLocked(e *entry[K, V]) {
 	switch {
 	case c.holders > 0:
 	case c.waiters.Len() == 0:
-		w.names.Delete(name) //planted:name-kept
+		delete(w.names, name) //planted:name-kept
 	case !w.shuttingDown:
 		next := c.waiters.Front().Value
 		next.waiter.Remove()

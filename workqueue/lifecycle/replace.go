@@ -50,7 +50,7 @@ func (w *Workers[K, V]) Replace(desired iter.Seq2[K, V]) {
 // terminateUnlistedLocked goes oldest first, so that a seeded test replays.
 func (w *Workers[K, V]) terminateUnlistedLocked(listed map[K]*update[V]) {
 	var unlisted []*entry[K, V]
-	for key, e := range w.entries.All() {
+	for key, e := range w.entries {
 		if listed[key] == nil {
 			unlisted = append(unlisted, e)
 		}

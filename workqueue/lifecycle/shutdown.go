@@ -118,7 +118,7 @@ func (w *Workers[K, V]) waitForAll(ctx context.Context) error {
 		for _, e := range entries {
 			if err := w.waitForEnd(ctx, e); err != nil {
 				w.mu.Lock()
-				left := w.entries.Len()
+				left := len(w.entries)
 				w.mu.Unlock()
 				return fmt.Errorf("%w (shutting down, keys left: %d)", err, left)
 			}

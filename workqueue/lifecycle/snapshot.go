@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"time"
 )
@@ -37,7 +38,7 @@ func (w *Workers[K, V]) Snapshot() Snapshot {
 	entries := w.oldestFirstLocked()
 	s := Snapshot{
 		Running: w.running, ShuttingDown: w.shuttingDown,
-		Records: len(entries) + w.names.Len(), Keys: make([]KeySnapshot, len(entries)),
+		Records: len(entries) + len(w.names), Keys: make([]KeySnapshot, len(entries)),
 	}
 	errs := make([]error, len(entries))
 	causes := make([]error, len(entries))
@@ -68,7 +69,7 @@ func (w *Workers[K, V]) OldestCall() (age time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := w.cfg.Clock.Now()
-	for _, e := range w.entries.All() {
+	for _, e := range w.entries {
 		if e.inCall() {
 			age = max(age, now.Sub(e.began))
 		}
@@ -103,12 +104,7 @@ func (w *Workers[K, V]) All() iter.Seq2[K, Phase] {
 }
 
 func (w *Workers[K, V]) oldestFirstLocked() []*entry[K, V] {
-	entries := make([]*entry[K, V], 0, w.entries.Len())
-	for _, e := range w.entries.All() {
-		entries = append(entries, e)
-	}
-	slices.SortFunc(entries, compareAge)
-	return entries
+	return slices.SortedFunc(maps.Values(w.entries), compareAge)
 }
 
 func compareAge[K comparable, V any](a, b *entry[K, V]) int { return cmp.Compare(a.seq, b.seq) }

@@ -48,7 +48,7 @@ func (w *Workers[K, V]) TerminateWith(key K, value V, grace time.Duration) {
 func (w *Workers[K, V]) Stop(key K, grace time.Duration, cause error) (wait func(context.Context) error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	e, known := w.entries.Get(key)
+	e, known := w.entries[key]
 	if !known {
 		return func(context.Context) error { return nil }
 	}
@@ -60,7 +60,7 @@ func (w *Workers[K, V]) Stop(key K, grace time.Duration, cause error) (wait func
 // key it returns nil at once, even if ctx has ended.
 func (w *Workers[K, V]) Wait(ctx context.Context, key K) error {
 	w.mu.Lock()
-	e, known := w.entries.Get(key)
+	e, known := w.entries[key]
 	w.mu.Unlock()
 	if !known {
 		return nil

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"sync"
 	"time"
-
-	"github.com/podrig/podrig/internal/table"
 )
 
 var (
@@ -47,8 +45,8 @@ type Workers[K comparable, V any] struct {
 	running      bool
 	ctx          context.Context // Run's; nil while no call may start
 	shuttingDown bool
-	entries      table.Map[K, *entry[K, V]]
-	names        table.Map[string, *claims[K, V]]
+	entries      map[K]*entry[K, V]
+	names        map[string]*claims[K, V]
 	seq          uint64           // of the newest entry
 	desired      map[K]*update[V] // the last Replace's set; never changed, so it can be read unlocked
 }
@@ -61,7 +59,7 @@ func New[K comparable, V any](handler Handler[K, V], cfg Config[K, V]) (*Workers
 	if err := cfg.complete(); err != nil {
 		return nil, err
 	}
-	return &Workers[K, V]{handler: handler, cfg: cfg}, nil
+	return &Workers[K, V]{handler: handler, cfg: cfg, entries: map[K]*entry[K, V]{}, names: map[string]*claims[K, V]{}}, nil
 }
 
 // Run calls the handler until ctx ends, then cancels the calls in progress, waits
@@ -83,7 +81,7 @@ func (w *Workers[K, V]) Run(ctx context.Context) error {
 	<-ctx.Done()
 	w.mu.Lock()
 	w.ctx = nil
-	for _, e := range w.entries.All() {
+	for _, e := range w.entries {
 		e.timer.Stop()
 	}
 	w.mu.Unlock()
@@ -111,7 +109,7 @@ func (w *Workers[K, V]) Update(key K, value V) {
 func (w *Workers[K, V]) Wake(key K) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	e, known := w.entries.Get(key)
+	e, known := w.entries[key]
 	if known {
 		e.dirty = true
 		w.scheduleLocked(e)
@@ -130,7 +128,7 @@ func (w *Workers[K, V]) WakeAll() {
 func (w *Workers[K, V]) Phase(key K) Phase {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if e, known := w.entries.Get(key); known {
+	if e, known := w.entries[key]; known {
 		return e.phase
 	}
 	return PhaseAbsent
@@ -141,7 +139,7 @@ func (w *Workers[K, V]) Phase(key K) Phase {
 func (w *Workers[K, V]) Get(key K) (value V, ok bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if e, known := w.entries.Get(key); known {
+	if e, known := w.entries[key]; known {
 		return e.value, e.hasValue
 	}
 	return value, false

@@ -148,7 +148,7 @@ func (o *Outbox[K, V]) Flush(ctx context.Context) (undelivered []Change[K, V], e
 	if isClosed(emptied) {
 		return nil, nil
 	}
-	for _, e := range o.schedule.entries.All() {
+	for _, e := range o.schedule.entries {
 		undelivered = append(undelivered, e.latest)
 	}
 	return undelivered, fmt.Errorf("outbox: flushing, with %d undelivered: %w", len(undelivered), ctx.Err())
@@ -158,7 +158,7 @@ func (o *Outbox[K, V]) Flush(ctx context.Context) (undelivered []Change[K, V], e
 func (o *Outbox[K, V]) beginFlush() <-chan struct{} {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.schedule.entries.Len() == 0 {
+	if len(o.schedule.entries) == 0 {
 		return nil
 	}
 	o.schedule.skipBackoffs(o.now())
@@ -287,7 +287,7 @@ func (o *Outbox[K, V]) apply(r result[K, V]) (wasDown, down bool) {
 	default:
 		o.schedule.fail(r.attempt, o.now(), r.err, r.rejected)
 	}
-	if o.schedule.entries.Len() == 0 && o.emptied != nil {
+	if len(o.schedule.entries) == 0 && o.emptied != nil {
 		close(o.emptied)
 		o.emptied = nil
 	}

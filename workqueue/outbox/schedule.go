@@ -7,7 +7,6 @@ import (
 	"github.com/podrig/podrig/internal/backoff"
 	"github.com/podrig/podrig/internal/heap"
 	"github.com/podrig/podrig/internal/list"
-	"github.com/podrig/podrig/internal/table"
 )
 
 const never = time.Duration(math.MaxInt64)
@@ -53,7 +52,7 @@ type schedule[K comparable, V any] struct {
 	keyBackoff   backoff.Policy
 	probeBackoff backoff.Policy
 
-	entries table.Map[K, *entry[K, V]]
+	entries map[K]*entry[K, V]
 	untried list.List[*entry[K, V]] // the keys that have not failed, oldest first
 	retries heap.Heap[*entry[K, V]] // the others, by the end of their backoff, except for
 	badKeys heap.Heap[*entry[K, V]] // those that are bad, which must hold up no other
@@ -70,6 +69,7 @@ type schedule[K comparable, V any] struct {
 
 func newSchedule[K comparable, V any](cfg Config) schedule[K, V] {
 	return schedule[K, V]{
+		entries:      map[K]*entry[K, V]{},
 		workers:      cfg.Workers,
 		outageAfter:  cfg.OutageAfter,
 		keyBackoff:   backoff.Policy{Initial: cfg.InitialBackoff, Max: cfg.MaxBackoff, NoJitter: cfg.NoJitter},
@@ -79,11 +79,11 @@ func newSchedule[K comparable, V any](cfg Config) schedule[K, V] {
 
 // put records a change. A key that is already waiting keeps its place.
 func (s *schedule[K, V]) put(change Change[K, V]) {
-	e, known := s.entries.Get(change.Key)
+	e, known := s.entries[change.Key]
 	if !known {
 		e = new(entry[K, V])
 		e.inRetries.Value = e
-		s.entries.Set(change.Key, e)
+		s.entries[change.Key] = e
 		s.untried.PushBack(&e.inUntried, e)
 	}
 	e.latest = change
@@ -171,15 +171,14 @@ func (s *schedule[K, V]) end(a attempt[K, V]) *entry[K, V] {
 	if a.retry {
 		s.retrying--
 	}
-	e, _ := s.entries.Get(a.change.Key)
-	return e
+	return s.entries[a.change.Key]
 }
 
 func (s *schedule[K, V]) succeed(a attempt[K, V], now time.Duration) {
 	s.peerAnswered(now)
 	e := s.end(a)
 	if !e.dirty {
-		s.entries.Delete(a.change.Key)
+		delete(s.entries, a.change.Key)
 		return
 	}
 	e.failures = 0

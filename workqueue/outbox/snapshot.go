@@ -11,7 +11,7 @@ import (
 func (o *Outbox[K, V]) Len() int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.schedule.entries.Len()
+	return len(o.schedule.entries)
 }
 
 // OldestCall is the age of the send that has been running longest, or zero.
@@ -37,8 +37,8 @@ type KeySnapshot struct {
 func (o *Outbox[K, V]) Snapshot() Snapshot {
 	o.mu.Lock()
 	s := Snapshot{Running: o.running.Load(), Outage: o.schedule.outage != nil}
-	entries := make([]entry[K, V], 0, o.schedule.entries.Len())
-	for _, e := range o.schedule.entries.All() {
+	entries := make([]entry[K, V], 0, len(o.schedule.entries))
+	for _, e := range o.schedule.entries {
 		entries = append(entries, *e)
 	}
 	o.mu.Unlock()
