@@ -43,7 +43,7 @@ func (e *Executor) backOffLocked(c *claim) bool {
 	if c.pending.Queued() {
 		e.sched.remove(c)
 	}
-	f.calls.PushBack(&c.waiting, c)
+	c.waitIn(&f.calls)
 	e.advanceBackoffLocked(c.operationID)
 	return true
 }

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/guard"
@@ -31,6 +32,7 @@ type Locker interface {
 // safe for concurrent use, and needs neither starting nor closing.
 type Executor struct {
 	cfg      Config
+	start    time.Time
 	observed bool // cfg has something that is told of each operation
 
 	mu         sync.Mutex // guards the fields below, and every claim until it runs
@@ -48,10 +50,13 @@ func New(cfg Config) (*Executor, error) {
 	}
 	sched := scheduler{maxRunning: cfg.MaxRunning, maxPerNode: cfg.MaxRunningPerNode}
 	sched.index.volumes, sched.nodes = map[string]volume{}, map[string]*node{}
-	e := &Executor{cfg: cfg, observed: observed, sched: sched, failures: map[operationID]*failure{}}
+	e := &Executor{cfg: cfg, start: cfg.Clock.Now(), observed: observed, sched: sched, failures: map[operationID]*failure{}}
 	e.becameIdle.L = &e.mu
 	return e, nil
 }
+
+// now is the time since New. That is half the cost of the wall clock, and does not step.
+func (e *Executor) now() time.Duration { return e.cfg.Clock.Since(e.start) }
 
 // Do waits until op may run, runs it once in the caller's goroutine, and
 // returns its result. While op is backing off, Do has no place in line, and it
@@ -64,8 +69,8 @@ func (e *Executor) Do(ctx context.Context, op Operation) error {
 	if err := op.check(); err != nil {
 		return err
 	}
-	arrived := e.cfg.Clock.Now()
-	c := &claim{operationID: operationID{op.Key, op.Name}, since: arrived}
+	arrived := e.now()
+	c := &claim{operationID: operationID{op.Key, op.Name}, since: arrived, waiter: new(waiter)}
 	if err := e.acquire(ctx, c); err != nil {
 		return err
 	}
@@ -75,7 +80,7 @@ func (e *Executor) Do(ctx context.Context, op Operation) error {
 		defer cancel()
 	}
 	defer e.release(c, nil)
-	e.run(ctx, c, op.Func, c.since.Sub(arrived))
+	e.run(ctx, c, op.Func, c.since-arrived)
 	return c.err
 }
 
@@ -87,14 +92,14 @@ func (e *Executor) acquire(ctx context.Context, c *claim) error {
 		e.sched.add(c)
 	}
 	if !c.running {
-		c.started = make(chan struct{})
+		c.waiter.started = make(chan struct{})
 		e.mu.Unlock()
 		select {
-		case <-c.started:
+		case <-c.waiter.started:
 		case <-ctx.Done():
 		}
 		e.mu.Lock()
-		c.since = e.cfg.Clock.Now()
+		c.since = e.now()
 	}
 	if ctx.Err() == nil {
 		e.noteRunLocked(c)
@@ -102,7 +107,7 @@ func (e *Executor) acquire(ctx context.Context, c *claim) error {
 	}
 
 	defer e.removeLocked(c)
-	obstacle := e.sched.obstacle(c)
+	obstacle := e.obstacleLocked(c)
 	if f := e.backoffLocked(c.operationID); f != nil && !c.pending.Queued() {
 		obstacle = f.refusal(c.operationID)
 	}
@@ -167,9 +172,9 @@ func (e *Executor) TryLock(key Key, name string) (unlock func(), err error) {
 
 // tryAcquire makes c run, or says what is in its way.
 func (e *Executor) tryAcquire(c *claim, heedBackoff bool) error {
-	c.since = e.cfg.Clock.Now()
+	c.since = e.now()
 	e.mu.Lock()
-	err := e.sched.obstacle(c)
+	err := e.obstacleLocked(c)
 	if err == nil && heedBackoff && len(e.failures) > 0 {
 		if f := e.backoffLocked(c.operationID); f != nil {
 			err = f.refusal(c.operationID)
@@ -186,6 +191,24 @@ func (e *Executor) tryAcquire(c *claim, heedBackoff bool) error {
 		guard.Hook(e.cfg.Logger, "OnRefuse", func() { hook(c.name, err) })
 	}
 	return err
+}
+
+// obstacleLocked says why c cannot run now, or why it is still waiting.
+func (e *Executor) obstacleLocked(c *claim) error {
+	if oldest := e.sched.index.oldestConflict(c.key); oldest != nil && oldest != c {
+		return &BusyError{Key: c.key, Name: c.name, Blocker: e.status(oldest)}
+	}
+	if e.sched.full() {
+		return limitError(c, "MaxRunning", e.cfg.MaxRunning)
+	}
+	if n, ok := e.sched.nodes[c.key.Node]; ok && n.taken == e.cfg.MaxRunningPerNode {
+		return limitError(c, "MaxRunningPerNode", e.cfg.MaxRunningPerNode)
+	}
+	return nil
+}
+
+func limitError(c *claim, field string, limit int) error {
+	return fmt.Errorf("%w: %s is blocked: %s (%d) is reached", ErrBusy, describe(c.key, c.name), field, limit)
 }
 
 // Wait returns nil as soon as no operation is running, whether or not any
@@ -214,5 +237,5 @@ func (e *Executor) Wait(ctx context.Context) error {
 		return nil
 	}
 	oldest := e.sched.pending.Front().Value
-	return fmt.Errorf("opexec: %w with %d in flight; the oldest, %v", ctx.Err(), e.sched.running, oldest.status())
+	return fmt.Errorf("opexec: %w with %d in flight; the oldest, %v", ctx.Err(), e.sched.running, e.status(oldest))
 }

@@ -10,13 +10,18 @@ import (
 type Handle struct {
 	claim claim // here, to save an allocation
 
-	mu       sync.Mutex         // guards the fields below; taken after Executor.mu
-	ctx      context.Context    // Start's, until cancel is set
-	cancel   context.CancelFunc // made on first use, as is done
-	done     chan struct{}
-	ended    bool // ctx is cancelled, or has to be once it is made
-	finished bool
+	mu     sync.Mutex         // guards the fields below; taken after Executor.mu
+	ctx    context.Context    // Start's, until cancel is set
+	cancel context.CancelFunc // made on first use
+	done   chan struct{}      // made on first use, and finished once the operation is
 }
+
+// finished is a closed channel, so that a Handle which nobody asks needs none of its own.
+var finished = func() chan struct{} {
+	done := make(chan struct{})
+	close(done)
+	return done
+}()
 
 // Done is closed once the operation has returned and its lock is released.
 func (h *Handle) Done() <-chan struct{} {
@@ -24,9 +29,6 @@ func (h *Handle) Done() <-chan struct{} {
 	defer h.mu.Unlock()
 	if h.done == nil {
 		h.done = make(chan struct{})
-		if h.finished {
-			close(h.done)
-		}
 	}
 	return h.done
 }
@@ -35,7 +37,7 @@ func (h *Handle) Done() <-chan struct{} {
 func (h *Handle) Err() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !h.finished {
+	if h.done != finished {
 		return nil
 	}
 	return h.claim.err
@@ -43,25 +45,20 @@ func (h *Handle) Err() error {
 
 // Cancel ends the operation's context. It does not wait.
 func (h *Handle) Cancel() {
-	h.mu.Lock()
-	h.ended = true
-	cancel := h.cancel
-	h.mu.Unlock()
-	if cancel != nil {
-		cancel()
-	}
+	(*handleContext)(h).real() // which sets cancel, for good
+	h.cancel()
 }
 
 func (h *Handle) finish() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.finished, h.ended = true, true
 	if h.cancel != nil {
 		h.cancel()
 	}
 	if h.done != nil {
 		close(h.done)
 	}
+	h.done = finished
 }
 
 // handleContext is the context of a started operation. It builds the real one
@@ -73,7 +70,7 @@ func (c *handleContext) real() context.Context {
 	defer c.mu.Unlock()
 	if c.cancel == nil {
 		c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(c.ctx))
-		if c.ended {
+		if c.done == finished {
 			c.cancel()
 		}
 	}

@@ -1,6 +1,8 @@
 package opexec
 
 import (
+	"slices"
+
 	"github.com/podrig/podrig/internal/list"
 )
 
@@ -59,21 +61,15 @@ func (s *split[T]) conflicting(part string) [2]*T {
 	return [2]*T{&s.empty, s.named[part]}
 }
 
-// queue is in order of arrival. Its front is never a marker.
-type queue = list.List[entry]
+// queue has members and markers, in order of arrival. Its front is never a marker.
+type queue = list.List[*claim]
 
-type entry struct {
-	claim  *claim
-	marker bool // the claim is no member, but waits for the members ahead
-}
-
-// filing is a claim's entries in its volume's queues.
+// filing is a claim's places in its volume's queues.
 type filing struct {
-	nodes    *split[split[queue]]
-	node     *split[queue]
-	members  [4]list.Element[entry]
-	markers  []*list.Element[entry]
-	blockers int // the markers that have yet to reach the front
+	nodes   *split[split[queue]]
+	node    *split[queue]
+	members [4]list.Element[*claim]
+	markers []*list.Element[*claim] // those that have yet to reach the front
 }
 
 // rivals appends the queues that have members which conflict with k.
@@ -104,21 +100,20 @@ func (x *index) add(c *claim) (blocked bool) {
 		v.add(first)
 	}
 	v.add(c)
-	return c.filing.blockers > 0
+	return len(c.filing.markers) > 0
 }
 
 func (v volume) add(c *claim) {
 	f := &filing{nodes: v.nodes, node: v.nodes.own(c.key.Node)}
 	c.filing = f
 	for _, q := range v.rivals(make([]*queue, 0, 4), c.key) {
-		marker := new(list.Element[entry])
-		q.PushBack(marker, entry{claim: c, marker: true})
+		marker := new(list.Element[*claim])
+		q.PushBack(marker, c)
 		f.markers = append(f.markers, marker)
-		f.blockers++
 	}
 	for i, pods := range [...]*split[queue]{&f.nodes.all, f.node} {
-		pods.all.PushBack(&f.members[2*i], entry{claim: c})
-		pods.own(c.key.Pod).PushBack(&f.members[2*i+1], entry{claim: c})
+		pods.all.PushBack(&f.members[2*i], c)
+		pods.own(c.key.Pod).PushBack(&f.members[2*i+1], c)
 	}
 }
 
@@ -141,8 +136,8 @@ func (x *index) remove(c *claim) {
 	}
 }
 
-// leave takes a claim's two entries out of pods.
-func (x *index) leave(pods *split[queue], pod string, members []list.Element[entry]) {
+// leave takes a claim's two members out of pods.
+func (x *index) leave(pods *split[queue], pod string, members []list.Element[*claim]) {
 	members[0].Remove()
 	members[1].Remove()
 	own := pods.own(pod)
@@ -155,11 +150,15 @@ func (x *index) leave(pods *split[queue], pod string, members []list.Element[ent
 
 // popMarkers takes the markers off the front of q.
 func (x *index) popMarkers(q *queue) {
-	for front := q.Front(); front != nil && front.Value.marker; front = q.Front() {
+	for front := q.Front(); front != nil; front = q.Front() {
+		c := front.Value
+		i := slices.Index(c.filing.markers, front)
+		if i < 0 {
+			return
+		}
 		front.Remove()
-		c := front.Value.claim
-		c.filing.blockers--
-		if c.filing.blockers == 0 {
+		c.filing.markers = slices.Delete(c.filing.markers, i, i+1)
+		if len(c.filing.markers) == 0 {
 			x.unblocked = append(x.unblocked, c)
 		}
 	}
@@ -178,7 +177,7 @@ func (x *index) oldestConflict(k Key) (oldest *claim) {
 		return nil
 	}
 	for _, q := range v.rivals(make([]*queue, 0, 4), k) {
-		if c := q.Front().Value.claim; oldest == nil || c.seq < oldest.seq {
+		if c := q.Front().Value; oldest == nil || c.seq < oldest.seq {
 			oldest = c
 		}
 	}

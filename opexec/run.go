@@ -49,7 +49,7 @@ func (e *Executor) observe(c *claim, waited, timeout time.Duration) (finish func
 	return func(err error) {
 		watch.End()
 		if hook := e.cfg.Hooks.OnFinish; hook != nil {
-			guard.Hook(e.cfg.Logger, "OnFinish", func() { hook(c.name, e.cfg.Clock.Since(c.since), err) })
+			guard.Hook(e.cfg.Logger, "OnFinish", func() { hook(c.name, e.now()-c.since, err) })
 		}
 	}
 }
@@ -80,7 +80,7 @@ func (e *Executor) removeLocked(c *claim) {
 	if c.pending.Queued() {
 		e.sched.remove(c)
 	}
-	c.waiting.Remove()
+	c.stopWaiting()
 	for len(e.sched.index.unblocked) > 0 {
 		e.resumeUnblockedLocked()
 	}

@@ -1,7 +1,6 @@
 package opexec
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/podrig/podrig/internal/list"
@@ -16,17 +15,30 @@ type operationID struct {
 // claim is one operation's lock on its key, or its place in line for it.
 type claim struct {
 	operationID
-	running   bool
-	cancelled bool          // err followed a cancellation by the caller
-	err       error         // the operation's result
-	seq       uint64        // order of arrival in the scheduler
-	since     time.Time     // when it began to wait or, once running, to run
-	started   chan struct{} // of a Do that waits: closed when it runs
+	running     bool
+	hasNodeSlot bool          // it counts against MaxRunningPerNode
+	cancelled   bool          // err followed a cancellation by the caller
+	err         error         // the operation's result
+	seq         uint64        // order of arrival in the scheduler
+	since       time.Duration // by Executor.now, when it began to wait or, once running, to run
 
-	node    *node                // set while it has one of a node's slots
+	waiter  *waiter              // nil unless it is a Do, since nothing else waits
 	filing  *filing              // the index's
 	pending list.Element[*claim] // in scheduler.pending, unless it waits for a backoff
-	waiting list.Element[*claim] // among those that wait for a slot or for a backoff
+}
+
+// waiter is what a claim needs in order to wait.
+type waiter struct {
+	started chan struct{}        // made if it has to wait, and closed when it runs
+	place   list.Element[*claim] // among those that wait for a slot or for a backoff
+}
+
+func (c *claim) waitIn(line *list.List[*claim]) { line.PushBack(&c.waiter.place, c) }
+
+func (c *claim) stopWaiting() {
+	if c.waiter != nil {
+		c.waiter.place.Remove()
+	}
 }
 
 // node counts the slots that are taken under MaxRunningPerNode.
@@ -49,24 +61,6 @@ type scheduler struct {
 	seq     uint64
 }
 
-// obstacle says why c cannot run now, or why it is still waiting.
-func (s *scheduler) obstacle(c *claim) error {
-	if oldest := s.index.oldestConflict(c.key); oldest != nil && oldest != c {
-		return &BusyError{Key: c.key, Name: c.name, Blocker: oldest.status()}
-	}
-	if s.full() {
-		return limitError(c, "MaxRunning", s.maxRunning)
-	}
-	if n, ok := s.nodes[c.key.Node]; ok && n.taken == s.maxPerNode {
-		return limitError(c, "MaxRunningPerNode", s.maxPerNode)
-	}
-	return nil
-}
-
-func limitError(c *claim, field string, limit int) error {
-	return fmt.Errorf("%w: %s is blocked: %s (%d) is reached", ErrBusy, describe(c.key, c.name), field, limit)
-}
-
 func (s *scheduler) full() bool { return s.maxRunning > 0 && s.running == s.maxRunning }
 
 // add runs c, or puts it at the end of the line.
@@ -81,24 +75,24 @@ func (s *scheduler) add(c *claim) {
 
 // requestSlots runs c, which has its key, as soon as the limits allow.
 func (s *scheduler) requestSlots(c *claim) {
-	if s.maxPerNode > 0 && c.key.Node != "" && c.node == nil {
+	if s.maxPerNode > 0 && c.key.Node != "" && !c.hasNodeSlot {
 		n := getOrMake(s.nodes, c.key.Node)
 		if n.taken == s.maxPerNode {
-			n.waiting.PushBack(&c.waiting, c)
+			c.waitIn(&n.waiting)
 			return
 		}
 		n.taken++
-		c.node = n
+		c.hasNodeSlot = true
 	}
 	if s.full() {
-		s.waiting.PushBack(&c.waiting, c)
+		c.waitIn(&s.waiting)
 		return
 	}
-	c.waiting.Remove()
+	c.stopWaiting()
 	c.running = true
 	s.running++
-	if c.started != nil {
-		close(c.started)
+	if c.waiter != nil && c.waiter.started != nil {
+		close(c.waiter.started)
 	}
 }
 
@@ -107,14 +101,15 @@ func (s *scheduler) requestSlots(c *claim) {
 func (s *scheduler) remove(c *claim) {
 	s.index.remove(c)
 	c.pending.Remove()
-	c.waiting.Remove()
+	c.stopWaiting()
 	if c.running {
 		s.running--
 	}
 	if next := s.waiting.Front(); next != nil && !s.full() {
 		s.requestSlots(next.Value)
 	}
-	if n := c.node; n != nil {
+	if c.hasNodeSlot {
+		n := s.nodes[c.key.Node]
 		n.taken--
 		if next := n.waiting.Front(); next != nil {
 			s.requestSlots(next.Value)

@@ -26,8 +26,8 @@ func (s Status) String() string {
 	return fmt.Sprintf("%s is %s", describe(s.Key, s.Name), state)
 }
 
-func (c *claim) status() Status {
-	return Status{Key: c.key, Name: c.name, Running: c.running, Since: c.since}
+func (e *Executor) status(c *claim) Status {
+	return Status{Key: c.key, Name: c.name, Running: c.running, Since: e.start.Add(c.since)}
 }
 
 // BackoffSnapshot describes the remembered failures of one key and name.
@@ -54,7 +54,7 @@ func (e *Executor) Pending(key Key) (Status, bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if oldest := e.sched.index.oldestConflict(key); oldest != nil {
-		return oldest.status(), true
+		return e.status(oldest), true
 	}
 	return Status{}, false
 }
@@ -63,10 +63,10 @@ func (e *Executor) Pending(key Key) (Status, bool) {
 func (e *Executor) OldestCall() (age time.Duration) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	now := e.cfg.Clock.Now()
+	now := e.now()
 	for c := range e.sched.pending.All() {
 		if c.running {
-			age = max(age, now.Sub(c.since))
+			age = max(age, now-c.since)
 		}
 	}
 	return age
@@ -79,9 +79,9 @@ func (e *Executor) Snapshot() (s Snapshot) {
 	e.mu.Lock()
 	for c := range e.sched.pending.All() {
 		if c.running {
-			s.Running = append(s.Running, c.status())
+			s.Running = append(s.Running, e.status(c))
 		} else {
-			s.Waiting = append(s.Waiting, c.status())
+			s.Waiting = append(s.Waiting, e.status(c))
 		}
 	}
 	for id, f := range e.failures {
