@@ -14,9 +14,6 @@ import (
 type Config struct {
 	// RelistPeriod is the time from the start of one list to the next. Default 1s.
 	RelistPeriod time.Duration
-	// WatchRelistPeriod takes its place while a Watcher's stream is up. By
-	// default it follows RelistPeriod.
-	WatchRelistPeriod time.Duration
 	// UnhealthyAfter is how long List may go without success. Default 3m.
 	UnhealthyAfter time.Duration
 
@@ -29,11 +26,9 @@ type Config struct {
 	SlowAfter time.Duration
 
 	// ListTimeout limits each call of List. Default 1m.
-	ListTimeout   time.Duration
-	NoListTimeout bool
+	ListTimeout time.Duration
 	// InspectTimeout limits each call of Inspect. Default 30s.
-	InspectTimeout   time.Duration
-	NoInspectTimeout bool
+	InspectTimeout time.Duration
 
 	// InitialBackoff is the wait after a failed List, Inspect or Watch, default
 	// 100ms. It doubles up to MaxBackoff, default 10s, but List is still called
@@ -62,7 +57,8 @@ type Hooks struct {
 	OnEvent func(Event)
 	// OnOverflow says that a subscriber's events became PodChanged or Resync.
 	OnOverflow func(into EventType)
-	// OnStream says that the Watcher's stream came up, or went down again.
+	// OnStream says that the Watcher's stream came up, or went down again. To list less
+	// often while it is up, call [Generator.SetRelistPeriod] here.
 	OnStream func(up bool)
 }
 
@@ -79,12 +75,11 @@ func callHook[T any](logger *slog.Logger, name string, hook func(T), args ...T) 
 func (cfg *Config) complete() error {
 	check := conf.For("pleg: Config")
 	check.Duration("RelistPeriod", &cfg.RelistPeriod, time.Second)
-	check.Duration("WatchRelistPeriod", &cfg.WatchRelistPeriod, 0)
 	check.Duration("UnhealthyAfter", &cfg.UnhealthyAfter, 3*time.Minute)
 	check.Int("Parallelism", &cfg.Parallelism, 16)
 	check.Duration("SlowAfter", &cfg.SlowAfter, time.Second)
-	check.Optional("ListTimeout", &cfg.ListTimeout, time.Minute, cfg.NoListTimeout)
-	check.Optional("InspectTimeout", &cfg.InspectTimeout, 30*time.Second, cfg.NoInspectTimeout)
+	check.Duration("ListTimeout", &cfg.ListTimeout, time.Minute)
+	check.Duration("InspectTimeout", &cfg.InspectTimeout, 30*time.Second)
 	check.Backoff(&cfg.InitialBackoff, &cfg.MaxBackoff, 100*time.Millisecond, 10*time.Second)
 	check.Int("Buffer", &cfg.Buffer, 4096)
 	cfg.Clock = conf.Clock(cfg.Clock)

@@ -14,7 +14,7 @@
 // A [Generator] lists the [Runtime] each second, and inspects the pods that have
 // changed. If the runtime is also a [Watcher], a change is seen without waiting for
 // the next list. If you learn of a change yourself, call [Generator.Refresh] or
-// [Generator.RefreshAll].
+// [Generator.RefreshAll]. [Generator.SetRelistPeriod] changes the period while it runs.
 //
 // At the start, [Generator.WaitForSync] and [Generator.All] give the pods that are
 // already running. [Generator.Healthy] suits a health check: it returns [ErrUnhealthy]

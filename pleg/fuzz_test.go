@@ -44,13 +44,11 @@ func FuzzGenerator(f *testing.F) {
 			rt := newRuntime()
 			faulty := withFaults(t, rt, plegtest.FaultConfig{
 				Seed: seed, Faults: plegtest.Faults{
-					MaxLatency:       300 * time.Millisecond,
-					ErrorRate:        0.1,
-					HangRate:         0.05,
-					LostHintRate:     0.3,
-					DoubledHintRate:  0.2,
-					LateHintRate:     0.2,
-					BrokenStreamRate: 0.05,
+					MaxLatency:   300 * time.Millisecond,
+					ErrorRate:    0.1,
+					HangRate:     0.05,
+					LostHintRate: 0.3,
+					LateHintRate: 0.2,
 				},
 			})
 			faulty.on()
@@ -75,7 +73,7 @@ func FuzzGenerator(f *testing.F) {
 				}
 			}
 			for step := range min(len(ops)/2, 200) {
-				op, arg := ops[2*step]%10, int(ops[2*step+1])
+				op, arg := ops[2*step]%12, int(ops[2*step+1])
 				pod := podID(arg % pods)
 				truth := rt.Status(pod)
 				container, _ := truth.LatestContainer("app")
@@ -101,6 +99,10 @@ func FuzzGenerator(f *testing.F) {
 					if status, err := g.GetNewerThan(t.Context(), pod, time.Now()); err == nil {
 						require.Equal(t, truth.Summary(), status.Summary(), "a stale answer")
 					}
+				case 10:
+					rt.BreakStreams()
+				case 11:
+					rt.Hint(pod)
 				}
 				synctest.Wait()
 			}

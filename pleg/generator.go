@@ -82,8 +82,7 @@ func New(rt Runtime, cfg Config) (*Generator, error) {
 	src := source{runtime: rt, cache: g.cache, cfg: cfg, seed: maphash.MakeSeed(), onListed: g.listSucceeded}
 	g.refresher, err = podcache.NewRefresher(g.cache, src, podcache.RefreshConfig{
 		Period: cfg.RelistPeriod, Parallelism: cfg.Parallelism, SlowAfter: cfg.SlowAfter,
-		ChangedTimeout: cfg.ListTimeout, NoChangedTimeout: cfg.NoListTimeout,
-		LoadTimeout: cfg.InspectTimeout, NoLoadTimeout: cfg.NoInspectTimeout,
+		ChangedTimeout: cfg.ListTimeout, LoadTimeout: cfg.InspectTimeout,
 		InitialBackoff: cfg.InitialBackoff, MaxBackoff: cfg.MaxBackoff, NoJitter: cfg.NoJitter,
 		Logger: conf.ErrorsOnly(cfg.Logger), // source logs its own calls, by pod
 		Hooks:  podcache.Hooks{OnRefresh: g.relisted, OnLoad: cfg.Hooks.OnInspect},
@@ -146,20 +145,8 @@ func (g *Generator) SetRelistPeriod(d time.Duration) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.cfg.RelistPeriod = d
-	g.applyPeriodLocked()
-	return nil
-}
-
-func (g *Generator) periodLocked() time.Duration {
-	if g.stream == StreamUp {
-		return cmp.Or(g.cfg.WatchRelistPeriod, g.cfg.RelistPeriod)
-	}
-	return g.cfg.RelistPeriod
-}
-
-func (g *Generator) applyPeriodLocked() {
-	g.health.period = max(g.health.period, g.periodLocked())
-	_ = g.refresher.SetPeriod(g.periodLocked()) // it is positive
+	g.health.period = max(g.health.period, d)
+	return wrap(g.refresher.SetPeriod(d))
 }
 
 // publish runs after each write, in order for each pod.
@@ -173,24 +160,24 @@ func (g *Generator) publish(change podcache.Change[PodID, stored]) {
 // Get returns the pod's last good status, which has only its ID if the pod is confirmed
 // absent. With neither, the error is [ErrNotLoaded].
 func (g *Generator) Get(id PodID) (PodStatus, error) {
-	held, err := g.cache.Get(id)
-	return orEmpty(id, held.status, err)
+	cached, err := g.cache.Get(id)
+	return orEmpty(id, cached.status, err)
 }
 
 // GetNewerThan returns the pod's status, empty if it is absent, as seen by a
 // list or an inspect that began after t, or at t and after this call. If there has
 // been none, it waits for an inspect, and returns its error if it fails.
 func (g *Generator) GetNewerThan(ctx context.Context, id PodID, t time.Time) (PodStatus, error) {
-	held, err := g.cache.GetNewerThan(ctx, id, t)
-	return orEmpty(id, held.status, err)
+	cached, err := g.cache.GetNewerThan(ctx, id, t)
+	return orEmpty(id, cached.status, err)
 }
 
 // All yields the stored statuses, sorted by ID. None is empty.
 func (g *Generator) All() iter.Seq2[PodID, PodStatus] {
 	return func(yield func(PodID, PodStatus) bool) {
 		var all []PodStatus
-		for _, held := range g.cache.All() {
-			all = append(all, held.status)
+		for _, cached := range g.cache.All() {
+			all = append(all, cached.status)
 		}
 		slices.SortFunc(all, func(a, b PodStatus) int { return cmp.Compare(a.ID, b.ID) })
 		for _, status := range all {

@@ -171,9 +171,9 @@ func TestFailingListRemovesNothingAndTurnsUnhealthy(t *testing.T) {
 		cfg    pleg.Config
 		cause  string
 	}{
-		"error":     {plegtest.FaultConfig{Faults: plegtest.Faults{ErrorRate: 1}}, pleg.Config{}, plegtest.ErrInjected.Error()},
-		"timeout":   {plegtest.FaultConfig{Faults: plegtest.Faults{HangRate: 1}}, pleg.Config{}, "deadline exceeded"},
-		"unlimited": {plegtest.FaultConfig{Faults: plegtest.Faults{HangRate: 1}}, pleg.Config{NoListTimeout: true}, "has not returned"},
+		"error":   {plegtest.FaultConfig{Faults: plegtest.Faults{ErrorRate: 1}}, pleg.Config{}, plegtest.ErrInjected.Error()},
+		"timeout": {plegtest.FaultConfig{Faults: plegtest.Faults{HangRate: 1}}, pleg.Config{}, "deadline exceeded"},
+		"hung":    {plegtest.FaultConfig{Faults: plegtest.Faults{HangRate: 1}}, pleg.Config{ListTimeout: time.Hour}, "has not returned"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -43,7 +43,7 @@ func (g *Generator) Healthy() error {
 func (g *Generator) listSucceeded() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.health = health{since: g.cfg.Clock.Now(), listed: true, period: g.periodLocked()}
+	g.health = health{since: g.cfg.Clock.Now(), listed: true, period: g.cfg.RelistPeriod}
 }
 
 // relisted follows each list, and sees its timeouts and panics too. The refresher

@@ -1,14 +1,12 @@
 package pleg
 
-import "github.com/podrig/podrig/internal/table"
-
 // mailbox holds at most limit unread events, by saying less about each pod. Its
 // owner's lock guards it.
 type mailbox struct {
 	limit     int
 	events    []Event
-	unread    table.Map[PodID, int] // how many of the events are of each pod
-	coalesced bool                  // until it is empty, each pod gets one PodChanged
+	unread    map[PodID]int // how many of the events are of each pod
+	coalesced bool          // until it is empty, each pod gets one PodChanged
 }
 
 // put returns what the unread events were turned into to make room, if anything.
@@ -19,17 +17,19 @@ func (m *mailbox) put(event Event) (overflow EventType) {
 	if m.coalesced {
 		event = Event{Type: PodChanged, Pod: event.Pod}
 	}
-	unread, _ := m.unread.Get(event.Pod)
-	if unread > 0 && event.Type == PodChanged {
+	if m.unread[event.Pod] > 0 && event.Type == PodChanged {
 		return "" // the reader has yet to be woken for this pod
 	}
 	m.events = append(m.events, event)
-	m.unread.Set(event.Pod, unread+1)
+	if m.unread == nil {
+		m.unread = map[PodID]int{}
+	}
+	m.unread[event.Pod]++
 
 	switch {
 	case len(m.events) <= m.limit:
 		return ""
-	case m.unread.Len() > m.limit:
+	case len(m.unread) > m.limit:
 		*m = mailbox{limit: m.limit, events: []Event{{Type: Resync}}}
 		return Resync
 	}
@@ -47,13 +47,13 @@ func (m *mailbox) take() (Event, bool) {
 	}
 	event := m.events[0]
 	m.events = m.events[1:]
-	if len(m.events) == 0 {
-		*m = mailbox{limit: m.limit}
-	}
-	if unread, _ := m.unread.Get(event.Pod); unread > 1 {
-		m.unread.Set(event.Pod, unread-1)
+	if m.unread[event.Pod] > 1 {
+		m.unread[event.Pod]--
 	} else {
-		m.unread.Delete(event.Pod)
+		delete(m.unread, event.Pod)
+	}
+	if len(m.events) == 0 {
+		*m = mailbox{limit: m.limit} // gives back the memory of a burst
 	}
 	return event, true
 }

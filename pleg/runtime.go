@@ -42,7 +42,7 @@ type Watcher interface {
 	Watch(ctx context.Context, hint func(PodID)) error
 }
 
-// PodID names a pod for its whole life, as a Kubernetes UID does.
+// PodID names a pod from its creation to its removal, as a Kubernetes UID does.
 type PodID string
 
 // Pod is the cheap view of a pod. It is inspected when its Version, or the set

@@ -50,11 +50,11 @@ func (s source) Changed(ctx context.Context) ([]PodID, error) {
 		unmatched[s.digest(&pods[i])] = &pods[i]
 	}
 	var changed []PodID
-	for id, held := range s.cache.All() {
-		if unmatched[held.digest] == nil || held.partial {
+	for id, cached := range s.cache.All() {
+		if unmatched[cached.digest] == nil || cached.partial {
 			changed = append(changed, id)
 		}
-		delete(unmatched, held.digest)
+		delete(unmatched, cached.digest)
 	}
 	for _, pod := range unmatched {
 		empty := pod.Version == "" && len(pod.Sandboxes)+len(pod.Containers) == 0

@@ -2,7 +2,7 @@ package pleg
 
 import "time"
 
-// State is where a container or a sandbox is in its life.
+// State is the state of a container or a sandbox.
 type State string
 
 // The states. A ready sandbox is running, and one that is not ready has exited.

@@ -85,7 +85,6 @@ func (g *Generator) setStream(state StreamState, err error) {
 	g.mu.Lock()
 	wasUp := g.stream == StreamUp
 	g.stream, g.streamErr = state, err
-	g.applyPeriodLocked()
 	g.mu.Unlock()
 	if up := state == StreamUp; up != wasUp {
 		callHook(g.cfg.Logger, "OnStream", g.cfg.Hooks.OnStream, up)

@@ -89,7 +89,7 @@ func TestUselessStreamCausesNoHotLoop(t *testing.T) {
 
 func TestBadHintsStillConvergeWithinAPeriod(t *testing.T) {
 	for name, faults := range map[string]plegtest.Faults{
-		"lost": {LostHintRate: 1}, "doubled": {DoubledHintRate: 1}, "late": {LateHintRate: 1, MaxHintDelay: time.Minute},
+		"lost": {LostHintRate: 1}, "late": {LateHintRate: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -107,10 +107,16 @@ func TestBadHintsStillConvergeWithinAPeriod(t *testing.T) {
 	}
 }
 
-func TestWatchRelistPeriodHoldsOnlyWhileTheStreamIsUp(t *testing.T) {
+func TestThePeriodCanFollowTheStream(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rt := newRuntime()
-		start(t, rt, pleg.Config{WatchRelistPeriod: 20 * time.Second, InitialBackoff: time.Hour})
+		var g *pleg.Generator
+		periods := map[bool]time.Duration{true: 20 * time.Second, false: time.Second}
+		g, err := pleg.New(rt, pleg.Config{InitialBackoff: time.Hour, Hooks: pleg.Hooks{
+			OnStream: func(up bool) { assert.NoError(t, g.SetRelistPeriod(periods[up])) },
+		}})
+		require.NoError(t, err)
+		go func() { assert.NoError(t, g.Run(t.Context())) }()
 		listsInAMinute := func() int {
 			synctest.Wait()
 			before := rt.Calls().List

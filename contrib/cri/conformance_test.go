@@ -104,7 +104,11 @@ func TestAnExitWhileContainerdIsDownIsReportedOnce(t *testing.T) {
 	testenv.WithContainerd(t, func(t *testing.T, c *testenv.Containerd) {
 		driver := newDriver(t, c)
 		// Where there is a stream, only it can bring the events in time.
-		generator, err := pleg.New(driver.node, pleg.Config{RelistPeriod: poll, WatchRelistPeriod: time.Hour})
+		var generator *pleg.Generator
+		periods := map[bool]time.Duration{true: time.Hour, false: poll}
+		generator, err := pleg.New(driver.node, pleg.Config{RelistPeriod: poll, Hooks: pleg.Hooks{
+			OnStream: func(up bool) { _ = generator.SetRelistPeriod(periods[up]) },
+		}})
 		require.NoError(t, err)
 		events := generator.Subscribe()
 		defer events.Close()

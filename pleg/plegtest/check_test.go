@@ -33,7 +33,7 @@ func (d cloudDriver) Remove(_ context.Context, id pleg.PodID) error {
 
 func TestCheckPassesSoundRuntimes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rt, slow := faulty(t, plegtest.FaultConfig{Faults: plegtest.Faults{MaxLatency: time.Second, DoubledHintRate: 0.5, LateHintRate: 0.5}})
+		rt, slow := faulty(t, plegtest.FaultConfig{Faults: plegtest.Faults{MaxLatency: time.Second, LateHintRate: 0.5}})
 		noWatcher := struct{ pleg.Runtime }{rt}
 		unsupported, err := plegtest.NewFaultyRuntime(noWatcher, plegtest.FaultConfig{})
 		require.NoError(t, err)

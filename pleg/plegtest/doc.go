@@ -1,9 +1,10 @@
 // Package plegtest helps to test code that reads a [pleg.Runtime], and code
-// that implements one.
+// that implements one. For an agent on package podrun, use podruntest instead: its
+// runtime starts and stops containers as it is asked to.
 //
 //   - [Runtime] is a runtime in memory, whose pods do what the test says.
-//   - [FaultyRuntime] adds seeded latency, errors, hangs and bad hints to any runtime.
-//   - [Check] drives any runtime through the life of some pods, and reports
+//   - [FaultyRuntime] adds seeded latency, errors, hangs, and lost or late hints to any runtime.
+//   - [Check] starts, stops and removes two pods in any runtime, and reports
 //     the first way in which it breaks pleg's contract.
 //
 // A test changes a Runtime's pods directly:

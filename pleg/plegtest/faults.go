@@ -27,7 +27,7 @@ const (
 
 // FaultConfig configures a [FaultyRuntime]. Its zero value injects nothing.
 type FaultConfig struct {
-	// Faults hold until [FaultyRuntime.SetFaults].
+	// Faults apply until [FaultyRuntime.SetFaults].
 	Faults Faults
 	// Seed chooses the faults.
 	Seed uint64
@@ -50,20 +50,13 @@ type Faults struct {
 
 	// LostHintRate is how often a hint is dropped.
 	LostHintRate float64
-	// DoubledHintRate is how often a hint is sent twice.
-	DoubledHintRate float64
-	// LateHintRate is how often a hint is held back, so that others overtake it.
+	// LateHintRate is how often a hint is delayed by up to a second, so that others overtake it.
 	LateHintRate float64
-	// MaxHintDelay bounds how late such a hint is. The default is 1s.
-	MaxHintDelay time.Duration
-	// BrokenStreamRate is how often a stream ends with ErrInjected in place of a hint.
-	BrokenStreamRate float64
 }
 
 func (f *Faults) complete() error {
 	check := conf.For("plegtest: Faults")
 	check.Duration("MaxLatency", &f.MaxLatency, 0)
-	check.Duration("MaxHintDelay", &f.MaxHintDelay, time.Second)
 	rate := func(field string, p float64) {
 		if valid := p >= 0 && p <= 1; !valid {
 			check.Fail(field, fmt.Sprintf("is %v, and must be from 0 to 1", p))
@@ -72,8 +65,6 @@ func (f *Faults) complete() error {
 	rate("ErrorRate", f.ErrorRate)
 	rate("HangRate", f.HangRate)
 	rate("LostHintRate", f.LostHintRate)
-	rate("DoubledHintRate", f.DoubledHintRate)
 	rate("LateHintRate", f.LateHintRate)
-	rate("BrokenStreamRate", f.BrokenStreamRate)
 	return check.Err()
 }

@@ -109,15 +109,12 @@ func TestLatencyFollowsAMockClock(t *testing.T) {
 
 func TestHintFaults(t *testing.T) {
 	for name, tc := range map[string]struct {
-		faults      plegtest.Faults
-		now, later  []pleg.PodID
-		streamEnded bool
+		faults     plegtest.Faults
+		now, later []pleg.PodID
 	}{
-		"none":    {now: []pleg.PodID{"a"}},
-		"lost":    {faults: plegtest.Faults{LostHintRate: 1}},
-		"doubled": {faults: plegtest.Faults{DoubledHintRate: 1}, now: []pleg.PodID{"a", "a"}},
-		"late":    {faults: plegtest.Faults{LateHintRate: 1}, later: []pleg.PodID{"a"}},
-		"broken":  {faults: plegtest.Faults{BrokenStreamRate: 1}, streamEnded: true},
+		"none": {now: []pleg.PodID{"a"}},
+		"lost": {faults: plegtest.Faults{LostHintRate: 1}},
+		"late": {faults: plegtest.Faults{LateHintRate: 1}, later: []pleg.PodID{"a"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -131,9 +128,6 @@ func TestHintFaults(t *testing.T) {
 				require.Equal(t, tc.now, s.take())
 				time.Sleep(time.Second)
 				require.Equal(t, tc.later, s.take())
-				if tc.streamEnded {
-					require.ErrorIs(t, <-s.ended, plegtest.ErrInjected)
-				}
 				require.Empty(t, s.ended)
 			})
 		})

@@ -9,7 +9,6 @@ import (
 	"github.com/benbjohnson/clock"
 
 	"github.com/podrig/podrig/internal/conf"
-	"github.com/podrig/podrig/internal/list"
 	"github.com/podrig/podrig/pleg"
 )
 
@@ -31,7 +30,7 @@ type Runtime struct {
 	pods     map[pleg.PodID]pleg.PodStatus
 	owners   map[string]pleg.PodID // by sandbox or container ID
 	serials  map[pleg.PodID]int    // outlive their pods, so that no ID is used twice
-	streams  list.List[*stream]
+	streams  []*stream
 	calls    Calls
 	inspects map[pleg.PodID]int
 }

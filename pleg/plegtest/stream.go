@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/podrig/podrig/internal/list"
 	"github.com/podrig/podrig/pleg"
 )
 
@@ -14,7 +13,6 @@ type stream struct {
 	hint   func(pleg.PodID)
 	end    context.CancelCauseFunc
 	active sync.WaitGroup // calls of hint, which must not outlast Watch
-	place  list.Element[*stream]
 }
 
 // Watch implements [pleg.Watcher]. Any number of streams may be open.
@@ -25,11 +23,11 @@ func (r *Runtime) Watch(ctx context.Context, hint func(pleg.PodID)) error {
 
 	r.mu.Lock()
 	r.calls.Watch++
-	r.streams.PushBack(&s.place, s)
+	r.streams = append(r.streams, s)
 	r.mu.Unlock()
 	defer func() {
 		r.mu.Lock()
-		s.place.Remove()
+		r.streams = slices.DeleteFunc(r.streams, func(other *stream) bool { return other == s })
 		r.mu.Unlock()
 		s.active.Wait()
 	}()
@@ -42,7 +40,7 @@ func (r *Runtime) Watch(ctx context.Context, hint func(pleg.PodID)) error {
 // Hint sends a hint to every stream, though nothing has changed.
 func (r *Runtime) Hint(pod pleg.PodID) {
 	r.mu.Lock()
-	streams := slices.Collect(r.streams.All())
+	streams := slices.Clone(r.streams)
 	for _, s := range streams {
 		s.active.Add(1)
 	}
@@ -62,10 +60,10 @@ func (r *Runtime) Hint(pod pleg.PodID) {
 func (r *Runtime) BreakStreams() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	open := r.streams.Len()
-	for s := range r.streams.All() {
-		s.place.Remove()
+	open := len(r.streams)
+	for _, s := range r.streams {
 		s.end(ErrInjected)
 	}
+	r.streams = nil
 	return open
 }

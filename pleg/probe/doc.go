@@ -27,6 +27,7 @@
 //   - Once startup or liveness has failed, it is not run again for that instance.
 //   - After [Prober.Terminate], only readiness goes on.
 //   - An instance whose state is unknown is still probed, and keeps its result.
+//   - To keep results across a restart of the agent, pass them in [Container.Previous].
 //
 // # Checks
 //
@@ -38,7 +39,7 @@
 // A check of your own should send [UserAgent], so that servers know it for a probe.
 // contrib/kube/probes has gRPC and converts a v1.Probe. For a command, set [Probe.Exec].
 //
-// A probe holds a goroutine only while its check runs, so a hung check holds up no
+// A probe has a goroutine only while its check runs, and a hung check delays no
 // other. A check that ignores its context is not started a second time; each
 // further period counts as a failure, until it returns. The Logger warns of it.
 package probe

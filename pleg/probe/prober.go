@@ -9,7 +9,6 @@ import (
 
 	"github.com/podrig/podrig/internal/conf"
 	"github.com/podrig/podrig/internal/overdue"
-	"github.com/podrig/podrig/internal/table"
 	"github.com/podrig/podrig/pleg"
 )
 
@@ -41,7 +40,7 @@ type Prober struct {
 
 	mu   sync.Mutex      // guards the fields below, and all that they point to
 	ctx  context.Context // Run's; nil before it
-	pods table.Map[pleg.PodID, *pod]
+	pods map[pleg.PodID]*pod
 }
 
 type pod struct {
@@ -75,7 +74,7 @@ func New(changed func(pleg.PodID), cfg Config) (*Prober, error) {
 	}
 	cfg.Clock = conf.Clock(cfg.Clock)
 	cfg.Logger = conf.Logger(cfg.Logger)
-	return &Prober{cfg: cfg, changed: changed, calls: overdue.NewTracker(cfg.Clock, cfg.Logger)}, nil
+	return &Prober{cfg: cfg, changed: changed, calls: overdue.NewTracker(cfg.Clock, cfg.Logger), pods: map[pleg.PodID]*pod{}}, nil
 }
 
 // Run runs checks until ctx ends, then cancels those in progress and waits for them.
@@ -148,10 +147,10 @@ func (p *Prober) update(status pleg.PodStatus) (added []pleg.ContainerStatus) {
 }
 
 func (p *Prober) getOrCreateLocked(id pleg.PodID) *pod {
-	known, ok := p.pods.Get(id)
+	known, ok := p.pods[id]
 	if !ok {
 		known = new(pod)
-		p.pods.Set(id, known)
+		p.pods[id] = known
 	}
 	return known
 }
@@ -159,7 +158,7 @@ func (p *Prober) getOrCreateLocked(id pleg.PodID) *pod {
 func (p *Prober) add(id pleg.PodID, status pleg.ContainerStatus, probes Container) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	known, ok := p.pods.Get(id)
+	known, ok := p.pods[id]
 	if !ok || known.find(status.ID) != nil {
 		return // another call came in between
 	}
@@ -191,7 +190,7 @@ func localStart(startedAt, now time.Time) time.Time {
 func (p *Prober) Result(id pleg.PodID, containerID string) Result {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	known, ok := p.pods.Get(id)
+	known, ok := p.pods[id]
 	if !ok || known.find(containerID) == nil {
 		return Result{}
 	}
@@ -217,7 +216,7 @@ func (p *Prober) Terminate(id pleg.PodID) {
 func (p *Prober) Remove(id pleg.PodID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	known, ok := p.pods.Get(id)
+	known, ok := p.pods[id]
 	if !ok {
 		return
 	}
@@ -225,5 +224,5 @@ func (p *Prober) Remove(id pleg.PodID) {
 		c.markExited()
 		p.rescheduleLocked(c)
 	}
-	p.pods.Delete(id)
+	delete(p.pods, id)
 }

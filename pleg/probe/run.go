@@ -13,9 +13,8 @@ import (
 
 // rescheduleAllLocked goes in the order of the IDs, so that a seeded test replays.
 func (p *Prober) rescheduleAllLocked() {
-	pods := maps.Collect(p.pods.All())
-	for _, id := range slices.Sorted(maps.Keys(pods)) {
-		for _, c := range pods[id].containers {
+	for _, id := range slices.Sorted(maps.Keys(p.pods)) {
+		for _, c := range p.pods[id].containers {
 			p.rescheduleLocked(c)
 		}
 	}
@@ -33,9 +32,18 @@ func (p *Prober) rescheduleLocked(c *container) {
 			p.armLocked(c, s, p.firstCheck(c, s.probe))
 		}
 		if !wanted && s != nil {
-			s.stop()
+			p.stopLocked(s)
 			delete(c.schedules, kind)
 		}
+	}
+}
+
+// stopLocked has Run wait for a check that outlasted its timeout and is still running.
+func (p *Prober) stopLocked(s *schedule) {
+	s.timer.Stop()
+	s.cancel()
+	if !s.checking && s.calls.Running() {
+		p.checks.Go(s.awaitReturn)
 	}
 }
 
@@ -63,16 +71,16 @@ func (p *Prober) check(c *container, s *schedule) {
 	began := p.cfg.Clock.Now()
 	err := p.try(c, s)
 	took := p.cfg.Clock.Since(began)
-	defer p.waitForAbandoned(s)
-	if s.ctx.Err() != nil {
-		return // a cancelled check says nothing about the container
-	}
-
 	a := answer{began: began, ran: !errors.Is(err, ErrNotRun), passed: err == nil}
 	if err != nil {
 		a.message = err.Error()
 	}
-	if p.endCheck(c, s, a) {
+	changed, stopped := p.endCheck(c, s, a)
+	if stopped {
+		s.awaitReturn()
+		return // a cancelled check says nothing about the container
+	}
+	if changed {
 		guard.Hook(p.cfg.Logger, "changed", func() { p.changed(c.pod) })
 	}
 	if !a.ran {
@@ -96,11 +104,11 @@ func (p *Prober) beginCheck(s *schedule) bool {
 }
 
 // endCheck records the answer, and reports whether the pod's worker has to hear of it.
-func (p *Prober) endCheck(c *container, s *schedule, a answer) (changed bool) {
+func (p *Prober) endCheck(c *container, s *schedule, a answer) (changed, stopped bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if s.ctx.Err() != nil {
-		return false // stopped since the check returned
+		return false, true
 	}
 	s.checking = false
 	s.lastError = a.message
@@ -111,5 +119,5 @@ func (p *Prober) endCheck(c *container, s *schedule, a answer) (changed bool) {
 	p.rescheduleLocked(c)
 	// An error's text may differ each time, as a port number does, so it is no change.
 	before.Message = c.result.Message
-	return c.result != before
+	return c.result != before, false
 }

@@ -35,7 +35,6 @@ type schedule struct {
 	timer     *alarm.Timer
 	next      time.Time
 	checking  bool
-	awaited   bool // a goroutine is in waitForAbandoned
 	lastError string
 }
 
@@ -45,9 +44,9 @@ func newSchedule(ctx context.Context, kind Kind, probe Probe) *schedule {
 	return s
 }
 
-func (s *schedule) stop() {
-	s.timer.Stop()
-	s.cancel()
+// awaitReturn waits for a call of the check that was given up on.
+func (s *schedule) awaitReturn() {
+	_, _ = s.calls.Wait(context.Background()) // fails only if its context ends
 }
 
 // try runs the check until it gives an answer, or has had its tries.
@@ -84,21 +83,5 @@ func (p *Prober) tryOnce(c *container, s *schedule) error {
 		return fmt.Errorf("%w: no answer from the runtime within %v: %w", ErrNotRun, limit, err)
 	default:
 		return fmt.Errorf("no answer within %v: %w", limit, err)
-	}
-}
-
-// waitForAbandoned waits for a check that outlasted its timeout, so that Run does
-// too. One goroutine waits, however many periods find the check still running.
-func (p *Prober) waitForAbandoned(s *schedule) {
-	p.mu.Lock()
-	waits := !s.awaited && s.calls.Running()
-	s.awaited = s.awaited || waits
-	p.mu.Unlock()
-	for waits {
-		_, _ = s.calls.Wait(context.Background()) // fails only if its context ends
-		p.mu.Lock()
-		waits = s.calls.Running()
-		s.awaited = waits
-		p.mu.Unlock()
 	}
 }

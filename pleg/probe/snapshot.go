@@ -10,7 +10,7 @@ import (
 
 // Snapshot is what a [Prober] is doing.
 type Snapshot struct {
-	// Records counts the pods held. It is zero once each has been given to Remove.
+	// Records counts the pods that are known. It is zero once each has been given to Remove.
 	Records int `json:"records"`
 	// Probes are those that are running, by pod, container and kind.
 	Probes []CheckSnapshot `json:"probes"`
@@ -39,7 +39,7 @@ func (p *Prober) Snapshot() Snapshot {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var probes []CheckSnapshot
-	for _, known := range p.pods.All() {
+	for _, known := range p.pods {
 		for _, c := range known.containers {
 			for _, s := range c.schedules {
 				probes = append(probes, describe(c, s))
@@ -49,7 +49,7 @@ func (p *Prober) Snapshot() Snapshot {
 	slices.SortStableFunc(probes, func(a, b CheckSnapshot) int {
 		return cmp.Or(cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.Container, b.Container), cmp.Compare(a.Kind, b.Kind))
 	})
-	return Snapshot{Records: p.pods.Len(), Probes: probes}
+	return Snapshot{Records: len(p.pods), Probes: probes}
 }
 
 func describe(c *container, s *schedule) CheckSnapshot {

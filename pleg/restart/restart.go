@@ -77,7 +77,7 @@ type Decision struct {
 	Unstarted string
 }
 
-// Decide says what to do about the named container of a pod. One that has no
+// Decide says what to do about the named container of a pod. One that has
 // never run starts at once, whatever the policy. Do not ask while a start of yours
 // is in progress.
 func (b Backoff) Decide(policy Policy, status pleg.PodStatus, name string, now time.Time) Decision {
