@@ -19,15 +19,15 @@ type Config struct {
 	QuietPeriod time.Duration
 	// DrainTimeout bounds the wait for quiet and for ordinary work, from the
 	// drain's start, or from the first call after it completed. It must be at
-	// least QuietPeriod. Default: none.
+	// least QuietPeriod. Default: none, so a request has all of the pod's grace period.
 	DrainTimeout time.Duration
 
-	// LongLivedTimeout is how long long-lived work holds Shutdown, from its
+	// LongLivedTimeout is how long Shutdown waits for long-lived work, from its
 	// first call. Default: 10s.
 	LongLivedTimeout time.Duration
 	// NoLongLivedTimeout waits for long-lived work without limit.
 	NoLongLivedTimeout bool
-	// WaitForLongLived makes long-lived work hold Drain and preStop too, for
+	// WaitForLongLived makes Drain and preStop wait for long-lived work too, for
 	// LongLivedTimeout from the point where DrainTimeout starts.
 	WaitForLongLived bool
 
@@ -39,8 +39,6 @@ type Config struct {
 	HealthCheckPeriod time.Duration
 	// HealthCheckTimeout ends a check's context. Default: 5s.
 	HealthCheckTimeout time.Duration
-	// NoHealthCheckTimeout lets a check take as long as it likes.
-	NoHealthCheckTimeout bool
 	// ResumeAfter is how long after the last preStop call the old application is
 	// taken to be gone, though no check failed. Set it to the pod's grace
 	// period. Default: 30s.
@@ -53,10 +51,11 @@ type Config struct {
 	// kubelet's "kube-probe/".
 	ProbeUserAgents []string
 	// IsLiveness picks the probes that always pass to the application. Without it,
-	// a drain spares the probes whose path has a part livez, live or liveness.
+	// a drain spares the probes whose path has a part livez, live or liveness, and the
+	// gRPC probes of the service "liveness".
 	IsLiveness func(*http.Request) bool
 	// IsExcluded picks requests, such as metrics scrapes, that are served but
-	// neither restart the quiet period nor hold a drain.
+	// neither restart the quiet period nor delay a drain.
 	IsExcluded func(*http.Request) bool
 	// IsLongLived picks requests, such as watches, that are long-lived work.
 	IsLongLived func(*http.Request) bool
@@ -98,8 +97,8 @@ func (c *Config) complete() error {
 	}
 	// From here on, a timeout of zero means none.
 	check.Optional("LongLivedTimeout", &c.LongLivedTimeout, 10*time.Second, c.NoLongLivedTimeout)
-	check.Optional("HealthCheckTimeout", &c.HealthCheckTimeout, 5*time.Second, c.NoHealthCheckTimeout)
 	check.Optional("CloseTimeout", &c.CloseTimeout, 4*time.Second, c.NoCloseTimeout)
+	check.Duration("HealthCheckTimeout", &c.HealthCheckTimeout, 5*time.Second)
 	check.Duration("HealthCheckPeriod", &c.HealthCheckPeriod, 250*time.Millisecond)
 	check.Duration("ResumeAfter", &c.ResumeAfter, 30*time.Second)
 	if slices.Contains(c.ProbeUserAgents, "") {

@@ -9,7 +9,9 @@
 //	err = d.Serve(ctx, drain.Server{HTTP: &http.Server{Addr: ":8080", Handler: d.Handler(app)}})
 //
 // [Drainer.Handler] counts HTTP requests, [Drainer.Listener] TCP connections,
-// contrib/grpcdrain gRPC calls, and [Drainer.Begin] any other work.
+// contrib/grpcdrain gRPC calls, and [Drainer.Begin] any other work. Such work can
+// select on [Drainer.Draining] and [Drainer.Serving] to learn that a drain has begun
+// or ended. [Drainer.SetQuietPeriod] changes the quiet period while the server runs.
 //
 // # Guarantees
 //
@@ -21,8 +23,10 @@
 // The default times fit in Kubernetes' default grace period of 30 seconds. They
 // do not cut a request short, so give the pod longer if your requests need it.
 //
-// Long-lived work, such as a WebSocket, holds only Shutdown, and only for
+// Only Shutdown waits for long-lived work, such as a WebSocket, and only for
 // Config.LongLivedTimeout. An application often closes those only on SIGTERM.
+//
+// A drain does not fail a liveness probe: see Config.IsLiveness.
 //
 // # Restart or shutdown
 //

@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"math"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
@@ -97,53 +96,8 @@ func (d *Drainer) Serving() <-chan struct{} {
 	return d.serving.Done()
 }
 
-// Begin counts one unit of work that is not an HTTP request, in any state, and
-// restarts the quiet period. Call end when it is done; further calls do nothing.
-func (d *Drainer) Begin() (end func()) {
-	d.enter()
-	return d.once((*Drainer).leave)
-}
-
-// BeginLongLived is Begin for long-lived work.
-func (d *Drainer) BeginLongLived() (end func()) {
-	// Passing through as ordinary work restarts the quiet period.
-	d.enter()
-	defer d.leave()
-	return d.enterLongLived()
-}
-
-// once is sync.OnceFunc at a fraction of its cost, which every gRPC call would pay.
-func (d *Drainer) once(f func(*Drainer)) func() {
-	var called atomic.Bool
-	return func() {
-		if !called.Swap(true) {
-			f(d)
-		}
-	}
-}
-
-// enter counts an arrival before it records the time, and observeLocked reads
-// in the same order, so an arrival always shows in one of the two.
-func (d *Drainer) enter() {
-	d.traffic.inFlight.Add(1)
-	if !d.Ready() {
-		d.traffic.noteArrival(d.now())
-	}
-}
-
-func (d *Drainer) leave() {
-	if d.traffic.inFlight.Add(-1) == 0 && d.traffic.wakeWhenIdle.Load() {
-		d.wake()
-	}
-}
-
-func (d *Drainer) enterLongLived() (end func()) {
-	d.update(func(m *machine) { m.longLived++ })
-	return d.once(func(d *Drainer) { d.update(func(m *machine) { m.longLived-- }) })
-}
-
 // Drain starts a drain or joins the one in progress, and returns nil when it is
-// complete. Work that arrives after that holds the next call, quiet period
+// complete. Work that arrives after that delays the next call, quiet period
 // included. The drainer stays unready until Reset, whatever Drain returns, so a
 // context that has already ended starts a drain without waiting for it.
 //
@@ -178,7 +132,7 @@ func (d *Drainer) wait(ctx context.Context, call Call) (err error) {
 	return err
 }
 
-// workLeft is logged as what holds a drain at that moment.
+// workLeft is logged as what a drain waits for at that moment.
 type workLeft struct{ drainer *Drainer }
 
 func (w workLeft) LogValue() slog.Value {
@@ -244,7 +198,7 @@ func (d *Drainer) update(change func(*machine)) {
 	// Even a check of an earlier restart has to return before the next begins.
 	if m.restart != nil && d.cfg.HealthCheck != nil && d.cancelCheck == nil && m.now >= m.restart.nextCheck {
 		var ctx context.Context
-		ctx, d.cancelCheck = alarm.WithLimit(context.Background(), d.cfg.Clock, d.cfg.HealthCheckTimeout)
+		ctx, d.cancelCheck = alarm.WithTimeout(context.Background(), d.cfg.Clock, d.cfg.HealthCheckTimeout)
 		go d.check(ctx, m.restart, m.now)
 	}
 	if next := m.next(); next != never {

@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"bytes"
 	"io"
 	"net/http"
 	"strings"
@@ -21,10 +22,24 @@ const (
 	grpcServing    = "\x00\x00\x00\x00\x02\x08\x01"
 	grpcNotServing = "\x00\x00\x00\x00\x02\x08\x02"
 
+	// grpcLiveness is a frame around a HealthCheckRequest, whose field 1 is the service.
+	grpcLiveness = "\x00\x00\x00\x00\x0a\x0a\x08liveness"
+
 	maxHealthRequest = 4096
 )
 
 func isGRPC(h http.Header) bool { return strings.HasPrefix(first(h, "Content-Type"), grpcContentType) }
+
+// asksForLiveness reports whether a gRPC probe is of the service "liveness". It puts back
+// what it reads of the body.
+func asksForLiveness(r *http.Request) bool {
+	start, _ := io.ReadAll(io.LimitReader(r.Body, int64(len(grpcLiveness)))) // the next reader meets the error
+	r.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(start), r.Body), r.Body}
+	return string(start) == grpcLiveness
+}
 
 func serveGRPCProbe(w http.ResponseWriter, r *http.Request, healthy bool, answer http.Handler) {
 	if healthy {

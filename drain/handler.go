@@ -122,7 +122,7 @@ func (h *handler) serveProbe(w http.ResponseWriter, r *http.Request) {
 	case h.cfg.IsLiveness != nil && h.cfg.IsLiveness(r):
 		h.next.ServeHTTP(w, r)
 	case isGRPC(r.Header):
-		serveGRPCProbe(w, r, h.Ready(), answer)
+		serveGRPCProbe(w, r, h.Ready() || h.cfg.IsLiveness == nil && asksForLiveness(r), answer)
 	case h.Ready(), h.cfg.IsLiveness == nil && isLivenessPath(r.URL.Path):
 		answer.ServeHTTP(w, r)
 	default:

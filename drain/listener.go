@@ -25,11 +25,11 @@ type ListenerConfig struct {
 // Listener counts the connections of l, for protocols that Handler does not
 // cover. A connection is one unit of work from the first byte that is read from
 // it until it is closed. So one that sends nothing, as a balancer's health check
-// does, neither holds a drain nor restarts the quiet period.
+// does, neither delays a drain nor restarts the quiet period.
 //
 // Only the protocol knows when a client can go without loss. So the server should
 // watch [Drainer.Draining], or set an IdleTimeout. HTTP and gRPC servers need no
-// Listener, under which their idle connections would hold a drain.
+// Listener, under which their idle connections would delay a drain.
 //
 // To add TLS, wrap the result. The connections have a CloseWrite method, and a
 // NetConn method that returns l's own.

@@ -190,7 +190,7 @@ func (m *machine) quietLeft() time.Duration {
 	return 0
 }
 
-// longLivedFor returns the long-lived work that holds one kind of call, and until when.
+// longLivedFor returns the long-lived work that one kind of call waits for, and until when.
 func (m *machine) longLivedFor(call Call) (count int, end instant) {
 	switch {
 	case call == CallShutdown:

@@ -94,7 +94,7 @@ func TestRestart(t *testing.T) {
 	bubble(t, "a hung check stays the only one, holds nothing up and is not believed", func(t *testing.T) {
 		hung := make(chan struct{})
 		contexts := make(chan context.Context, 10)
-		d := newDrainer(t, drain.Config{NoHealthCheckTimeout: true, HealthCheck: func(ctx context.Context) error {
+		d := newDrainer(t, drain.Config{HealthCheckTimeout: 24 * time.Hour, HealthCheck: func(ctx context.Context) error {
 			contexts <- ctx
 			<-hung
 			return nil

@@ -28,3 +28,48 @@ func (t *traffic) noteArrival(now time.Duration) {
 		}
 	}
 }
+
+// Begin counts one unit of work that is not an HTTP request, in any state, and
+// restarts the quiet period. Call end when it is done; further calls do nothing.
+func (d *Drainer) Begin() (end func()) {
+	d.enter()
+	return d.once((*Drainer).leave)
+}
+
+// BeginLongLived is Begin for long-lived work.
+func (d *Drainer) BeginLongLived() (end func()) {
+	// Passing through as ordinary work restarts the quiet period.
+	d.enter()
+	defer d.leave()
+	return d.enterLongLived()
+}
+
+// once is sync.OnceFunc at a fraction of its cost, which every gRPC call would pay.
+func (d *Drainer) once(f func(*Drainer)) func() {
+	var called atomic.Bool
+	return func() {
+		if !called.Swap(true) {
+			f(d)
+		}
+	}
+}
+
+// enter counts an arrival before it records the time, and observeLocked reads
+// in the same order, so an arrival always shows in one of the two.
+func (d *Drainer) enter() {
+	d.traffic.inFlight.Add(1)
+	if !d.Ready() {
+		d.traffic.noteArrival(d.now())
+	}
+}
+
+func (d *Drainer) leave() {
+	if d.traffic.inFlight.Add(-1) == 0 && d.traffic.wakeWhenIdle.Load() {
+		d.wake()
+	}
+}
+
+func (d *Drainer) enterLongLived() (end func()) {
+	d.update(func(m *machine) { m.longLived++ })
+	return d.once(func(d *Drainer) { d.update(func(m *machine) { m.longLived-- }) })
+}

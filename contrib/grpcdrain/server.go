@@ -34,7 +34,7 @@ type Config struct {
 	// ordinary work. Default: all are long-lived.
 	IsLongLived func(method string) bool
 	// IsExcluded picks calls, such as reflection's, that are served but neither
-	// restart the quiet period nor hold a drain.
+	// restart the quiet period nor delay a drain.
 	IsExcluded func(method string) bool
 	// LivenessServices are names whose health a drain does not change, for the
 	// service field of a liveness probe. Default: "liveness".

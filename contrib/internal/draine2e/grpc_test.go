@@ -25,6 +25,7 @@ func TestHandlerAnswersAGRPCProbe(t *testing.T) {
 	const serving, notServing = healthpb.HealthCheckResponse_SERVING, healthpb.HealthCheckResponse_NOT_SERVING
 	own, ownHealth := grpc.NewServer(), health.NewServer()
 	ownHealth.SetServingStatus("", healthpb.HealthCheckResponse_SERVICE_UNKNOWN)
+	ownHealth.SetServingStatus("liveness", healthpb.HealthCheckResponse_SERVICE_UNKNOWN)
 	healthpb.RegisterHealthServer(own, ownHealth)
 	answer := func(status int) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "text", status) }
@@ -53,6 +54,9 @@ func TestHandlerAnswersAGRPCProbe(t *testing.T) {
 			require.Equal(t, tc.want, probe())
 			startDrain(t, d)
 			require.Equal(t, notServing, probe())
+			alive, err := client.Check(t.Context(), &healthpb.HealthCheckRequest{Service: "liveness"})
+			require.NoError(t, err)
+			require.Equal(t, tc.want, alive.GetStatus(), "a drain changes no liveness probe")
 			_, err = client.List(t.Context(), &healthpb.HealthListRequest{})
 			require.Equal(t, codes.Unimplemented, status.Code(err))
 			d.Reset()

@@ -82,7 +82,7 @@ func startPod(t *testing.T) *pod {
 	p.drainer, err = drain.New(drain.Config{
 		Clock: p.clock, QuietPeriod: quietPeriod, NoLongLivedTimeout: true,
 		HealthCheck:       func(ctx context.Context) error { return p.direct.send(ctx, appURL, "check") },
-		HealthCheckPeriod: checkPeriod, NoHealthCheckTimeout: true, ResumeAfter: 1000 * time.Hour,
+		HealthCheckPeriod: checkPeriod, HealthCheckTimeout: 1000 * time.Hour, ResumeAfter: 1000 * time.Hour,
 	})
 	require.NoError(t, err)
 
