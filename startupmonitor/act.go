@@ -92,7 +92,7 @@ func (w *watch) superseded(ctx context.Context) (Result, error) {
 func (w *watch) result(outcome Outcome, live int) Result {
 	return Result{
 		Outcome: outcome, Revision: w.revision, LiveRevision: live, Attempt: w.Attempts,
-		Reason: w.Reason, Message: w.Message, Blind: w.blind(),
+		Reason: w.Reason, Message: w.Message, Blind: w.checkFailed(),
 		Spent: w.Spent, Timeline: w.Timeline, StateErr: w.stateErr,
 	}
 }

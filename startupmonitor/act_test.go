@@ -32,7 +32,7 @@ func TestAStoreThatFailsOnceIsTriedAgain(t *testing.T) {
 }
 
 func TestStoreRetriesAreBounded(t *testing.T) {
-	for want, cfg := range map[time.Duration]sm.Config{time.Minute: {}, 7 * s: {StoreRetryTimeout: 7 * s}, 0: {NoStoreRetry: true}} {
+	for want, cfg := range map[time.Duration]sm.Config{time.Minute: {}, 7 * s: {StoreRetryTimeout: 7 * s}} {
 		inBubble(t, func(t *testing.T, r *rig) {
 			r.script.Script(2, step{Status: sm.Status{Hopeless: true}})
 			r.failing(errDisk, "FallBack")

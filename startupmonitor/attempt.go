@@ -36,7 +36,7 @@ func (a *attempt) begin(install string) {
 		a.Attempts = 0
 	}
 	a.Record = Record{Attempts: a.Attempts, Failed: a.Failed, Refused: a.Refused, Install: install}
-	if !a.Refused && !a.cfg.usedUp(a.Attempts) {
+	if !a.Refused && a.Attempts < a.cfg.MaxAttempts {
 		a.Attempts++
 		return
 	}
@@ -68,13 +68,13 @@ func (a *attempt) pause(ran time.Duration) {
 // used is not saved, so an attempt that resumes after a failed check gets none.
 // Otherwise a monitor that keeps restarting would never fall back.
 func (a *attempt) grantGrace() {
-	if !a.blind() {
+	if !a.checkFailed() {
 		a.graceLeft = a.cfg.BlindGrace
 	}
 }
 
-// blind reports whether the last check failed, and so told nothing about the revision.
-func (a *attempt) blind() bool { return a.Reason == ReasonCheckFailed }
+// checkFailed reports whether the last check failed, and so told nothing about the revision.
+func (a *attempt) checkFailed() bool { return a.Reason == ReasonCheckFailed }
 
 func (a *attempt) deadline() time.Duration {
 	timeout := a.cfg.Timeout
@@ -96,7 +96,7 @@ func (a *attempt) nextCheck() time.Duration {
 	switch {
 	case a.ready:
 		due = a.readySince + a.cfg.StabilityWindow
-	case a.blind():
+	case a.checkFailed():
 		due = max(due, a.Spent) + a.graceLeft
 	}
 	return min(a.Spent+a.cfg.PollPeriod, due)
@@ -115,7 +115,7 @@ func (a *attempt) observe(s Status, now time.Duration) {
 	a.advance(now)
 	a.addProgress(s.Progress)
 
-	excused := a.blind() && a.graceLeft > 0
+	excused := a.checkFailed() && a.graceLeft > 0
 	overdue := a.Spent >= a.deadline() && !excused
 	restarted := a.ready && s.Instance != a.instance
 	switch {
@@ -148,7 +148,7 @@ func (a *attempt) observeReady(instance string) {
 // advance adds the time up to now to Spent, less what the grace covers of a failed check.
 func (a *attempt) advance(now time.Duration) {
 	elapsed := max(now-a.Spent, 0)
-	if a.blind() {
+	if a.checkFailed() {
 		uncounted := min(elapsed, a.graceLeft)
 		a.graceLeft -= uncounted
 		elapsed -= uncounted
@@ -179,13 +179,19 @@ func (a *attempt) fail(reason, message string) {
 	a.Reason = reason
 	a.Message = message
 	a.Failed = true
-	a.Refused = a.Refused || a.cfg.usedUp(a.Attempts)
+	a.Refused = a.Refused || a.Attempts >= a.cfg.MaxAttempts
+}
+
+// failUnwatched fails an attempt that no monitor may have counted.
+func (a *attempt) failUnwatched(reason, message string) {
+	a.Attempts = max(a.Attempts, 1)
+	a.fail(reason, message)
 }
 
 func (a *attempt) snapshot() Snapshot {
 	return Snapshot{
 		Running: true, Revision: a.revision, Attempt: a.Attempts, Spent: a.Spent, Deadline: a.deadline(),
-		Ready: a.ready, Blind: a.blind(), Reason: a.Reason, Message: a.Message, Timeline: slices.Clone(a.Timeline),
+		Ready: a.ready, Blind: a.checkFailed(), Reason: a.Reason, Message: a.Message, Timeline: slices.Clone(a.Timeline),
 	}
 }
 

@@ -43,8 +43,6 @@ type Config struct {
 	RetryIncrement time.Duration
 	// MaxAttempts is how often the same content may fail before it is refused. Default: 3.
 	MaxAttempts int
-	// NoMaxAttempts lifts the budget. What is already refused stays so.
-	NoMaxAttempts bool
 	// MaxStarts is how often an attempt's watch may be started and cut off before the
 	// revision fails with [ReasonTooManyStarts]. It catches a program that watches its
 	// own upgrade and keeps dying. See [Monitor.Run] for what counts. Default: 3.
@@ -69,8 +67,6 @@ type Config struct {
 	// StoreRetryTimeout is how long a call of the store that fails, such as
 	// FallBack, is tried again before Run gives up. Default: 1m.
 	StoreRetryTimeout time.Duration
-	// NoStoreRetry makes Run return the store's first error.
-	NoStoreRetry bool
 
 	// ReportOnly watches and reports, and asks for no change in the store: no
 	// attempt is counted, and the monitor's own manifest stays.
@@ -123,7 +119,7 @@ func (c *Config) complete() error {
 	check.Duration("PollPeriod", &c.PollPeriod, time.Second)
 	check.Duration("CheckTimeout", &c.CheckTimeout, 10*time.Second)
 	check.Duration("BlindGrace", &c.BlindGrace, 0)
-	check.Optional("StoreRetryTimeout", &c.StoreRetryTimeout, time.Minute, c.NoStoreRetry)
+	check.Duration("StoreRetryTimeout", &c.StoreRetryTimeout, time.Minute)
 	for _, d := range []*time.Duration{&c.Timeout, &c.Extension, &c.StabilityWindow, &c.PollPeriod, &c.BlindGrace} {
 		*d = min(*d, maxDuration)
 	}
@@ -135,5 +131,3 @@ func (c *Config) complete() error {
 // Validate returns the error that [New] would, so that a bad value can be
 // caught before anything is installed.
 func (c Config) Validate() error { return c.complete() }
-
-func (c *Config) usedUp(attempts int) bool { return !c.NoMaxAttempts && attempts >= c.MaxAttempts }

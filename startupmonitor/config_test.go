@@ -31,8 +31,8 @@ func TestArgsRoundTrip(t *testing.T) {
 	require.Empty(t, sm.Config{}.Args())
 	cfg := sm.Config{
 		Revision: 1, Topology: sm.SingleReplica, Timeout: 2, Extension: 3, NoExtension: true, MaxTimeout: 4, RetryIncrement: 5,
-		MaxAttempts: 6, NoMaxAttempts: true, StabilityWindow: 7, NoStabilityWindow: true, PollPeriod: 8, CheckTimeout: 9,
-		BlindGrace: 10, StoreRetryTimeout: 11, NoStoreRetry: true, ReportOnly: true, MaxStarts: 12,
+		MaxAttempts: 6, StabilityWindow: 7, NoStabilityWindow: true, PollPeriod: 8, CheckTimeout: 9,
+		BlindGrace: 10, StoreRetryTimeout: 11, ReportOnly: true, MaxStarts: 12,
 	}
 	layout := staticpod.Layout{TargetName: "t", ManifestsDir: "m m", ResourceDir: "r"}
 	gotConfig, gotLayout := parse(t, append(cfg.Args(), layout.Args()...))

@@ -14,6 +14,9 @@
 // contrib's kube.PodsChecker asks a kubelet, and [All] combines checkers. Package
 // startupmonitortest has fakes.
 //
+// To try your checks out first, set [Config.ReportOnly]: the result then says what
+// would have happened. [Config.AddFlags] binds the settings to flags.
+//
 // # When a revision is promoted
 //
 // A revision is promoted once every check for 10 seconds has found it ready. Each answer
@@ -25,7 +28,7 @@
 // deadline. If it is ready at the deadline, it gets the rest of its 10 seconds.
 //
 // The deadline is 5 minutes after the start. A slow start that makes progress gets more
-// time, up to 15 minutes:
+// time, up to 15 minutes. [Config.Topology] doubles both for a single node.
 //
 //	deadline = min(MaxTimeout, max(Timeout, last progress + Extension))
 //
@@ -39,7 +42,7 @@
 // # Retries
 //
 // Installing failed content again is a retry, and gets a longer timeout. After three
-// failures the store refuses that content until you clear it.
+// failures the store refuses that content until you call its Clear.
 //
 // # Crashes and races
 //

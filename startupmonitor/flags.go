@@ -14,7 +14,6 @@ func (c *Config) AddFlags(fs *flag.FlagSet) {
 	fs.DurationVar(&c.MaxTimeout, "max-timeout", c.MaxTimeout, "the cap on an attempt's deadline (default: three times its timeout)")
 	fs.DurationVar(&c.RetryIncrement, "retry-increment", c.RetryIncrement, "what each retry adds to the timeout (default: the timeout)")
 	fs.IntVar(&c.MaxAttempts, "max-attempts", c.MaxAttempts, "the `number` of attempts after which a revision is refused (default 3)")
-	fs.BoolVar(&c.NoMaxAttempts, "no-max-attempts", c.NoMaxAttempts, "allow any number of attempts")
 	fs.IntVar(&c.MaxStarts, "max-starts", c.MaxStarts, "the `number` of times that a watch may be cut off before its revision fails (default 3)")
 	fs.DurationVar(&c.StabilityWindow, "stability-window", c.StabilityWindow, "how long readiness has to hold (default 10s)")
 	fs.BoolVar(&c.NoStabilityWindow, "no-stability-window", c.NoStabilityWindow, "promote on the first ready answer")
@@ -23,7 +22,6 @@ func (c *Config) AddFlags(fs *flag.FlagSet) {
 	fs.BoolVar(&c.ReportOnly, "report-only", c.ReportOnly, "watch and report, but neither promote nor fall back")
 	fs.DurationVar(&c.BlindGrace, "blind-grace", c.BlindGrace, "how much of the time in which checks fail does not count (default: it all counts)")
 	fs.DurationVar(&c.StoreRetryTimeout, "store-retry-timeout", c.StoreRetryTimeout, "how long a promotion or fallback that fails is tried again (default 1m)")
-	fs.BoolVar(&c.NoStoreRetry, "no-store-retry", c.NoStoreRetry, "give up on the first failure to promote or fall back")
 }
 
 // Args renders the fields that are set as the arguments that [Config.AddFlags]

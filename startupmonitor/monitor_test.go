@@ -54,7 +54,7 @@ func TestRefusesWhatAnotherInstallerPutBack(t *testing.T) {
 	})
 	inBubble(t, func(t *testing.T, r *rig) {
 		require.NoError(t, r.fake.SetRecord(t.Context(), 2, sm.Record{Attempts: 3}))
-		r.expect(sm.Config{NoMaxAttempts: true, Timeout: s}, sm.OutcomeFellBack, 4*s)
+		r.expect(sm.Config{MaxAttempts: 5, Timeout: s}, sm.OutcomeFellBack, 4*s)
 		require.False(t, r.record().Refused)
 	})
 }

@@ -60,27 +60,19 @@ func (w *watch) run(ctx context.Context) (Result, error) {
 	}
 
 	switch {
+	case installed:
+		w.beginOrResume(ctx)
 	case fellBack:
 		if w.Verdict != OutcomeFellBack && w.Verdict != OutcomeRefused { // not saved, or not this monitor's work
-			w.Attempts = max(w.Attempts, 1)
-			w.fail(w.live.Reason, w.live.Message)
+			w.failUnwatched(w.live.Reason, w.live.Message)
 		}
 		w.recoverStore(ctx)
 		return w.finishFallback(ctx)
-	case missing && w.Verdict == OutcomePromoted: // whoever removed it, the revision did not fail
+	case w.Verdict == OutcomePromoted: // whoever removed the manifest, the revision did not fail
 		return w.result(OutcomeSuperseded, 0), nil
-	case missing:
+	default:
 		w.live.Revision = w.revision
-		w.Attempts = max(w.Attempts, 1)
-		w.fail(ReasonManifestMissing, "the live manifest is missing or torn")
-	case w.Install != w.live.Install || w.Verdict == "":
-		if w.Install != w.live.Install {
-			w.begin(w.live.Install)
-		}
-		if w.Verdict == "" && !w.cfg.ReportOnly {
-			w.start()
-		}
-		w.save(ctx) // before Recover or a check, either of which may end this process
+		w.failUnwatched(ReasonManifestMissing, "the live manifest is missing or torn")
 	}
 	if w.Verdict == "" || w.Verdict == OutcomePromoted {
 		w.recoverStore(ctx)
@@ -95,6 +87,19 @@ func (w *watch) run(ctx context.Context) (Result, error) {
 		}
 	}
 	return w.act(ctx)
+}
+
+// beginOrResume counts this start, unless the live install has its verdict already.
+func (w *watch) beginOrResume(ctx context.Context) {
+	if w.Install != w.live.Install {
+		w.begin(w.live.Install)
+	} else if w.Verdict != "" {
+		return
+	}
+	if w.Verdict == "" && !w.cfg.ReportOnly {
+		w.start()
+	}
+	w.save(ctx) // before Recover or a check, either of which may end this process
 }
 
 // call calls the store, and warns if that is overdue.

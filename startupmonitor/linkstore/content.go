@@ -19,6 +19,8 @@ type fingerprint struct {
 	digest string
 	// version is the default one: the SHA-256 of a single file, or else digest.
 	version string
+	// sums has the SHA-256 of each regular file, by its relative name.
+	sums map[string]string
 }
 
 // scan fingerprints the file or folder at source, and copies it durably to dest unless
@@ -29,9 +31,9 @@ func scan(files disk.FS, source, dest string, live bool) (fingerprint, error) {
 	if err != nil {
 		return fingerprint{}, err
 	}
-	s := scanner{fs: files, source: source, dest: dest, live: live, listing: sha256.New()}
+	s := scanner{fs: files, source: source, dest: dest, live: live, listing: sha256.New(), sums: map[string]string{}}
 	sum, err := s.visit(".", info)
-	found := fingerprint{digest: hex.EncodeToString(s.listing.Sum(nil)), version: sum}
+	found := fingerprint{digest: hex.EncodeToString(s.listing.Sum(nil)), version: sum, sums: s.sums}
 	if info.IsDir() {
 		found.version = found.digest
 	}
@@ -43,6 +45,7 @@ type scanner struct {
 	source, dest string
 	live         bool
 	listing      hash.Hash // of one line for each entry
+	sums         map[string]string
 }
 
 // visit returns a file's SHA-256, or a link's text. The name is relative to source.
@@ -53,6 +56,7 @@ func (s *scanner) visit(name string, info fs.FileInfo) (value string, err error)
 	switch info.Mode().Type() {
 	case 0:
 		value, err = s.visitFile(from, to)
+		s.sums[name] = value
 	case fs.ModeSymlink:
 		value, err = s.visitLink(from, to)
 	case fs.ModeDir:
@@ -132,4 +136,20 @@ func (s *scanner) visitFolder(name string) error {
 		}
 	}
 	return nil
+}
+
+// hasFiles reports whether each of the files is in the copy, with the same bytes. What a
+// running program has added there, such as a log, does not count.
+func hasFiles(files disk.FS, copied string, sums map[string]string) (bool, error) {
+	reader := scanner{fs: files}
+	for name, sum := range sums {
+		path := filepath.Join(copied, name)
+		if info, err := files.Stat(path); err != nil || !info.Mode().IsRegular() {
+			return false, disk.IgnoreMissing(err)
+		}
+		if found, err := reader.visitFile(path, ""); err != nil || found != sum {
+			return false, err
+		}
+	}
+	return true, nil
 }

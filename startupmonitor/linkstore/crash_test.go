@@ -80,7 +80,7 @@ func (m *machine) roll(n int) error {
 			m.t.Errorf("release %d is watched, but %d was activated last", n, m.running)
 		}
 		return sm.Status{Revision: n, Ready: true, Hopeless: n == lastRelease}, nil
-	}), sm.Config{Revision: n, NoStabilityWindow: true, NoStoreRetry: true})
+	}), sm.Config{Revision: n, NoStabilityWindow: true, StoreRetryTimeout: 1})
 	if err != nil {
 		return err
 	}

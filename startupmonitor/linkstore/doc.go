@@ -10,7 +10,8 @@
 // [Store.Install] copies the content into the store, points the link at the copy, and
 // calls [Config.Activate] to restart or reload whatever uses it. A fallback points the
 // link back, and calls Activate again. [startupmonitor.NewHTTPVersionChecker] checks that
-// a server answers with the installed version. For a whole program, see [a binary upgrade].
+// a server answers with the installed version. [Store.Clear] lifts a refusal, and
+// [Store.Prune] removes old revisions. For a whole program, see [a binary upgrade].
 //
 // # Guarantees
 //
@@ -25,7 +26,7 @@
 // Falling back needs no free space, because an install writes its fallback in advance.
 //
 // The store deletes only what it made, and never changes content. An edit through the
-// link changes the stored revision itself.
+// link changes the live revision, and installing the original again undoes it.
 //
 // Several processes may share a store, since each method holds a file lock. That takes
 // flock(2), which Windows lacks.

@@ -39,7 +39,8 @@ const (
 //
 // The same content and version as the newest revision is that revision again. While it
 // is live nothing changes, so that a monitor can finish its watch. Once it has failed,
-// this is a retry.
+// this is a retry. If one of its files has been edited or removed through the link, and no
+// watch is in progress, the install is a new revision.
 //
 // Attempts are counted for content, whatever was installed in between. When they are
 // used up, the error is [startupmonitor.ErrRefused], and comes with the revision to clear.
@@ -64,10 +65,11 @@ func (s *Store) Install(ctx context.Context, source, version string) (revision i
 
 // install returns the revision, and what is live afterwards.
 func (s *Store) install(live startupmonitor.Live, source, version string) (int, startupmonitor.Live, error) {
-	file, err := s.describeSource(source, version)
+	found, err := s.scanSource(source)
 	if err != nil {
 		return 0, live, err
 	}
+	file := revisionFile{Digest: found.digest, Version: cmp.Or(version, found.version)}
 	all, err := s.dir.Read()
 	if err != nil {
 		return 0, live, err
@@ -84,7 +86,16 @@ func (s *Store) install(live startupmonitor.Live, source, version string) (int, 
 			return 0, live, fmt.Errorf("adopt %s: %w", s.layout.Link, err)
 		}
 	}
-	revision, stored, err := s.number(file, all.Newest(live))
+	revision, stored, err := s.number(all.Newest(live), func(newest int) (bool, error) {
+		if last, err := s.readRevision(newest); last != file {
+			return false, err
+		}
+		// A program that rewrites its own files must not escape its watch by installing again.
+		if record := all[newest]; live.Revision == newest && record.Install == live.Install && record.Verdict == "" {
+			return true, nil
+		}
+		return hasFiles(s.dir.FS, s.dir.ContentPath(newest), found.sums) // it may have been edited through the link
+	})
 	if err != nil {
 		return 0, live, err
 	}
@@ -112,16 +123,15 @@ func (s *Store) install(live startupmonitor.Live, source, version string) (int, 
 	return revision, next.live(), s.makeLive(next)
 }
 
-func (s *Store) describeSource(source, version string) (revisionFile, error) {
+func (s *Store) scanSource(source string) (fingerprint, error) {
 	if abs, err := filepath.Abs(source); err != nil || source == "" || disk.Within(s.layout.Dir, abs) || disk.Within(disk.Resolve(s.layout.Dir), disk.Resolve(abs)) {
-		return revisionFile{}, fmt.Errorf("the source is %q; want a file or folder that does not hold the store", source)
+		return fingerprint{}, fmt.Errorf("the source is %q; want a file or folder that does not hold the store", source)
 	}
-	found, err := scan(s.dir.FS, source, "", false)
-	return revisionFile{Digest: found.digest, Version: cmp.Or(version, found.version)}, err
+	return scan(s.dir.FS, source, "", false)
 }
 
-// number returns the newest revision if that is this file, or else the next.
-func (s *Store) number(file revisionFile, newest int) (revision int, stored bool, err error) {
+// number returns the newest revision if isWanted says so, or else the next.
+func (s *Store) number(newest int, isWanted func(newest int) (bool, error)) (revision int, stored bool, err error) {
 	revisions, err := s.dir.List()
 	if err != nil {
 		return 0, false, err
@@ -129,11 +139,11 @@ func (s *Store) number(file revisionFile, newest int) (revision int, stored bool
 	if n := len(revisions); n > 0 {
 		newest = max(newest, revisions[n-1])
 	}
-	last, err := s.readRevision(newest)
+	wanted, err := isWanted(newest)
 	switch {
 	case err != nil:
 		return 0, false, err
-	case newest > 0 && last == file:
+	case newest > 0 && wanted:
 		return newest, true, nil
 	case newest >= state.MaxRevision:
 		return 0, false, errors.New("the revision numbers are used up")
@@ -159,7 +169,9 @@ func (s *Store) adopt(all state.Records, revisions []int) error {
 		}
 		file.Digest = "link-" + disk.Digest([]byte(target))
 	default:
-		file, err = s.describeSource(s.layout.Link, "")
+		var found fingerprint
+		found, err = s.scanSource(s.layout.Link)
+		file = revisionFile{Digest: found.digest, Version: found.version}
 	}
 	if err != nil {
 		return err
@@ -172,7 +184,8 @@ func (s *Store) adopt(all state.Records, revisions []int) error {
 	}
 	revision := 0
 	if len(revisions) > 0 {
-		if revision, _, err = s.number(file, all.Newest(startupmonitor.Live{})); err != nil {
+		never := func(int) (bool, error) { return false, nil }
+		if revision, _, err = s.number(all.Newest(startupmonitor.Live{}), never); err != nil {
 			return err
 		}
 	}

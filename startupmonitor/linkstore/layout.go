@@ -28,19 +28,8 @@ const (
 
 func (l *Layout) complete() error {
 	check := conf.For("linkstore: Layout")
-	absolute := func(field string, path *string) {
-		abs, err := filepath.Abs(*path)
-		switch {
-		case *path == "":
-			check.Fail(field, "is empty")
-		case err != nil:
-			check.Fail(field, "cannot be resolved: "+err.Error())
-		default:
-			*path = abs
-		}
-	}
-	absolute("Link", &l.Link)
-	absolute("Dir", &l.Dir)
+	disk.MakeAbsolute(check, "Link", &l.Link)
+	disk.MakeAbsolute(check, "Dir", &l.Dir)
 	if err := check.Err(); err != nil {
 		return err
 	}

@@ -193,6 +193,34 @@ func TestCopiesAFolderAsItIs(t *testing.T) {
 	require.FileExists(t, filepath.Join(outside, "log"))
 }
 
+func TestInstallingAgainUndoesAnEditThroughTheLink(t *testing.T) {
+	for _, name := range []string{"", "app.conf"} { // a file, and one in a folder
+		r, source := newRig(t), filepath.Join(t.TempDir(), "source")
+		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(source, name)), 0o700))
+		require.NoError(t, os.WriteFile(filepath.Join(source, name), []byte("original"), 0o600))
+		requireInstall := func(want int) {
+			revision, err := r.Install(t.Context(), source, "v1")
+			require.NoError(t, err)
+			require.Equal(t, want, revision)
+			live, err := os.ReadFile(filepath.Join(r.link, name))
+			require.NoError(t, err)
+			require.Equal(t, "original", string(live))
+		}
+		requireInstall(1)
+		if name != "" {
+			require.NoError(t, os.WriteFile(filepath.Join(r.link, "app.log"), nil, 0o600))
+		}
+		requireInstall(1)
+		require.NoError(t, os.WriteFile(filepath.Join(r.link, name), []byte("edited"), 0o600))
+		require.NoError(t, r.SetRecord(t.Context(), 1, sm.Record{Attempts: 1, Install: r.Snapshot().Live.Install}))
+		revision, err := r.Install(t.Context(), source, "v1")
+		require.NoError(t, err)
+		require.Equal(t, 1, revision, "a watch goes on")
+		r.pass()
+		requireInstall(2)
+	}
+}
+
 func TestAVersionIsOnlyText(t *testing.T) {
 	r := newRig(t)
 	for i, version := range []string{"../../escape", "/abs", `a"b\c`, ".."} {

@@ -33,7 +33,7 @@ func roll(ctx context.Context, store *staticpod.Store, n int) error {
 	}
 	monitor, err := sm.New(store, sm.CheckerFunc(func(context.Context, sm.Live) (sm.Status, error) {
 		return sm.Status{Revision: n, Ready: true, Hopeless: n%3 == 0}, nil
-	}), sm.Config{Revision: n, NoStabilityWindow: true, NoStoreRetry: true})
+	}), sm.Config{Revision: n, NoStabilityWindow: true, StoreRetryTimeout: 1})
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,9 @@
 //	}, kube.Codec{}, staticpod.Config{})
 //	revision, err := store.Install(ctx, manifest) // and then run a monitor on store
 //
+// [Store.InstallAs] takes a revision number of your own, [Store.Clear] lifts a refusal, and
+// [Store.Prune] removes old revisions.
+//
 // The files are laid out as OpenShift's library-go does it. For a target T and a revision N:
 //
 //	MANIFESTS/T-pod.yaml                   the live manifest; its label "revision" is N

@@ -49,22 +49,13 @@ func (l *Layout) complete() error {
 	if ok, _ := regexp.MatchString(`^[A-Za-z0-9][A-Za-z0-9._-]*$`, l.TargetName); !ok || len(l.TargetName) > 128 {
 		check.Fail("TargetName", fmt.Sprintf("is %q; want up to 128 letters, digits, dots, dashes and underscores, with a letter or digit first", l.TargetName))
 	}
-	absolute := func(field string, path *string) {
-		if *path == "" {
-			check.Fail(field, "is empty")
-		} else if abs, err := filepath.Abs(*path); err != nil {
-			check.Fail(field, "cannot be resolved: "+err.Error())
-		} else {
-			*path = abs
-		}
-	}
 	outside := func(field string, path *string) {
-		absolute(field, path)
+		disk.MakeAbsolute(check, field, path)
 		if check.Err() == nil && disk.Within(disk.Resolve(*path), disk.Resolve(l.ManifestsDir)) {
 			check.Fail(field, "is within ManifestsDir, where the kubelet takes files for pods")
 		}
 	}
-	absolute("ManifestsDir", &l.ManifestsDir)
+	disk.MakeAbsolute(check, "ManifestsDir", &l.ManifestsDir)
 	outside("ResourceDir", &l.ResourceDir)
 	if l.LockFile != "" {
 		outside("LockFile", &l.LockFile)

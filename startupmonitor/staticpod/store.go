@@ -121,10 +121,8 @@ type Snapshot struct {
 	LastKnownGood int `json:"lastKnownGood"`
 	// Revisions are those that have a folder, oldest first.
 	Revisions []int `json:"revisions,omitempty"`
-	// Records counts the revisions in the state file, apart from PrunedFailures.
+	// Records counts the revisions in the state file that have not been pruned.
 	Records int `json:"records"`
-	// PrunedFailures counts the pruned revisions whose attempts are remembered, up to 1,000.
-	PrunedFailures int `json:"prunedFailures,omitempty"`
 	// Waiting counts the calls that are waiting for the installer's lock.
 	Waiting int `json:"waiting"`
 	// Error says what could not be read.
@@ -141,8 +139,6 @@ func (s *Store) Snapshot() Snapshot {
 	for _, entry := range all {
 		if entry.PrunedDigest == "" {
 			now.Records++
-		} else {
-			now.PrunedFailures++
 		}
 	}
 	if err := errors.Join(liveErr, linkErr, listErr, stateErr); err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/podrig/podrig/internal/atomicfile"
 	"github.com/podrig/podrig/internal/bounded"
+	"github.com/podrig/podrig/internal/conf"
 )
 
 // MaxFileSize limits each file that a store reads whole.
@@ -94,6 +95,19 @@ func IgnoreMissing(err error) error {
 		return nil
 	}
 	return err
+}
+
+// MakeAbsolute makes the path in a Layout's field absolute, or tells check why it cannot.
+func MakeAbsolute(check *conf.Checker, field string, path *string) {
+	abs, err := filepath.Abs(*path)
+	switch {
+	case *path == "":
+		check.Fail(field, "is empty")
+	case err != nil:
+		check.Fail(field, "cannot be resolved: "+err.Error())
+	default:
+		*path = abs
+	}
 }
 
 // Resolve follows the links in as much of an absolute path as exists.
