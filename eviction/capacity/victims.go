@@ -137,6 +137,7 @@ func choose(pods []*reservation, shortfall eviction.Resources, byPriority bool) 
 		}
 		for rest.count() > 0 {
 			for _, victim := range rest.takeClosest(members) {
+				victim.taken = true
 				unfreed.subtract(victim)
 				chosen[t] = append(chosen[t], victim.held)
 			}
@@ -170,28 +171,38 @@ func (ns needs) subtract(c *candidate) {
 // short. That takes quadratic time. Kubernetes is designed for 110 pods on a node.
 const maxExact = 1000
 
-// takeClosest ranks the candidates, takes the first of them, and subtracts those from ns.
-//
-// A ranking serves until one of the needs has halved, so there are few rankings. With one
-// need that changes nothing: until then no pod covers it, and the largest is always next.
-func (ns needs) takeClosest(candidates []*candidate) (taken []*candidate) {
+// takeClosest picks the next victim, or the next batch of them, and subtracts it from ns.
+func (ns needs) takeClosest(candidates []*candidate) []*candidate {
+	if ns.count() == 1 || len(candidates) > maxExact {
+		return ns.takeBatch(candidates)
+	}
+	best, least := 0, math.Inf(1)
+	for i, c := range candidates {
+		if d := ns.distance(c.requests); d < least {
+			best, least = i, d
+		}
+	}
+	ns.subtract(candidates[best])
+	return candidates[best : best+1]
+}
+
+// takeBatch ranks the candidates once, and takes them in that order until a need has halved.
+// So there are few batches. With one need they are the pods that a ranking for each victim
+// would give: until it has halved no pod covers it, and the largest is always next.
+func (ns needs) takeBatch(candidates []*candidate) (taken []*candidate) {
 	var ranking heap.Heap[*candidate] // ties keep their order
 	for _, c := range candidates {
 		c.item = heap.Item[*candidate]{Value: c}
 		// Floats that are not negative are in the order of their bits.
 		ranking.Set(&c.item, int64(math.Float64bits(ns.distance(c.requests))))
 	}
-	oneByOne := ns.count() > 1 && len(candidates) <= maxExact
-	for before := slices.Clone(ns); ; {
+	for before := slices.Clone(ns); !ns.anyHalved(before); {
 		first, _ := ranking.Min()
 		ranking.Remove(first)
-		first.Value.taken = true
 		taken = append(taken, first.Value)
 		ns.subtract(first.Value)
-		if oneByOne || ns.anyHalved(before) {
-			return taken
-		}
 	}
+	return taken
 }
 
 func (ns needs) anyHalved(before needs) bool {
