@@ -11,12 +11,10 @@ import (
 	"strconv"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/podrig/podrig/contrib/internal/poddir"
 	"github.com/podrig/podrig/contrib/kube"
-	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/pleg"
 	"github.com/podrig/podrig/pleg/podrun"
 )
@@ -116,14 +114,10 @@ func (n *Node) containerConfig(ctx context.Context, instance podrun.Instance[kub
 }
 
 func (n *Node) environment(instance podrun.Instance[kube.Spec]) kube.Environment {
-	env := kube.Environment{PodIPs: instance.IPs, Objects: n.cfg.Objects}
+	env := kube.Environment{PodIPs: instance.IPs, Objects: n.cfg.Objects, Allocatable: n.Allocatable()}
 	// Finding the node's address takes a while, and only a reference needs it.
 	if slices.ContainsFunc(instance.Spec.Container.Env, func(v v1.EnvVar) bool { return v.ValueFrom != nil }) {
-		env.HostIPs, env.Allocatable = n.HostIPs(), v1.ResourceList{}
-		for name, amount := range n.Allocatable() {
-			env.Allocatable[v1.ResourceName(name)] = *resource.NewQuantity(amount, resource.BinarySI)
-		}
-		env.Allocatable[v1.ResourceCPU] = *resource.NewMilliQuantity(n.Allocatable()[eviction.CPU], resource.DecimalSI)
+		env.HostIPs = n.HostIPs()
 	}
 	return env
 }

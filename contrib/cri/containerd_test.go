@@ -69,7 +69,7 @@ func (a *agent) add(name pleg.PodID, spec string) {
 	pod, err := kube.DecodePod(fmt.Appendf(nil,
 		"apiVersion: v1\nkind: Pod\nmetadata: {name: %s, uid: %[1]s}\nspec:\n  terminationGracePeriodSeconds: 1\n  %s", name, spec))
 	require.NoError(a.t, err)
-	require.NoError(a.t, kube.Node{Check: a.node.CheckPod}.Update(a.Runner, pod))
+	require.NoError(a.t, kube.Node{CheckPod: a.node.CheckPod}.Update(a.Runner, pod))
 }
 
 func (a *agent) await(id pleg.PodID, until func(podrun.Status) bool) podrun.Status {
@@ -225,7 +225,7 @@ func killSandbox(t *testing.T, c *testenv.Containerd, node *cri.Node, id pleg.Po
 
 func TestLogsExecAndStorage(t *testing.T) {
 	testenv.WithContainerd(t, func(t *testing.T, c *testenv.Containerd) {
-		a := startAgent(t, c, cri.NodeConfig{MaxLogSize: 1 << 10})
+		a := startAgent(t, c, cri.NodeConfig{MaxLogBytes: 1 << 10})
 		a.add("loud", `
 			hostNetwork: true
 			containers: [{name: main, image: IMAGE, command: [sh, -c, 'while sleep 0.1; do seq 10; done']}]`)
@@ -410,7 +410,7 @@ func TestNodeKeepsPodrunsContract(t *testing.T) {
 		for name, script := range map[string]string{"serves": "trap exit TERM; sleep 600 & wait", "fails": "exit 3", "stubborn": "trap '' TERM; exec sleep 600"} {
 			pod.Spec.Containers = append(pod.Spec.Containers, v1.Container{Name: name, Image: testenv.Image, Command: []string{"sh", "-c", script}})
 		}
-		converted, err := kube.Node{Check: node.CheckPod}.Convert(&pod, eviction.SourceAPI)
+		converted, err := kube.Node{CheckPod: node.CheckPod}.Convert(&pod, eviction.SourceAPI)
 		require.NoError(t, err)
 		require.NoError(t, podruntest.CheckRuntime[kube.Spec](t.Context(), node, podruntest.Contract[kube.Spec]{Pod: converted, ExitCode: 3, StepTimeout: patience}))
 	})

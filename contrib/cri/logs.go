@@ -65,24 +65,7 @@ func (n *Node) Logs(ctx context.Context, pod pleg.PodID, options v1.PodLogOption
 	if chosen == nil {
 		return fmt.Errorf("cri: container %q has no such instance: %w", options.Container, fs.ErrNotExist)
 	}
-	return readLog(ctx, n.logPath(chosen), options, w, func() (*runtimeapi.ContainerStatusResponse, error) {
-		reply, err := n.client.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: chosen.GetId()})
-		if isGone(err) {
-			return inState(runtimeapi.ContainerState_CONTAINER_EXITED), nil
-		}
-		return reply, err
-	})
-}
-
-// ReadLog is [Node.Logs] for one log file, in a program that does not hold the state folder. It
-// cannot know when the container ends, so Follow lasts as long as ctx.
-func ReadLog(ctx context.Context, path string, options v1.PodLogOptions, w io.Writer) error {
-	return readLog(ctx, path, options, w, func() (*runtimeapi.ContainerStatusResponse, error) {
-		return inState(runtimeapi.ContainerState_CONTAINER_RUNNING), nil
-	})
-}
-
-func readLog(ctx context.Context, path string, options v1.PodLogOptions, w io.Writer, status func() (*runtimeapi.ContainerStatusResponse, error)) error {
+	path := n.logPath(chosen)
 	if _, err := os.Stat(path); err != nil {
 		return fmt.Errorf("cri: %w", err)
 	}
@@ -100,7 +83,7 @@ func readLog(ctx context.Context, path string, options v1.PodLogOptions, w io.Wr
 	case v1.LogStreamStderr:
 		stdout = nil
 	}
-	if err := logs.ReadLogs(ctx, path, "", read, statusService{status: status}, stdout, stderr); err != nil {
+	if err := logs.ReadLogs(ctx, path, chosen.GetId(), read, statusService{client: n.client}, stdout, stderr); err != nil {
 		return failure(ctx, "reading "+path, err)
 	}
 	return nil
@@ -109,15 +92,15 @@ func readLog(ctx context.Context, path string, options v1.PodLogOptions, w io.Wr
 // statusService is the one call that logs.ReadLogs makes, to learn whether to keep following.
 type statusService struct {
 	internalapi.RuntimeService
-	status func() (*runtimeapi.ContainerStatusResponse, error)
+	client runtimeapi.RuntimeServiceClient
 }
 
-func (s statusService) ContainerStatus(context.Context, string, bool) (*runtimeapi.ContainerStatusResponse, error) {
-	return s.status()
-}
-
-func inState(state runtimeapi.ContainerState) *runtimeapi.ContainerStatusResponse {
-	return &runtimeapi.ContainerStatusResponse{Status: &runtimeapi.ContainerStatus{State: state}}
+func (s statusService) ContainerStatus(ctx context.Context, id string, _ bool) (*runtimeapi.ContainerStatusResponse, error) {
+	reply, err := s.client.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: id})
+	if isGone(err) {
+		return &runtimeapi.ContainerStatusResponse{Status: &runtimeapi.ContainerStatus{State: runtimeapi.ContainerState_CONTAINER_EXITED}}, nil
+	}
+	return reply, err
 }
 
 // instance is what a container's config, its status and its entry in a list have in common.
@@ -203,7 +186,7 @@ func (n *Node) rotateIfFull(ctx context.Context, c *runtimeapi.Container) (full 
 	if errors.Is(err, fs.ErrNotExist) { // a crash cut a rotation short
 		return false, reopen()
 	}
-	if err != nil || info.Size() < n.cfg.MaxLogSize {
+	if err != nil || info.Size() < int64(n.cfg.MaxLogBytes) {
 		return false, err
 	}
 	aside := path + time.Now().UTC().Format(".20060102-150405.000")

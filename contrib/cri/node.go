@@ -32,8 +32,8 @@ import (
 	"github.com/podrig/podrig/pleg/podrun"
 )
 
-// OwnerLabel is on all that a [Node] makes. Its value is a hash of the state folder's path.
-const OwnerLabel = "podrig.owner"
+// ownerLabel is on all that a [Node] makes. Its value is a hash of the state folder's path.
+const ownerLabel = "podrig.owner"
 
 // callTimeout bounds the calls that no caller's context does, beyond any grace period.
 const callTimeout = 2 * time.Minute
@@ -59,17 +59,17 @@ type NodeConfig struct {
 	// ResolvConf is the file with the node's DNS settings. Default: /etc/resolv.conf. Where that
 	// names systemd-resolved's stub, a pod with its own network gets the servers behind it.
 	ResolvConf string
-	// MaxLogSize is the size in bytes at which a log is rotated. Default: 10 MiB. Logs are
+	// MaxLogBytes is the size at which a log is rotated. Default: 10 MiB. Logs are
 	// checked every 10 seconds, and four rotated files are kept.
-	MaxLogSize int64
+	MaxLogBytes int
 
 	// CgroupDriver has to be the runtime's. Default: ask the runtime.
 	CgroupDriver CgroupDriver
 	// NoWatch polls the runtime, and leaves its events to others. See [Runtime.Watch].
 	NoWatch bool
-	// Host says how to observe the machine. Its filesystems are filled in by [Open].
-	Host hoststats.Config
-	// DialOptions are given to [Dial], as for the spans of contrib/otel.
+	// CacheAsUsed counts active page cache as used memory, as the kubelet does.
+	CacheAsUsed bool
+	// DialOptions are as for [Dial]. They can add the spans of contrib/otel.
 	DialOptions []grpc.DialOption
 	// OnCall is told of each call of the runtime, as by [Instrument].
 	OnCall func(operation string, took time.Duration, err error)
@@ -80,9 +80,7 @@ type NodeConfig struct {
 
 func (c *NodeConfig) complete() error {
 	check := conf.For("cri: NodeConfig")
-	if c.MaxLogSize < 0 {
-		check.Fail("MaxLogSize", "is negative")
-	}
+	check.Int("MaxLogBytes", &c.MaxLogBytes, 10<<20)
 	if c.CgroupDriver != "" && c.CgroupDriver != DriverCgroupfs && c.CgroupDriver != DriverSystemd {
 		check.Fail("CgroupDriver", fmt.Sprintf("is %q, not cgroupfs or systemd", c.CgroupDriver))
 	}
@@ -98,7 +96,6 @@ func (c *NodeConfig) complete() error {
 
 	c.HostIPs, c.ClusterDNS = slices.Clone(c.HostIPs), slices.Clone(c.ClusterDNS)
 	c.ClusterDomain = cmp.Or(c.ClusterDomain, "cluster.local")
-	c.MaxLogSize = cmp.Or(c.MaxLogSize, 10<<20)
 	return check.Err()
 }
 
@@ -125,10 +122,9 @@ type Node struct {
 	starting       sync.Map       // the IDs of the containers whose start is in progress
 	stopBackground context.CancelFunc
 
-	mu        sync.Mutex                         // guards the three maps
-	stops     map[string]*stop                   // those in progress, by container ID
-	held      map[containerKey]*runtimeapi.Image // from a Pull until its start
-	leftovers map[pleg.PodID]bool                // pods that had a folder or a cgroup at Open, until they are removed
+	mu    sync.Mutex                         // guards the two maps
+	stops map[string]*stop                   // those in progress, by container ID
+	held  map[containerKey]*runtimeapi.Image // from a Pull until its start
 
 	pulledMu sync.Mutex // guards pulled, and its file
 	pulled   pulledImages
@@ -174,7 +170,6 @@ func Open(ctx context.Context, endpoint, dir string, cfg NodeConfig) (*Node, err
 		stopBackground: stopBackground,
 		stops:          map[string]*stop{},
 		held:           map[containerKey]*runtimeapi.Image{},
-		leftovers:      map[pleg.PodID]bool{},
 	}
 	if err = n.connect(ctx, socket); err == nil {
 		err = n.readState()
@@ -190,7 +185,7 @@ func Open(ctx context.Context, endpoint, dir string, cfg NodeConfig) (*Node, err
 func (n *Node) connect(ctx context.Context, socket string) (err error) {
 	calls := Instrument(n.conn, n.cfg.OnCall, n.log)
 	n.client, n.images = runtimeapi.NewRuntimeServiceClient(calls), runtimeapi.NewImageServiceClient(calls)
-	if n.reader, err = New(calls, Config{Labels: map[string]string{OwnerLabel: n.owner}, NoWatch: n.cfg.NoWatch}); err != nil {
+	if n.reader, err = New(calls, Config{Labels: map[string]string{ownerLabel: n.owner}, NoWatch: n.cfg.NoWatch}); err != nil {
 		return err
 	}
 	if n.name, err = n.awaitRuntime(ctx, socket); err != nil {
@@ -239,17 +234,11 @@ func (n *Node) readState() error {
 	}
 	atomicfile.RemoveLeftovers(images)
 	n.loadPulled()
-	folders, err := n.state.Pods()
-	if err != nil {
-		return fmt.Errorf("cri: %w", err)
-	}
 	cgroups, err := n.podsWithCgroups()
 	if err != nil {
 		n.log.Warn("cannot list the pods' cgroups", "err", err)
 	}
-	for _, id := range slices.Concat(folders, cgroups) {
-		n.leftovers[id] = true
-	}
+	n.state.AddLeftovers(cgroups)
 	return nil
 }
 

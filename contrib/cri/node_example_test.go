@@ -36,7 +36,7 @@ func ExampleOpen() {
 		Containers:    []v1.Container{{Name: "main", Image: "busybox", Command: []string{"date"}}},
 	}}
 	job.Name = "job"
-	if err := (kube.Node{Check: node.CheckPod}).Update(runner, &job); err != nil {
+	if err := kube.NodeOf("edge-1", node).Update(runner, &job); err != nil {
 		log.Fatal(err)
 	}
 	if _, err := runner.Wait(ctx, kube.PodID(&job), podrun.Status.Finished); err != nil {

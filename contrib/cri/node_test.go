@@ -29,7 +29,7 @@ import (
 func TestAStartMakesFourCallsWithTheReleasedNames(t *testing.T) {
 	s := &recorder{}
 	n, c := s.open(t), instanceOf(t, "")
-	c.Pod.Sandbox.Pod.Labels = map[string]string{OwnerLabel: "another", "app": "web"}
+	c.Pod.Sandbox.Pod.Labels = map[string]string{ownerLabel: "another", "app": "web"}
 	sandbox, container := s.sent(t, n, c)
 	require.Equal(t, []string{"RunPodSandbox", "ImageStatus", "CreateContainer", "StartContainer"}, s.called())
 

@@ -81,7 +81,7 @@ func (n *Node) sandboxConfig(pod *v1.Pod, attempt int) (*runtimeapi.PodSandboxCo
 
 // labels are on a sandbox and its containers. The names are those that crictl shows.
 func (n *Node) labels(pod *v1.Pod) map[string]string {
-	return map[string]string{OwnerLabel: n.owner, PodUIDLabel: string(pod.UID), podNameLabel: pod.Name, podNamespaceLabel: pod.Namespace}
+	return map[string]string{ownerLabel: n.owner, PodUIDLabel: string(pod.UID), podNameLabel: pod.Name, podNamespaceLabel: pod.Namespace}
 }
 
 // finishing returns the context for a call that creates something. The runtime
@@ -172,11 +172,5 @@ func (n *Node) RemovePod(ctx context.Context, id pleg.PodID) error {
 	if err := n.ReleasePod(ctx, id); err != nil {
 		return err
 	}
-	if err := n.state.Pod(id).Remove(); err != nil {
-		return err
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	delete(n.leftovers, id)
-	return nil
+	return n.state.RemovePod(id)
 }

@@ -5,7 +5,6 @@ package cri
 import (
 	"context"
 	"errors"
-	"maps"
 	"os"
 	"time"
 
@@ -21,16 +20,7 @@ func (n *Node) List(ctx context.Context) ([]pleg.Pod, error) {
 	if err != nil {
 		return nil, err
 	}
-	n.mu.Lock()
-	unlisted := maps.Clone(n.leftovers)
-	n.mu.Unlock()
-	for _, pod := range pods {
-		delete(unlisted, pod.ID)
-	}
-	for id := range unlisted {
-		pods = append(pods, pleg.Pod{ID: id})
-	}
-	return pods, nil
+	return n.state.WithLeftovers(pods), nil
 }
 
 // Watch implements [pleg.Watcher], as [Runtime.Watch] does.
@@ -91,10 +81,7 @@ func (n *Node) markLostStart(c *pleg.ContainerStatus, logPath string) {
 
 // OtherPod is a running pod of a [Node] with another state folder.
 type OtherPod struct {
-	ID              pleg.PodID
 	Name, Namespace string
-	// Owner is the value of its [OwnerLabel].
-	Owner string
 	// Dir is its state folder, if that is known.
 	Dir string
 }
@@ -105,11 +92,9 @@ func (n *Node) OtherPods(ctx context.Context) (pods []OtherPod, err error) {
 	ready := &runtimeapi.PodSandboxStateValue{State: runtimeapi.PodSandboxState_SANDBOX_READY}
 	sandboxes, err := n.reader.sandboxes(ctx, &runtimeapi.PodSandboxFilter{State: ready})
 	for _, s := range sandboxes {
-		if owner := s.GetLabels()[OwnerLabel]; owner != "" && owner != n.owner {
-			pods = append(pods, OtherPod{
-				ID: podOf(s), Name: s.GetMetadata().GetName(), Namespace: s.GetMetadata().GetNamespace(),
-				Owner: owner, Dir: s.GetAnnotations()[stateAnnotation],
-			})
+		if owner := s.GetLabels()[ownerLabel]; owner != "" && owner != n.owner {
+			metadata := s.GetMetadata()
+			pods = append(pods, OtherPod{metadata.GetName(), metadata.GetNamespace(), s.GetAnnotations()[stateAnnotation]})
 		}
 	}
 	return pods, err

@@ -23,8 +23,9 @@ func (n *Node) observe(ctx context.Context) (err error) {
 		return failure(ctx, "asking for the image filesystem", err)
 	}
 	images, layers := firstMountpoint(reply.GetImageFilesystems()), firstMountpoint(reply.GetContainerFilesystems())
-	cfg := n.cfg.Host
-	cfg.NodeFS, cfg.ImageFS, cfg.LayersOnNodeFS = n.state.Path(), images, layers != "" && layers != images
+	cfg := hoststats.Config{
+		NodeFS: n.state.Path(), ImageFS: images, LayersOnNodeFS: layers != "" && layers != images, CacheAsUsed: n.cfg.CacheAsUsed,
+	}
 	if n.host, err = hoststats.New(cfg); err != nil {
 		return err
 	}

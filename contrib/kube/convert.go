@@ -78,8 +78,8 @@ func (n Node) check(pod *v1.Pod) field.ErrorList {
 	}
 	f := validate(pod)
 	n.checkPlacement(&f, pod)
-	if n.Check != nil {
-		f.add(n.Check(pod)...)
+	if n.CheckPod != nil {
+		f.add(n.CheckPod(pod)...)
 	}
 	return f.errs
 }

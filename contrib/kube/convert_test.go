@@ -9,7 +9,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -80,7 +79,7 @@ func TestOnlyAChangeOfSpecIsAChange(t *testing.T) {
 }
 
 func TestOneRefusalNamesEveryField(t *testing.T) {
-	node := kube.Node{Check: func(*v1.Pod) field.ErrorList { return field.ErrorList{field.Forbidden(field.NewPath("runtime"), "")} }}
+	node := kube.Node{CheckPod: func(*v1.Pod) field.ErrorList { return field.ErrorList{field.Forbidden(field.NewPath("runtime"), "")} }}
 	var all, fields []string
 	for _, c := range [][2]string{
 		{"    livenessProbe: {exec: {command: []}}", "containers[0].livenessProbe.exec.command"},
@@ -137,7 +136,7 @@ func (objects) ConfigMap(context.Context, string, string) (*v1.ConfigMap, error)
 
 func TestResolve(t *testing.T) {
 	env := kube.Environment{
-		PodIPs: []string{"10.0.0.2", "fd00::2"}, Allocatable: v1.ResourceList{v1.ResourceMemory: resource.MustParse("1Gi")}, Objects: objects{},
+		PodIPs: []string{"10.0.0.2", "fd00::2"}, Allocatable: eviction.Resources{eviction.Memory: 1 << 30}, Objects: objects{},
 	}
 	resolve := func(lines string) (*v1.Container, error) {
 		pod := podWith(t, lines)
@@ -180,7 +179,7 @@ func TestSetStatus(t *testing.T) {
 	pod.Generation, pod.Annotations = 3, map[string]string{"last-applied": "hunter2"}
 	pod.Status.Conditions = []v1.PodCondition{{Type: "gate"}, {Type: v1.PodReady, Status: v1.ConditionTrue}}
 	at := time.Unix(100, 0)
-	kube.Node{IPs: []string{"10.0.0.1"}, Runtime: "cri-o"}.SetStatus(pod, podrun.Report[kube.Spec]{Pod: convert(t, pod), Status: podrun.Status{
+	kube.Node{HostIPs: []string{"10.0.0.1"}, Runtime: "cri-o"}.SetStatus(pod, podrun.Report[kube.Spec]{Pod: convert(t, pod), Status: podrun.Status{
 		Phase:      podplan.Running,
 		Conditions: []podplan.Condition{{Type: podplan.Ready, Reason: "ContainersNotReady", Since: at.Add(time.Millisecond)}},
 		Containers: []podplan.ContainerStatus{

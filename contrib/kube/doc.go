@@ -14,6 +14,10 @@
 //	err = node.Replace(runner, list.Items)
 //
 // For pods in files, see the subpackage manifests, and for one file [DecodePod].
+// [Node.Update] takes one pod at a time, [Node.Convert] also makes static ones, and [PodID] says
+// what podrun calls a pod. Before you show a pod to anybody, use [WithoutSecrets].
+//
+// A [Runtime] of your own gets each container as a [Spec], and its variables from an [Environment].
 //
 // # What it guarantees
 //

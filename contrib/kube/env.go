@@ -33,7 +33,7 @@ type Environment struct {
 	// HostIPs are the node's addresses.
 	HostIPs []string
 	// Allocatable stands in for a limit that neither the container nor its pod sets.
-	Allocatable v1.ResourceList
+	Allocatable eviction.Resources
 	// Objects may be nil. Then no Secret or ConfigMap exists.
 	Objects Objects
 }
@@ -146,10 +146,10 @@ func (e Environment) valueFrom(ctx context.Context, pod *v1.Pod, c *v1.Container
 	var optional *bool
 	switch {
 	case from.FieldRef != nil:
-		value, err = e.Field(pod, from.FieldRef.FieldPath)
+		value, err = e.fieldRef(pod, from.FieldRef.FieldPath)
 		return value, true, err
 	case from.ResourceFieldRef != nil:
-		value, err = e.Resource(pod, c, from.ResourceFieldRef)
+		value, err = e.resourceFieldRef(pod, c, from.ResourceFieldRef)
 		return value, true, err
 	case from.SecretKeyRef != nil:
 		key, optional = from.SecretKeyRef.Key, from.SecretKeyRef.Optional
@@ -208,8 +208,8 @@ func (noObjects) ConfigMap(_ context.Context, _, name string) (*v1.ConfigMap, er
 	return nil, fmt.Errorf("this agent has no ConfigMaps, so none named %s: %w", name, fs.ErrNotExist)
 }
 
-// Field returns what a fieldRef names, such as metadata.name or status.podIP.
-func (e Environment) Field(pod *v1.Pod, path string) (string, error) {
+// fieldRef returns what a fieldRef names, such as metadata.name or status.podIP.
+func (e Environment) fieldRef(pod *v1.Pod, path string) (string, error) {
 	if inside, ok := strings.CutSuffix(path, "']"); ok {
 		if key, ok := strings.CutPrefix(inside, "metadata.labels['"); ok {
 			return pod.Labels[key], nil
@@ -245,8 +245,8 @@ func (e Environment) Field(pod *v1.Pod, path string) (string, error) {
 	return "", errors.New("no variable can name that field")
 }
 
-// Resource returns what a resourceFieldRef of container c names, in units of its divisor and rounded up.
-func (e Environment) Resource(pod *v1.Pod, c *v1.Container, ref *v1.ResourceFieldSelector) (string, error) {
+// resourceFieldRef returns what a resourceFieldRef of container c names, in units of its divisor and rounded up.
+func (e Environment) resourceFieldRef(pod *v1.Pod, c *v1.Container, ref *v1.ResourceFieldSelector) (string, error) {
 	if ref.ContainerName != "" {
 		c = nil
 		for other := range allContainers(&pod.Spec) {
@@ -267,7 +267,7 @@ func (e Environment) Resource(pod *v1.Pod, c *v1.Container, ref *v1.ResourceFiel
 	amount := units(containerRequests(c))
 	if kind == "limits" {
 		podLevel := cmp.Or(pod.Spec.Resources, &v1.ResourceRequirements{})
-		amount = cmp.Or(units(c.Resources.Limits), units(podLevel.Limits), units(e.Allocatable))
+		amount = cmp.Or(units(c.Resources.Limits), units(podLevel.Limits), e.Allocatable[eviction.Resource(name)])
 	}
 	divisor := cmp.Or(units(v1.ResourceList{name: ref.Divisor}), units(v1.ResourceList{name: resource.MustParse("1")}))
 	return strconv.FormatInt(amount/divisor+min(amount%divisor, 1), 10), nil

@@ -23,19 +23,19 @@ type Node struct {
 	// Labels have to match a pod's nodeSelector and its required node affinity. The labels
 	// kubernetes.io/os, kubernetes.io/arch and kubernetes.io/hostname need not be given.
 	Labels map[string]string
-	// IPs are the node's addresses, for the status. Without them no pod has a hostIP, and one on
-	// the host's network has no podIP either.
-	IPs []string
+	// HostIPs are the node's addresses, for the status. Without them no pod has a hostIP, and one
+	// on the host's network has no podIP either.
+	HostIPs []string
 	// Runtime is the runtime's Name, for container IDs of the form that tools expect: containerd://ID.
 	Runtime string
-	// Check is the runtime's CheckPod, so that one refusal also names what the runtime
+	// CheckPod is the runtime's, so that one refusal also names what the runtime
 	// cannot do. Without it, the Runner refuses that in a second step.
-	Check func(*v1.Pod) field.ErrorList
+	CheckPod func(*v1.Pod) field.ErrorList
 }
 
 // NodeOf returns the node with that name, with all that its runtime knows of it.
 func NodeOf(name string, runtime Runtime) Node {
-	return Node{Name: name, IPs: runtime.HostIPs(), Runtime: runtime.Name(), Check: runtime.CheckPod}
+	return Node{Name: name, HostIPs: runtime.HostIPs(), Runtime: runtime.Name(), CheckPod: runtime.CheckPod}
 }
 
 // Update gives r a pod as an API server has it. Only a change of its spec, labels, annotations or

@@ -17,14 +17,14 @@ import (
 type Runtime interface {
 	podrun.Runtime[Spec]
 	podrun.Host
-	// CheckPod names every field that the runtime cannot honour. See [Node.Check].
+	// CheckPod names every field that the runtime cannot honour. See [Node.CheckPod].
 	CheckPod(pod *v1.Pod) field.ErrorList
 	// Logs writes a container's output to w, as kubectl logs does. If there is no such
 	// instance, the error wraps [io/fs.ErrNotExist].
 	Logs(ctx context.Context, pod pleg.PodID, options v1.PodLogOptions, w io.Writer) error
 	// Name says what kind of runtime it is, such as containerd. See [Node.Runtime].
 	Name() string
-	// HostIPs returns the node's addresses, as pods' variables have them. See [Node.IPs].
+	// HostIPs returns the node's addresses, as pods' variables have them. See [Node.HostIPs].
 	HostIPs() []string
 	Close() error
 }

@@ -24,16 +24,16 @@ func (n Node) SetStatus(pod *v1.Pod, r podrun.Report[Spec]) {
 		Phase: v1.PodPhase(s.Phase), Reason: s.Reason, Message: s.Message,
 		QOSClass:           v1.PodQOSClass(r.Pod.Admission.QOS),
 		ObservedGeneration: max(r.Pod.Generation, old.ObservedGeneration),
-		HostIP:             cmp.Or(n.IPs...),
+		HostIP:             cmp.Or(n.HostIPs...),
 	}
 	if !s.StartTime.IsZero() {
 		out.StartTime = new(timeOf(s.StartTime))
 	}
-	for _, ip := range n.IPs {
+	for _, ip := range n.HostIPs {
 		out.HostIPs = append(out.HostIPs, v1.HostIP{IP: ip})
 	}
 	if len(s.IPs) == 0 && pod.Spec.HostNetwork {
-		s.IPs = n.IPs
+		s.IPs = n.HostIPs
 	}
 	out.PodIP = cmp.Or(s.IPs...)
 	for _, ip := range s.IPs {

@@ -59,12 +59,12 @@ func (v *validator) env(container *field.Path, c *v1.Container) {
 		exactlyOne(&v.faults, at, from)
 		only(&v.faults, at, from, unsupported, "fieldRef resourceFieldRef configMapKeyRef secretKeyRef")
 		if ref := from.FieldRef; ref != nil {
-			if _, err := new(Environment).Field(v.pod, ref.FieldPath); err != nil {
+			if _, err := new(Environment).fieldRef(v.pod, ref.FieldPath); err != nil {
 				v.add(field.Invalid(at.Child("fieldRef", "fieldPath"), ref.FieldPath, err.Error()))
 			}
 		}
 		if ref := from.ResourceFieldRef; ref != nil {
-			if _, err := new(Environment).Resource(v.pod, c, ref); err != nil {
+			if _, err := new(Environment).resourceFieldRef(v.pod, c, ref); err != nil {
 				v.add(field.Invalid(at.Child("resourceFieldRef"), ref.Resource, err.Error()))
 			}
 		}

@@ -34,8 +34,9 @@
 // [Open] starts with no pods. With [Config.Adopt] they keep running and logging, and the
 // next Open shows every instance, with the exit code of one that has ended meanwhile.
 //
-// If a supervisor is killed, so is its container. The status then says so in its Message,
-// and has ExitCodeUnknown unless the command had exited first.
+// If a supervisor is killed, on Linux so is its command. The agent kills the rest of the
+// container, at once or in its next Open. The status then says so in its Message, and has
+// ExitCodeUnknown unless the command had exited first.
 //
 // # Systems
 //

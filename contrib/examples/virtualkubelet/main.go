@@ -82,7 +82,7 @@ func main() {
 	p := &provider{
 		client: client,
 		events: events.NewRecorder(scheme.Scheme, v1.EventSource{Component: "virtualkubelet", Host: *name}),
-		node:   kube.Node{Name: *name, IPs: runtime.HostIPs(), Runtime: runtime.Name(), Check: runtime.CheckPod},
+		node:   kube.NodeOf(*name, runtime),
 	}
 	config.Report, config.OnEvent = p.report, p.recordEvent
 	p.runner = must(podrun.New(runtime, store, config))

@@ -73,10 +73,8 @@ func newAgent(cfg Config, runtime kube.Runtime, store podrun.Store, metrics *pro
 	if err != nil {
 		return nil, err
 	}
-	a := &agent{
-		Config: cfg, metrics: metrics, runtime: runtime,
-		node: kube.Node{Name: strings.ToLower(hostname), Labels: cfg.NodeLabels, Runtime: runtime.Name(), Check: runtime.CheckPod},
-	}
+	a := &agent{Config: cfg, metrics: metrics, runtime: runtime, node: kube.NodeOf(strings.ToLower(hostname), runtime)}
+	a.node.Labels = cfg.NodeLabels
 	run := podrun.Config[kube.Spec]{
 		Allocatable: eviction.Resources{},
 		Backoff:     restart.Backoff{Initial: cmp.Or(cfg.RestartBackoff, time.Second)},

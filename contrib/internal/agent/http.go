@@ -78,7 +78,7 @@ func (a *agent) podList() v1.PodList {
 	pods, deleted := a.byName(), a.deleted
 	a.mu.Unlock()
 	node := a.node
-	node.IPs = a.runtime.HostIPs()
+	node.HostIPs = a.runtime.HostIPs()
 	for _, name := range slices.Sorted(maps.Keys(pods)) {
 		r := pods[name]
 		pod := *r.Pod.Sandbox.Pod

@@ -13,7 +13,6 @@ import (
 	"github.com/podrig/podrig/contrib/kube/processes"
 	"github.com/podrig/podrig/contrib/process"
 	"github.com/podrig/podrig/contrib/prom"
-	"github.com/podrig/podrig/eviction/hoststats"
 )
 
 // ProcessRuntime is the Runtime that runs commands on the host.
@@ -28,7 +27,7 @@ func openRuntime(ctx context.Context, cfg Config, state string, metrics *prom.Me
 		return nil, fmt.Errorf("runtime %q is neither %s nor unix:///PATH", cfg.Runtime, ProcessRuntime)
 	}
 	node, err := cri.Open(ctx, cfg.Runtime, state, cri.NodeConfig{
-		NoWatch: cfg.NoWatch, CgroupDriver: cfg.CgroupDriver, Host: hoststats.Config{CacheAsUsed: cfg.CacheAsUsed},
+		NoWatch: cfg.NoWatch, CgroupDriver: cfg.CgroupDriver, CacheAsUsed: cfg.CacheAsUsed,
 		OnCall: metrics.RuntimeOperations(), Logger: cfg.Logger,
 	})
 	if err == nil && cfg.StateDir == "" {

@@ -18,11 +18,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/podrig/podrig/internal/flock"
@@ -37,6 +39,9 @@ const marker, oldMarker = ".podrig", "pod.json"
 type State struct {
 	path string
 	lock *flock.Lock
+
+	mu        sync.Mutex
+	leftovers map[pleg.PodID]bool // the pods of which an earlier agent left something, until they are removed
 }
 
 // Open creates and locks a state folder.
@@ -61,7 +66,13 @@ func Open(path string) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &State{path, lock}, nil
+	s := &State{path: path, lock: lock, leftovers: map[pleg.PodID]bool{}}
+	ids, err := s.Pods()
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	s.AddLeftovers(ids)
+	return s, nil
 }
 
 // Path is absolute and free of links, so it can tell one agent from another.
@@ -89,6 +100,41 @@ func (s *State) Pods() (ids []pleg.PodID, err error) {
 		}
 	}
 	return ids, err
+}
+
+// AddLeftovers notes pods that left something other than a folder.
+func (s *State) AddLeftovers(ids []pleg.PodID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, id := range ids {
+		s.leftovers[id] = true
+	}
+}
+
+// WithLeftovers adds to a runtime's list the pods of which only leftovers remain. podrun then
+// removes those that are not wanted.
+func (s *State) WithLeftovers(pods []pleg.Pod) []pleg.Pod {
+	s.mu.Lock()
+	unlisted := maps.Clone(s.leftovers)
+	s.mu.Unlock()
+	for _, pod := range pods {
+		delete(unlisted, pod.ID)
+	}
+	for id := range unlisted {
+		pods = append(pods, pleg.Pod{ID: id})
+	}
+	return pods
+}
+
+// RemovePod removes a pod's folder, as the last thing of it.
+func (s *State) RemovePod(id pleg.PodID) error {
+	if err := s.Pod(id).Remove(); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.leftovers, id)
+	return nil
 }
 
 // Pod is the folder of one pod.

@@ -1,5 +1,5 @@
 // Package probes checks and converts a v1.Container's probes and hooks. Package kube uses
-// it for podrun. Use it yourself to drive a [probe.Prober] by hand:
+// it for podrun, through [Fill]. Use it yourself to drive a [probe.Prober] by hand:
 //
 //	if errs := probes.Validate(field.NewPath("container"), c); len(errs) > 0 { ... }
 //	container := probes.For(c, probes.Target{Host: podIP})

@@ -16,7 +16,7 @@ import (
 	"github.com/podrig/podrig/pleg/probe"
 )
 
-// Fill gives out the probes and hooks of c, which has to have passed [Validate].
+// Fill sets the probes and hooks of out to those of c, which has to have passed [Validate].
 func Fill[C any](out *podplan.Container[C], c v1.Container) {
 	out.Startup = planProbe(c, probe.Startup, "")
 	out.Liveness = planProbe(c, probe.Liveness, "")

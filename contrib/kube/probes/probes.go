@@ -18,9 +18,6 @@ type Target struct {
 	Host string
 	// Exec runs a command on this machine, and answers as a [probe.Check] does.
 	Exec func(ctx context.Context, command []string) error
-	// RemoteExec takes the place of Exec for a runtime that can be slow, and that times
-	// the command itself. It answers as the Exec of a [probe.Probe] does.
-	RemoteExec func(ctx context.Context, command []string, timeout time.Duration) error
 }
 
 // For returns the probes of an instance of c. The check of a probe that [Validate]
@@ -75,8 +72,6 @@ func convert(c v1.Container, kind probe.Kind, target Target) probe.Probe {
 		out.Check = probe.TCP(p.TCP)
 	case p.GRPC != "":
 		out.Check = GRPC(p.GRPC, p.Service)
-	case target.RemoteExec != nil:
-		out.Exec = func(ctx context.Context, timeout time.Duration) error { return target.RemoteExec(ctx, p.Exec, timeout) }
 	case target.Exec != nil:
 		out.Check = func(ctx context.Context) error { return target.Exec(ctx, p.Exec) }
 	default:

@@ -46,7 +46,7 @@ spec:
     env: [{name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]
     command: [echo, hello from $(POD)]`))
 	check(err)
-	check(kube.Node{Check: runtime.CheckPod}.Update(runner, pod))
+	check(kube.NodeOf("edge-1", runtime).Update(runner, pod))
 	status, err := runner.Wait(ctx, kube.PodID(pod), podrun.Status.Finished)
 	check(err)
 	check(runtime.Logs(ctx, kube.PodID(pod), v1.PodLogOptions{}, os.Stdout))

@@ -17,10 +17,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"sync"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/podrig/podrig/contrib/internal/poddir"
 	"github.com/podrig/podrig/contrib/kube"
@@ -46,9 +44,6 @@ type Runtime struct {
 	*process.Runtime
 	state *poddir.State
 	env   kube.Environment
-
-	mu        sync.Mutex
-	leftovers []pleg.PodID // had a folder at Open, and have not been removed
 }
 
 var _ kube.Runtime = (*Runtime)(nil)
@@ -60,23 +55,15 @@ func Open(ctx context.Context, dir string, cfg Config) (*Runtime, error) {
 	if err != nil {
 		return nil, fmt.Errorf("processes: %w", err)
 	}
-	r := &Runtime{state: state, env: kube.Environment{Objects: cfg.Objects, HostIPs: slices.Clone(cfg.HostIPs)}}
-	if r.leftovers, err = state.Pods(); err == nil {
-		r.Runtime, err = process.Open(ctx, filepath.Join(state.Path(), "process"), cfg.Process)
-	}
+	runtime, err := process.Open(ctx, filepath.Join(state.Path(), "process"), cfg.Process)
 	if err != nil {
 		return nil, errors.Join(err, state.Close())
 	}
-	if len(r.env.HostIPs) == 0 {
-		r.env.HostIPs = []string{"127.0.0.1"}
+	env := kube.Environment{Objects: cfg.Objects, HostIPs: slices.Clone(cfg.HostIPs), Allocatable: runtime.Allocatable()}
+	if len(env.HostIPs) == 0 {
+		env.HostIPs = []string{"127.0.0.1"}
 	}
-	room := r.Allocatable()
-	r.env.Allocatable = v1.ResourceList{
-		v1.ResourceCPU:              *resource.NewMilliQuantity(room[eviction.CPU], resource.DecimalSI),
-		v1.ResourceMemory:           *resource.NewQuantity(room[eviction.Memory], resource.BinarySI),
-		v1.ResourceEphemeralStorage: *resource.NewQuantity(room[eviction.EphemeralStorage], resource.BinarySI),
-	}
-	return r, nil
+	return &Runtime{runtime, state, env}, nil
 }
 
 // Close is that of [process.Runtime], and unlocks the state folder.
@@ -91,14 +78,7 @@ func (r *Runtime) HostIPs() []string { return slices.Clone(r.env.HostIPs) }
 // List also shows the pods of which an earlier agent left only a folder, so that those go too.
 func (r *Runtime) List(ctx context.Context) ([]pleg.Pod, error) {
 	pods, err := r.Runtime.List(ctx)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, id := range r.leftovers {
-		if !slices.ContainsFunc(pods, func(p pleg.Pod) bool { return p.ID == id }) {
-			pods = append(pods, pleg.Pod{ID: id})
-		}
-	}
-	return pods, err
+	return r.state.WithLeftovers(pods), err
 }
 
 // StartContainer implements [podrun.Runtime].
@@ -117,7 +97,7 @@ func (r *Runtime) StartContainer(ctx context.Context, c podrun.Instance[kube.Spe
 	spec := process.Container{
 		Name: c.Name, Image: resolved.Image, Command: slices.Concat(resolved.Command, resolved.Args), Dir: resolved.WorkingDir,
 		LogDir:      filepath.Join(folder.Logs(), c.Name),
-		OOMScoreAdj: kube.OOMScoreAdj(pod, resolved, c.Spec.Source, eviction.Criticality{}, r.env.Allocatable.Memory().Value()),
+		OOMScoreAdj: kube.OOMScoreAdj(pod, resolved, c.Spec.Source, eviction.Criticality{}, r.env.Allocatable[eviction.Memory]),
 	}
 	for _, variable := range resolved.Env {
 		spec.Env = append(spec.Env, variable.Name+"="+variable.Value)
@@ -151,13 +131,7 @@ func (r *Runtime) RemovePod(ctx context.Context, id pleg.PodID) error {
 	if err := r.Runtime.RemovePod(ctx, id); err != nil {
 		return err
 	}
-	if err := r.state.Pod(id).Remove(); err != nil {
-		return err
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.leftovers = slices.DeleteFunc(r.leftovers, func(left pleg.PodID) bool { return left == id })
-	return nil
+	return r.state.RemovePod(id)
 }
 
 // CheckGRPC implements [podrun.GRPCChecker].

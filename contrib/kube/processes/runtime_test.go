@@ -93,7 +93,7 @@ func TestFollowCrossesRotations(t *testing.T) {
 
 func TestPodsAsAnAPIServerListsThem(t *testing.T) {
 	runtime, runner := start(t)
-	node := kube.Node{Check: runtime.CheckPod}
+	node := kube.Node{CheckPod: runtime.CheckPod}
 	pods := []v1.Pod{job("web", "trap '' TERM; sleep 600"), job("done", "exit 1")}
 	pods[0].Spec.TerminationGracePeriodSeconds, pods[1].Status.Phase = new(int64(600)), v1.PodSucceeded
 	web := kube.PodID(&pods[0])
