@@ -227,6 +227,20 @@ func TestOnlyWhatIsGoneIsNoError(t *testing.T) {
 	}
 }
 
+func TestAStoppedSandboxIsAwaitedInTheList(t *testing.T) {
+	s := &recorder{answers: map[string]any{"ListPodSandbox": &api.ListPodSandboxResponse{Items: []*api.PodSandbox{{Id: "s1"}}}}}
+	var lists atomic.Int32
+	s.during = func(_ context.Context, method string) {
+		if method == "ListPodSandbox" && lists.Add(1) == 3 {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			delete(s.answers, method)
+		}
+	}
+	require.NoError(t, s.open(t).StopSandbox(t.Context(), "s1"))
+	require.EqualValues(t, 3, lists.Load())
+}
+
 func TestExecReadsCRIOsTimeout(t *testing.T) {
 	timedOut := &api.ExecSyncResponse{ExitCode: -1, Stderr: []byte("command timed out")}
 	_, err := (&recorder{answers: map[string]any{"ExecSync": timedOut}}).open(t).ExecContainer(t.Context(), "c", []string{"true"}, time.Hour)

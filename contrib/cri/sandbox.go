@@ -105,7 +105,17 @@ func finishing(ctx context.Context) (context.Context, context.CancelFunc) {
 // StopSandbox implements [podrun.Sandboxer].
 func (n *Node) StopSandbox(ctx context.Context, id string) error {
 	_, err := n.client.StopPodSandbox(ctx, &runtimeapi.StopPodSandboxRequest{PodSandboxId: id})
-	return unlessGone(ctx, "stopping sandbox "+id, err)
+	if err != nil {
+		return unlessGone(ctx, "stopping sandbox "+id, err)
+	}
+	// containerd 2 can answer before its list shows the stop, and the next Inspect has to show it.
+	ready := &runtimeapi.PodSandboxFilter{Id: id, State: &runtimeapi.PodSandboxStateValue{State: runtimeapi.PodSandboxState_SANDBOX_READY}}
+	for deadline := time.Now().Add(finishTimeout); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if listed, err := n.reader.sandboxes(ctx, ready); err != nil || len(listed) == 0 {
+			return err
+		}
+	}
+	return fmt.Errorf("cri: sandbox %s has been stopped, and is still listed as ready", id)
 }
 
 // RemoveSandbox implements [podrun.Sandboxer]. Its containers and their logs go with it.
