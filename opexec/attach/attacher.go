@@ -10,6 +10,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/internal/guard"
@@ -31,6 +32,8 @@ type Attacher[D any] struct {
 	driver      Driver[D]
 	cfg         Config
 	driverCalls *overdue.Tracker
+	listed      atomic.Bool   // the driver has listed every volume, cannot, or need not
+	listingTurn chan struct{} // full while an attach makes the first listing
 
 	mu       sync.Mutex // guards the fields below, and all that they point to
 	holders  holders
@@ -50,6 +53,7 @@ func New[D any](driver Driver[D], cfg Config) (*Attacher[D], error) {
 		driver:      driver,
 		cfg:         cfg,
 		driverCalls: overdue.NewTracker(cfg.Clock, cfg.Logger),
+		listingTurn: make(chan struct{}, 1),
 		holders:     holders{},
 		pending:     map[id]*pending[D]{},
 		listings:    map[*listing]struct{}{},
@@ -60,6 +64,9 @@ func New[D any](driver Driver[D], cfg Config) (*Attacher[D], error) {
 // first waits for earlier calls on that attachment, and for the backoff of an
 // attach that failed. It then calls the driver once, unless the volume is
 // attached already and req.Refresh is false.
+//
+// If the driver is a [Lister] and has not listed yet, an exclusive attach calls
+// [Attacher.Verify] first. If that fails, so does the attach, with a [Final] error.
 //
 // An attachment can change its mode only between the shared ones.
 func (a *Attacher[D]) Attach(ctx context.Context, req Request[D]) (Metadata, error) {
@@ -74,18 +81,18 @@ func (a *Attacher[D]) Detach(ctx context.Context, req Request[D]) error {
 	return err
 }
 
-// ForceDetach drops node's hold on volume at once, without calling the driver,
+// ForceDetach forgets the attachment of volume to node at once, without calling the driver,
 // and reports whether there was one. Call it only when the node can no longer
 // use the volume, for example because it is powered off.
 //
 // Calls on that attachment that are running or waiting are cancelled, and end
 // with [ErrForced] unless they are a Detach that succeeds. Whatever the driver
-// answers them, the hold does not come back. A later Verify may find it foreign.
+// answers them, the attachment does not come back. A later Verify may find it foreign.
 func (a *Attacher[D]) ForceDetach(volume, node string) bool {
 	i := id{volume, node}
 	a.mu.Lock()
 	held := a.holders.get(i).held()
-	a.writeLocked(i, hold{})
+	a.writeLocked(i, entry{})
 	if p, ok := a.pending[i]; ok {
 		delete(a.pending, i)
 		p.forced = true
@@ -108,7 +115,7 @@ func (a *Attacher[D]) ForceDetach(volume, node string) bool {
 
 // writeLocked changes the table, and tells the listings under way that they are out
 // of date on i.
-func (a *Attacher[D]) writeLocked(i id, h hold) {
+func (a *Attacher[D]) writeLocked(i id, h entry) {
 	a.holders.set(i, h)
 	for l := range a.listings {
 		l.outdated[i] = true
@@ -120,7 +127,7 @@ func (a *Attacher[D]) writeLocked(i id, h hold) {
 func (a *Attacher[D]) callDriver(ctx context.Context, name string, i id, f func(context.Context) error, record func(error)) (result error) {
 	attrs := []slog.Attr{slog.String("volume", i.volume), slog.String("node", i.node)}
 	ctx, endSpan := guard.Trace(ctx, a.cfg.Logger, a.cfg.Trace, name, attrs...)
-	limited, cancel := alarm.WithLimit(ctx, a.cfg.Clock, a.cfg.CallTimeout)
+	limited, cancel := alarm.WithTimeout(ctx, a.cfg.Clock, a.cfg.CallTimeout)
 	defer cancel()
 	defer a.driverCalls.Begin(name, a.cfg.CallTimeout, attrs...)()
 	began := a.cfg.Clock.Now()

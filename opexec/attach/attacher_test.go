@@ -43,6 +43,7 @@ func bubble(t *testing.T, cfg attach.Config, f func(*testing.T, *attacher, *fake
 		require.NoError(t, err)
 		a, err := attach.New(d, cfg)
 		require.NoError(t, err)
+		a.SkipFirstListing() // these tests count calls and their time
 		f(t, a, d)
 		require.NoError(t, d.Err())
 	})

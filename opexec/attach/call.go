@@ -127,19 +127,24 @@ func (c *Call[D]) answerLocked() (_ Metadata, ok bool, _ error) {
 // perform runs under the executor's lock on the attachment.
 func (c *Call[D]) perform(ctx context.Context) (Metadata, error) {
 	a := c.attacher
+	if c.name == attachName && c.req.Mode.exclusive() { // no listing could refuse a shared one
+		if err := a.listOnce(ctx); err != nil {
+			return nil, Final(err)
+		}
+	}
 	if metadata, answered, err := c.begin(); answered {
 		if err != nil {
 			c.cancel() // so that the executor starts no backoff
 		}
 		return metadata, err
 	}
-	var after hold // if the driver succeeds
+	var after entry // if the driver succeeds
 	err := a.callDriver(ctx, c.name, c.req.id(), func(ctx context.Context) error {
 		if c.name == detachName {
 			return a.driver.Detach(ctx, c.req)
 		}
 		metadata, err := a.driver.Attach(ctx, c.req)
-		after = hold{state: StateAttached, mode: c.req.Mode, metadata: maps.Clone(metadata)}
+		after = entry{state: StateAttached, mode: c.req.Mode, metadata: maps.Clone(metadata)}
 		return err
 	}, func(err error) { c.record(after, err) })
 	return after.metadata, err
@@ -181,7 +186,7 @@ func (c *Call[D]) begin() (_ Metadata, answered bool, _ error) {
 }
 
 // record enters the driver's result in the table.
-func (c *Call[D]) record(onSuccess hold, err error) {
+func (c *Call[D]) record(onSuccess entry, err error) {
 	a, noEffect := c.attacher, isFinal(err)
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -21,8 +21,6 @@ type Config struct {
 
 	// CallTimeout bounds each call of the driver. Default: 2m.
 	CallTimeout time.Duration
-	// NoCallTimeout leaves that to the caller's context.
-	NoCallTimeout bool
 
 	// Trace wraps each call of the driver, as a span does. It gets "attach",
 	// "detach" or "list", and the func that it returns gets the result.
@@ -49,7 +47,7 @@ type Hooks struct {
 
 func (c *Config) complete() error {
 	check := conf.For("attach: Config")
-	check.Optional("CallTimeout", &c.CallTimeout, 2*time.Minute, c.NoCallTimeout)
+	check.Duration("CallTimeout", &c.CallTimeout, 2*time.Minute)
 	c.Clock, c.Logger = conf.Clock(c.Clock), conf.Logger(c.Logger)
 	err := check.Err()
 	if err == nil && c.Executor == nil {

@@ -14,7 +14,8 @@
 //
 // An [Attacher] keeps a table of the nodes that hold each volume. Several may
 // hold one only if each has a shared [Mode]. Any other request gets a
-// [*ConflictError] at once, and does not reach the [Driver].
+// [*ConflictError], and is not passed to the [Driver].
+// It does not wait for the holder to leave.
 //
 // Calls for one volume and node never overlap, and an earlier one never undoes a
 // later one. To be able to take a call back while it waits, use a [Call].
@@ -29,12 +30,12 @@
 //
 // # Restarts
 //
-// The table is in memory, so a new Attacher has to learn who holds what before
-// its first Attach. There are two ways:
+// The table is in memory. If the driver is a [Lister], a new Attacher lists before its
+// first exclusive attach, and so learns what an earlier process left. Such a holder
+// stays until you detach it, or [Attacher.Verify] finds it gone.
 //
-//   - If the driver is a [Lister], call [Attacher.Verify]. A reconciler does that
-//     for you.
-//   - Store each request durably before you call Attach, for example as a
-//     finalizer, and remove it after Detach has succeeded. Give what is stored
-//     to [Attacher.Restore]. This also covers an attach that no listing shows yet.
+// A driver that cannot list leaves that memory to you. Store each request durably
+// before you call Attach, for example as a finalizer, and remove it after Detach has
+// succeeded. Give what is stored to [Attacher.Restore]. This also covers an attach
+// that no listing shows yet.
 package attach

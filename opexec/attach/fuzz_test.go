@@ -83,6 +83,7 @@ func FuzzAttacher(f *testing.F) {
 			require.NoError(t, err)
 			a, err := attach.New(d, attach.Config{CallTimeout: 10 * time.Second})
 			require.NoError(t, err)
+			a.SkipFirstListing() // the model has no listings
 			each := func(do func(action byte, req request)) {
 				for i := 0; i+1 < min(len(script), 600); i += 2 {
 					arg := script[i+1]

@@ -22,7 +22,7 @@ const (
 	StateForeign State = "foreign"
 )
 
-// Attachment is one node's hold on one volume.
+// Attachment is one volume on one node.
 type Attachment struct {
 	Volume string `json:"volume"`
 	Node   string `json:"node"`
@@ -33,8 +33,8 @@ type Attachment struct {
 	Metadata Metadata `json:"metadata,omitempty"` // set in StateAttached
 }
 
-// hold is the table's entry for one attachment. Its zero value holds nothing.
-type hold struct {
+// entry is what the table has for one attachment. Its zero value holds nothing.
+type entry struct {
 	// What is known apart from the running call, which a final error thus leaves as it was.
 	state    State
 	mode     Mode
@@ -45,14 +45,16 @@ type hold struct {
 	callMode Mode
 }
 
-func (h hold) held() bool      { return h.state != "" || h.call != "" }
-func (h hold) exclusive() bool { return h.mode.exclusive() || h.callMode.exclusive() }
+func (h entry) held() bool      { return h.state != "" || h.call != "" }
+func (h entry) exclusive() bool { return h.mode.exclusive() || h.callMode.exclusive() }
 
 // done reports whether an attach in mode has nothing to do.
-func (h hold) done(mode Mode) bool { return h.call == "" && h.state == StateAttached && h.mode == mode }
+func (h entry) done(mode Mode) bool {
+	return h.call == "" && h.state == StateAttached && h.mode == mode
+}
 
 // uncertain is h once an attach in mode may have happened.
-func (h hold) uncertain(mode Mode) hold {
+func (h entry) uncertain(mode Mode) entry {
 	if !h.mode.exclusive() {
 		h.mode = cmp.Or(mode, h.mode)
 	}
@@ -60,7 +62,7 @@ func (h hold) uncertain(mode Mode) hold {
 	return h //planted:doubt-holds-nothing
 }
 
-func (h hold) describe(i id) Attachment {
+func (h entry) describe(i id) Attachment {
 	a := Attachment{Volume: i.volume, Node: i.node, Mode: cmp.Or(h.callMode, h.mode), State: cmp.Or(h.call, h.state)}
 	if a.State == StateAttached {
 		a.Metadata = maps.Clone(h.metadata)
@@ -72,21 +74,21 @@ func (h hold) describe(i id) Attachment {
 type holders map[string]*volume
 
 type volume struct {
-	nodes     map[string]hold
+	nodes     map[string]entry
 	exclusive int // among nodes, so that a shared attach need not look at each
 }
 
-func (t holders) get(i id) (h hold) {
+func (t holders) get(i id) (h entry) {
 	if v, ok := t[i.volume]; ok {
 		h = v.nodes[i.node]
 	}
 	return h
 }
 
-func (t holders) set(i id, h hold) {
+func (t holders) set(i id, h entry) {
 	v, ok := t[i.volume]
 	if !ok {
-		v = &volume{nodes: map[string]hold{}}
+		v = &volume{nodes: map[string]entry{}}
 		t[i.volume] = v
 	}
 	if v.nodes[i.node].exclusive() {

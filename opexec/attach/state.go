@@ -41,7 +41,7 @@ func (at Attachment) check() error {
 	return errors.Join(err, fmt.Errorf("attach: State %q is unknown", at.State))
 }
 
-func (h hold) restored(at Attachment) hold {
+func (h entry) restored(at Attachment) entry {
 	switch {
 	case at.State == StateForeign:
 		if h.state == "" {
@@ -58,7 +58,7 @@ func (h hold) restored(at Attachment) hold {
 	return h
 }
 
-// Get returns node's hold on volume, if it has one.
+// Get returns the attachment of volume to node, if the table has it.
 func (a *Attacher[D]) Get(volume, node string) (Attachment, bool) {
 	i := id{volume, node}
 	a.mu.Lock()
@@ -92,7 +92,7 @@ func (a *Attacher[D]) Holders(volume string) []Attachment {
 // Snapshot is the state of an [Attacher].
 type Snapshot struct {
 	Attachments []Attachment `json:"attachments,omitempty"` // by volume and node
-	// Records counts the holds, and the attachments with calls in progress.
+	// Records counts the attachments, and those with calls in progress.
 	Records int `json:"records"`
 	// Operations is the executor's snapshot, taken just afterwards.
 	Operations opexec.Snapshot `json:"operations"`

@@ -78,6 +78,9 @@ func (a *Attacher[D]) Verify(ctx context.Context, volume string) ([]Mismatch, er
 			mismatches = a.applyLocked(l, volume, found)
 		}
 	})
+	if volume == "" && (err == nil || errors.Is(err, errors.ErrUnsupported)) {
+		a.listed.Store(true)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("attach: listing failed: %w", err)
 	}
@@ -90,6 +93,31 @@ func (a *Attacher[D]) Verify(ctx context.Context, volume string) ([]Mismatch, er
 		}
 	}
 	return mismatches, nil
+}
+
+// SkipFirstListing lets exclusive attaches go ahead without a listing. It is for a
+// driver whose ListAttachments never works. Call it once all that an earlier process
+// may have attached has been given to [Attacher.Restore].
+func (a *Attacher[D]) SkipFirstListing() { a.listed.Store(true) }
+
+// listOnce returns nil once the table has what the driver can tell of earlier processes.
+func (a *Attacher[D]) listOnce(ctx context.Context) error {
+	if _, canList := a.driver.(Lister); !canList || a.listed.Load() {
+		return nil
+	}
+	select {
+	case a.listingTurn <- struct{}{}:
+		defer func() { <-a.listingTurn }()
+	case <-ctx.Done():
+		return fmt.Errorf("attach: waiting for the first listing: %w", ctx.Err())
+	}
+	if a.listed.Load() {
+		return nil
+	}
+	if _, err := a.Verify(ctx, ""); !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	return nil
 }
 
 // applyLocked brings a finished listing into the table.
@@ -123,7 +151,7 @@ func (a *Attacher[D]) applyLocked(l *listing, volume string, found Listing) (mis
 }
 
 // compared returns what h becomes after a listing, and the mismatch if there is one.
-func (h hold) compared(listed, volumeSeen bool) (hold, MismatchKind) {
+func (h entry) compared(listed, volumeSeen bool) (entry, MismatchKind) {
 	switch h.state {
 	case StateAttached:
 		if listed {
@@ -137,11 +165,11 @@ func (h hold) compared(listed, volumeSeen bool) (hold, MismatchKind) {
 		return h, MismatchUnlisted
 	case "", StateForeign:
 		if listed {
-			return hold{state: StateForeign}, MismatchUnexpected
+			return entry{state: StateForeign}, MismatchUnexpected
 		}
 		h.unlisted++
 		if volumeSeen || h.unlisted >= goneAfter {
-			return hold{}, ""
+			return entry{}, ""
 		}
 		return h, MismatchUnlisted
 	default:

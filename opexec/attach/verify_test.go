@@ -175,3 +175,24 @@ func TestFailingHooksChangeNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestANewAttacherListsBeforeItsFirstExclusiveAttach(t *testing.T) {
+	bubble(t, attach.Config{}, func(t *testing.T, _ *attacher, d *fake) {
+		d.Put("v", "old", attach.ReadWriteOnce)
+		a, err := attach.New(d, attach.Config{})
+		require.NoError(t, err)
+
+		require.NoError(t, d.SetFaults(attachtest.Faults{LostReplyRate: 1}))
+		require.ErrorIs(t, try(t.Context(), a, exclusive("0")), attach.ErrFinal)
+		retryAt, _ := a.BackoffUntil("v", "0")
+		require.NotZero(t, retryAt)
+
+		require.NoError(t, d.SetFaults(attachtest.Faults{}))
+		for _, err := range together(5, func(i int) error { return try(t.Context(), a, exclusive(fmt.Sprint(i))) }) {
+			require.ErrorIs(t, err, attach.ErrConflict)
+		}
+		require.NoError(t, a.Detach(t.Context(), exclusive("old")))
+		require.NoError(t, try(t.Context(), a, exclusive("0")))
+		require.Equal(t, attachtest.Calls{List: 2, Detach: 1, Attach: 1}, d.Calls())
+	})
+}

@@ -33,8 +33,8 @@ func (r *Reconciler[D]) recordLocked(i id) *attachment[D] {
 // discoverLocked returns the records of the attacher's holders of one volume or,
 // if that is empty, of all. Reconcile them afterwards.
 func (r *Reconciler[D]) discoverLocked(volume string) (holders []*attachment[D]) {
-	for _, hold := range r.attacher.Holders(volume) {
-		holders = append(holders, r.recordLocked(id{hold.Volume, hold.Node}))
+	for _, actual := range r.attacher.Holders(volume) {
+		holders = append(holders, r.recordLocked(id{actual.Volume, actual.Node}))
 	}
 	return holders
 }
@@ -104,11 +104,11 @@ func (r *Reconciler[D]) refreshLocked(a *attachment[D]) {
 	n := r.nodes[a.node]
 	a.inUse = n.inUse[a.volume] && !n.outOfService
 	wasHeld := a.held()
-	a.hold, _ = r.attacher.Get(a.volume, a.node)
+	a.actual, _ = r.attacher.Get(a.volume, a.node)
 	switch {
 	case !a.held():
 		a.inherited = false
-	case !wasHeld && a.call == nil, a.hold.State == attach.StateForeign:
+	case !wasHeld && a.call == nil, a.actual.State == attach.StateForeign:
 		a.inherited = true
 	}
 }
@@ -148,10 +148,10 @@ func (r *Reconciler[D]) startCallLocked(a *attachment[D]) {
 	if a.phase == PhaseAttaching {
 		c.mode, prepare = a.mode, r.attacher.PrepareAttach
 	}
-	c.Call = prepare(r.ctx, attach.Request[D]{Volume: a.volume, Node: a.node, Mode: cmp.Or(c.mode, a.hold.Mode), Data: a.data})
+	c.Call = prepare(r.ctx, attach.Request[D]{Volume: a.volume, Node: a.node, Mode: cmp.Or(c.mode, a.actual.Mode), Data: a.data})
 	a.call = c
 	// From here on, ForceDetach ends the call. If it came just before, a failing
-	// detach would bring the hold back.
+	// detach would bring the attachment back.
 	if _, held := r.attacher.Get(a.volume, a.node); !held && a.phase == PhaseDetaching {
 		c.drop()
 	}

@@ -55,7 +55,7 @@ func (p *planner[D]) keepHolders() {
 	})
 	for _, a := range p.attachments {
 		leaving := a.phase == PhaseDetaching && p.mayDetach(a)
-		keeps := a.wanted() && a.holdFits() && (a.granted || a.held() && !leaving)
+		keeps := a.wanted() && a.modeFits() && (a.granted || a.held() && !leaving)
 		a.granted = keeps && (a.done() || p.granted.conflict(a) == nil)
 		a.blocker = nil
 		if a.granted {
@@ -110,7 +110,7 @@ func (p *planner[D]) serve(u *user[D], ahead rivals[D]) {
 	lacks, free := u.lacks(), true
 	for _, a := range lacks {
 		a.blocker = cmp.Or(p.occupants.conflict(a), ahead.conflict(a))
-		free = free && a.blocker == nil && a.holdFits()
+		free = free && a.blocker == nil && a.modeFits()
 	}
 	for _, a := range lacks {
 		a.granted = free
@@ -142,7 +142,7 @@ func (p *planner[D]) phase(a *attachment[D]) Phase {
 }
 
 func (p *planner[D]) mayDetach(a *attachment[D]) bool {
-	ours := a.hold.State != attach.StateForeign || a.lastUser != "" || a.parent.wantedAlone
+	ours := a.actual.State != attach.StateForeign || a.lastUser != "" || a.parent.wantedAlone
 	return !a.inUse && (p.synced || !a.inherited) && (ours || p.detachForeign)
 }
 

@@ -69,6 +69,9 @@ func New[D any](a *attach.Attacher[D], cfg Config) (*Reconciler[D], error) {
 	if err := cfg.complete(); err != nil {
 		return nil, err
 	}
+	if cfg.NoVerify {
+		a.SkipFirstListing()
+	}
 	return &Reconciler[D]{
 		attacher:   a,
 		cfg:        cfg,

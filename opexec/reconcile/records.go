@@ -40,8 +40,8 @@ type attachment[D any] struct {
 	inUse    bool  // by a node that is in service
 
 	// What the attacher says.
-	hold      attach.Attachment // its State is empty if there is none
-	inherited bool              // the hold was restored or listed, and not made here
+	actual    attach.Attachment // its State is empty if there is none
+	inherited bool              // it was restored or listed, and not made here
 
 	// What the planner makes of it.
 	granted bool           // it is wanted, and its turn at the volume has come
@@ -70,28 +70,28 @@ type call[D any] struct {
 func (c *call[D]) drop() { c.dropped = c.Drop() }
 
 func (a *attachment[D]) wanted() bool { return len(a.users) > 0 }
-func (a *attachment[D]) held() bool   { return a.hold.State != "" }
+func (a *attachment[D]) held() bool   { return a.actual.State != "" }
 
-// mayBeHeld is also true if a call could lead to a hold at any moment.
+// mayBeHeld is also true if a call could attach it at any moment.
 func (a *attachment[D]) mayBeHeld() bool { return a.held() || a.call != nil }
 
 // done reports whether a is attached as wanted. A detach that was dropped may
 // still have reached the driver, so it has to return first.
 func (a *attachment[D]) done() bool {
 	detaching := a.call != nil && a.call.phase == PhaseDetaching
-	return a.hold.State == attach.StateAttached && a.hold.Mode == a.mode && !detaching
+	return a.actual.State == attach.StateAttached && a.actual.Mode == a.mode && !detaching
 }
 
-// holdFits reports whether the wanted mode can be reached without a detach.
-func (a *attachment[D]) holdFits() bool {
-	return a.hold.Mode == "" || a.hold.Mode == a.mode || a.hold.Mode.Shared() && a.mode.Shared()
+// modeFits reports whether the wanted mode can be reached without a detach.
+func (a *attachment[D]) modeFits() bool {
+	return a.actual.Mode == "" || a.actual.Mode == a.mode || a.actual.Mode.Shared() && a.mode.Shared()
 }
 
 func (a *attachment[D]) wantedAlone() bool { return a.wanted() && exclusive(a.mode) }
 
 // heldAlone reports whether a may be held in an exclusive mode.
 func (a *attachment[D]) heldAlone() bool {
-	return exclusive(a.hold.Mode) || a.call != nil && exclusive(a.call.mode)
+	return exclusive(a.actual.Mode) || a.call != nil && exclusive(a.call.mode)
 }
 
 func (a *attachment[D]) wakeWaiters() {

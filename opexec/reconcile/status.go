@@ -68,14 +68,14 @@ type Status struct {
 
 func (r *Reconciler[D]) statusLocked(a *attachment[D]) Status {
 	s := Status{
-		Volume: a.volume, Node: a.node, Mode: a.hold.Mode, Phase: a.phase, Since: a.since,
+		Volume: a.volume, Node: a.node, Mode: a.actual.Mode, Phase: a.phase, Since: a.since,
 		Failures: a.failures, Err: a.err, RetryAt: r.retryAtLocked(a),
 	}
 	if a.wanted() {
 		s.Mode, s.Users = a.mode, a.userNames()
 	}
 	if a.phase == PhaseAttached {
-		s.Metadata = maps.Clone(a.hold.Metadata)
+		s.Metadata = maps.Clone(a.actual.Metadata)
 	} else {
 		s.Reason = r.reasonLocked(a)
 	}
@@ -135,7 +135,7 @@ func (r *Reconciler[D]) reasonLocked(a *attachment[D]) string {
 	}
 	for _, name := range a.userNames() {
 		for _, other := range r.users[name].lacks() {
-			if other.blocker != nil || !other.holdFits() {
+			if other.blocker != nil || !other.modeFits() {
 				return fmt.Sprintf("%q also needs volume %q: %s", name, other.volume, r.reasonLocked(other))
 			}
 		}
@@ -184,11 +184,11 @@ func (r *Reconciler[D]) Get(volume, node string) (Status, bool) {
 	defer r.mu.Unlock()
 	a := r.findLocked(id{volume, node})
 	if a == nil {
-		hold, held := r.attacher.Get(volume, node) // it may have been restored, and not yet seen here
+		actual, held := r.attacher.Get(volume, node) // it may have been restored, and not yet seen here
 		if !held {
 			return Status{}, false
 		}
-		a = &attachment[D]{id: id{volume, node}, hold: hold, phase: PhaseKept}
+		a = &attachment[D]{id: id{volume, node}, actual: actual, phase: PhaseKept}
 	}
 	return r.statusLocked(a), true
 }
@@ -206,7 +206,7 @@ func (r *Reconciler[D]) Wait(ctx context.Context, volume, node string) (attach.M
 		case a == nil || !a.wanted():
 			return nil, fmt.Errorf("%w: %v", ErrNotWanted, name)
 		case a.phase == PhaseAttached:
-			return maps.Clone(a.hold.Metadata), nil
+			return maps.Clone(a.actual.Metadata), nil
 		case ctx.Err() != nil:
 			return nil, fmt.Errorf("reconcile: %w while waiting for %v: %s", ctx.Err(), name, r.reasonLocked(a))
 		case r.stoppedLocked():
