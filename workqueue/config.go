@@ -22,8 +22,6 @@ type Config[K comparable] struct {
 	// FailureExpiry is how long a key has to be neither queued, delayed nor in
 	// work before the queue calls Forget for it. Default: 1h.
 	FailureExpiry time.Duration
-	// NoFailureExpiry keeps failure counts until Forget or Remove.
-	NoFailureExpiry bool
 
 	// MaxOvertakes is how many times in a row higher priorities may pass the
 	// oldest key. Default: 16.

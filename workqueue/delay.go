@@ -60,8 +60,8 @@ func (q *Queue[K]) AddAfter(key K, delay time.Duration) {
 }
 
 func (q *Queue[K]) add(key K, opts AddOptions, countsAsRetry bool) {
-	q.lock()
-	defer q.unlock()
+	q.lockAndFireTimers()
+	defer q.unlockAndCallHooks()
 	if !q.acceptLocked(key) {
 		return
 	}
@@ -105,8 +105,8 @@ func (q *Queue[K]) addLocked(key K, opts AddOptions) *delayedAdd[K] {
 // Reschedule moves the delayed add of key, earlier or later, to delay from now.
 // It reports whether there was one.
 func (q *Queue[K]) Reschedule(key K, delay time.Duration) bool {
-	q.lock()
-	defer q.unlock()
+	q.lockAndFireTimers()
+	defer q.unlockAndCallHooks()
 	d, delayed := q.delays[key]
 	switch {
 	case !delayed:
@@ -167,8 +167,8 @@ func (q *Queue[K]) armLocked() {
 }
 
 func (q *Queue[K]) onAlarm() {
-	q.lock() // which fires the timers
-	defer q.unlock()
+	q.lockAndFireTimers()
+	defer q.unlockAndCallHooks()
 	q.armLocked()
 }
 

@@ -31,7 +31,7 @@ type Hooks struct {
 }
 
 // callbacks collects calls of user code while the queue's lock is held, for
-// Queue.unlock to make. A hook that is not set costs nothing.
+// Queue.unlockAndCallHooks to make. A hook that is not set costs nothing.
 type callbacks struct {
 	hooks   Hooks
 	logger  *slog.Logger

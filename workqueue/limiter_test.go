@@ -82,8 +82,8 @@ func TestASlowLimiterHoldsUpNoOtherKey(t *testing.T) {
 }
 
 func TestFailureCountsOfIdleKeysExpire(t *testing.T) {
-	for _, keep := range []bool{false, true} {
-		bubble(t, config{FailureExpiry: time.Minute, NoFailureExpiry: keep}, func(t *testing.T, q *queue) {
+	for expiry, keep := range map[time.Duration]bool{time.Minute: false, math.MaxInt64: true} {
+		bubble(t, config{FailureExpiry: expiry}, func(t *testing.T, q *queue) {
 			q.AddRateLimited(1)
 			q.Get()
 			time.Sleep(time.Hour)

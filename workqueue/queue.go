@@ -15,7 +15,7 @@ package workqueue
 // that have them. run.go has the workers, and stop.go the shutdown.
 //
 // There is one lock, Queue.mu. Hooks and the limiter never run under it: calls of
-// hooks are collected in Queue.callbacks, and unlock makes them.
+// hooks are collected in Queue.callbacks, and made once it is released.
 
 import (
 	"context"
@@ -102,8 +102,8 @@ func New[K comparable](cfg Config[K]) (*Queue[K], error) {
 
 // Add queues key with priority 0, unless it is queued already.
 func (q *Queue[K]) Add(key K) {
-	q.lock()
-	defer q.unlock()
+	q.lockAndFireTimers()
+	defer q.unlockAndCallHooks()
 	if q.acceptLocked(key) {
 		q.enqueueLocked(key, 0)
 	}
@@ -200,16 +200,16 @@ type handOut[K comparable] struct {
 // get reports false if ctx ends, or the queue is shut down, with no key ready.
 func (q *Queue[K]) get(ctx context.Context, byRun bool) (h handOut[K], ok bool) {
 	warns := q.logs && q.cfg.Logger.Enabled(ctx, slog.LevelWarn)
-	q.lock()
-	defer q.unlock()
+	q.lockAndFireTimers()
+	defer q.unlockAndCallHooks()
 	for q.ready.len() == 0 && !q.shuttingDown && ctx.Err() == nil {
 		q.getters++
-		q.unlock()
+		q.unlockAndCallHooks()
 		select {
 		case <-q.wake:
 		case <-ctx.Done():
 		}
-		q.lock()
+		q.lockAndFireTimers()
 		q.getters--
 	}
 	if ok = q.ready.len() > 0; ok {
@@ -237,8 +237,8 @@ func (q *Queue[K]) get(ctx context.Context, byRun bool) (h handOut[K], ok bool) 
 func (q *Queue[K]) Done(key K) { q.done(key, false) }
 
 func (q *Queue[K]) done(key K, byRun bool) {
-	q.lock()
-	defer q.unlock()
+	q.lockAndFireTimers()
+	defer q.unlockAndCallHooks()
 	w, inWork := q.working.get(key)
 	if !inWork || w.byRun != byRun {
 		return
@@ -262,8 +262,8 @@ func (q *Queue[K]) done(key K, byRun bool) {
 // Any other add after Remove counts as usual.
 func (q *Queue[K]) Remove(key K) bool {
 	defer q.cfg.RateLimiter.Forget(key)
-	q.lock()
-	defer q.unlock()
+	q.lockAndFireTimers()
+	defer q.unlockAndCallHooks()
 	found := q.busyLocked(key)
 	priority, queued := q.queuedLocked(key)
 	if w, inWork := q.working.get(key); inWork {
@@ -296,22 +296,22 @@ func (q *Queue[K]) busyLocked(key K) bool {
 
 // Len is the number of keys that could be handed out now.
 func (q *Queue[K]) Len() int {
-	q.lock()
-	defer q.unlock()
+	q.lockAndFireTimers()
+	defer q.unlockAndCallHooks()
 	return q.ready.len()
 }
 
-// lock takes mu, and fires the timers that are due. The alarm can be late, and a
-// caller who has seen the time pass must see its effects too.
-func (q *Queue[K]) lock() {
+// lockAndFireTimers takes mu, and fires the timers that are due. The alarm can be
+// late, and a caller who has seen the time pass must see its effects too.
+func (q *Queue[K]) lockAndFireTimers() {
 	q.mu.Lock()
 	if q.timers.Len() > 0 {
 		q.fireTimersLocked()
 	}
 }
 
-// unlock releases mu, and then makes the calls that were collected under it.
-func (q *Queue[K]) unlock() {
+// unlockAndCallHooks releases mu, and then makes the calls that were collected under it.
+func (q *Queue[K]) unlockAndCallHooks() {
 	calls := q.callbacks.pending
 	if calls != nil {
 		q.callbacks.pending = nil

@@ -8,8 +8,7 @@ import (
 // no lock and no clock.
 //
 // Each key gets the next serial number when it arrives. A key of priority 0 is
-// plain, and costs a place in a map and in a ring. Any other is ranked. The map and
-// the ring keep their size after a burst: growing them anew would cost a third of the speed.
+// plain, and costs a place in a map and in a ring. Any other is ranked.
 type readyKeys[K comparable] struct {
 	serial int64
 
@@ -39,7 +38,7 @@ type rankedKey[K comparable] struct {
 func (r *readyKeys[K]) len() int { return len(r.plain) + len(r.ranked) }
 
 func (r *readyKeys[K]) priorityOf(key K) (priority int, ok bool) {
-	if len(r.ranked) > 0 {
+	if len(r.ranked) > 0 { // quicker than a lookup in an empty map
 		if k, ok := r.ranked[key]; ok {
 			return k.priority, true
 		}

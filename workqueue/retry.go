@@ -35,8 +35,8 @@ func (q *Queue[K]) addRateLimited(key K, opts AddOptions) {
 // joinWaiting reports whether a rate-limited add of key needs no new delay, and if
 // so carries it out.
 func (q *Queue[K]) joinWaiting(key K, opts AddOptions) bool {
-	q.lock()
-	defer q.unlock()
+	q.lockAndFireTimers()
+	defer q.unlockAndCallHooks()
 	if q.shuttingDown {
 		return false // client-go counts a failure after a shutdown too
 	}
@@ -51,8 +51,8 @@ func (q *Queue[K]) joinWaiting(key K, opts AddOptions) bool {
 
 // addRetry adds key after a delay that the limiter or Config.Retry has picked.
 func (q *Queue[K]) addRetry(key K, opts AddOptions, delay time.Duration) {
-	q.lock()
-	defer q.unlock()
+	q.lockAndFireTimers()
+	defer q.unlockAndCallHooks()
 	if q.acceptLocked(key) {
 		q.failuresLocked(key) // so that the limiter's count expires
 		q.addRetryLocked(key, opts, delay)
@@ -93,8 +93,8 @@ func (q *Queue[K]) failuresLocked(key K) *failures[K] {
 // Forget clears the failure count of key. It does not remove the key.
 func (q *Queue[K]) Forget(key K) {
 	defer q.cfg.RateLimiter.Forget(key)
-	q.lock()
-	defer q.unlock()
+	q.lockAndFireTimers()
+	defer q.unlockAndCallHooks()
 	q.forgetLocked(key)
 }
 
@@ -124,7 +124,7 @@ func (q *Queue[K]) startExpiryLocked(key K) {
 	case !ok || q.busyLocked(key):
 	case q.shuttingDown: // no timer should be left
 		q.forgetLocked(key)
-	case !q.cfg.NoFailureExpiry:
+	default:
 		q.setTimerLocked(&f.expiry, q.after(q.cfg.FailureExpiry))
 	}
 }

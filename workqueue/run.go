@@ -77,8 +77,8 @@ func (q *Queue[K]) process(ctx context.Context, h handOut[K], handle func(contex
 // putBack makes a key in work come again, even after a shutdown: it was accepted
 // before, and its work came to nothing.
 func (q *Queue[K]) putBack(h handOut[K]) {
-	q.lock()
-	defer q.unlock()
+	q.lockAndFireTimers()
+	defer q.unlockAndCallHooks()
 	if !q.removedLocked(h.key) {
 		q.enqueueLocked(h.key, h.priority)
 	}
@@ -121,8 +121,8 @@ func (q *Queue[K]) askRetry(failure Failure[K]) (delay time.Duration, again, dec
 
 // countFailure reports false for a key that was removed during its work.
 func (q *Queue[K]) countFailure(h handOut[K], err error) (failure Failure[K], wanted bool) {
-	q.lock()
-	defer q.unlock()
+	q.lockAndFireTimers()
+	defer q.unlockAndCallHooks()
 	if q.removedLocked(h.key) {
 		return failure, false
 	}
@@ -138,8 +138,8 @@ func (q *Queue[K]) countFailure(h handOut[K], err error) (failure Failure[K], wa
 // retry that an Add overtook. After a success that stays, since somebody else's
 // AddRateLimited may have joined it.
 func (q *Queue[K]) endFailures(key K, givenUp bool) {
-	q.lock()
-	defer q.unlock()
+	q.lockAndFireTimers()
+	defer q.unlockAndCallHooks()
 	if _, failed := q.failures[key]; !failed {
 		return
 	}

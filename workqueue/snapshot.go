@@ -17,8 +17,8 @@ type Counts struct {
 
 // Counts returns the sizes, in constant time.
 func (q *Queue[K]) Counts() Counts {
-	q.lock()
-	defer q.unlock()
+	q.lockAndFireTimers()
+	defer q.unlockAndCallHooks()
 	return q.countsLocked()
 }
 
@@ -73,7 +73,7 @@ type KeySnapshot struct {
 
 // Snapshot reports every key. For metrics, Counts is cheaper.
 func (q *Queue[K]) Snapshot() Snapshot {
-	q.lock()
+	q.lockAndFireTimers()
 	s := Snapshot{Counts: q.countsLocked(), Running: q.running.Load(), ShuttingDown: q.shuttingDown, Dropped: len(q.dropped)}
 	held := q.busyKeysLocked()
 	addKeys(held, q.failures)
@@ -83,7 +83,7 @@ func (q *Queue[K]) Snapshot() Snapshot {
 	for i, key := range keys {
 		s.Keys[i] = q.describeLocked(key)
 	}
-	q.unlock()
+	q.unlockAndCallHooks()
 
 	for i, key := range keys { // a String method is user code
 		s.Keys[i].Key = fmt.Sprint(key)

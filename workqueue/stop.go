@@ -30,10 +30,10 @@ func (m *moment) happen() {
 // ShutDown first. So nil does not mean that every key succeeded; see
 // [Queue.Remaining]. Any number of calls may wait at once. Success wins over ctx.
 func (q *Queue[K]) Drain(ctx context.Context) error {
-	q.lock()
+	q.lockAndFireTimers()
 	drained := q.drained.next()
 	q.wakeDrainersLocked()
-	q.unlock()
+	q.unlockAndCallHooks()
 	select {
 	case <-drained:
 	case <-ctx.Done():
@@ -62,8 +62,8 @@ func (q *Queue[K]) wakeDrainersLocked() {
 // them: [Queue.Remaining] has their keys. Keys that are queued are still handed out.
 // It also releases calls of ShutDownWithDrain.
 func (q *Queue[K]) ShutDown() {
-	q.lock()
-	defer q.unlock()
+	q.lockAndFireTimers()
+	defer q.unlockAndCallHooks()
 	q.shutDownLocked()
 	q.workEnded.happen()
 }
@@ -71,11 +71,11 @@ func (q *Queue[K]) ShutDown() {
 // ShutDownWithDrain shuts down, and waits until no key is in work or ShutDown is
 // called. As in client-go, it does not wait for queued keys; Drain does.
 func (q *Queue[K]) ShutDownWithDrain() {
-	q.lock()
+	q.lockAndFireTimers()
 	q.shutDownLocked()
 	workEnded := q.workEnded.next()
 	q.wakeDrainersLocked()
-	q.unlock()
+	q.unlockAndCallHooks()
 	<-workEnded
 }
 
@@ -122,8 +122,8 @@ func (q *Queue[K]) acceptLocked(key K) bool {
 //
 // Call it once the workers have stopped, and save the keys for the next start.
 func (q *Queue[K]) Remaining() []K {
-	q.lock()
-	defer q.unlock()
+	q.lockAndFireTimers()
+	defer q.unlockAndCallHooks()
 	keys := q.busyKeysLocked()
 	addKeys(keys, q.dropped)
 	return slices.Collect(maps.Keys(keys))

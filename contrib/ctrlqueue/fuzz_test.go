@@ -26,7 +26,7 @@ func FuzzAgainstClientGo(f *testing.F) {
 	f.Fuzz(func(t *testing.T, script []byte) {
 		synctest.Test(t, func(t *testing.T) {
 			const keys = 5
-			ours, err := workqueue.New(workqueue.Config[int]{NoFailureExpiry: true})
+			ours, err := workqueue.New(workqueue.Config[int]{FailureExpiry: 10_000 * time.Hour})
 			require.NoError(t, err)
 			theirs := clientqueue.NewTypedRateLimitingQueue(clientqueue.DefaultTypedControllerRateLimiter[int]())
 			both := func(do func(queue)) { do(ours); do(theirs); synctest.Wait() }

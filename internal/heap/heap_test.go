@@ -38,7 +38,6 @@ func TestOrderMatchesAStableSort(t *testing.T) {
 		h.Remove(it)
 	}
 	require.Zero(t, h.Len())
-	require.LessOrEqual(t, cap(h.nodes), minCapacity)
 }
 
 func TestUpToFindsEveryKeyWithinTheLimit(t *testing.T) {

@@ -28,8 +28,6 @@ type Config[K comparable, V any] struct {
 
 	// ResyncPeriod is the wait after a Sync that succeeded. Default: 1m.
 	ResyncPeriod time.Duration
-	// NoResync syncs a key only when something asks for it.
-	NoResync bool
 	// InitialBackoff is the wait after a first failure. It doubles with each
 	// further one, up to MaxBackoff, but never skips a termination deadline.
 	// Defaults: 500ms and 30s.

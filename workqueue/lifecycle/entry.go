@@ -41,7 +41,7 @@ type entry[K comparable, V any] struct {
 
 	dirty   bool      // a call is due as soon as none is running
 	updated bool      // the value is newer than the last call's
-	due     time.Time // when a call is due otherwise; zero for never
+	due     time.Time // when a call is due otherwise; zero during a call
 	timer   alarm.Slot
 
 	cancel   context.CancelCauseFunc // of the running call; nil between calls
@@ -192,17 +192,14 @@ func (w *Workers[K, V]) retryAt(e *entry[K, V]) time.Time {
 	return due
 }
 
-// resyncAt is when the Sync after a good one is due, or zero for never.
+// resyncAt is when the Sync after a good one is due.
 func (w *Workers[K, V]) resyncAt(e *entry[K, V], after time.Duration) time.Time {
 	wait := w.cfg.ResyncPeriod
 	if !w.cfg.NoJitter {
 		wait = backoff.Jitter(wait)
 	}
-	switch {
-	case after > 0 && (after < wait || w.cfg.NoResync):
-		return e.since.Add(after)
-	case w.cfg.NoResync:
-		return time.Time{}
+	if after > 0 {
+		wait = min(wait, after)
 	}
 	return e.since.Add(wait)
 }
@@ -227,10 +224,7 @@ func (w *Workers[K, V]) scheduleLocked(e *entry[K, V]) {
 	case e.inCall() || e.phase == PhaseWaiting || e.phase == PhaseAbsent:
 	case w.shuttingDown && e.phase == PhaseSyncing && !e.synced:
 		// It was added while there was no Run, and it is too late to start.
-	case e.dirty:
-		w.startCallLocked(e)
-	case e.due.IsZero():
-	case w.cfg.Clock.Until(e.due) <= 0:
+	case e.dirty || w.cfg.Clock.Until(e.due) <= 0:
 		w.startCallLocked(e)
 	default:
 		e.timer.Set(w.cfg.Clock, e.due, func() {

@@ -25,7 +25,7 @@ type journal struct {
 
 func startJournal(t *testing.T, cfg config) (*workers, *journal) {
 	j := &journal{start: time.Now()}
-	cfg.NoResync = true
+	cfg.ResyncPeriod = 10_000 * time.Hour
 	w, _ := start(t, cfg, j.handle)
 	return w, j
 }

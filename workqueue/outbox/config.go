@@ -15,8 +15,6 @@ type Config struct {
 	Workers int
 	// SendTimeout ends the context of a send. Default: 30s.
 	SendTimeout time.Duration
-	// NoSendTimeout lets a send take any time, for a Sender that has a timeout of its own.
-	NoSendTimeout bool
 
 	// InitialBackoff is the wait after a first failure, of a key or of the peer. It
 	// doubles with each further one, up to MaxBackoff, and jitter takes up to a
@@ -45,7 +43,7 @@ type Hooks struct {
 func (c *Config) complete() error {
 	check := conf.For("outbox: Config")
 	check.Int("Workers", &c.Workers, 4)
-	check.Optional("SendTimeout", &c.SendTimeout, 30*time.Second, c.NoSendTimeout)
+	check.Duration("SendTimeout", &c.SendTimeout, 30*time.Second)
 	check.Backoff(&c.InitialBackoff, &c.MaxBackoff, 500*time.Millisecond, time.Minute)
 	check.Int("OutageAfter", &c.OutageAfter, 3)
 	c.Clock = conf.Clock(c.Clock)

@@ -237,7 +237,7 @@ func (o *Outbox[K, V]) send(ctx context.Context, a attempt[K, V], results chan<-
 	guard.Run(func() error {
 		end := o.calls.Begin("outbox.Send", o.cfg.SendTimeout, slog.Any("key", a.change.Key))
 		defer end()
-		ctx, cancel := alarm.WithLimit(ctx, o.cfg.Clock, o.cfg.SendTimeout)
+		ctx, cancel := alarm.WithTimeout(ctx, o.cfg.Clock, o.cfg.SendTimeout)
 		defer cancel()
 		return o.sender.Send(ctx, a.change)
 	}, func(err error) {
