@@ -69,7 +69,6 @@ type filing struct {
 	nodes   *split[split[queue]]
 	node    *split[queue]
 	members [4]list.Element[*claim]
-	markers []*list.Element[*claim] // those that have yet to reach the front
 }
 
 // rivals appends the queues that have members which conflict with k.
@@ -97,20 +96,23 @@ func (x *index) add(c *claim) (blocked bool) {
 	if first := v.only; first != nil {
 		v = volume{nodes: new(split[split[queue]])}
 		x.volumes[c.key.Volume] = v
-		v.add(first)
+		v.file(first)
 	}
-	v.add(c)
-	return len(c.filing.markers) > 0
+	if w := c.waiter; w != nil { // any other claim is known to have no rival
+		for _, q := range v.rivals(make([]*queue, 0, 4), c.key) {
+			marker := new(list.Element[*claim])
+			q.PushBack(marker, c)
+			w.markers = append(w.markers, marker)
+			blocked = true
+		}
+	}
+	v.file(c)
+	return blocked
 }
 
-func (v volume) add(c *claim) {
+func (v volume) file(c *claim) {
 	f := &filing{nodes: v.nodes, node: v.nodes.own(c.key.Node)}
 	c.filing = f
-	for _, q := range v.rivals(make([]*queue, 0, 4), c.key) {
-		marker := new(list.Element[*claim])
-		q.PushBack(marker, c)
-		f.markers = append(f.markers, marker)
-	}
 	for i, pods := range [...]*split[queue]{&f.nodes.all, f.node} {
 		pods.all.PushBack(&f.members[2*i], c)
 		pods.own(c.key.Pod).PushBack(&f.members[2*i+1], c)
@@ -119,11 +121,14 @@ func (v volume) add(c *claim) {
 
 // remove takes c out, which may unblock others.
 func (x *index) remove(c *claim) {
-	f := c.filing
-	if f != nil {
-		for _, marker := range f.markers {
+	if w := c.waiter; w != nil {
+		for _, marker := range w.markers {
 			marker.Remove()
 		}
+		w.markers = nil
+	}
+	f := c.filing
+	if f != nil {
 		x.leave(&f.nodes.all, c.key.Pod, f.members[:2])
 		x.leave(f.node, c.key.Pod, f.members[2:])
 		if f.node.all.Len() == 0 {
@@ -152,13 +157,12 @@ func (x *index) leave(pods *split[queue], pod string, members []list.Element[*cl
 func (x *index) popMarkers(q *queue) {
 	for front := q.Front(); front != nil; front = q.Front() {
 		c := front.Value
-		i := slices.Index(c.filing.markers, front)
-		if i < 0 {
+		if c.waiter == nil || !slices.Contains(c.waiter.markers, front) {
 			return
 		}
 		front.Remove()
-		c.filing.markers = slices.Delete(c.filing.markers, i, i+1)
-		if len(c.filing.markers) == 0 {
+		c.waiter.markers = slices.DeleteFunc(c.waiter.markers, func(m *list.Element[*claim]) bool { return m == front })
+		if len(c.waiter.markers) == 0 {
 			x.unblocked = append(x.unblocked, c)
 		}
 	}

@@ -29,8 +29,9 @@ type claim struct {
 
 // waiter is what a claim needs in order to wait.
 type waiter struct {
-	started chan struct{}        // made if it has to wait, and closed when it runs
-	place   list.Element[*claim] // among those that wait for a slot or for a backoff
+	started chan struct{}           // made if it has to wait, and closed when it runs
+	markers []*list.Element[*claim] // in the index; those that have yet to reach the front
+	place   list.Element[*claim]    // among those that wait for a slot or for a backoff
 }
 
 func (c *claim) waitIn(line *list.List[*claim]) { line.PushBack(&c.waiter.place, c) }

@@ -107,9 +107,9 @@ func (c *Cache[K, V]) Get(key K) (V, error) {
 // has ended.
 //
 // Take t from the cache's clock. A read that began at exactly t counts only if it
-// began after this call. If the clock is set back, earlier reads do not count as
-// newer than later times. A mock clock has to be used by the cache, as in Begin,
-// before it catches up again, or the cache cannot see that it was set back.
+// began after this call. If the clock is set back, a read from before that step is not
+// newer than any time taken after it. In a test, call Begin right after you set a mock
+// clock back: a mock has no monotonic time, so the cache sees the step only by reading it.
 func (c *Cache[K, V]) GetNewerThan(ctx context.Context, key K, t time.Time) (V, error) {
 	if r, fresh := c.store.peek(key); c.stamps.beganAfter(fresh, t) {
 		return r.result()

@@ -10,6 +10,8 @@
 //	})
 //
 // To write the workers yourself, call [Queue.Get] or [Queue.Next], and then [Queue.Done].
+// [Queue.AddWith] takes a priority and a delay. [Queue.Counts] and [Queue.Snapshot] say
+// what is waiting.
 //
 // # Guarantees
 //

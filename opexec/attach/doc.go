@@ -18,7 +18,8 @@
 // It does not wait for the holder to leave.
 //
 // Calls for one volume and node never overlap, and an earlier one never undoes a
-// later one. To be able to take a call back while it waits, use a [Call].
+// later one. To be able to take a call back while it waits, get a [Call] from
+// [Attacher.PrepareAttach] or [Attacher.PrepareDetach].
 //
 // A call that fails or times out may still have taken effect. So the node counts
 // as a holder, in [StateUncertain], until an attach or a detach succeeds. A driver
