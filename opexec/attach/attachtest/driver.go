@@ -176,7 +176,7 @@ func (d *Driver[D]) beginLocked(ctx context.Context, c call) (f faultKind, wait 
 		}
 		err := alarm.Sleep(ctx, d.cfg.Clock, due)
 		// Decide a tie with the context's deadline, or the scheduler would.
-		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 {
+		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 { //nolint:forbidigo // a context has only real deadlines
 			<-ctx.Done()
 			return ctx.Err()
 		}
