@@ -20,11 +20,9 @@ type RefreshConfig struct {
 	SlowAfter time.Duration
 
 	// ChangedTimeout limits each call of Changed. Default 1m.
-	ChangedTimeout   time.Duration
-	NoChangedTimeout bool
+	ChangedTimeout time.Duration
 	// LoadTimeout limits each call of Load. Default 30s.
-	LoadTimeout   time.Duration
-	NoLoadTimeout bool
+	LoadTimeout time.Duration
 
 	// InitialBackoff is the wait after a failed Load or Changed, default 100ms.
 	// It doubles up to MaxBackoff, default 10s, but Changed is still called
@@ -52,11 +50,9 @@ func (cfg *RefreshConfig) complete() error {
 	check.Duration("Period", &cfg.Period, time.Second)
 	check.Int("Parallelism", &cfg.Parallelism, 16)
 	check.Duration("SlowAfter", &cfg.SlowAfter, time.Second)
-	check.Optional("ChangedTimeout", &cfg.ChangedTimeout, time.Minute, cfg.NoChangedTimeout)
-	check.Optional("LoadTimeout", &cfg.LoadTimeout, 30*time.Second, cfg.NoLoadTimeout)
-	if cfg.LoadTimeout > 0 {
-		cfg.SlowAfter = min(cfg.SlowAfter, cfg.LoadTimeout)
-	}
+	check.Duration("ChangedTimeout", &cfg.ChangedTimeout, time.Minute)
+	check.Duration("LoadTimeout", &cfg.LoadTimeout, 30*time.Second)
+	cfg.SlowAfter = min(cfg.SlowAfter, cfg.LoadTimeout)
 	check.Backoff(&cfg.InitialBackoff, &cfg.MaxBackoff, 100*time.Millisecond, 10*time.Second)
 	cfg.Logger = conf.Logger(cfg.Logger)
 	return check.Err()

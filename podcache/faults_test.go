@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"math"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -147,7 +148,7 @@ func TestHungLoadsHoldUpOnlyTheirOwnKeys(t *testing.T) {
 func TestLoadTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		limited := start(t, podcache.RefreshConfig{LoadTimeout: time.Minute})
-		unlimited := start(t, podcache.RefreshConfig{NoLoadTimeout: true})
+		unlimited := start(t, podcache.RefreshConfig{LoadTimeout: math.MaxInt64})
 		limited.source.HangLoad(1)
 		unlimited.source.HangLoad(1)
 		fails, waits := await(t.Context(), limited.cache, 1, time.Now()), await(t.Context(), unlimited.cache, 1, time.Now())

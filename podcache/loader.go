@@ -209,7 +209,7 @@ func (l *loader[K, V]) startLocked(j *job[K]) {
 	j.inQueue.Remove()
 	l.updateAtLocked(j, began.at.Add(l.cfg.SlowAfter))
 
-	ctx, cancel := alarm.WithLimit(group.ctx, l.cache.clock, l.cfg.LoadTimeout)
+	ctx, cancel := alarm.WithTimeout(group.ctx, l.cache.clock, l.cfg.LoadTimeout)
 	group.loads.Go(func() {
 		var value V
 		err := guard.Call(func() (err error) {

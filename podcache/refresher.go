@@ -201,7 +201,7 @@ func (r *Refresher[K, V]) refresh(ctx context.Context, b *batch[K]) error {
 	r.cache.mu.Lock()
 	began := r.cache.stamps.next()
 	r.refreshingSince = began.at
-	callCtx, cancel := alarm.WithLimit(ctx, r.cache.clock, r.cfg.ChangedTimeout)
+	callCtx, cancel := alarm.WithTimeout(ctx, r.cache.clock, r.cfg.ChangedTimeout)
 	r.cache.mu.Unlock()
 
 	var changed []K
