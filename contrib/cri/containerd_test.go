@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	api "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/podrig/podrig/contrib/cri"
@@ -405,14 +406,17 @@ func TestNodeKeepsPodrunsContract(t *testing.T) {
 		node, err := cri.Open(t.Context(), c.Endpoint, t.TempDir(), cri.NodeConfig{})
 		require.NoError(t, err)
 		defer node.Close()
-		pod := v1.Pod{Spec: v1.PodSpec{HostNetwork: true}}
-		pod.Name, pod.UID = "contract", "contract"
-		for name, script := range map[string]string{"serves": "trap exit TERM; sleep 600 & wait", "fails": "exit 3", "stubborn": "trap '' TERM; exec sleep 600"} {
-			pod.Spec.Containers = append(pod.Spec.Containers, v1.Container{Name: name, Image: testenv.Image, Command: []string{"sh", "-c", script}})
+		newPod := func(id pleg.PodID) podrun.Pod[kube.Spec] {
+			pod := v1.Pod{Spec: v1.PodSpec{HostNetwork: true}}
+			pod.Name, pod.UID = string(id), types.UID(id)
+			for name, script := range map[string]string{"serves": "trap exit TERM; sleep 600 & wait", "fails": "exit 3", "stubborn": "trap '' TERM; exec sleep 600"} {
+				pod.Spec.Containers = append(pod.Spec.Containers, v1.Container{Name: name, Image: testenv.Image, Command: []string{"sh", "-c", script}})
+			}
+			converted, err := kube.Node{CheckPod: node.CheckPod}.Convert(&pod, eviction.SourceAPI)
+			require.NoError(t, err)
+			return converted
 		}
-		converted, err := kube.Node{CheckPod: node.CheckPod}.Convert(&pod, eviction.SourceAPI)
-		require.NoError(t, err)
-		require.NoError(t, podruntest.CheckRuntime[kube.Spec](t.Context(), node, podruntest.Contract[kube.Spec]{Pod: converted, ExitCode: 3, StepTimeout: patience}))
+		require.NoError(t, podruntest.CheckRuntime[kube.Spec](t.Context(), node, podruntest.Contract[kube.Spec]{Pod: newPod, ExitCode: 3, StepTimeout: patience}))
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/podrig/podrig/contrib/process"
 	"github.com/podrig/podrig/eviction"
+	"github.com/podrig/podrig/pleg"
 	"github.com/podrig/podrig/pleg/podrun"
 	"github.com/podrig/podrig/pleg/podrun/podruntest"
 )
@@ -119,10 +120,12 @@ func TestNodeHasNoImageFilesystem(t *testing.T) {
 func TestPodrunsContract(t *testing.T) {
 	require.NoError(t, podruntest.CheckRuntime(t.Context(), open(t, process.Config{}).Runtime, podruntest.Contract[process.Container]{
 		ExitCode: 3,
-		Pod: pod{ID: "pod", Containers: []podrun.Container[process.Container]{
-			{Name: "serves", Spec: shell("exec sleep 600")},
-			{Name: "fails", Spec: shell("exit 3")},
-			{Name: "stubborn", Spec: shell("trap '' TERM; exec sleep 600")},
-		}},
+		Pod: func(id pleg.PodID) pod {
+			return pod{ID: id, Containers: []podrun.Container[process.Container]{
+				{Name: "serves", Spec: shell("exec sleep 600")},
+				{Name: "fails", Spec: shell("exit 3")},
+				{Name: "stubborn", Spec: shell("trap '' TERM; exec sleep 600")},
+			}}
+		},
 	}))
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/podrig/podrig/pleg"
 	"github.com/podrig/podrig/pleg/podrun"
 	"github.com/podrig/podrig/pleg/podrun/podruntest"
 )
@@ -39,7 +40,9 @@ func TestTheRuntimeKeepsTheContract(t *testing.T) {
 			<-ctx.Done()
 			return nil
 		}}
-		pod := podrun.Pod[job]{ID: "pod", Containers: []podrun.Container[job]{{Name: "serves"}, {Name: "fails", Spec: job{"fail"}}}}
+		pod := func(id pleg.PodID) podrun.Pod[job] {
+			return podrun.Pod[job]{ID: id, Containers: []podrun.Container[job]{{Name: "serves"}, {Name: "fails", Spec: job{"fail"}}}}
+		}
 		if err := podruntest.CheckRuntime(t.Context(), runtime, podruntest.Contract[job]{Pod: pod, ExitCode: 1}); err != nil {
 			t.Fatal(err)
 		}

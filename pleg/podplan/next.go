@@ -95,6 +95,7 @@ func (p *planner[C]) decideEnding() {
 		}
 	}
 	if p.Ending.Kind != "" {
+		p.Ending.Grace = cmp.Or(p.Ending.Grace, p.want.grace())
 		p.Ending.deadline = cmp.Or(p.Ending.deadline, p.now.Add(p.Ending.Grace))
 	}
 }

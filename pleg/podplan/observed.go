@@ -107,7 +107,7 @@ type Ending struct {
 	// Reason and Message go into the status.
 	Reason  string `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`
-	// Grace is the time that the containers have to stop.
+	// Grace is the time that the containers have to stop. Default: the pod's.
 	Grace time.Duration `json:"grace,omitempty"`
 
 	deadline time.Time
@@ -131,18 +131,20 @@ const (
 // End has the pod stopped. The first ending stays, unless it was a pause. A later one
 // can only bring the deadline forward.
 func (o *Observed) End(e Ending, now time.Time) {
-	e.Grace = max(e.Grace, 0)
-	e.deadline = now.Add(e.Grace)
 	old := o.Ending
-	if old.Kind == "" {
+	if old.Kind == "" || old.Kind == EndPaused && e.Kind != EndPaused {
 		o.Ending = e
-		return
+		o.Ending.Grace, o.Ending.deadline = old.Grace, old.deadline
 	}
-	if old.Kind == EndPaused && e.Kind != EndPaused {
-		o.Ending = e
+	if e.Grace == 0 {
+		return // Next fills in the pod's own, unless there is one already
 	}
-	o.Ending.Grace = min(old.Grace, e.Grace)
-	o.Ending.deadline = earliest(cmp.Or(old.deadline, now.Add(old.Grace)), e.deadline)
+	grace := max(e.Grace, time.Nanosecond)
+	if old.Grace > 0 {
+		o.Ending.deadline = cmp.Or(old.deadline, now.Add(old.Grace))
+	}
+	o.Ending.Grace = min(cmp.Or(old.Grace, grace), grace)
+	o.Ending.deadline = earliest(o.Ending.deadline, now.Add(grace))
 }
 
 // Resume ends a pause, and does nothing to a pod that is not paused.

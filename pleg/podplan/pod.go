@@ -20,7 +20,8 @@ type Pod[C any] struct {
 	// Containers have distinct names. Init containers and sidecars start in their order
 	// here, and then the apps in theirs.
 	Containers []Container[C]
-	// Policy says which exits are followed by a restart. Default: Always.
+	// Policy says which exits are followed by a restart. Default: Always. With an unknown one
+	// nothing starts, and the plan's Waits say so.
 	Policy restart.Policy
 	// Backoff spaces out restarts and pulls.
 	Backoff restart.Backoff

@@ -1,12 +1,16 @@
 package podplan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/podrig/podrig/pleg"
+	"github.com/podrig/podrig/pleg/restart"
 )
+
+var policies = []restart.Policy{restart.Always, restart.OnFailure, restart.Never}
 
 // startInOrder starts each container whose turn has come. A restart waits for no other container.
 func (p *planner[C]) startInOrder(prepared bool) {
@@ -43,6 +47,11 @@ func (p *planner[C]) start(c *Container[C], allowed bool) bool {
 	h := p.Containers[c.Name]
 	// Each sandbox has its own run of the init containers.
 	if !allowed || h.Current.mayRun() || c.Role == RoleApp && p.finished(c) {
+		return false
+	}
+	// Any guess at a mistyped policy could run a job twice, or leave a server down.
+	if policy := cmp.Or(c.Policy, p.want.Policy, restart.Always); !slices.Contains(policies, policy) {
+		p.wait(Wait{Container: c.Name, For: fmt.Sprintf("a restart policy of Always, OnFailure or Never, in place of %q", policy)})
 		return false
 	}
 	due, restarts := p.restartTime(c)

@@ -277,3 +277,9 @@ func TestTheSandboxConditionSaysWhatIsWrong(t *testing.T) {
 	require.Equal(t, "PodSandboxNotReady: pod sandbox is not ready", why(pleg.SandboxStatus{ID: "0", State: pleg.StateExited}))
 	require.Equal(t, "PodSandboxNotReady: multiple pod sandboxes are ready and need to be reconciled", why(first, second))
 }
+
+func TestAMistypedPolicyStartsNothingAndIsNamed(t *testing.T) {
+	r := newRig(t, pod{Policy: "never", Containers: []container{app("a")}})
+	r.expect(r.settle())
+	assert.Contains(t, r.plan.Waits[0].For, `in place of "never"`)
+}

@@ -174,3 +174,11 @@ func TestAFinishedPodDoesNotWaitForItsNextContainer(t *testing.T) {
 	assert.Equal(t, []string{lost, lost}, reasons(app("first"), app("second")))
 	assert.Equal(t, []string{lost, "waiting PodInitializing"}, reasons(initial("first"), app("second")))
 }
+
+func TestAnEndingWithNoGraceHasThePods(t *testing.T) {
+	r := newRig(t, pod{Grace: time.Minute, Containers: []container{app("a")}})
+	r.settle()
+	r.hang["Stop a"] = true
+	r.end(podplan.EndFinished, 0)
+	assert.Equal(t, epoch.Add(time.Minute), r.pending[0].Deadline)
+}

@@ -11,9 +11,10 @@
 //	})
 //	err = pods.Run(ctx)
 //
-// Call [Runner.Replace] with the whole list as often as you like, or [Runner.Update] and
-// [Runner.Delete] for one pod at a time. contrib/kube converts a v1.Pod and its status. To test
-// an agent, see package podruntest.
+// Call [Runner.Replace] with the whole list, after each start and as often as you like. That also
+// ends the pods that were deleted while the agent was down. In between, [Runner.Update] and
+// [Runner.Delete] change one pod at a time. contrib/kube converts a v1.Pod and its status. To
+// test an agent, see package podruntest.
 //
 // # What it does
 //

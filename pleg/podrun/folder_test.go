@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -129,10 +130,12 @@ func TestTheFolderSurvivesACrashAtEveryWrite(t *testing.T) {
 func TestTheFolderIsOneAgentsAndLeavesOtherFilesAlone(t *testing.T) {
 	dir := t.TempDir()
 	others := []string{"notes.json", ".notes.json.tmp-123456"}
-	for _, name := range append(others, "damaged.podrun.json", "huge.podrun.json") {
+	key := func(digit string) string { return "pod-" + strings.Repeat(digit, 24) }
+	damaged, huge := key("0")+".podrun.json", key("1")+".podrun.json"
+	for _, name := range append(others, damaged, huge) {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte("{"), 0o600))
 	}
-	require.NoError(t, os.Truncate(filepath.Join(dir, "huge.podrun.json"), 6<<30))
+	require.NoError(t, os.Truncate(filepath.Join(dir, huge), 6<<30))
 	folder := openFolder(t, dir)
 	_, err := podrun.OpenFolder(dir)
 	assert.ErrorContains(t, err, "another agent")
@@ -145,9 +148,9 @@ func TestTheFolderIsOneAgentsAndLeavesOtherFilesAlone(t *testing.T) {
 		assert.FileExists(t, filepath.Join(dir, name))
 	}
 
-	require.NoError(t, folder.Save(t.Context(), "pod-new", []byte(`{"format": 2}`)))
+	require.NoError(t, folder.Save(t.Context(), key("2"), []byte(`{"format": 2}`)))
 	_, err = podrun.New(r.runtime, folder, r.cfg)
-	assert.ErrorContains(t, err, "pod-new, of format 2, cannot be used: a later release wrote it")
+	assert.ErrorContains(t, err, key("2")+", of format 2, cannot be used: a later release wrote it")
 }
 
 // The fixture is never rewritten: it stands for what users have stored.

@@ -119,14 +119,19 @@ func (w *worker[C]) noteDeletion(call workerCall[C], now time.Time) {
 	}
 	grace := d.grace
 	if call.Deadline.Before(d.deadline) { // an eviction or a shutdown is in a hurry
-		grace = min(grace, call.Deadline.Sub(now))
+		grace = min(grace, timeLeft(call, now))
 	}
 	w.Observed.End(podplan.Ending{Kind: podplan.EndFinished, Grace: grace}, now)
 }
 
+// timeLeft is never zero, which podplan takes for the pod's whole grace period.
+func timeLeft[C any](call workerCall[C], now time.Time) time.Duration {
+	return max(call.Deadline.Sub(now), time.Nanosecond)
+}
+
 // noteCause ends a pod for a reason of the node's.
 func (w *worker[C]) noteCause(call workerCall[C], now time.Time) {
-	ending := podplan.Ending{Kind: podplan.EndFailed, Grace: call.Deadline.Sub(now)}
+	ending := podplan.Ending{Kind: podplan.EndFailed, Grace: timeLeft(call, now)}
 	var evicted *admission.EvictedError
 	var refused *eviction.RejectionError
 	switch {
@@ -178,7 +183,7 @@ func (h handler[C]) Terminated(ctx context.Context, call workerCall[C]) (err err
 
 // Restart is for eviction's RestartCritical: it stops a pod and starts it again, in its place.
 func (h handler[C]) Restart(ctx context.Context, ev eviction.Eviction) error {
-	ending := &podplan.Ending{Kind: podplan.EndPaused, Reason: ev.Reason, Message: ev.Message, Grace: ev.GracePeriod}
+	ending := &podplan.Ending{Kind: podplan.EndPaused, Reason: ev.Reason, Message: ev.Message, Grace: max(ev.GracePeriod, time.Nanosecond)}
 	id := pleg.PodID(ev.Pod.ID)
 	h.mu.Lock()
 	if e := h.pods[id]; e != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"time"
 
@@ -42,6 +43,8 @@ type state struct {
 	Pulling map[string]bool `json:"pulling,omitempty"`
 }
 
+var recordKey = regexp.MustCompile(`^pod-[0-9a-f]{24}$`)
+
 func keyOf(id pleg.PodID) string { return "pod-" + digest([]byte(id)) }
 
 // Import stores a pod that another agent ran, with what that agent knew of it, for the
@@ -69,6 +72,9 @@ func (r *Runner[C]) load() error {
 		return fmt.Errorf("podrun: loading the store: %w", err)
 	}
 	for _, key := range slices.Sorted(maps.Keys(records)) {
+		if !recordKey.MatchString(key) { // the program keeps something of its own there
+			continue
+		}
 		var head struct {
 			Format int `json:"format"`
 		}

@@ -42,7 +42,8 @@ func (e *entry[C]) visible() bool { return e != nil && !e.gone && !e.worker.stra
 var ErrGone = errors.New("podrun: no such pod")
 
 // Wait returns a pod's status once until is true of it. [Status.Ready] and [Status.Finished]
-// fit. If ctx ends first, the error says what the pod is waiting for.
+// fit. If ctx ends first, the error says what the pod is waiting for. It is also an error
+// if a wanted pod finishes, and until is not true of that.
 func (r *Runner[C]) Wait(ctx context.Context, id pleg.PodID, until func(Status) bool) (Status, error) {
 	for {
 		r.mu.Lock()
@@ -53,9 +54,13 @@ func (r *Runner[C]) Wait(ctx context.Context, id pleg.PodID, until func(Status) 
 		}
 		status, changed := e.status, e.changesLocked()
 		current := e.want == nil || e.deletion == nil // otherwise it is the status of a predecessor
+		over := e.finished && e.deletion == nil
 		r.mu.Unlock()
 		if current && until(status) {
 			return status, nil
+		}
+		if over {
+			return status, fmt.Errorf("podrun: pod %q has %s, and will not change", id, status.Phase)
 		}
 		select {
 		case <-changed:

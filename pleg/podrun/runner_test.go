@@ -276,3 +276,21 @@ func TestProbesAndHooksWithNoHostGoToThePod(t *testing.T) {
 	require.NoError(t, pods.Run(ctx))
 	assert.True(t, drained.Load())
 }
+
+func TestAWaitEndsWhenThePodCanNoLongerSatisfyIt(t *testing.T) {
+	test(t, config{}, func(t *testing.T, r *rig) {
+		r.want(job("job"))
+		r.pass(2 * time.Minute)
+		_, err := r.Wait(t.Context(), "job", podrun.Status.Ready)
+		assert.EqualError(t, err, `podrun: pod "job" has Succeeded, and will not change`)
+	})
+}
+
+func TestAProgramsOwnKeysInTheStoreAreLeftAlone(t *testing.T) {
+	test(t, config{}, func(t *testing.T, r *rig) {
+		require.NoError(t, r.store.Save(t.Context(), "pod-web-count", []byte(`{"format":2}`)))
+		r.restart()
+		r.want()
+		assert.Equal(t, 1, r.records())
+	})
+}

@@ -24,6 +24,7 @@ type Runtime[C any] interface {
 	pleg.Runtime
 	// StartContainer starts an instance, and returns its ID once it runs or has run. From
 	// then on Inspect shows it, with the Name, Attempt and Version of c, until it is removed.
+	// No other instance, of any pod, may have that ID.
 	//
 	// A start that was given up may be asked for again, so a pod must never get two
 	// instances with one Name and Attempt: return the first, or an error. A [*StartError]

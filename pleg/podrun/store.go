@@ -13,6 +13,8 @@ import (
 // Keys are short, and have only letters, digits and "-". Calls for one key never overlap. A
 // call takes effect whole or not at all, and not after it has returned. The records hold the
 // pods' specs, and so their secrets.
+//
+// The Runner's keys are "pod-" and 24 hexadecimal digits. It leaves any other alone.
 type Store interface {
 	// Load returns every record by its key. One that is damaged may be empty.
 	Load(ctx context.Context) (map[string][]byte, error)

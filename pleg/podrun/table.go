@@ -18,7 +18,7 @@ type Table struct {
 	hints map[*func(pleg.PodID)]bool
 }
 
-// Set adds an instance to a pod, or replaces the one with its ID.
+// Set adds an instance to a pod, or replaces the one with its ID. IDs have to differ between pods too.
 func (t *Table) Set(pod pleg.PodID, c pleg.ContainerStatus) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -35,7 +35,7 @@ const (
 	OpDelete  Op = "Store.Delete"
 	OpPods    Op = "Pods"
 	OpReport  Op = "Report"
-	OpObserve Op = "Observe"
+	OpObserve Op = "Observe" // what the machine has left
 	OpMeasure Op = "Measure" // what the pods use
 )
 

@@ -18,12 +18,12 @@ import (
 
 // Contract is what [CheckRuntime] has to be told of your runtime.
 type Contract[C any] struct {
-	// Pod has an ID that the runtime does not have yet, and containers with these names:
+	// Pod returns a pod with the given ID, and with containers of these names:
 	//
 	//   - "serves" runs until it is asked to stop;
 	//   - "fails" exits at once with ExitCode;
 	//   - "stubborn" ignores SIGTERM. Leave it out if your runtime cannot kill.
-	Pod      podrun.Pod[C]
+	Pod      func(id pleg.PodID) podrun.Pod[C]
 	ExitCode int
 	// These commands are run in "serves", if the runtime is a [podrun.Execer]. The defaults are
 	// true, false and sleep 600.
@@ -32,16 +32,20 @@ type Contract[C any] struct {
 	StepTimeout time.Duration
 }
 
-// CheckRuntime takes one pod through a runtime, and returns the first way in which that breaks
-// the contract of [podrun.Runtime] or of an ability that it has, or nil. It removes the pod, also
-// when it fails, and touches no other. It works in real time and under synctest.
+// CheckRuntime takes a pod through a runtime, and returns the first way in which that breaks
+// the contract of [podrun.Runtime] or of an ability that it has, or nil. For a moment it runs a
+// second beside it. It removes both, also when it fails, and touches no other pod. It works in
+// real time and under synctest.
 //
 // plegtest.Check looks more closely at List, Inspect and Watch.
 func CheckRuntime[C any](ctx context.Context, runtime podrun.Runtime[C], contract Contract[C]) error {
 	c := &checker[C]{Contract: contract, runtime: runtime, clock: clock.New()}
 	c.StepTimeout = cmp.Or(c.StepTimeout, time.Minute)
-	if c.Pod.ID == "" || !c.has("serves") || !c.has("fails") || c.ExitCode == 0 {
-		return errors.New(`podruntest: a Contract needs a Pod with an ID and the containers "serves" and "fails", and an ExitCode other than 0`)
+	if c.Pod != nil {
+		c.pod = c.Pod("contract-1")
+	}
+	if c.pod.ID != "contract-1" || !c.has("serves") || !c.has("fails") || c.ExitCode == 0 {
+		return errors.New(`podruntest: a Contract needs a Pod with the given ID and the containers "serves" and "fails", and an ExitCode other than 0`)
 	}
 	if err := c.step(ctx, "a pod that was never started", c.isAbsent); err != nil {
 		return err
@@ -52,6 +56,7 @@ func CheckRuntime[C any](ctx context.Context, runtime podrun.Runtime[C], contrac
 	}{
 		{"starting a sandbox", c.startSandbox},
 		{"starting a container", c.startsOnce},
+		{"running a second pod", c.keepsPodsApart},
 		{"running commands", c.execs},
 		{"a container that exits", c.exits},
 		{"stopping a container", c.stops},
@@ -69,6 +74,7 @@ func CheckRuntime[C any](ctx context.Context, runtime podrun.Runtime[C], contrac
 
 type checker[C any] struct {
 	Contract[C]
+	pod     podrun.Pod[C]
 	runtime podrun.Runtime[C]
 	clock   clock.Clock
 	sandbox pleg.SandboxStatus
@@ -90,12 +96,12 @@ func (c *checker[C]) sleep(ctx context.Context, d time.Duration) error {
 }
 
 func (c *checker[C]) has(name string) bool {
-	return slices.ContainsFunc(c.Pod.Containers, func(spec podrun.Container[C]) bool { return spec.Name == name })
+	return slices.ContainsFunc(c.pod.Containers, func(spec podrun.Container[C]) bool { return spec.Name == name })
 }
 
 func (c *checker[C]) instance(name string, attempt int) podrun.Instance[C] {
-	i := podrun.Instance[C]{Pod: c.Pod, Name: name, Attempt: attempt, Version: fmt.Sprint("version-", attempt), Sandbox: c.sandbox, IPs: c.ips}
-	for _, spec := range c.Pod.Containers {
+	i := podrun.Instance[C]{Pod: c.pod, Name: name, Attempt: attempt, Version: fmt.Sprint("version-", attempt), Sandbox: c.sandbox, IPs: c.ips}
+	for _, spec := range c.pod.Containers {
 		if spec.Name == name {
 			i.Spec = spec.Spec
 		}
@@ -123,7 +129,7 @@ func (c *checker[C]) start(ctx context.Context, name string, attempt int) (id st
 var errNotShown = errors.New("is not shown by Inspect")
 
 func (c *checker[C]) find(ctx context.Context, id string) (pleg.ContainerStatus, error) {
-	status, err := c.runtime.Inspect(ctx, c.Pod.ID)
+	status, err := c.runtime.Inspect(ctx, c.pod.ID)
 	if err != nil {
 		return pleg.ContainerStatus{}, fmt.Errorf("in Inspect: %w", err)
 	}
@@ -146,19 +152,19 @@ func (c *checker[C]) is(ctx context.Context, id string, want pleg.State) error {
 
 func (c *checker[C]) listed(ctx context.Context) (pleg.Pod, error) {
 	pods, err := c.runtime.List(ctx)
-	if at := slices.IndexFunc(pods, func(p pleg.Pod) bool { return p.ID == c.Pod.ID }); at >= 0 {
+	if at := slices.IndexFunc(pods, func(p pleg.Pod) bool { return p.ID == c.pod.ID }); at >= 0 {
 		return pods[at], err
 	}
 	return pleg.Pod{}, err
 }
 
 func (c *checker[C]) isAbsent(ctx context.Context) error {
-	status, err1 := c.runtime.Inspect(ctx, c.Pod.ID)
+	status, err1 := c.runtime.Inspect(ctx, c.pod.ID)
 	listed, err2 := c.listed(ctx)
 	if err := errors.Join(err1, err2); err != nil || status.Empty() && listed.ID == "" {
 		return err
 	}
-	return fmt.Errorf("the runtime should have nothing of %s; List shows %+v, and Inspect %+v", c.Pod.ID, listed, status)
+	return fmt.Errorf("the runtime should have nothing of %s; List shows %+v, and Inspect %+v", c.pod.ID, listed, status)
 }
 
 func (c *checker[C]) startSandbox(ctx context.Context) error {
@@ -166,12 +172,12 @@ func (c *checker[C]) startSandbox(ctx context.Context) error {
 	if !ok {
 		return nil
 	}
-	id, err := sandboxer.StartSandbox(ctx, c.Pod, 0)
+	id, err := sandboxer.StartSandbox(ctx, c.pod, 0)
 	if err != nil {
 		return err
 	}
-	_, _ = sandboxer.StartSandbox(ctx, c.Pod, 0) // the first or an error: either is right
-	status, err := c.runtime.Inspect(ctx, c.Pod.ID)
+	_, _ = sandboxer.StartSandbox(ctx, c.pod, 0) // the first or an error: either is right
+	status, err := c.runtime.Inspect(ctx, c.pod.ID)
 	if err != nil {
 		return err
 	}
@@ -197,12 +203,34 @@ func (c *checker[C]) startsOnce(ctx context.Context) (err error) {
 	return err
 }
 
+func (c *checker[C]) keepsPodsApart(ctx context.Context) error {
+	second := &checker[C]{Contract: c.Contract, pod: c.Pod("contract-2"), runtime: c.runtime, clock: c.clock}
+	err := second.startSandbox(ctx)
+	if err == nil {
+		second.serves, err = second.start(ctx, "serves", 2)
+	}
+	if err == nil && second.serves == c.serves {
+		err = fmt.Errorf("instances of two pods have the one ID %q", c.serves)
+	}
+	if failed := second.removePod(ctx); failed != nil && err == nil {
+		err = fmt.Errorf("in removing it twice, where an unknown instance should be no error: %w", failed)
+	}
+	if err != nil {
+		return err
+	}
+	return c.is(ctx, c.serves, pleg.StateRunning)
+}
+
 func (c *checker[C]) startAgain(ctx context.Context, name string, attempt int, first string) error {
+	before, _ := c.find(ctx, first) // the caller has found it
 	id, refusal := c.runtime.StartContainer(ctx, c.instance(name, attempt))
-	status, err := c.runtime.Inspect(ctx, c.Pod.ID)
+	status, err := c.runtime.Inspect(ctx, c.pod.ID)
 	second := func(s pleg.ContainerStatus) bool { return s.Name == name && s.Attempt == attempt && s.ID != first }
 	if refusal == nil && id != first || slices.ContainsFunc(status.Containers, second) {
 		return fmt.Errorf("attempt %d of %s was asked for twice, and has two instances", attempt, name)
+	}
+	if after, _ := c.find(ctx, first); err == nil && (after.State != before.State || !after.StartedAt.Equal(before.StartedAt)) {
+		return fmt.Errorf("attempt %d of %s was asked for twice, and was started again", attempt, name)
 	}
 	return err
 }
@@ -248,7 +276,7 @@ func (c *checker[C]) exits(ctx context.Context) error {
 		if shown.ExitCode != c.ExitCode || shown.ExitCodeUnknown {
 			return fmt.Errorf("%s should have exited with %d, and Inspect shows %+v", id, c.ExitCode, shown)
 		}
-		if err := errors.Join(c.startAgain(ctx, "fails", attempt, id), c.is(ctx, id, pleg.StateExited)); err != nil {
+		if err := c.startAgain(ctx, "fails", attempt, id); err != nil {
 			return err
 		}
 	}
@@ -325,7 +353,7 @@ func (c *checker[C]) stopSandbox(ctx context.Context) error {
 	if err := errors.Join(sandboxer.StopSandbox(ctx, c.sandbox.ID), sandboxer.StopSandbox(ctx, c.sandbox.ID)); err != nil {
 		return err
 	}
-	status, err := c.runtime.Inspect(ctx, c.Pod.ID)
+	status, err := c.runtime.Inspect(ctx, c.pod.ID)
 	sandbox, _ := status.LatestSandbox()
 	if _, kept := status.LatestContainer("fails"); err == nil && (sandbox.State != pleg.StateExited || !kept) {
 		return fmt.Errorf("the sandbox should have exited and kept its containers, and Inspect shows %+v", status)
@@ -335,7 +363,7 @@ func (c *checker[C]) stopSandbox(ctx context.Context) error {
 
 // removePod does as a Runner does, and then again, since nothing unknown is an error.
 func (c *checker[C]) removePod(ctx context.Context) error {
-	status, err := c.runtime.Inspect(ctx, c.Pod.ID)
+	status, err := c.runtime.Inspect(ctx, c.pod.ID)
 	errs := []error{err}
 	sandboxer, _ := c.runtime.(podrun.Sandboxer[C])
 	for range 2 {
@@ -343,7 +371,7 @@ func (c *checker[C]) removePod(ctx context.Context) error {
 			errs = append(errs, c.runtime.Stop(ctx, shown.ID, time.Second))
 		}
 		if remover, ok := c.runtime.(podrun.PodRemover); ok {
-			errs = append(errs, remover.RemovePod(ctx, c.Pod.ID))
+			errs = append(errs, remover.RemovePod(ctx, c.pod.ID))
 		} else {
 			for _, shown := range status.Containers {
 				errs = append(errs, c.runtime.Remove(ctx, shown.ID))

@@ -3,6 +3,7 @@ package podruntest_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,13 +17,15 @@ import (
 
 var contract = podruntest.Contract[behavior]{
 	ExitCode: 3,
-	Pod: podrun.Pod[behavior]{ID: "pod", Containers: []podrun.Container[behavior]{
-		{Name: "serves", Spec: behavior{StopAfter: time.Second, Commands: map[string]podruntest.Command{
-			"false": {ExitCode: 1}, "no-such-command": {ExitCode: 127}, "sleep": {RunFor: time.Hour},
-		}}},
-		{Name: "fails", Spec: behavior{RunFor: time.Millisecond, ExitCode: 3}},
-		{Name: "stubborn", Spec: behavior{IgnoreSIGTERM: true}},
-	}},
+	Pod: func(id pleg.PodID) podrun.Pod[behavior] {
+		return podrun.Pod[behavior]{ID: id, Containers: []podrun.Container[behavior]{
+			{Name: "serves", Spec: behavior{StopAfter: time.Second, Commands: map[string]podruntest.Command{
+				"false": {ExitCode: 1}, "no-such-command": {ExitCode: 127}, "sleep": {RunFor: time.Hour},
+			}}},
+			{Name: "fails", Spec: behavior{RunFor: time.Millisecond, ExitCode: 3}},
+			{Name: "stubborn", Spec: behavior{IgnoreSIGTERM: true}},
+		}}
+	},
 }
 
 func TestOurRuntimeKeepsTheContract(t *testing.T) {
@@ -61,7 +64,7 @@ func (f flawed) Stop(ctx context.Context, id string, grace time.Duration) error 
 	case "killed before its grace period":
 		grace = 0
 	case "the earliest deadline should hold":
-		if grace == time.Second && f.Count(podruntest.OpStop) < 4 {
+		if grace == time.Second && f.Count(podruntest.OpStop) < 6 {
 			grace = time.Hour
 		}
 	}
@@ -69,9 +72,9 @@ func (f flawed) Stop(ctx context.Context, id string, grace time.Duration) error 
 }
 
 func (f flawed) Remove(ctx context.Context, id string) error {
-	before := len(f.Status("pod").Containers)
+	before := len(f.Status("contract-1").Containers)
 	err := f.Runtime.Remove(ctx, id)
-	if f.flaw == "an unknown instance should be no error" && len(f.Status("pod").Containers) == before {
+	if f.flaw == "an unknown instance should be no error" && len(f.Status("contract-1").Containers) == before {
 		return errors.New("not found")
 	}
 	return err
@@ -104,4 +107,24 @@ func TestTheContractNamesEachFlawAndCleansUp(t *testing.T) {
 			require.Empty(t, rt.Pods(), flaw)
 		})
 	}
+}
+
+// byName makes an instance's ID of its name and attempt, and forgets the pod.
+type byName struct{ podrun.Table }
+
+func (r *byName) StartContainer(_ context.Context, c podrun.Instance[behavior]) (string, error) {
+	id := fmt.Sprint(c.Name, "/", c.Attempt)
+	r.Set(c.Pod.ID, pleg.ContainerStatus{ID: id, Name: c.Name, Attempt: c.Attempt, Version: c.Version, State: pleg.StateRunning})
+	return id, nil
+}
+
+func (r *byName) Stop(context.Context, string, time.Duration) error { return nil }
+
+func (r *byName) Remove(_ context.Context, id string) error {
+	r.Delete(id)
+	return nil
+}
+
+func TestTheContractNamesAnIDThatTwoPodsShare(t *testing.T) {
+	require.ErrorContains(t, podruntest.CheckRuntime(t.Context(), new(byName), contract), `two pods have the one ID "serves/2"`)
 }

@@ -95,9 +95,9 @@ func (w *World[C]) leftOf(l *life[C]) error {
 	if l.wanted() {
 		return nil
 	}
-	for _, r := range l.runs {
+	for _, r := range slices.Concat(l.running(), l.runs) {
 		if w.instances[r.ID] != nil {
-			return fmt.Errorf("%s is still there, and %s", r.ID, r.State)
+			return fmt.Errorf("version %s of %s is no longer wanted, and %s is still there, %s", cmp.Or(l.spec.Version, "0"), l.spec.ID, r.ID, r.State)
 		}
 	}
 	if p := w.pods[l.spec.ID]; p != nil && w.wantedAs(p.id) == nil {

@@ -1,6 +1,7 @@
 package podruntest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -98,7 +99,7 @@ func (w *World[C]) Go(f func(context.Context)) {
 	})
 }
 
-// Seed is for fakes of your own. The scenario fixes it, and it stays when steps are dropped.
+// Seed is for the random choices of your own fakes. The scenario fixes it, and it stays when steps are dropped.
 func (w *World[C]) Seed() uint64 { return uint64(w.script.flags)<<8 | uint64(w.script.timing) }
 
 // Fail ends the run, because a rule was broken.
@@ -115,9 +116,16 @@ func (w *World[C]) Note(format string, args ...any) {
 	w.note(format, args...)
 }
 
-// Runtime returns the runtime with no faults, to see what is true. Of its methods that change
-// anything, the rules allow only for Exit.
-func (w *World[C]) Runtime() *Runtime[C] { return &Runtime[C]{machine: w.machine} }
+// Containers is the part of a [Runtime] that a [World] gives out.
+type Containers interface {
+	Pods() []pleg.PodID
+	Status(pod pleg.PodID) pleg.PodStatus
+	Running(pod pleg.PodID) (names []string)
+	Exit(pod pleg.PodID, container string, code int) bool
+}
+
+// Runtime shows what is true in the runtime, with no faults, and can have a container exit.
+func (w *World[C]) Runtime() Containers { return &Runtime[C]{machine: w.machine} }
 
 // Wanted returns the pods that the control plane has now. They are read-only.
 func (w *World[C]) Wanted() []podrun.Pod[C] {
@@ -135,9 +143,13 @@ func (w *World[C]) Reported(id pleg.PodID) (podrun.Report[C], bool) {
 }
 
 // Want gives the control plane a pod of your own, in place of any with its ID or Name. No pod of
-// the run may have had both its ID and its Version, and each container needs a Version. Steps of
-// the scenario may change or delete it like any other.
+// the run may have had both its ID and its Version. Steps of the scenario may change or delete it
+// like any other.
 func (w *World[C]) Want(pod podrun.Pod[C]) {
+	pod.Containers = slices.Clone(pod.Containers)
+	for i, c := range pod.Containers {
+		pod.Containers[i].Version = cmp.Or(c.Version, "v1") // the rules tell instances apart by it
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.want(&life[C]{spec: pod})
