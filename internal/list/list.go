@@ -15,9 +15,6 @@ type Element[T any] struct {
 // Queued reports whether the element is in a list.
 func (e *Element[T]) Queued() bool { return e.list != nil }
 
-// Next returns the element after e, or nil.
-func (e *Element[T]) Next() *Element[T] { return e.next }
-
 // Remove takes the element out of its list, if it is in one.
 func (e *Element[T]) Remove() {
 	l := e.list
