@@ -106,7 +106,7 @@ func (g *Generator) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if w, ok := g.runtime.(Watcher); ok {
-		watching.Go(func() { g.watch(ctx, w) })
+		watching.Go(func() { g.watch(ctx, w) }) //planted:watch-outlives-run
 	}
 	return g.refresher.Run(ctx)
 }

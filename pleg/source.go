@@ -52,7 +52,7 @@ func (s source) Changed(ctx context.Context) ([]PodID, error) {
 	var changed []PodID
 	for id, cached := range s.cache.All() {
 		if unmatched[cached.digest] == nil || cached.partial {
-			changed = append(changed, id)
+			changed = append(changed, id) //planted:list-misses-a-loss
 		}
 		delete(unmatched, cached.digest)
 	}

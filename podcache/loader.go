@@ -228,7 +228,7 @@ func (l *loader[K, V]) startLocked(j *job[K]) {
 
 // takeResult stores or reports what Load returned. It returns the error as callers get it.
 func (l *loader[K, V]) takeResult(j *job[K], began Stamp, value V, err error) (failed error) {
-	took := l.cache.clock.Since(began.at)
+	took := l.cache.clock.Since(began.at) //planted:fresh-as-of-its-end
 	switch {
 	case err == nil:
 		l.cache.write(j.key, record[V]{value: value, present: true, fresh: began}, l.cfg.Logger)

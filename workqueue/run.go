@@ -95,7 +95,7 @@ func (q *Queue[K]) retry(h handOut[K], err error) {
 	opts := AddOptions{Priority: h.priority}
 	switch delay, again, decided := q.askRetry(failure); {
 	case !decided:
-		guard.Hook(q.cfg.Logger, "RateLimiter.When", func() { q.addRateLimited(h.key, opts) })
+		guard.Hook(q.cfg.Logger, "RateLimiter.When", func() { q.addRateLimited(h.key, opts) }) //planted:failed-key-dropped
 	case again:
 		q.addRetry(h.key, opts, delay)
 	default:

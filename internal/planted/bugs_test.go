@@ -29,7 +29,7 @@ var bugs = []struct {
 	{"leaked-orphan", skip, byHand},
 	{"repeated-job", skip, byHand},
 
-	// These show that the rules which internal/sim adds can fail.
+	// These are in the packages below podrun, and show that the rules of internal/sim can fail.
 	{"list-vouches-for-all", always, inSim},
 	{"volumes-not-restored", skip, inSim},
 	{"doubt-holds-nothing", zero, inSim},
@@ -38,4 +38,12 @@ var bugs = []struct {
 	{"shutdown-admits", skip, inSim},
 	{"name-kept", skip, inSim},
 	{"not-adopted", skip, inSim},
+	{"flush-returns-early", always, inSim},
+	{"change-in-send-dropped", always, inSim},
+	{"failed-key-dropped", skip, inSim},
+	{"fresh-as-of-its-end", before("began = l.cache.Begin()"), inSim},
+	{"name-not-awaited", skip, inSim},
+	{"name-not-held", skip, inSim},
+	{"watch-outlives-run", before("go g.watch(context.WithoutCancel(ctx), w)"), inSim},
+	{"list-misses-a-loss", skip, inSim},
 }

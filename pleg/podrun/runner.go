@@ -208,8 +208,13 @@ func (r *Runner[C]) Shutdown(ctx context.Context) error {
 	return err
 }
 
-// Healthy says why the Runner cannot see its runtime, or returns nil.
-func (r *Runner[C]) Healthy() error { return r.statuses.Healthy() }
+// Healthy says why the Runner cannot see its runtime, or returns nil. It takes the Runner's
+// lock, so a watchdog that follows it also notices a deadlock.
+func (r *Runner[C]) Healthy() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.statuses.Healthy()
+}
 
 // OldestCall returns the age of the oldest call in progress, for a gauge: of the runtime, the
 // store, the volumes, a hook, a probe or the control plane.

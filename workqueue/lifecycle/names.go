@@ -23,7 +23,7 @@ func (w *Workers[K, V]) requestNameLocked(e *entry[K, V], name string) {
 	e.name = name
 	if name != "" {
 		c := w.claimsLocked(name)
-		if c.holders > 0 {
+		if c.holders > 0 { //planted:name-not-awaited
 			c.waiters.PushBack(&e.waiter, e)
 			return
 		}

@@ -31,7 +31,7 @@ func (w *Workers[K, V]) TerminateWith(key K, value V, grace time.Duration) {
 	defer w.mu.Unlock()
 	e := w.getOrCreateLocked(key)
 	if !e.hasValue || e.phase == PhaseWaiting {
-		w.seizeNameLocked(e, u.name)
+		w.seizeNameLocked(e, u.name) //planted:name-not-held
 	}
 	if !e.hasValue || !e.ending() {
 		e.setValue(u)

@@ -138,7 +138,7 @@ func (o *Outbox[K, V]) Run(ctx context.Context) error {
 // that wraps ctx's. They stay in the outbox. One that was being sent may have arrived.
 func (o *Outbox[K, V]) Flush(ctx context.Context) (undelivered []Change[K, V], err error) {
 	emptied := o.beginFlush()
-	if emptied == nil {
+	if emptied == nil { //planted:flush-returns-early
 		return nil, nil
 	}
 	o.dispatch(ctx, emptied)

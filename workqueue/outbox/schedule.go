@@ -177,7 +177,7 @@ func (s *schedule[K, V]) end(a attempt[K, V]) *entry[K, V] {
 func (s *schedule[K, V]) succeed(a attempt[K, V], now time.Duration) {
 	s.peerAnswered(now)
 	e := s.end(a)
-	if !e.dirty {
+	if !e.dirty { //planted:change-in-send-dropped
 		delete(s.entries, a.change.Key)
 		return
 	}
