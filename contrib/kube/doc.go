@@ -17,7 +17,8 @@
 // [Node.Update] takes one pod at a time, [Node.Convert] also makes static ones, and [PodID] says
 // what podrun calls a pod. Before you show a pod to anybody, use [WithoutSecrets].
 //
-// A [Runtime] of your own gets each container as a [Spec], and its variables from an [Environment].
+// A [Runtime] of your own gets each container as a [Spec], and its variables from
+// [Environment.Resolve].
 //
 // # What it guarantees
 //
@@ -38,5 +39,5 @@
 // and [OOMScoreAdj] scores a container.
 //
 // For package startupmonitor, [Codec] is a staticpod Codec for Pod manifests, and
-// [NewPodsChecker] judges a revision by the kubelet's /pods.
+// [NewPodsChecker] judges a revision by the kubelet's /pods; [PodsChecker.Find] returns that pod.
 package kube

@@ -1,6 +1,15 @@
 // Package evictiontest is a scriptable node for tests of code that uses package
 // eviction.
 //
+//	node := new(evictiontest.Node) // give it to eviction.New
+//	node.SetCapacity(eviction.MemoryAvailable, 1<<30)
+//	node.SetPod(eviction.Pod{ID: "web"}, eviction.Usage{Memory: 100 << 20})
+//	node.SetUsage("web", eviction.Usage{Memory: 1000 << 20})
+//
+// [Node.SetAvailable] stands for another program, [Node.SetThrashing] stalls a pod, and
+// [Node.SetStorage] fills its disk. [Node.IgnoreSIGTERM] has it sit out its grace period.
+// [Node.Evictions] says who was evicted.
+//
 // A [Node] is an Observer, an Evictor, a Restarter and a storagelimit.Node. What it has
 // available is its capacity less what its pods use, so an eviction relieves the pressure,
 // and ends a stall for want of memory. It starts no goroutine and waits only on its Clock,

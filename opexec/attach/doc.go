@@ -19,7 +19,7 @@
 //
 // Calls for one volume and node never overlap, and an earlier one never undoes a
 // later one. To be able to take a call back while it waits, get a [Call] from
-// [Attacher.PrepareAttach] or [Attacher.PrepareDetach].
+// [Attacher.PrepareAttach] or [Attacher.PrepareDetach], and use [Call.Drop].
 //
 // A call that fails or times out may still have taken effect. So the node counts
 // as a holder, in [StateUncertain], until an attach or a detach succeeds. A driver
@@ -34,6 +34,7 @@
 // The table is in memory. If the driver is a [Lister], a new Attacher lists before its
 // first exclusive attach, and so learns what an earlier process left. Such a holder
 // stays until you detach it, or [Attacher.Verify] finds it gone.
+// [Attacher.SkipFirstListing] is for a Lister that does not work.
 //
 // A driver that cannot list leaves that memory to you. Store each request durably
 // before you call Attach, for example as a finalizer, and remove it after Detach has

@@ -15,6 +15,10 @@
 //		// Wait for a result, a change in the runtime, or plan.At.
 //	}
 //
+// Run the probes yourself, and give their verdicts to [Observed.Probed]. To carry on after a
+// restart, store the Observed as JSON. If your containers die with the agent, then also call
+// [Observed.AssumeStarted].
+//
 // # Starting
 //
 // Volumes come first, then the sandbox, then init containers and sidecars in their
@@ -30,6 +34,7 @@
 // A pod ends when no app is left to run, when its deadline passes, or with
 // [Observed.End]. All preStop hooks begin together. The apps are then signalled, and
 // after them the sidecars, the last first. They all share one grace period.
+// A pod that was only paused starts again after [Observed.Resume].
 //
 // # Where it differs from the kubelet
 //

@@ -22,6 +22,10 @@
 // package podplan. It admits the pods that fit, and evicts under pressure. A pod that is evicted
 // or does not fit waits, and runs when there is room.
 //
+// Give [AttachVolumes] to [Config] for disks that have to be attached before a pod starts.
+// [Runner.DeleteWithin] shortens a grace period, and [Runner.Shutdown] stops every pod before a
+// reboot. [Import] takes over a pod that another agent has a record of.
+//
 // # What it guarantees
 //
 //   - A job that has finished never runs again, and its status is delivered, whatever crashes.

@@ -140,6 +140,8 @@ func (r *Runner[C]) Run(ctx context.Context) error {
 		return errors.New("podrun: Run has been called before")
 	}
 	defer close(r.ended)
+	r.cfg.Logger.Info("the runner starts", "sandboxes", r.can.sandboxer != nil, "pulls", r.can.puller != nil,
+		"podsOutliveAgent", r.can.durable, "eviction", r.cfg.Node != nil)
 
 	events := r.statuses.Subscribe()
 	defer events.Close()

@@ -19,7 +19,8 @@ import (
 // the Runner ends every pod that it finds and does not want.
 //
 // A Runtime may also be a [pleg.Watcher], and have the other abilities in this file.
-// A type that wraps a Runtime has to pass those on.
+// To wrap one, embed its own type, which keeps those; embedding this interface hides them.
+// Run logs the main ones that it has found.
 type Runtime[C any] interface {
 	pleg.Runtime
 	// StartContainer starts an instance, and returns its ID once it runs or has run. From

@@ -99,7 +99,6 @@ func (s *soak) churn(length time.Duration, killAgent bool) {
 			s.start()
 		case dice == 2 && !s.processes:
 			s.counts["containerd kills"]++
-			s.await(func(require.TestingT, map[string]v1.Pod) {}) // an agent that cannot connect at its start exits
 			s.Kill(s.t)
 			s.Start(s.t)
 		}

@@ -23,7 +23,15 @@
 //
 // # For unit tests and for runtimes
 //
-// [Runtime] is the node's runtime alone, whose containers and calls do what the test says.
+// [Runtime] is the node's runtime alone, whose containers and calls do what the test says:
+//
+//	runtime := podruntest.NewRuntime(podruntest.RuntimeConfig[spec]{}) // or its WithSandboxes()
+//	runtime.Exit("web", "main", 1)
+//	runtime.SetCommand("web", "main", "ready", podruntest.Command{ExitCode: 1})
+//	release := runtime.Hang(podruntest.Match{Op: podruntest.OpStop}) // or Fail
+//	runtime.KillSandbox("web")
+//	runtime.ForgetPod("web") // as after a reboot; Forget is for one container
+//
 // [CheckRuntime] holds a runtime of your own to podrun's contract.
 //
 // Unlike podrig's other fakes, this package imports package testing.
