@@ -98,11 +98,15 @@ func (w *worker[C]) step(ctx context.Context, name string, s *spec[C], decide fu
 	return plan, err
 }
 
-// mayNotBegin returns the error of an action that must not go ahead after a failed save, which
-// is a container's first start. A restart or a stop goes ahead unsaved.
+// mayNotBegin returns the error of an action that must not go ahead after a failed save. That is
+// one that starts something for the first time. A restart or a stop goes ahead unsaved.
 func (w *worker[C]) mayNotBegin(a podplan.Action, saveErr error) error {
-	if saveErr != nil && a.Kind == podplan.ActionStart && (w.saved == "" || a.Attempt == 0) {
+	switch {
+	case saveErr == nil:
+	case a.Kind == podplan.ActionStart && (w.saved == "" || a.Attempt == 0):
 		return &StartError{Reason: "CreateContainerError", Err: saveErr}
+	case a.Kind == podplan.ActionPrepareVolumes, a.Kind == podplan.ActionStartSandbox:
+		return saveErr
 	}
 	return nil
 }
@@ -133,9 +137,11 @@ func (w *worker[C]) read(ctx context.Context) ([]result, pleg.PodStatus, error) 
 }
 
 // needsRecord reports whether an action has to wait for the record. After a crash, the next
-// agent has to know that a pod was started, and why a container or a sandbox was stopped.
+// agent has to know that a pod has room and has begun, and why a container or a sandbox was stopped.
 func (w *worker[C]) needsRecord(a podplan.Action) bool {
 	switch a.Kind {
+	case podplan.ActionPrepareVolumes, podplan.ActionStartSandbox:
+		return w.saved == ""
 	case podplan.ActionStart:
 		return w.saved == "" || !w.can.durable
 	case podplan.ActionPreStop, podplan.ActionStop:

@@ -16,6 +16,9 @@ func TestWhatPodrunOnceGotWrong(t *testing.T) {
 		"a successor that never began cut its predecessor's grace period":   {"00009000000002f2000000909200000000", "a3 in place of a1"},
 		"a pod that was deleted during a crash did not hold its device":     {"0000c00000000a5d95000000140000000040007b0008", "d2 (main; needs the GPU)"},
 		"a pod that was preempted while the store was down kept its device": {"000000000000086e00000000be00a70000510062000c", "the store is down"},
+		"a pod whose sandbox came before its record was adopted beside the device's next holder": {
+			"010070000000007000000000fe0000ab00dc00233eb2119d00000010b3130000e00000000cd100b6001a7f00e20000", "StartSandbox a5 takes effect, and the agent crashes",
+		},
 	} {
 		scenario, err := hex.DecodeString(c.scenario)
 		require.NoError(t, err)
