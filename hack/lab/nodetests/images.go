@@ -20,6 +20,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"k8s.io/client-go/util/cert"
@@ -42,7 +43,7 @@ var scripts = files{
 type blobs map[string][]byte
 
 // startRegistry serves the cases' images on loopback, and writes the file that sends the cases
-// there. The images are made of this machine's programs, and every tag of a name is the same.
+// there. The images are made of this machine's programs.
 func startRegistry(ctx context.Context, sandbox, listFile string) error {
 	busybox, err := os.ReadFile(filepath.Join(sandbox, "layer.tar"))
 	if err != nil {
@@ -60,26 +61,22 @@ func startRegistry(ctx context.Context, sandbox, listFile string) error {
 	if agnhost["localhost.crt"], agnhost["localhost.key"], err = cert.GenerateSelfSignedCertKey("localhost", nil, nil); err != nil {
 		return err
 	}
-	store := blobs{}
-	images := map[string]string{
-		"busybox": store.addImage(base, nil, []string{"sh"}),
-		"pause":   store.addImage(base, []string{"/pause"}, nil),
-		"nginx":   store.addImage(base, nil, []string{"/pause"}), // no case calls it
-		"agnhost": store.addImage(append(base, agnhost.layer()), []string{"/agnhost"}, []string{"pause"}),
-	}
+	reg := &registry{store: blobs{}, tagged: map[string]string{}, images: map[string]image{
+		"busybox": {base, nil, []string{"sh"}},
+		"pause":   {base, []string{"/pause"}, nil},
+		"nginx":   {base, nil, []string{"/pause"}}, // no case calls it
+		"agnhost": {append(base, agnhost.layer()), []string{"/agnhost"}, []string{"pause"}},
+	}}
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("/v2/{name}/{kind}/{reference}", func(w http.ResponseWriter, r *http.Request) {
-		digest := r.PathValue("reference")
-		if !strings.HasPrefix(digest, "sha256:") {
-			digest = images[r.PathValue("name")]
-		}
-		if store[digest] == nil {
+		data := reg.get(r.PathValue("name"), r.PathValue("reference"))
+		if data == nil {
 			http.NotFound(w, r)
 			return
 		}
 		w.Header().Set("Content-Type", manifestType) // a client reads it only for a manifest
-		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(store[digest]))
+		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(data))
 	})
 	address := httptest.NewServer(mux).Listener.Addr().String()
 	var list []byte
@@ -87,6 +84,37 @@ func startRegistry(ctx context.Context, sandbox, listFile string) error {
 		list = fmt.Appendf(list, "%sRegistry: %q\n", key, address)
 	}
 	return os.WriteFile(listFile, list, 0o600)
+}
+
+type image struct {
+	layers              [][]byte
+	entrypoint, command []string
+}
+
+// registry has every tag of each of its images.
+type registry struct {
+	images map[string]image // by name
+
+	mu     sync.Mutex // guards the fields below
+	store  blobs
+	tagged map[string]string // the digest for each name:tag that has been asked for
+}
+
+// get returns a blob by its digest, a manifest by its tag, or nil. Each tag gets an image of
+// its own, since containerd shows an image by its first tag, and the cases compare that.
+func (r *registry) get(name, reference string) []byte {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	i, known := r.images[name]
+	if !known || strings.HasPrefix(reference, "sha256:") {
+		return r.store[reference]
+	}
+	key := name + ":" + reference
+	if r.tagged[key] == "" {
+		mark := files{"tag": []byte(key)}.layer()
+		r.tagged[key] = r.store.addImage(append(slices.Clone(i.layers), mark), i.entrypoint, i.command)
+	}
+	return r.store[r.tagged[key]]
 }
 
 // privateRegistry returns what agnhost's fake-registry-server serves: the image pause:testing.
