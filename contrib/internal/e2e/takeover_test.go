@@ -21,7 +21,8 @@ func buildFirstRelease(t *testing.T) string {
 	if built := os.Getenv(variable); built != "" { // this is the run inside the namespaces
 		return built
 	}
-	testenv.RequirePrograms(t, "git", "containerd")
+	testenv.RequirePrograms(t, "git")
+	testenv.Build(t, "github.com/podrig/podrig/contrib/cmd/nodeagent") // this skips, before the slow build, if no containerd is named
 	if exec.CommandContext(t.Context(), "git", "cat-file", "-e", commit).Run() != nil {
 		testenv.Unavailable(t, "this checkout lacks the commit %s", commit)
 	}
