@@ -7,10 +7,7 @@ import (
 	"time"
 
 	"github.com/podrig/podrig/pleg"
-	"github.com/podrig/podrig/pleg/restart"
 )
-
-var policies = []restart.Policy{restart.Always, restart.OnFailure, restart.Never}
 
 // startInOrder starts each container whose turn has come. A restart waits for no other container.
 func (p *planner[C]) startInOrder(prepared bool) {
@@ -50,7 +47,7 @@ func (p *planner[C]) start(c *Container[C], allowed bool) bool {
 		return false
 	}
 	// Any guess at a mistyped policy could run a job twice, or leave a server down.
-	if policy := cmp.Or(c.Policy, p.want.Policy, restart.Always); !slices.Contains(policies, policy) {
+	if policy := cmp.Or(c.Policy, p.want.Policy); !policy.Valid() {
 		p.wait(Wait{Container: c.Name, For: fmt.Sprintf("a restart policy of Always, OnFailure or Never, in place of %q", policy)})
 		return false
 	}

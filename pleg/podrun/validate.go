@@ -48,8 +48,7 @@ func (f *faults) name(field, name string) {
 }
 
 func (f *faults) policy(field string, p restart.Policy) {
-	known := slices.Contains([]restart.Policy{"", restart.Always, restart.OnFailure, restart.Never}, p)
-	f.unless(known, field, "must be Always, OnFailure or Never")
+	f.unless(p.Valid(), field, "must be Always, OnFailure or Never")
 }
 
 // duration refuses a bare number of seconds too, which JSON reads as nanoseconds.

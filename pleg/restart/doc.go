@@ -11,6 +11,7 @@
 // By default the first restart comes at once. The next waits 10 s from the exit,
 // and the wait doubles up to 5 minutes. A run of over 10 minutes resets it. For an
 // instance that a probe has stopped, decide with [Policy.AfterFailedProbe].
+// Check a policy that came as text with [Policy.Valid].
 //
 // The package keeps no state. It reads a container's history from its instances in the
 // runtime, so the answer is the same after a restart of the agent. [Backoff.Obsolete]

@@ -28,6 +28,9 @@ func (p Policy) Restarts(c pleg.ContainerStatus) bool {
 	return failed || p != OnFailure
 }
 
+// Valid reports whether p is one of the three policies, or empty.
+func (p Policy) Valid() bool { return p == "" || p == Always || p == OnFailure || p == Never }
+
 // AfterFailedProbe returns the policy for an instance that failed its startup or
 // liveness probe. It has failed even if it exits with 0 when it is stopped.
 func (p Policy) AfterFailedProbe() Policy {
