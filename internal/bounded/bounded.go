@@ -46,6 +46,20 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 	return data, err
 }
 
+// ReadTail returns the last size bytes of the file name, which has to be inside folder.
+func ReadTail(folder, name string, size int64) ([]byte, error) {
+	f, err := os.OpenInRoot(folder, name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	end, err := f.Seek(0, io.SeekEnd)
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.NewSectionReader(f, max(end-size, 0), size))
+}
+
 func tooLarge(limit int64) error {
 	switch {
 	case limit%(1<<20) == 0:

@@ -45,3 +45,15 @@ func TestTextCutsBetweenCharacters(t *testing.T) {
 	require.Equal(t, "ab...", bounded.Text("abc", 2))
 	require.Equal(t, "a...", bounded.Text("a€b", 3))
 }
+
+func TestReadTailReturnsTheEnd(t *testing.T) {
+	folder := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "log"), []byte("12345"), 0o600))
+	for size, want := range map[int64]string{2: "45", 5: "12345", 9: "12345"} {
+		tail, err := bounded.ReadTail(folder, "log", size)
+		require.NoError(t, err)
+		require.Equal(t, want, string(tail))
+	}
+	_, err := bounded.ReadTail(folder, "missing", 1)
+	require.ErrorIs(t, err, fs.ErrNotExist)
+}
