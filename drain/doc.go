@@ -6,9 +6,10 @@
 //	...
 //	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 //	defer stop()
-//	err = d.Serve(ctx, drain.Server{HTTP: &http.Server{Addr: ":8080", Handler: d.Handler(app)}})
+//	err = d.Serve(ctx, drain.Server{HTTP: &http.Server{Addr: ":8080", Handler: app}})
 //
-// [Drainer.Handler] counts HTTP requests, [Drainer.Listener] TCP connections,
+// [Drainer.Serve] counts HTTP requests. To count only some routes, or to run the server
+// yourself, use [Drainer.Handler]. [Drainer.Listener] counts TCP connections,
 // contrib/grpcdrain gRPC calls, and [Drainer.Begin] any other work. Such work can
 // select on [Drainer.Draining] and [Drainer.Serving] to learn that a drain has begun
 // or ended. [Drainer.SetQuietPeriod] changes the quiet period while the server runs.

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
@@ -37,6 +38,8 @@ type Drainer struct {
 	epoch   time.Time // what an instant counts from
 	calls   *overdue.Tracker
 	traffic traffic
+
+	hasHandler atomic.Bool // the program has called Handler
 
 	mu                sync.Mutex // guards the fields below
 	machine           machine

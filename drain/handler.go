@@ -32,7 +32,10 @@ const (
 //
 // For h2c use [http.Server.Protocols]. A handler that takes over whole
 // connections, as golang.org/x/net/http2/h2c does, goes outside this one.
-func (d *Drainer) Handler(next http.Handler) http.Handler { return &handler{d, next} }
+func (d *Drainer) Handler(next http.Handler) http.Handler {
+	d.hasHandler.Store(true)
+	return &handler{d, next}
+}
 
 // PreStopHandler serves the application's preStop hook, on any path. It drains and
 // answers 200, or 503 and the cause if the drain was reset or timed out. Serve it

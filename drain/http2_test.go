@@ -104,6 +104,7 @@ func TestHTTP2RequestOutlivesGoAway(t *testing.T) {
 		d := newDrainer(t, drain.Config{QuietPeriod: 1, CloseTimeout: 1, NoCloseTimeout: !cut})
 		app, entered, release := slowApp()
 		s := newBothVersions(t, false, app)
+		s.Admin = true // so the request is uncounted, and the server stops under it
 		s.HTTP.Protocols.SetHTTP1(false)
 		if !cut {
 			s.HTTP.RegisterOnShutdown(func() { close(release) })

@@ -28,8 +28,9 @@ type Service interface {
 
 // Server is one of the servers of [Drainer.Serve]. Set either HTTP or Service.
 type Server struct {
-	// HTTP is served as it is, so wrap its handler in [Drainer.Handler] for its
-	// requests to count. With a TLSConfig, it serves TLS.
+	// HTTP is an HTTP server. With a TLSConfig, it serves TLS. Unless it is an Admin
+	// server, Serve wraps its handler in [Drainer.Handler]. A program that calls Handler
+	// itself has chosen which requests count, and its handlers are served as they are.
 	HTTP *http.Server
 	// Listener is already open. If nil, Serve listens on HTTP.Addr.
 	Listener net.Listener
@@ -62,6 +63,9 @@ func (d *Drainer) Serve(ctx context.Context, servers ...Server) error {
 		if err := servers[i].prepare(); err != nil {
 			return fmt.Errorf("drain: server %d: %w", i, err)
 		}
+		if s := servers[i]; s.HTTP != nil && !s.Admin {
+			d.countByDefault(s.HTTP)
+		}
 	}
 
 	var stopping atomic.Bool
@@ -88,6 +92,29 @@ func (d *Drainer) Serve(ctx context.Context, servers ...Server) error {
 	ordinaryErr := stopAll(false)
 	adminErr := stopAll(true)
 	return errors.Join(group.Wait(), drainErr, ordinaryErr, adminErr)
+}
+
+// countByDefault makes a server's requests count, unless the program counts them.
+func (d *Drainer) countByDefault(server *http.Server) {
+	if _, done := server.Handler.(defaultHandler); done || d.hasHandler.Load() {
+		return
+	}
+	next := server.Handler
+	if next == nil {
+		next = http.DefaultServeMux
+	}
+	server.Handler = defaultHandler{&handler{d, next}}
+}
+
+// defaultHandler steps aside if the program calls [Drainer.Handler] after Serve has begun.
+type defaultHandler struct{ counting *handler }
+
+func (h defaultHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if h.counting.hasHandler.Load() {
+		h.counting.next.ServeHTTP(w, r)
+		return
+	}
+	h.counting.ServeHTTP(w, r)
 }
 
 // prepare leaves s with a Service and a Listener.

@@ -81,6 +81,47 @@ func TestServeStopsAdminLast(t *testing.T) {
 	require.ErrorIs(t, admin.Listener.Close(), net.ErrClosed)
 }
 
+func TestServeCountsAHandlerThatWasNotWrapped(t *testing.T) {
+	mock := clock.NewMock()
+	d := newDrainer(t, drain.Config{Clock: mock})
+	app, entered, release := slowApp()
+	public := listening(t, app)
+	again := listening(t, nil)
+	again.HTTP = public.HTTP
+	stop, result := serve(t, d, public, again)
+	slow := status(public, "/slow")
+	<-entered
+	require.EqualValues(t, 1, d.Snapshot().InFlight)
+
+	stop()
+	await(t, d, func(s drain.Snapshot) bool { return s.State == drain.StateShuttingDown })
+	mock.Add(time.Hour)
+	close(release)
+	require.Equal(t, http.StatusTeapot, <-slow)
+	require.NoError(t, <-result)
+}
+
+func TestServeCountsNothingMoreOnceHandlerIsCalled(t *testing.T) {
+	for _, late := range []bool{false, true} {
+		d := newDrainer(t, drain.Config{QuietPeriod: 1, NoCloseTimeout: true})
+		if !late {
+			d.Handler(teapot)
+		}
+		app, entered, release := slowApp()
+		metrics := listening(t, app)
+		stop, result := serve(t, d, metrics)
+		require.Equal(t, http.StatusTeapot, <-status(metrics, "/"))
+		d.Handler(teapot)
+		slow := status(metrics, "/slow")
+		<-entered
+		require.Zero(t, d.Snapshot().InFlight)
+		close(release)
+		<-slow
+		stop()
+		require.NoError(t, <-result)
+	}
+}
+
 func TestServeCutsWhatOutlastsATimeout(t *testing.T) {
 	for want, cfg := range map[error]drain.Config{
 		drain.ErrTimeout:         {QuietPeriod: 1, DrainTimeout: 1, CloseTimeout: 1},
@@ -102,7 +143,8 @@ func TestServeFinishesResponsesAfterATimeout(t *testing.T) {
 	d := newDrainer(t, drain.Config{QuietPeriod: 1, LongLivedTimeout: 1, NoCloseTimeout: true})
 	d.BeginLongLived()
 	app, entered, release := slowApp()
-	public := listening(t, app) // uncounted, as is a response on its way out
+	public := listening(t, app)
+	public.Admin = true // so it is uncounted, as is a response on its way out
 	public.HTTP.RegisterOnShutdown(func() { close(release) })
 	stop, result := serve(t, d, public)
 	slow := status(public, "/slow")
