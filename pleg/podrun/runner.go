@@ -210,12 +210,24 @@ func (r *Runner[C]) Shutdown(ctx context.Context) error {
 	return err
 }
 
-// Healthy says why the Runner cannot see its runtime, or returns nil. It takes the Runner's
-// lock, so a watchdog that follows it also notices a deadlock.
+// Healthy returns an error until Run has listed the runtime, and while it has not done so for
+// too long. It hangs if the Runner is deadlocked, so a watchdog that follows it notices that too.
 func (r *Runner[C]) Healthy() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.statuses.Healthy()
+	// These calls are here only to take the lock of each part.
+	r.workers.Waiting("")
+	r.workers.Phase("")
+	r.workers.Pressure().Conditions()
+	r.workers.Ledger().Changed()
+	r.prober.Result("", "")
+	r.reports.Len()
+
+	err := r.statuses.Healthy()
+	if err == nil && !r.hasStarted() {
+		return errors.New("podrun: the runtime has not been listed yet")
+	}
+	return err
 }
 
 // OldestCall returns the age of the oldest call in progress, for a gauge: of the runtime, the

@@ -32,6 +32,14 @@ func TestAChangedSpecReplacesItsContainerAlone(t *testing.T) {
 	})
 }
 
+func TestARunnerIsHealthyOnlyOnceItHasListedTheRuntime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, config{}, podruntest.RuntimeConfig[spec]{})
+		r.start(func() { require.ErrorContains(t, r.Healthy(), "has not been listed yet") })
+		require.NoError(t, r.Healthy())
+	})
+}
+
 func TestAPodThatIsDeletedAndMadeAgainStartsAnew(t *testing.T) {
 	test(t, config{}, func(t *testing.T, r *rig) {
 		p := edited(server("web"), func(p *pod) { p.Containers[0].Spec.Stubborn = true })
