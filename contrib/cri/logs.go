@@ -21,6 +21,7 @@ import (
 	"k8s.io/cri-client/pkg/logs"
 
 	"github.com/podrig/podrig/contrib/internal/poddir"
+	"github.com/podrig/podrig/internal/bounded"
 	"github.com/podrig/podrig/internal/remove"
 	"github.com/podrig/podrig/pleg"
 )
@@ -125,7 +126,8 @@ func (n *Node) terminationMessage(ctx context.Context, c *runtimeapi.ContainerSt
 	if err != nil || limit < 0 {
 		return ""
 	}
-	message := readTail(n.messagePath(c), maxMessageFile)
+	folder, file := filepath.Split(n.messagePath(c))
+	message, _ := bounded.ReadTail(folder, file, maxMessageFile) // most containers leave none
 	fallBack := c.GetAnnotations()[messagePolicyAnnotation] == string(v1.TerminationMessageFallbackToLogsOnError)
 	if len(message) == 0 && fallBack && c.GetExitCode() != 0 {
 		var tail bytes.Buffer // a runtime breaks lines at 16 KiB, and LimitBytes is for one that does not
@@ -134,17 +136,6 @@ func (n *Node) terminationMessage(ctx context.Context, c *runtimeapi.ContainerSt
 		message = tail.Bytes()[max(tail.Len()-maxMessageFromLog, 0):]
 	}
 	return strings.ToValidUTF8(string(message[:min(len(message), limit)]), "") // the cuts may split a character
-}
-
-func readTail(path string, size int64) []byte {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	_, _ = file.Seek(-size, io.SeekEnd) // a shorter file is read from its start
-	tail, _ := io.ReadAll(io.LimitReader(file, size))
-	return tail
 }
 
 func (n *Node) keepRotating(ctx context.Context) {

@@ -152,11 +152,6 @@ func (a *agent) healthy() error {
 	if err := a.watcher.Healthy(); err != nil {
 		return err
 	}
-	// A snapshot needs the lock of each part of the runner. If one of them
-	// is deadlocked, this hangs too, and the watchdog is not fed.
-	if a.runner.Snapshot().PLEG.LastRelist.IsZero() {
-		return cmp.Or(a.runner.Healthy(), errors.New("the runtime has not been listed yet"))
-	}
 	return a.runner.Healthy()
 }
 

@@ -12,7 +12,6 @@ import (
 	"io/fs"
 	"net/http"
 	"net/url"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -20,6 +19,7 @@ import (
 	"github.com/podrig/podrig/contrib/internal/poddir"
 	"github.com/podrig/podrig/contrib/kube"
 	"github.com/podrig/podrig/internal/atomicfile"
+	"github.com/podrig/podrig/internal/bounded"
 	"github.com/podrig/podrig/internal/guard"
 	"github.com/podrig/podrig/pleg"
 	"github.com/podrig/podrig/startupmonitor"
@@ -84,7 +84,7 @@ func (k *logKeeper) read(ctx context.Context, watched startupmonitor.Live) ([]by
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		for attempt := max(int(c.RestartCount)-1, 0); attempt <= int(c.RestartCount); attempt++ {
 			name := poddir.LogFile(c.Name, attempt)
-			tail, err := readTail(folder, name)
+			tail, err := bounded.ReadTail(folder, name, maxLogTail)
 			if errors.Is(err, fs.ErrNotExist) { // it never started
 				continue
 			}
@@ -123,17 +123,4 @@ func agentStateDir(ctx context.Context, podsURL string) (string, error) {
 	}
 	err = json.NewDecoder(io.LimitReader(reply.Body, maxAgentState)).Decode(&state)
 	return state.StateDir, err
-}
-
-func readTail(folder, name string) ([]byte, error) {
-	file, err := os.OpenInRoot(folder, name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	size, err := file.Seek(0, io.SeekEnd)
-	if err != nil {
-		return nil, err
-	}
-	return io.ReadAll(io.NewSectionReader(file, max(size-maxLogTail, 0), maxLogTail))
 }
