@@ -401,6 +401,67 @@ func TestAPrivateImageIsOnlyForPodsThatCanPullIt(t *testing.T) {
 	})
 }
 
+func TestAnImageIsPrivateBeforeItsPullIsRecorded(t *testing.T) {
+	testenv.WithFirstContainerd(t, func(t *testing.T, c *testenv.Containerd) {
+		repository := c.Registry(t, "right", map[string]string{"stalled": "", "crashed": "", "cancelled": ""})
+		// afterPull runs when the runtime has the image, and the agent does not know yet.
+		open := func(dir string, afterPull func() error) *cri.Node {
+			intercept := func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, call grpc.UnaryInvoker, options ...grpc.CallOption) error {
+				err := call(ctx, method, request, reply, conn, options...)
+				if err == nil && afterPull != nil && strings.HasSuffix(method, "/PullImage") {
+					return afterPull()
+				}
+				return err
+			}
+			node, err := cri.Open(t.Context(), c.Endpoint, dir, cri.NodeConfig{
+				DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(intercept)},
+				Credentials: func(_ context.Context, pod *v1.Pod, _ string) ([]*api.AuthConfig, error) {
+					if pod.Name != "owner" {
+						return nil, nil
+					}
+					return []*api.AuthConfig{{Username: "podrig", Password: "right"}}, nil
+				},
+			})
+			require.NoError(t, err)
+			t.Cleanup(func() { _ = node.Close() })
+			return node
+		}
+		pull := func(ctx context.Context, node *cri.Node, name, image string, policy v1.PullPolicy) error {
+			manifest := &v1.Pod{Spec: v1.PodSpec{Containers: []v1.Container{{Name: "main", Image: image, ImagePullPolicy: policy}}}}
+			manifest.Name = name
+			pod, err := kube.Node{}.Convert(manifest, eviction.SourceAPI)
+			require.NoError(t, err)
+			return node.Pull(ctx, podrun.Instance[kube.Spec]{Pod: pod, Name: "main", Spec: pod.Containers[0].Spec})
+		}
+		requirePrivate := func(node *cri.Node, image string) {
+			require.ErrorContains(t, pull(t.Context(), node, "other", image, v1.PullNever), "not present")
+			require.NoError(t, pull(t.Context(), node, "other", testenv.Image, v1.PullNever), "it was there before")
+		}
+
+		var node *cri.Node
+		node = open(t.TempDir(), func() error {
+			requirePrivate(node, repository+":stalled")
+			return nil
+		})
+		require.NoError(t, pull(t.Context(), node, "owner", repository+":stalled", v1.PullIfNotPresent))
+
+		ctx, cancel := context.WithCancel(t.Context())
+		node = open(t.TempDir(), func() error {
+			cancel()
+			return ctx.Err()
+		})
+		require.Error(t, pull(ctx, node, "owner", repository+":cancelled", v1.PullIfNotPresent))
+		requirePrivate(node, repository+":cancelled")
+
+		dir, atCrash := t.TempDir(), t.TempDir()
+		node = open(dir, func() error { return os.CopyFS(atCrash, os.DirFS(dir)) })
+		require.NoError(t, pull(t.Context(), node, "owner", repository+":crashed", v1.PullIfNotPresent))
+		node = open(atCrash, nil)
+		requirePrivate(node, repository+":crashed")
+		require.NoError(t, pull(t.Context(), node, "owner", repository+":crashed", v1.PullIfNotPresent))
+	})
+}
+
 func TestNodeKeepsPodrunsContract(t *testing.T) {
 	testenv.WithContainerd(t, func(t *testing.T, c *testenv.Containerd) {
 		node, err := cri.Open(t.Context(), c.Endpoint, t.TempDir(), cri.NodeConfig{})

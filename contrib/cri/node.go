@@ -126,8 +126,10 @@ type Node struct {
 	stops map[string]*stop                   // those in progress, by container ID
 	held  map[containerKey]*runtimeapi.Image // from a Pull until its start
 
-	pulledMu sync.Mutex // guards pulled, and its file
-	pulled   pulledImages
+	pulledMu      sync.Mutex // guards the fields below, and their files
+	pulled        pulledImages
+	pulledUnsaved bool // the last write of pulled failed
+	intents       []*pullIntent
 }
 
 var _ interface {
@@ -172,7 +174,7 @@ func Open(ctx context.Context, endpoint, dir string, cfg NodeConfig) (*Node, err
 		held:           map[containerKey]*runtimeapi.Image{},
 	}
 	if err = n.connect(ctx, socket); err == nil {
-		err = n.readState()
+		err = n.readState(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(err, n.Close())
@@ -227,13 +229,14 @@ func (n *Node) awaitRuntime(ctx context.Context, socket string) (string, error) 
 }
 
 // readState reads what earlier runs have left.
-func (n *Node) readState() error {
+func (n *Node) readState(ctx context.Context) error {
 	images := filepath.Dir(n.pulledPath())
 	if err := os.MkdirAll(images, 0o700); err != nil {
 		return fmt.Errorf("cri: %w", err)
 	}
 	atomicfile.RemoveLeftovers(images)
 	n.loadPulled()
+	n.closeEarlierIntents(ctx)
 	cgroups, err := n.podsWithCgroups()
 	if err != nil {
 		n.log.Warn("cannot list the pods' cgroups", "err", err)

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/distribution/reference"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	v1 "k8s.io/api/core/v1"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -63,9 +64,7 @@ func (n *Node) Pull(ctx context.Context, c podrun.Instance[kube.Spec]) error {
 // mayUse reports whether a pod may run an image that is present, and remembers the pod if so.
 // Then its restarts need neither the registry nor its login, which may have changed.
 func (n *Node) mayUse(ctx context.Context, pod *v1.Pod, name string, image *runtimeapi.Image) (bool, error) {
-	n.pulledMu.Lock()
-	users := n.pulled[image.GetId()].Users
-	n.pulledMu.Unlock()
+	users := n.usersOf(image)
 	if len(users) == 0 || slices.Contains(users, podUser(pod)) {
 		return true, nil
 	}
@@ -92,7 +91,7 @@ func (n *Node) logins(ctx context.Context, pod *v1.Pod, image string) (logins []
 	return logins, nil
 }
 
-func (n *Node) pull(ctx context.Context, c podrun.Instance[kube.Spec]) (*runtimeapi.Image, error) {
+func (n *Node) pull(ctx context.Context, c podrun.Instance[kube.Spec]) (image *runtimeapi.Image, err error) {
 	pod, name := c.Pod.Sandbox.Pod, c.Spec.Container.Image
 	sandbox, err := n.sandboxConfig(pod, c.Sandbox.Attempt)
 	if err != nil {
@@ -107,6 +106,14 @@ func (n *Node) pull(ctx context.Context, c podrun.Instance[kube.Spec]) (*runtime
 	if err != nil {
 		return nil, err
 	}
+	refused := false
+	if slices.ContainsFunc(logins, hasLogin) {
+		intent, err := n.addIntent(name, before)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { n.closeIntent(ctx, intent, image == nil && !refused) }()
+	}
 
 	n.log.Info("pulling an image", "pod", pod.Name, "container", c.Name, "image", name)
 	var reply *runtimeapi.PullImageResponse
@@ -115,7 +122,9 @@ func (n *Node) pull(ctx context.Context, c podrun.Instance[kube.Spec]) (*runtime
 		reply, err = n.images.PullImage(ctx, &runtimeapi.PullImageRequest{
 			Image: &runtimeapi.ImageSpec{Image: name, UserSpecifiedImage: name}, Auth: login, SandboxConfig: sandbox,
 		})
-		if err == nil {
+		// Without the runtime's own answer, an error does not show that no image came.
+		refused = err != nil && ctx.Err() == nil && status.Code(err) != codes.Unavailable
+		if !refused {
 			break
 		}
 	}
@@ -125,7 +134,7 @@ func (n *Node) pull(ctx context.Context, c podrun.Instance[kube.Spec]) (*runtime
 	// The image is there now, so it has to be recorded even if the pod is no longer wanted.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTimeout)
 	defer cancel()
-	image, err := n.imageStatus(ctx, reply.GetImageRef())
+	image, err = n.imageStatus(ctx, reply.GetImageRef())
 	if image == nil {
 		return nil, errors.Join(errors.New("the runtime does not show the image that it pulled"), err)
 	}

@@ -24,7 +24,8 @@ import (
 const maxPulledFile = 16 << 20
 
 // pulledImages has each image that a Node brought to the runtime, by its ID. It is saved in the
-// state folder. An image that is missing from it is never removed, and any pod may use it.
+// state folder. An image that is missing from it is never removed. Any pod may use such an image,
+// unless a [pullIntent] may have brought it.
 type pulledImages map[string]pulledImage
 
 // pulledImage is replaced and never edited, so its slices can be read with no lock.
@@ -36,6 +37,11 @@ type pulledImage struct {
 
 // maxUsers is far above a node's pods. One that drops out has to pull again.
 const maxUsers = 500
+
+// nobody is the user of a private image that any pod has to pull itself.
+const nobody = "nobody"
+
+func hasLogin(login *runtimeapi.AuthConfig) bool { return loginUser(login) != loginUser(nil) }
 
 func podUser(pod *v1.Pod) string { return "pod:" + string(pod.UID) }
 
@@ -56,6 +62,17 @@ func (p pulledImages) allow(id string, users ...string) {
 func (p pulledImages) owns(image *runtimeapi.Image) bool {
 	ours, pulled := p[image.GetId()]
 	return pulled && !slices.ContainsFunc(image.GetRepoTags(), func(tag string) bool { return !slices.Contains(ours.Tags, tag) })
+}
+
+// usersOf returns who may use an image, or nothing if all may.
+func (n *Node) usersOf(image *runtimeapi.Image) []string {
+	n.pulledMu.Lock()
+	defer n.pulledMu.Unlock()
+	record, known := n.pulled[image.GetId()]
+	if !known && slices.ContainsFunc(n.intents, func(i *pullIntent) bool { return i.mayHaveBrought(image) }) {
+		return []string{nobody}
+	}
+	return record.Users
 }
 
 func (n *Node) pulledPath() string { return filepath.Join(n.state.Path(), "images", "pulled.json") }
@@ -79,13 +96,14 @@ func (n *Node) changePulled(edit func(pulledImages)) {
 	defer n.pulledMu.Unlock()
 	before := maps.Clone(n.pulled)
 	edit(n.pulled)
-	if reflect.DeepEqual(before, n.pulled) {
+	if !n.pulledUnsaved && reflect.DeepEqual(before, n.pulled) {
 		return
 	}
 	data, err := json.Marshal(n.pulled)
 	if err == nil {
 		err = atomicfile.Write(n.pulledPath(), data, 0o600)
 	}
+	n.pulledUnsaved = err != nil
 	if err != nil {
 		n.log.Warn("cannot save which images were pulled", "err", err)
 	}
@@ -107,7 +125,7 @@ func (n *Node) notePull(image *runtimeapi.Image, before []*runtimeapi.Image, pod
 		}
 		earlier, known := pulled[image.GetId()]
 		record := pulledImage{Tags: tags}
-		if public := loginUser(login) == loginUser(nil) || known && len(earlier.Users) == 0; !public {
+		if public := !hasLogin(login) || known && len(earlier.Users) == 0; !public {
 			record.Users = firstDistinct(maxUsers, []string{podUser(pod), loginUser(login)}, earlier.Users)
 		}
 		pulled[image.GetId()] = record
