@@ -48,7 +48,9 @@ type Config struct {
 	// gRPC probe in plain HTTP, a status below 400 becomes SERVING.
 	ProbeHandler http.Handler
 	// ProbeUserAgents are prefixes of User-Agent that mark a probe, beside the
-	// kubelet's "kube-probe/".
+	// kubelet's "kube-probe/". A health check that counted as a request would keep a
+	// drain from ever completing. If nil: those of AWS's and Google's load balancers,
+	// and Envoy's: "ELB-HealthChecker/", "GoogleHC/" and "Envoy/HC".
 	ProbeUserAgents []string
 	// IsLiveness picks the probes that always pass to the application. Without it,
 	// a drain spares the probes whose path has a part livez, live or liveness, and the
@@ -104,7 +106,9 @@ func (c *Config) complete() error {
 	if slices.Contains(c.ProbeUserAgents, "") {
 		check.Fail("ProbeUserAgents", "has an empty prefix, which would make every request a probe")
 	}
-	c.ProbeUserAgents = slices.Clone(c.ProbeUserAgents)
+	if c.ProbeUserAgents = slices.Clone(c.ProbeUserAgents); c.ProbeUserAgents == nil {
+		c.ProbeUserAgents = []string{"ELB-HealthChecker/", "GoogleHC/", "Envoy/HC"}
+	}
 	c.Clock, c.Logger = conf.Clock(c.Clock), conf.Logger(c.Logger)
 	return check.Err()
 }

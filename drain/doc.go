@@ -27,13 +27,14 @@
 // Only Shutdown waits for long-lived work, such as a WebSocket, and only for
 // Config.LongLivedTimeout. An application often closes those only on SIGTERM.
 //
-// A drain does not fail a liveness probe: see Config.IsLiveness.
+// A drain spares a liveness probe, which it knows by a path such as /livez. If yours has
+// another path, such as /healthz, set Config.IsLiveness.
 //
 // # Restart or shutdown
 //
 // The kubelet calls a container's preStop hook when the pod ends, and also when
 // it restarts that container alone. Only SIGTERM to this process tells the two
-// apart. So there are three ways into a drain, and all callers share it:
+// apart. So there are three ways to start a drain. A call during a drain joins it.
 //
 //   - [Drainer.Shutdown] is final. Serve calls it when its context ends.
 //   - [Drainer.PreStopHandler] lasts until the application is back.

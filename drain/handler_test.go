@@ -109,3 +109,16 @@ func TestConnectOverHTTP2IsLongLived(t *testing.T) {
 	require.Equal(t, drain.Snapshot{State: drain.StateServing, LongLived: 1}, during)
 	require.Zero(t, d.Snapshot().LongLived)
 }
+
+func TestABalancersHealthCheckIsAProbe(t *testing.T) {
+	for _, agent := range []string{"ELB-HealthChecker/2.0", "GoogleHC/1.0", "Envoy/HC"} {
+		for want, agents := range map[int][]string{http.StatusServiceUnavailable: nil, http.StatusTeapot: {}} {
+			d := newDrainer(t, drain.Config{QuietPeriod: 1, ProbeUserAgents: agents})
+			require.NoError(t, d.Drain(t.Context()))
+			request, reply := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil), httptest.NewRecorder()
+			request.Header.Set("User-Agent", agent)
+			d.Handler(teapot).ServeHTTP(reply, request)
+			require.Equal(t, want, reply.Code, agent)
+		}
+	}
+}

@@ -14,7 +14,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -59,7 +58,7 @@ func (d *Drainer) get() *drain.Drainer {
 		cfg := d.Config
 		cfg.QuietPeriod = d.quietPeriod()
 		cfg.ProbeHandler = http.HandlerFunc(d.serveProbe)
-		cfg.ProbeUserAgents = slices.Clone(d.HealthCheckUAPrefixes)
+		cfg.ProbeUserAgents = append([]string{}, d.HealthCheckUAPrefixes...) // not nil, since Knative has no defaults
 		cfg.NoGoAway = !d.CloseConnections
 		if cfg.IsLiveness == nil {
 			cfg.IsLiveness = func(*http.Request) bool { return false }
