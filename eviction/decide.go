@@ -84,7 +84,7 @@ func decide(cfg *Config, b Breach, pods []Pod, usage map[string]Usage, h history
 }
 
 func gracePeriod(cfg *Config, t Threshold, pod Pod) time.Duration {
-	own := max(pod.GracePeriod, 0)
+	own := pod.EffectiveGracePeriod()
 	switch {
 	case t.hard():
 		return cfg.HardGracePeriod

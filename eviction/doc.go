@@ -7,6 +7,7 @@
 //	manager, err := eviction.New(host, evictor, eviction.Config{})
 //	...
 //	go manager.Run(ctx)
+//	err = manager.WaitForSync(ctx) // until the first sample, Admit refuses
 //	err = manager.Admit(ctx, pod) // before a pod starts
 //
 // You write the [Evictor], which lists, measures and stops your pods. If they run on
@@ -34,9 +35,9 @@
 // # Evicting
 //
 // First the resource's reclaimers run. If that is not enough, the pods are measured and
-// ranked, and the first is evicted: see [Policy.Decide]. If they cannot be measured, priority
-// decides. An eviction always rests on a fresh sample, so no pod goes for a shortage that has
-// passed.
+// ranked, and the first is evicted: see [Policy.Decide]. For memory and disk, a pod that could
+// not be measured goes first. If none could, priority decides. An eviction always rests on a fresh
+// sample, so no pod goes for a shortage that has passed.
 //
 // There is one victim at a time, and the next needs a sample taken after it has gone. Memory
 // goes first, then PIDs, then disk, so a disk that hangs holds up only disk eviction. While a

@@ -106,6 +106,7 @@ func FuzzManager(f *testing.F) {
 			switch op {
 			case 0, 1:
 				p := eviction.Pod{ID: fmt.Sprint(n%7, "-", len(node.Evictions())), Priority: int32(n%3) - 1, Requests: eviction.Resources{eviction.Memory: n % 5 * 20}}
+				p.GracePeriod = -1 // or a hard threshold would call Evict again, to shorten it
 				if op == 1 {
 					p.Source = eviction.SourceStatic
 				}

@@ -1,6 +1,7 @@
 package eviction
 
 import (
+	"cmp"
 	"math/bits"
 	"net/netip"
 	"slices"
@@ -40,6 +41,7 @@ type Pod struct {
 
 	Tolerations []Toleration `json:"tolerations,omitempty"`
 	// GracePeriod is the time that the pod asks for between SIGTERM and SIGKILL.
+	// Default: 30s, as in Kubernetes. A negative one asks for none.
 	GracePeriod time.Duration `json:"gracePeriod,omitempty"`
 	// StorageLimits are enforced by the subpackage storagelimit. Zero means no limit.
 	StorageLimits Storage `json:"storageLimits,omitzero"`
@@ -121,6 +123,11 @@ func (p Pod) EffectivePriority() int32 {
 		return SystemNodeCritical
 	}
 	return 0
+}
+
+// EffectiveGracePeriod is GracePeriod, or its default if it is zero. It is never negative.
+func (p Pod) EffectiveGracePeriod() time.Duration {
+	return max(cmp.Or(p.GracePeriod, 30*time.Second), 0)
 }
 
 // EffectiveQOS is QOS, or its default if it is empty.

@@ -77,6 +77,8 @@ func podGracePeriod(spec *v1.PodSpec) time.Duration {
 	switch seconds := spec.TerminationGracePeriodSeconds; {
 	case seconds == nil:
 		return v1.DefaultTerminationGracePeriodSeconds * time.Second
+	case *seconds == 0:
+		return -1 // none, since zero would be the default
 	case *seconds < 0:
 		return time.Second // the API server's reading
 	default:

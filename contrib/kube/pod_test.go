@@ -52,7 +52,7 @@ func TestEvictionPodGracePeriod(t *testing.T) {
 	for seconds, want := range map[string]time.Duration{
 		"null": 30 * time.Second, "0": 0, "-5": time.Second, "9223372036854775807": math.MaxInt64 / time.Second * time.Second,
 	} {
-		assert.Equal(t, want, convertManifest(t, "spec: {terminationGracePeriodSeconds: "+seconds+"}").GracePeriod, seconds)
+		assert.Equal(t, want, convertManifest(t, "spec: {terminationGracePeriodSeconds: "+seconds+"}").EffectiveGracePeriod(), seconds)
 	}
 }
 

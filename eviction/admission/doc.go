@@ -9,6 +9,9 @@
 //	go pods.Run(ctx)
 //	pods.Replace(maps.All(desired))
 //
+// describe returns a value's requests and priority, as an [eviction.Pod]. The node reports
+// pressure and usage: see [NodeOf]. If it is nil, no pod is evicted for pressure.
+//
 // Your handler's Sync is called only for a pod that has been admitted. Its Terminating
 // learns from [lifecycle.Call.Cause] why the pod stops.
 //
@@ -27,8 +30,7 @@
 // value that did.
 //
 // A pod's room is free once Terminating has returned nil, so a stuck cleanup keeps no other
-// pod out. To keep the key of a pod that has finished and free its room, release it in
-// [Workers.Ledger].
+// pod out. To free a finished pod's room without ending its worker, call Ledger().Release(id).
 //
 // # Eviction
 //
@@ -37,8 +39,8 @@
 // [StorageMeter], a pod that exceeds its own StorageLimits is evicted too. [Workers.Pressure] has
 // the node's conditions.
 //
-// An eviction for disk waits for Terminated too, which should delete the pod's files. If the
-// disk goes on filling meanwhile, the next pod is evicted without waiting for that.
+// An eviction for disk waits for one call of Terminated too, which should delete the pod's files.
+// If the disk goes on filling meanwhile, the next pod is evicted without waiting for that.
 //
 // # Without an API server
 //
@@ -63,6 +65,6 @@
 // # After a restart
 //
 // Call [Workers.Adopt] for each pod that the runtime has, before the first Update or Replace.
-// Those that are still wanted are admitted whether or not they fit, and the others are ended.
+// Those that are still wanted are admitted whether or not they fit. The next Replace ends the others.
 // No victim is chosen while the wanted ones are being taken over, so all of them are ranked.
 package admission

@@ -89,7 +89,7 @@ func (g gate[K, V]) admit(ctx context.Context, call lifecycle.Call[K, V], r *rec
 		rejection.Retry = true
 		result.After = g.park(r)
 	case !rejection.Retry && !r.admitted:
-		result = lifecycle.Result{Finished: true, Grace: r.request.pod.GracePeriod, Cause: refused}
+		result = lifecycle.Result{Finished: true, Grace: r.request.pod.EffectiveGracePeriod(), Cause: refused}
 	}
 	g.report(call, r, rejection)
 	return result, nil

@@ -263,5 +263,5 @@ func (w *Workers[K, V]) dequeueIdle(pods []entry[K, V]) {
 }
 
 func (w *Workers[K, V]) gracePeriod(key K, value V) time.Duration {
-	return w.describe(key, value).GracePeriod
+	return w.describe(key, value).EffectiveGracePeriod()
 }

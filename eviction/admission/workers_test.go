@@ -116,13 +116,27 @@ func (a *agent) last(calls map[string]call, id string) call {
 }
 
 func pod(id string, memory int64, priority int32) eviction.Pod {
-	return eviction.Pod{ID: id, Priority: priority, Requests: eviction.Resources{eviction.Memory: memory}}
+	return eviction.Pod{ID: id, Priority: priority, Requests: eviction.Resources{eviction.Memory: memory}, GracePeriod: -1}
 }
 
 func static(id string, memory int64) eviction.Pod {
 	p := pod(id, memory, 0)
 	p.Source = eviction.SourceStatic
 	return p
+}
+
+func TestAPodWithNoGracePeriodGetsThirtySeconds(t *testing.T) {
+	for _, successors := range [][]eviction.Pod{nil, {{ID: "web", Requests: eviction.Resources{eviction.Memory: 100}}, static("etcd", 1)}} {
+		synctest.Test(t, func(t *testing.T) {
+			a := newAgent(t, config{}).start(t)
+			a.want(eviction.Pod{ID: "web", Requests: eviction.Resources{eviction.Memory: 100}})
+			a.want(successors...) // this deletes or preempts it
+			time.Sleep(29 * time.Second)
+			require.Equal(t, []string{"web"}, a.node.Running())
+			time.Sleep(2 * time.Second)
+			require.NotContains(t, a.node.Running(), "web")
+		})
+	}
 }
 
 func TestPodsThatComeTogetherGoByPriority(t *testing.T) {
@@ -471,9 +485,7 @@ func TestAPodAdmittedAsRunEndsDoesNotStartDuringShutdown(t *testing.T) {
 
 		// A Shutdown that is cut short leaves the pod's tier alone.
 		a.want(static("etcd", 60), pod("web", 10, 0))
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		require.Error(t, a.Shutdown(ctx, lifecycle.Tier[string, eviction.Pod]{
+		require.Error(t, a.Shutdown(firstRun, lifecycle.Tier[string, eviction.Pod]{
 			Match: func(id string, _ eviction.Pod) bool { return id == "web" }, Grace: time.Minute,
 		}))
 		a.start(t)

@@ -8,7 +8,8 @@
 //
 // After a restart, [Ledger.Adopt] the running pods before admitting any other. Put an
 // [eviction.Manager] in [Config.Before] to refuse pods under pressure too. To wait for
-// room, use [Ledger.Changed] and [Ledger.Fits]. [Ledger.Awaits] says who has it.
+// room, use [Ledger.Changed] and [Ledger.Fits]. [Ledger.Awaits] names what a pod lacks, and
+// the pods that have reserved it.
 //
 // # Fit
 //

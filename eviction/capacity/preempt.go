@@ -56,7 +56,7 @@ func (l *Ledger) preemptLocked(ctx context.Context, pod eviction.Pod, short evic
 func (l *Ledger) evictionOf(victim, preemptor eviction.Pod) eviction.Eviction {
 	return eviction.Eviction{
 		Pod:         victim,
-		GracePeriod: min(max(victim.GracePeriod, 0), l.cfg.MaxGracePeriod),
+		GracePeriod: min(victim.EffectiveGracePeriod(), l.cfg.MaxGracePeriod),
 		Reason:      ReasonPreempting,
 		Message:     fmt.Sprintf("The pod was stopped to make room for the critical pod %s.", preemptor),
 	}

@@ -41,12 +41,12 @@
 //
 // # Waking
 //
-// An Observer is an [eviction.Watcher]. On either version the kernel wakes it when memory
-// is reclaimed for a limit that all pods share. Version 2 also wakes it when a stall
-// begins, and version 1 as the usage nears the limit. All but version 2's reclaim need
-// the right to write to the cgroup's files. No limit or other setting is changed.
+// An Observer is an [eviction.Watcher]. On cgroup v1 and v2, the kernel asks for a sample
+// when memory is reclaimed for a limit that all pods share. v2 also does when a stall begins,
+// and v1 as the usage nears the limit. These notifications need write access to the cgroup's
+// files, except v2's for reclaim. No limit or other setting is changed.
 //
-// Version 2 says nothing of growth below the limit, which only samples see. Where a pod
+// cgroup v2 says nothing of growth below the limit, which only samples see. Where a pod
 // can use up the threshold within eviction's Config.MinSamplePeriod, lower that.
 //
 // # Cgroups
