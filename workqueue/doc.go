@@ -19,7 +19,7 @@
 //     until Done. Adding a queued key changes nothing but its priority.
 //   - A key is never with two workers. If it is added while in work, it joins the
 //     back of the queue at Done.
-//   - Adding never blocks. Memory follows the most keys that it ever had at once.
+//   - Adding never blocks. Memory is proportional to the most keys ever queued at once.
 //   - Keys leave by priority, highest first, and otherwise in order of arrival.
 //   - No key starves. Once the oldest has been passed over [Config.MaxOvertakes]
 //     times, it goes next.

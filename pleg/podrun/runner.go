@@ -196,10 +196,11 @@ func (r *Runner[C]) Shutdown(ctx context.Context) error {
 	case <-ctx.Done():
 		return fmt.Errorf("podrun: Shutdown is waiting for Run to list the runtime: %w", ctx.Err())
 	}
-	select {
-	case <-r.ended:
+	r.mu.Lock()
+	servicesEnded := r.ctx.Err() != nil
+	r.mu.Unlock()
+	if servicesEnded {
 		return errors.New("podrun: Shutdown needs Run to be in progress")
-	default:
 	}
 	err := r.workers.Shutdown(ctx)
 	ctx, cancel := alarm.WithTimeout(ctx, r.cfg.Clock, flushTimeout)

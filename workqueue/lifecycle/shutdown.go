@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/podrig/podrig/internal/alarm"
@@ -19,8 +20,8 @@ type Tier[K comparable, V any] struct {
 }
 
 // Shutdown terminates every key with the cause [ErrShutdown], and returns nil once
-// all have ended. Run has to go on until then, so give it a context that outlives
-// the signal to stop.
+// all have ended. If Run's context has ended already, as on a signal, Shutdown makes
+// the handler's calls itself. Otherwise Run has to go on until Shutdown returns.
 //
 // The tiers go in order, and keys that match none go last. A tier begins when the
 // keys of the one before have ended, or its grace period is over; until then its
@@ -39,6 +40,7 @@ func (w *Workers[K, V]) Shutdown(ctx context.Context, tiers ...Tier[K, V]) error
 	w.mu.Lock()
 	w.shuttingDown = true //planted:shutdown-admits
 	w.mu.Unlock()
+	defer w.runAgain(ctx)()
 
 	tiers = slices.Concat(tiers, []Tier[K, V]{{}})
 	for i, members := range w.divide(tiers) {
@@ -48,6 +50,30 @@ func (w *Workers[K, V]) Shutdown(ctx context.Context, tiers ...Tier[K, V]) error
 		}
 	}
 	return w.waitForAll(ctx)
+}
+
+// runAgain takes the place of a Run that has been told to end, until stop is called.
+func (w *Workers[K, V]) runAgain(ctx context.Context) (stop func()) {
+	w.mu.Lock()
+	returned := w.returned
+	told := returned != nil && (w.ctx == nil || w.ctx.Err() != nil)
+	w.mu.Unlock()
+	if !told || ctx.Err() != nil {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var run sync.WaitGroup
+	run.Go(func() {
+		select {
+		case <-returned:
+			_ = w.Run(ctx) // it fails only if another Run has begun
+		case <-ctx.Done():
+		}
+	})
+	return func() {
+		cancel()
+		run.Wait()
+	}
 }
 
 // ShuttingDown reports whether Shutdown has been called.

@@ -175,6 +175,39 @@ func TestShutdownGoesTierByTier(t *testing.T) {
 	})
 }
 
+func TestShutdownAfterRunsContextHasEnded(t *testing.T) {
+	for _, returned := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			handler := new(stopRecorder)
+			w, err := lifecycle.New[int, int](handler, config{})
+			require.NoError(t, err)
+			signalled, signal := context.WithCancel(t.Context())
+			done := make(chan error, 1)
+			go func() { done <- w.Run(signalled) }()
+			w.Update(1, 1)
+			synctest.Wait()
+
+			signal()
+			if returned {
+				synctest.Wait()
+			}
+			require.NoError(t, w.Shutdown(t.Context()))
+			require.ErrorIs(t, handler.cause, lifecycle.ErrShutdown)
+			require.NoError(t, <-done)
+		})
+	}
+}
+
+type stopRecorder struct{ cause error }
+
+func (*stopRecorder) Sync(context.Context, call) (result, error) { return result{}, nil }
+func (*stopRecorder) Terminated(context.Context, call) error     { return nil }
+
+func (s *stopRecorder) Terminating(_ context.Context, c call) error {
+	s.cause = c.Cause
+	return nil
+}
+
 func TestNothingStartsDuringShutdown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w, j := startJournal(t, config{ExclusiveName: func(key, _ int) string { return fmt.Sprint(key % 4) }})

@@ -43,6 +43,7 @@ type Workers[K comparable, V any] struct {
 
 	mu           sync.Mutex // guards the fields below, and every entry and claim
 	running      bool
+	returned     chan struct{}   // closed when the latest Run has returned; nil before the first
 	ctx          context.Context // Run's; nil while no call may start
 	shuttingDown bool
 	entries      map[K]*entry[K, V]
@@ -73,6 +74,8 @@ func (w *Workers[K, V]) Run(ctx context.Context) error {
 	}
 	w.running = true
 	w.ctx = ctx
+	w.returned = make(chan struct{})
+	defer close(w.returned)
 	for _, e := range w.oldestFirstLocked() {
 		w.scheduleLocked(e)
 	}
