@@ -10,11 +10,15 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/podrig/podrig/contrib/internal/poddir"
 	"github.com/podrig/podrig/pleg"
 )
 
@@ -30,11 +34,11 @@ func (r *Runtime) Logs(ctx context.Context, pod pleg.PodID, options v1.PodLogOpt
 	if options.Timestamps || options.SinceTime != nil || options.SinceSeconds != nil || options.Stream != nil && *options.Stream != v1.LogStreamAll {
 		return fmt.Errorf("processes: a log has no times, and one stream: %w", errors.ErrUnsupported)
 	}
-	id, err := r.choose(ctx, pod, options)
+	chosen, err := r.choose(ctx, pod, options)
 	if err != nil {
 		return err
 	}
-	path := r.LogFile(id)
+	path := filepath.Join(r.state.Pod(pod).Logs(), poddir.LogFile(chosen.Name, chosen.Attempt))
 	file, err := os.Open(path)
 	if err != nil {
 		return fmt.Errorf("processes: %w", err)
@@ -51,7 +55,7 @@ func (r *Runtime) Logs(ctx context.Context, pod pleg.PodID, options v1.PodLogOpt
 	}
 	for {
 		// These come before the copy, so that nothing can be written to the file after it.
-		more := options.Follow && r.runs(ctx, pod, id)
+		more := options.Follow && r.runs(ctx, pod, chosen.ID)
 		rotated := options.Follow && replaced(file, path)
 		n, err := io.Copy(w, io.LimitReader(file, left))
 		if left -= n; err != nil || left <= 0 || !more && !rotated {
@@ -72,25 +76,42 @@ func (r *Runtime) Logs(ctx context.Context, pod pleg.PodID, options v1.PodLogOpt
 	}
 }
 
-func (r *Runtime) choose(ctx context.Context, pod pleg.PodID, options v1.PodLogOptions) (string, error) {
-	status, err := r.Inspect(ctx, pod)
-	if err != nil {
-		return "", err
-	}
+func (r *Runtime) choose(ctx context.Context, pod pleg.PodID, options v1.PodLogOptions) (pleg.ContainerStatus, error) {
 	chosen := pleg.ContainerStatus{Attempt: -1}
-	for _, c := range status.Containers {
-		if options.Container == "" && c.Name != status.Containers[0].Name {
-			return "", errors.New("processes: the pod has several containers; name one")
+	instances, err := r.instances(ctx, pod)
+	if err != nil {
+		return chosen, err
+	}
+	for _, c := range instances {
+		if options.Container == "" && c.Name != instances[0].Name {
+			return chosen, errors.New("processes: the pod has several containers; name one")
 		}
 		named := options.Container == "" || c.Name == options.Container
 		if named && (!options.Previous || c.State == pleg.StateExited) && c.Attempt > chosen.Attempt {
 			chosen = c
 		}
 	}
-	if chosen.ID == "" {
-		return "", fmt.Errorf("processes: container %q has no such instance: %w", options.Container, fs.ErrNotExist)
+	if chosen.Name == "" {
+		return chosen, fmt.Errorf("processes: container %q has no such instance: %w", options.Container, fs.ErrNotExist)
 	}
-	return chosen.ID, nil
+	return chosen, nil
+}
+
+// instances includes those that ended with an earlier agent, of which only a log is left.
+func (r *Runtime) instances(ctx context.Context, pod pleg.PodID) ([]pleg.ContainerStatus, error) {
+	// The logs are listed first, so that the status has every instance among them that runs.
+	logs, _ := fs.Glob(os.DirFS(r.state.Pod(pod).Logs()), "*/*.log") // it fails only for a bad pattern
+	status, err := r.Inspect(ctx, pod)
+	instances := status.Containers
+	for _, log := range logs {
+		name, file, _ := strings.Cut(log, "/")
+		attempt, notOurs := strconv.Atoi(strings.TrimSuffix(file, ".log"))
+		known := slices.ContainsFunc(instances, func(c pleg.ContainerStatus) bool { return c.Name == name && c.Attempt == attempt })
+		if notOurs == nil && !known {
+			instances = append(instances, pleg.ContainerStatus{Name: name, Attempt: attempt, State: pleg.StateExited})
+		}
+	}
+	return instances, err
 }
 
 func (r *Runtime) runs(ctx context.Context, pod pleg.PodID, id string) bool {

@@ -4,6 +4,7 @@ package processes_test
 
 import (
 	"context"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -66,6 +67,25 @@ func TestLogs(t *testing.T) {
 		require.Equal(t, want, out.String())
 	}
 	require.ErrorIs(t, runtime.Logs(t.Context(), kube.PodID(&pod), v1.PodLogOptions{Container: "other"}, nil), fs.ErrNotExist)
+}
+
+func TestLogsOutliveTheAgent(t *testing.T) {
+	dir, pod := t.TempDir(), job("job", "echo done")
+	converted, err := kube.Node{}.Convert(&pod, eviction.SourceAPI)
+	require.NoError(t, err)
+	runtime, err := processes.Open(t.Context(), dir, processes.Config{})
+	require.NoError(t, err)
+	_, err = runtime.StartContainer(t.Context(), podrun.Instance[kube.Spec]{Pod: converted, Name: "main", Spec: converted.Containers[0].Spec})
+	require.NoError(t, err)
+	require.NoError(t, runtime.Logs(t.Context(), converted.ID, v1.PodLogOptions{Follow: true}, io.Discard))
+	require.NoError(t, runtime.Close())
+
+	runtime, err = processes.Open(t.Context(), dir, processes.Config{})
+	require.NoError(t, err)
+	defer runtime.Close()
+	var out strings.Builder
+	require.NoError(t, runtime.Logs(t.Context(), converted.ID, v1.PodLogOptions{Follow: true}, &out))
+	require.Equal(t, "done\n", out.String())
 }
 
 // acknowledger lets a script write its next line once the last has been read.
