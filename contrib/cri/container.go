@@ -6,9 +6,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -47,9 +49,22 @@ func (n *Node) StartContainer(ctx context.Context, c podrun.Instance[kube.Spec])
 	n.starting.Store(created.GetContainerId(), true)
 	defer n.starting.Delete(created.GetContainerId())
 	if _, err := n.client.StartContainer(ctx, &runtimeapi.StartContainerRequest{ContainerId: created.GetContainerId()}); err != nil {
-		return "", startError("RunContainerError", err)
+		return "", startError("RunContainerError", withoutArguments(err, config))
 	}
 	return created.GetContainerId(), nil
+}
+
+// withoutArguments keeps secrets out of an error, if a whole command line was given as the
+// program. The runtime quotes that.
+func withoutArguments(err error, config *runtimeapi.ContainerConfig) error {
+	command := slices.Concat(config.GetCommand(), config.GetArgs())
+	if len(command) == 0 {
+		return err
+	}
+	if words := strings.Fields(command[0]); len(words) > 1 && strings.Contains(err.Error(), words[0]) {
+		return fmt.Errorf("cannot run %q: each argument has to be an element of its own", words[0]+" ...")
+	}
+	return err
 }
 
 // containerConfig also makes the files that the container mounts.

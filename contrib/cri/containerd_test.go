@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -459,6 +460,21 @@ func TestAnImageIsPrivateBeforeItsPullIsRecorded(t *testing.T) {
 		node = open(atCrash, nil)
 		requirePrivate(node, repository+":crashed")
 		require.NoError(t, pull(t.Context(), node, "owner", repository+":crashed", v1.PullIfNotPresent))
+	})
+}
+
+func TestACommandLineInPlaceOfAProgramShowsInNoEvent(t *testing.T) {
+	testenv.WithContainerd(t, func(t *testing.T, c *testenv.Containerd) {
+		a := startAgent(t, c, cri.NodeConfig{})
+		a.add("typo", `restartPolicy: Never
+			containers: [{name: main, image: IMAGE, command: ["/bin/mysql -phunter2"]}]`)
+		a.await("typo", podrun.Status.Finished)
+		require.EventuallyWithT(t, func(t *assert.CollectT) {
+			page := httptest.NewRecorder()
+			a.Handler().ServeHTTP(page, httptest.NewRequestWithContext(context.Background(), http.MethodGet, "/?pod=typo&format=json", nil))
+			require.Contains(t, page.Body.String(), "/bin/mysql ...")
+			require.NotContains(t, page.Body.String(), "hunter2")
+		}, 20*time.Second, poll)
 	})
 }
 

@@ -231,7 +231,7 @@ func TestNoRouteAndNoLogLineHasASecret(t *testing.T) {
 	b.ReadinessProbe = everySecond(v1.ProbeHandler{HTTPGet: &v1.HTTPGetAction{
 		Path: "/?key=" + secret, Port: intstr.FromInt(server.Listener.Addr().(*net.TCPAddr).Port), HTTPHeaders: []v1.HTTPHeader{{Name: "Key", Value: secret}},
 	}}, 1)
-	hooked, missing := rig.Shell("hooked", rig.Idle), v1.Container{Name: "missing", Command: []string{"/missing", secret}}
+	hooked, missing := rig.Shell("hooked", rig.Idle), v1.Container{Name: "missing", Command: []string{"/missing -p" + secret, secret}}
 	hooked.Lifecycle = &v1.Lifecycle{PostStart: &v1.LifecycleHandler{Exec: failing.Exec}}
 	pod := rig.Pod("web", a, b, hooked, missing)
 	pod.Annotations = map[string]string{"last-applied": secret}

@@ -24,9 +24,17 @@ func (s *supervisor) spawn(command []string, output *os.File) (pid int, err erro
 		pid, err = s.forkExec(path, command, &syscall.ProcAttr{Env: s.Env, Files: files})
 	}
 	if err != nil {
-		return 0, &os.PathError{Op: "running", Path: strconv.Quote(command[0]), Err: err}
+		return 0, &os.PathError{Op: "running", Path: strconv.Quote(firstWord(command[0])), Err: err}
 	}
 	return pid, nil
+}
+
+// firstWord keeps secrets out of an error, if a whole command line was given as the program.
+func firstWord(program string) string {
+	if end := slices.IndexFunc([]byte(program), func(b byte) bool { return b <= ' ' }); end >= 0 {
+		return program[:end] + " ..."
+	}
+	return program
 }
 
 // findProgram is exec.LookPath with the container's PATH.
