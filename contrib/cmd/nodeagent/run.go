@@ -47,7 +47,7 @@ func (f *runFlags) bind(fs *flag.FlagSet) {
 	fs.StringVar(&f.Runtime, "runtime", agent.ProcessRuntime, "what runs the pods: process, or a CRI `endpoint` as unix:///PATH")
 	fs.StringVar(&f.listen, "listen", defaultAddress, "`address` of the API, which anybody who reaches it may read")
 	fs.StringVar(&f.StateDir, "state-dir", "",
-		"`folder` for logs and volumes; it also tells this agent's containers from others' (default: one for these manifests, in the user's cache)")
+		"`folder` for logs and volumes; it also tells this agent's containers from others' (default: one for these manifests, in ~/.local/state)")
 	fs.BoolVar(&f.Adopt, "adopt", false, "let processes outlive the agent, for the next one to take over; it needs --state-dir")
 	fs.DurationVar(&f.RelistPeriod, "relist-period", time.Second, "time between lists of the runtime")
 	fs.BoolVar(&f.NoWatch, "no-watch", false, "only poll the CRI runtime, and do not subscribe to its events")

@@ -3,7 +3,6 @@
 package agent
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -12,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/podrig/podrig/contrib/kube/manifests"
@@ -42,37 +42,65 @@ func stateDir(cfg Config) (state string, err error) {
 	return state, nil
 }
 
-// defaultStateDir returns a folder in the user's cache. Each folder of manifests has a name there,
-// and all of them lead to one state folder. Otherwise a flag that is added or dropped, or a path
-// that is spelled through a link, would lose the record of the jobs that have run.
+// defaultStateDir returns a folder in the user's state home. Each folder of manifests has a name
+// there, and all of them lead to one state folder. Otherwise a flag that is added or dropped, or a
+// path that is spelled through a link, would lose the record of the jobs that have run.
 func defaultStateDir(folders []manifests.Folder) (string, error) {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return "", err
+	// The first release kept its state in the cache. That stays, since pods run from its path.
+	var released []string
+	if cache, err := os.UserCacheDir(); err == nil {
+		released = stateNames(cache, folders)
 	}
 	var names []string
+	home, noHome := stateHome()
+	if noHome == nil {
+		names = stateNames(home, folders)
+	}
+
+	found := ""
+	for _, name := range slices.Concat(names, released) {
+		switch _, err := os.Stat(name); {
+		case errors.Is(err, fs.ErrNotExist):
+			_ = os.Remove(name) // it may be a link whose folder was deleted
+		case err != nil:
+			return "", err
+		case found != "" && found != realPath(name):
+			return "", fmt.Errorf("these manifests have been run from both %s and %s", found, realPath(name))
+		default:
+			found = realPath(name)
+		}
+	}
+	if noHome != nil && found == "" {
+		return "", noHome
+	}
+	if found == "" {
+		found = names[0]
+	}
+	for _, name := range names {
+		// The link may exist, and a full disk is no reason not to start.
+		if name != found && os.MkdirAll(filepath.Dir(name), 0o700) == nil {
+			_ = os.Symlink(found, name)
+		}
+	}
+	return found, os.MkdirAll(found, 0o700)
+}
+
+func stateHome() (string, error) {
+	if home := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(home) {
+		return home, nil
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, ".local", "state"), err
+}
+
+func stateNames(home string, folders []manifests.Folder) (names []string) {
 	for _, folder := range folders {
 		for _, path := range []string{folder.Path, realPath(folder.Path)} {
 			sum := sha256.Sum256([]byte(path))
-			names = append(names, filepath.Join(cache, "nodeagent", fmt.Sprintf("%x", sum[:8])))
+			names = append(names, filepath.Join(home, "nodeagent", fmt.Sprintf("%x", sum[:8])))
 		}
 	}
-	found := ""
-	for _, name := range names {
-		if _, err := os.Stat(name); errors.Is(err, fs.ErrNotExist) {
-			_ = os.Remove(name) // it may be a link whose folder was deleted
-		} else {
-			found = cmp.Or(found, realPath(name))
-		}
-	}
-	state := cmp.Or(found, names[0])
-	if err := os.MkdirAll(state, 0o700); err != nil {
-		return "", err
-	}
-	for _, name := range names {
-		_ = os.Symlink(state, name) // it may exist, and a full disk is no reason not to start
-	}
-	return state, nil
+	return names
 }
 
 // realPath follows the links of a path that exists.

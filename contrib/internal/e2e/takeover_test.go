@@ -116,17 +116,17 @@ func TestTheFirstReleasesPodsAreTakenOver(t *testing.T) {
 func TestAnotherDefaultStateFolderOrphansNoPod(t *testing.T) {
 	withFirstAgentNode(t, func(t *testing.T, n *agentNode) {
 		n.put(shellPod("web", ""))
-		cache := t.TempDir()
-		t.Setenv("XDG_CACHE_HOME", cache)
+		home := t.TempDir()
+		t.Setenv("XDG_STATE_HOME", home)
 		for range 2 { // the same folder is no reason to refuse
 			n.startAgent("--state-dir=")
 			n.awaitRunning(nil, "web")
 			n.killAgent()
 		}
-		t.Setenv("XDG_CACHE_HOME", t.TempDir())
+		t.Setenv("XDG_STATE_HOME", t.TempDir())
 		n.startAgent("--state-dir=")
 		require.Error(t, n.agent.Wait())
-		require.Contains(t, readLine(t, n.dir, "agent.log"), "default/web, of an agent whose state folder is "+cache)
+		require.Contains(t, readLine(t, n.dir, "agent.log"), "default/web, of an agent whose state folder is "+home)
 		n.requireOneOfEach("web")
 	})
 }
