@@ -5,9 +5,7 @@ package cri
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"path"
 	"path/filepath"
 	"slices"
@@ -16,7 +14,6 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/podrig/podrig/internal/atomicfile"
-	"github.com/podrig/podrig/internal/bounded"
 )
 
 // pullIntent is a pull with a login whose image has no record yet. It is saved before the
@@ -100,19 +97,13 @@ func (n *Node) recordOrphans(ctx context.Context, intent *pullIntent) error {
 }
 
 // closeEarlierIntents ends the pulls that the last agent did not live to record.
-func (n *Node) closeEarlierIntents(ctx context.Context) {
-	var intents []pullIntent
-	data, err := bounded.ReadFile(n.intentsPath(), maxPulledFile)
-	if err == nil {
-		err = json.Unmarshal(data, &intents)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		n.log.Warn("cannot read which pulls were in progress", "err", err)
-	}
+func (n *Node) closeEarlierIntents(ctx context.Context) error {
+	intents, err := readImageRecord[[]pullIntent](n, n.intentsPath())
 	for i := range intents {
 		n.intents = append(n.intents, &intents[i])
 	}
 	for i := range intents {
 		n.closeIntent(ctx, &intents[i], true)
 	}
+	return err
 }

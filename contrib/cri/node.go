@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -151,7 +152,8 @@ var _ interface {
 // for as long as ctx lasts. The context bounds only the opening. The Node rotates logs in the
 // background until it is closed.
 //
-// The folder's path tells this agent's pods from all others, so keep it the same from run to run.
+// The folder's path tells this agent's pods from all others, so Open refuses a folder that was
+// moved while it had pods.
 // Open needs Linux, and the runtime has to see the same files and mounts as the agent.
 func Open(ctx context.Context, endpoint, dir string, cfg NodeConfig) (*Node, error) {
 	if err := cfg.complete(); err != nil {
@@ -172,8 +174,12 @@ func Open(ctx context.Context, endpoint, dir string, cfg NodeConfig) (*Node, err
 		stopBackground: stopBackground,
 		stops:          map[string]*stop{},
 		held:           map[containerKey]*runtimeapi.Image{},
+		pulled:         pulledImages{},
 	}
-	if err = n.connect(ctx, socket); err == nil {
+	// The runtime knows this agent's pods by the folder's path.
+	if err = state.Claim("as containers, started from "+state.Path(), true); err != nil {
+		err = fmt.Errorf("cri: %w", err)
+	} else if err = n.connect(ctx, socket); err == nil {
 		err = n.readState(ctx)
 	}
 	if err != nil {
@@ -235,8 +241,14 @@ func (n *Node) readState(ctx context.Context) error {
 		return fmt.Errorf("cri: %w", err)
 	}
 	atomicfile.RemoveLeftovers(images)
-	n.loadPulled()
-	n.closeEarlierIntents(ctx)
+	pulled, err := readImageRecord[pulledImages](n, n.pulledPath())
+	if err != nil {
+		return err
+	}
+	maps.Copy(n.pulled, pulled)
+	if err := n.closeEarlierIntents(ctx); err != nil {
+		return err
+	}
 	cgroups, err := n.podsWithCgroups()
 	if err != nil {
 		n.log.Warn("cannot list the pods' cgroups", "err", err)

@@ -318,3 +318,28 @@ func TestAPulledImageIsOwnedOnlyWithItsOwnTags(t *testing.T) {
 		require.Equal(t, want, n.pulled.owns(candidate), "%v", candidate)
 	}
 }
+
+func TestAFolderWithPodsCannotBeMoved(t *testing.T) {
+	s := &recorder{}
+	n := s.open(t)
+	s.sent(t, n, instanceOf(t, ""))
+	require.NoError(t, n.Close())
+	moved := t.TempDir()
+	for _, name := range []string{"pods", "runtime"} {
+		require.NoError(t, os.Rename(filepath.Join(s.dir, name), filepath.Join(moved, name)))
+	}
+	_, err := Open(t.Context(), filepath.Join(s.dir, "cri.sock"), moved, s.config)
+	require.ErrorContains(t, err, "were run as containers, started from "+s.dir+", and would now run a second time")
+}
+
+func TestADamagedRecordOpensNoPrivateImage(t *testing.T) {
+	for _, file := range []string{"pulled.json", "pulling.json"} {
+		s := &recorder{}
+		require.NoError(t, s.open(t).Close())
+		require.NoError(t, os.WriteFile(filepath.Join(s.dir, "images", file), []byte("{"), 0o600))
+		require.NoError(t, s.open(t).Close(), "with no credentials, no image is private")
+		s.config.Credentials = func(context.Context, *v1.Pod, string) ([]*api.AuthConfig, error) { return nil, nil }
+		_, err := Open(t.Context(), filepath.Join(s.dir, "cri.sock"), s.dir, s.config)
+		require.ErrorContains(t, err, file+" says which images are private")
+	}
+}

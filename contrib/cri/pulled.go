@@ -77,17 +77,22 @@ func (n *Node) usersOf(image *runtimeapi.Image) []string {
 
 func (n *Node) pulledPath() string { return filepath.Join(n.state.Path(), "images", "pulled.json") }
 
-func (n *Node) loadPulled() {
-	data, err := bounded.ReadFile(n.pulledPath(), maxPulledFile)
+// readImageRecord reads a file that says which images are private. Without it any pod could
+// use those, so an agent that has credentials does not start on a damaged one.
+func readImageRecord[T any](n *Node, path string) (T, error) {
+	var record, none T
+	data, err := bounded.ReadFile(path, maxPulledFile)
 	if err == nil {
-		err = json.Unmarshal(data, &n.pulled)
+		err = json.Unmarshal(data, &record)
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		n.log.Warn("cannot read which images were pulled, so those are kept, and any pod may use them", "err", err)
+	switch {
+	case err == nil, errors.Is(err, fs.ErrNotExist):
+		return record, nil
+	case n.cfg.Credentials != nil:
+		return none, fmt.Errorf("cri: %s says which images are private; remove it to let every pod use them: %w", path, err)
 	}
-	if err != nil || n.pulled == nil {
-		n.pulled = pulledImages{}
-	}
+	n.log.Warn("cannot read which images were pulled, so none of those is removed", "err", err)
+	return none, nil
 }
 
 // changePulled edits and saves the record.

@@ -3,6 +3,7 @@
 // Package poddir keeps the folders of pods, under an agent's state folder:
 //
 //	lock
+//	runtime                                  how the pods run, if they outlive the agent
 //	pods/pod-UID/.podrig                     marks the folder as the agent's
 //	pods/pod-UID/logs/CONTAINER/ATTEMPT.log  with its rotated parts, and its termination message
 //	pods/pod-UID/files/hosts                 the pod's /etc/hosts
@@ -27,6 +28,8 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/podrig/podrig/internal/atomicfile"
+	"github.com/podrig/podrig/internal/bounded"
 	"github.com/podrig/podrig/internal/flock"
 	"github.com/podrig/podrig/internal/remove"
 	"github.com/podrig/podrig/pleg"
@@ -73,6 +76,25 @@ func Open(path string) (*State, error) {
 	}
 	s.AddLeftovers(ids)
 	return s, nil
+}
+
+// Claim records how the folder's pods run, if they outlive the agent. It refuses a folder whose
+// pods run in another way, since this agent would not see them, and would start each again.
+func (s *State) Claim(how string, podsOutliveAgent bool) error {
+	path := filepath.Join(s.path, "runtime")
+	earlier, _ := bounded.ReadFile(path, 8<<10) // there is none at first
+	if pods, _ := s.Pods(); len(pods) > 0 && len(earlier) > 0 && string(earlier) != how {
+		return fmt.Errorf("the pods of the state folder %s were run %s, and would now run a second time %s; "+
+			"if they have all stopped, remove %s", s.path, earlier, how, path)
+	}
+	// A full disk is no reason not to start.
+	switch {
+	case podsOutliveAgent && string(earlier) != how:
+		_ = atomicfile.Write(path, []byte(how), 0o600)
+	case !podsOutliveAgent && len(earlier) > 0:
+		_ = os.Remove(path)
+	}
+	return nil
 }
 
 // Path is absolute and free of links, so it can tell one agent from another.

@@ -129,3 +129,16 @@ func TestGiveToGroup(t *testing.T) {
 	require.NoError(t, poddir.GiveToGroup(t.Context(), volume, security, false))
 	require.Equal(t, fs.FileMode(0o600), mode(file))
 }
+
+func TestPodsThatOutliveTheirAgentKeepItsFolder(t *testing.T) {
+	state, pod := open(t)
+	require.NoError(t, state.Claim("as processes", false))
+	require.NoError(t, state.Claim("as containers", true), "those processes ended with their agent")
+	require.NoError(t, state.Claim("as containers", true))
+	require.ErrorContains(t, state.Claim("as processes", false), "were run as containers, and would now run a second time as processes")
+
+	require.NoError(t, pod.Remove())
+	require.NoError(t, state.Claim("as processes", false))
+	require.NoError(t, pod.Create())
+	require.NoError(t, state.Claim("in a third way", false))
+}

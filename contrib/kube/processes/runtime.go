@@ -55,6 +55,9 @@ func Open(ctx context.Context, dir string, cfg Config) (*Runtime, error) {
 	if err != nil {
 		return nil, fmt.Errorf("processes: %w", err)
 	}
+	if err := state.Claim("as processes", cfg.Process.Adopt); err != nil {
+		return nil, errors.Join(fmt.Errorf("processes: %w", err), state.Close())
+	}
 	runtime, err := process.Open(ctx, filepath.Join(state.Path(), "process"), cfg.Process)
 	if err != nil {
 		return nil, errors.Join(err, state.Close())
