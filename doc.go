@@ -1,8 +1,8 @@
 // Package podrig is a library of the runtime primitives inside a node agent.
 // It has no code of its own; import the packages that you need.
 //
-// To run pods, start with [github.com/podrig/podrig/pleg/podrun]. It joins the
-// packages below, each of which also works alone.
+// To run pods, start with [github.com/podrig/podrig/pleg/podrun]. It joins all the
+// packages below but drain and startupmonitor. Each of them also works alone.
 //
 //   - [github.com/podrig/podrig/podcache]: a cache that knows how fresh each value is.
 //   - [github.com/podrig/podrig/pleg]: pod lifecycle events from a container runtime.
@@ -15,18 +15,20 @@
 // # Conventions
 //
 // A constructor takes what it requires and then a Config, whose zero value
-// works. A zero duration or limit means the documented default, and a bool
-// named No... switches the feature off, whatever its value says. A bad value is
+// works. A zero duration or limit means the documented default. A bool such as
+// NoCloseTimeout switches a feature off, even if CloseTimeout is set. A bad value is
 // an error that names the field. A nil Clock is the real one, and a nil Logger
 // is silent.
 //
 // Constructors start no goroutine. A service's Run blocks until its context
-// ends, and returns nil. All its goroutines have ended by then, so your code has
-// to honour the context that it is given. The error of any other blocking call
+// ends, and returns nil. It waits for its goroutines, so your code has to honour
+// the context that it is given. Only a startup check and a read of a hung filesystem
+// can be left behind. The error of any other blocking call
 // that gave up, startupmonitor's Run too, wraps the context's and says what was
 // still awaited.
 //
-// Your code runs with no lock held. If it panics, what it held is released.
+// Your code runs with no lock held, except for linkstore's Activate. If it panics,
+// the key or the lock that was taken for that call is released.
 // Hooks are for metrics: they may run concurrently and should be quick. Snapshot
 // reports, as plain data, what a value is waiting on now.
 //

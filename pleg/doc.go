@@ -17,7 +17,8 @@
 // [Generator.RefreshAll]. [Generator.SetRelistPeriod] changes the period while it runs.
 //
 // At the start, [Generator.WaitForSync] and [Generator.All] give the pods that are
-// already running. [Generator.Healthy] suits a health check: it returns [ErrUnhealthy]
+// already running. One whose inspection fails or hangs follows later, as an event.
+// [Generator.Healthy] suits a health check: it returns [ErrUnhealthy]
 // once the runtime has not been listed for three minutes.
 //
 // # Guarantees

@@ -15,8 +15,8 @@
 //
 //  1. A value is as fresh as the start of the read that produced it.
 //  2. Of two writes to a key, the one whose read started later wins.
-//  3. A refresh renews every key that it did not find changed, unless the key was
-//     written meanwhile or still has to be loaded.
+//  3. A refresh marks the unchanged keys as fresh, except those that were written
+//     during it or are waiting for a load.
 //
 // A [Refresher] follows them for you. To feed the cache yourself, take a [Stamp]
 // from [Cache.Begin] before each read, and hand it in with the result.
@@ -24,7 +24,8 @@
 // # Refreshing
 //
 // Each period, a Refresher asks its [Source] which keys have changed, and loads
-// those in the background. [Refresher.Refresh] and [Refresher.RefreshAll] ask for
+// those in the background. The Source has to compare with the cache, and not with its
+// own last answer. [Refresher.Refresh] and [Refresher.RefreshAll] ask for
 // that sooner. [Refresher.SetPeriod] changes the period while it runs, as when an
 // event stream comes up and polling can slow down:
 //

@@ -1,6 +1,7 @@
 // Package startupmonitor makes an upgrade safe to leave alone. It watches a new revision
 // of a static pod, a binary or a configuration. If the revision works it is promoted to
-// the last known good one, and if not, the last known good one is put back.
+// the last known good one, and if not, the last known good one is put back. If there is none
+// yet, the failed revision stays live, and the outcome is [OutcomeNoFallback].
 //
 // Install the revision in a [Store], and run a [Monitor] with a [Checker] that says how
 // the revision is doing:
@@ -14,8 +15,8 @@
 // contrib's kube.PodsChecker asks a kubelet, and [All] combines checkers. Package
 // startupmonitortest has fakes.
 //
-// To try your checks out first, set [Config.ReportOnly]: the result then says what
-// would have happened. [Config.AddFlags] binds the settings to flags.
+// With [Config.ReportOnly] the monitor only says what it would have done. Install still
+// makes the revision live, so a bad one stays live. [Config.AddFlags] binds the settings to flags.
 //
 // # When a revision is promoted
 //
@@ -36,8 +37,8 @@
 // gains no time by its second round.
 //
 // A check that returns an error, panics or times out counts as not ready, because the
-// revision may be what broke it. [Result.Blind] tells you that the last check was one of
-// those, and [Config.BlindGrace] allows extra time for them.
+// revision may be what broke it. [Result.Blind] means that the last check ended that way.
+// [Config.BlindGrace] is how much time spent in such errors does not count towards the deadline.
 //
 // # Retries
 //
@@ -51,8 +52,8 @@
 // and a step of the wall clock changes nothing. If the state cannot be saved, the monitor
 // reports that, and still falls back when it has to.
 //
-// A program may watch its own upgrade. If the new version dies three times before it has
-// been promoted, its fourth start falls back.
+// A program may watch its own upgrade. If a monitor is killed three times before its
+// verdict, for any reason, its fourth Run falls back.
 //
 // A newer install always wins: the watch of the older one changes nothing, and ends as
 // [OutcomeSuperseded]. Cancelling Run leaves the revision live and undecided.

@@ -25,6 +25,7 @@
 //   - A pod from a file runs as it would from an API server: it gets the same defaults.
 //   - A field is honoured or refused. The only ones that are ignored can have no effect on a
 //     node, such as those for the scheduler.
+//   - Only the two system priority classes are known by name. With another, set priority too.
 //   - One refusal names every field at fault, and quotes no secret.
 //   - A new status, resourceVersion or managedFields is no change, and restarts nothing.
 //

@@ -12,17 +12,17 @@
 //
 // # Guarantees
 //
-// An [Attacher] keeps a table of the nodes that hold each volume. Several may
-// hold one only if each has a shared [Mode]. Any other request gets a
+// An [Attacher] records the nodes that each volume is, or may be, attached to. There
+// can be several only if each has a shared [Mode]. Any other request gets a
 // [*ConflictError], and is not passed to the [Driver].
-// It does not wait for the holder to leave.
+// It does not wait for the other node to be detached.
 //
 // Calls for one volume and node never overlap, and an earlier one never undoes a
 // later one. To be able to take a call back while it waits, get a [Call] from
 // [Attacher.PrepareAttach] or [Attacher.PrepareDetach], and use [Call.Drop].
 //
-// A call that fails or times out may still have taken effect. So the node counts
-// as a holder, in [StateUncertain], until an attach or a detach succeeds. A driver
+// A call that fails or times out may still have taken effect. So the volume counts
+// as attached, in [StateUncertain], until an attach or a detach succeeds. A driver
 // that knows better marks its error with [Final]. No timer frees a volume; only
 // [Attacher.ForceDetach] overrides the driver.
 //
@@ -31,8 +31,8 @@
 //
 // # Restarts
 //
-// The table is in memory. If the driver is a [Lister], a new Attacher lists before its
-// first exclusive attach, and so learns what an earlier process left. Such a holder
+// The record is in memory. If the driver is a [Lister], a new Attacher lists before its
+// first exclusive attach, and so learns what an earlier process left. Such an attachment
 // stays until you detach it, or [Attacher.Verify] finds it gone.
 // [Attacher.SkipFirstListing] is for a Lister that does not work.
 //

@@ -4,7 +4,7 @@
 //
 //	volumes, err := reconcile.New(attacher, reconcile.Config{})
 //	...
-//	volumes.MarkSynced() // no wants are left to be restored
+//	volumes.MarkSynced() // once you have called Want for all existing pods
 //	go volumes.Run(ctx)
 //
 //	err = volumes.Want("db-0", attach.Request[struct{}]{Volume: "data", Node: "n1", Mode: attach.ReadWriteOnce})
@@ -19,7 +19,8 @@
 //
 // An exclusive volume is on one node at a time. Users that compete for one are
 // served in their order of arrival, and each gets all its volumes together. If
-// two users each have a volume that the other waits for, one has to give it up.
+// two users each have a volume that the other waits for, the Reconciler detaches
+// one of those volumes, unless it is in use.
 //
 // A volume is not detached from a node that is said to use it; see
 // [Reconciler.SetInUse]. Only [Reconciler.SetOutOfService] overrides that. No

@@ -19,8 +19,9 @@
 // # What it does
 //
 // It runs init containers, sidecars, hooks and probes, and restarts containers, by the rules in
-// package podplan. It admits the pods that fit, and evicts under pressure. A pod that is evicted
-// or does not fit waits, and runs when there is room.
+// package podplan. It admits the pods that fit, and evicts under pressure. A pod that does not fit
+// waits until there is room. So does one that was evicted, which then starts over, whatever its
+// restart policy. To have both fail as on a kubelet, set Config.ControlPlaneReplaces.
 //
 // Give [AttachVolumes] to [Config] for disks that have to be attached before a pod starts.
 // [Runner.DeleteWithin] shortens a grace period, and [Runner.Shutdown] stops every pod before a
@@ -28,18 +29,21 @@
 //
 // # What it guarantees
 //
-//   - A job that has finished never runs again, and its status is delivered, whatever crashes.
-//   - After a restart of the agent, running pods are taken over and no status changes.
-//   - A pod that is not wanted is ended, even if only the runtime knows it. That is at the first
-//     Replace, or in a program that never calls it, five minutes after its first Update.
+//   - A job's end is saved before it is reported. The job then never runs again, and its status
+//     is delivered, whatever crashes. An exit code that the runtime lost before that counts as 137.
+//   - On a [Durable] runtime, such as CRI, a restarted agent takes over the running pods, and no
+//     status changes. On any other, the pods stop with the agent and start again with the next.
+//   - A stored pod runs until Replace omits it or Delete names it. A pod that only the runtime
+//     knows is ended at the first Replace, or five minutes after the first Update or Delete.
 //   - Every call has a timeout and is tried again. One that hangs holds up no other pod, and no
 //     other container's restart.
 //   - An idle pod holds no goroutine, and a change to one pod costs the same beside any number.
 //
-// A pod is stored from when it is admitted, and a deletion from when the pod begins to stop.
+// A restart forgets a pod that was not yet admitted, and a deletion whose pod had not begun
+// to stop. The Replace after each start brings both back.
 //
 // # When a pod is stuck
 //
 // [Runner.Explain] says in a sentence what it is waiting for, and [Runner.Handler] serves that
-// with each pod's recent events. Each event is also a line in the log.
+// with each pod's recent events. Each event is also logged, and a warning that repeats only once.
 package podrun

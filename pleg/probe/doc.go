@@ -10,6 +10,9 @@
 //	})
 //	result := prober.Result(status.ID, containerID)
 //
+//	prober.Terminate(status.ID) // when the pod begins to stop
+//	prober.Remove(status.ID)    // when it has gone
+//
 // The Prober never kills. It reports a change, and the worker stops a container
 // whose result says Failed.
 //

@@ -4,7 +4,7 @@
 //
 //	next := restart.Backoff{}.Decide(restart.OnFailure, status, "main", now)
 //	switch next.Action {
-//	case restart.ActionStart: // start attempt next.Attempt
+//	case restart.ActionStart: // remove next.Unstarted if it is set, and start next.Attempt
 //	case restart.ActionWait: // ask again at next.At
 //	}
 //
