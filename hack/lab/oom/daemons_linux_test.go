@@ -156,9 +156,10 @@ func TestCompare(t *testing.T) {
 	}
 }
 
-// killPodsFirst raises every pod's OOM score alike. Socket buffers count towards no
-// process, so the kernel would otherwise end the test itself.
+// killPodsFirst raises every pod's OOM score alike, and exempts the test. Socket buffers count
+// towards no process and outlast theirs a moment, so the kernel would otherwise end the test too.
 func (n *node) killPodsFirst(t *testing.T) {
+	require.NoError(t, os.WriteFile("/proc/self/oom_score_adj", []byte("-1000"), 0o644))
 	for _, p := range n.processes {
 		require.NoError(t, os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", p.cmd.Process.Pid), []byte("500"), 0o644))
 	}
