@@ -38,7 +38,10 @@ func (r *Runtime) Logs(ctx context.Context, pod pleg.PodID, options v1.PodLogOpt
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(r.state.Pod(pod).Logs(), poddir.LogFile(chosen.Name, chosen.Attempt))
+	path := r.LogFile(chosen.ID)
+	if chosen.ID == "" { // only its log is left
+		path = filepath.Join(r.state.Pod(pod).Logs(), poddir.LogFile(chosen.Name, chosen.Attempt))
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return fmt.Errorf("processes: %w", err)
