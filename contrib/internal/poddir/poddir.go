@@ -83,9 +83,11 @@ func Open(path string) (*State, error) {
 func (s *State) Claim(how string, podsOutliveAgent bool) error {
 	path := filepath.Join(s.path, "runtime")
 	earlier, _ := bounded.ReadFile(path, 8<<10) // there is none at first
-	if pods, _ := s.Pods(); len(pods) > 0 && len(earlier) > 0 && string(earlier) != how {
-		return fmt.Errorf("the pods of the state folder %s were run %s, and would now run a second time %s; "+
-			"if they have all stopped, remove %s", s.path, earlier, how, path)
+	if len(earlier) > 0 && string(earlier) != how {
+		if pods, _ := s.Pods(); len(pods) > 0 {
+			return fmt.Errorf("the pods of the state folder %s were run %s, and would now run a second time %s; "+
+				"if they have all stopped, remove %s", s.path, earlier, how, path)
+		}
 	}
 	// A full disk is no reason not to start.
 	switch {
