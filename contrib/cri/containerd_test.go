@@ -357,6 +357,15 @@ func TestOnlyUnusedImagesThatWerePulledHereAreReclaimed(t *testing.T) {
 	})
 }
 
+// containerOf returns the only container of a pod with that name.
+func containerOf(t *testing.T, name, image string, policy v1.PullPolicy) podrun.Instance[kube.Spec] {
+	manifest := &v1.Pod{Spec: v1.PodSpec{Containers: []v1.Container{{Name: "main", Image: image, ImagePullPolicy: policy}}}}
+	manifest.Name = name
+	pod, err := kube.Node{}.Convert(manifest, eviction.SourceAPI)
+	require.NoError(t, err)
+	return podrun.Instance[kube.Spec]{Pod: pod, Name: "main", Spec: pod.Containers[0].Spec}
+}
+
 func TestAPrivateImageIsOnlyForPodsThatCanPullIt(t *testing.T) {
 	testenv.WithFirstContainerd(t, func(t *testing.T, c *testenv.Containerd) {
 		private := c.Registry(t, "right", map[string]string{"1": ""}) + ":1"
@@ -374,11 +383,7 @@ func TestAPrivateImageIsOnlyForPodsThatCanPullIt(t *testing.T) {
 			})
 			require.NoError(t, err)
 			defer node.Close()
-			manifest := &v1.Pod{Spec: v1.PodSpec{Containers: []v1.Container{{Name: "main", Image: image, ImagePullPolicy: policy}}}}
-			manifest.Name = name
-			pod, err := kube.Node{}.Convert(manifest, eviction.SourceAPI)
-			require.NoError(t, err)
-			return node.Pull(t.Context(), podrun.Instance[kube.Spec]{Pod: pod, Name: "main", Spec: pod.Containers[0].Spec})
+			return node.Pull(t.Context(), containerOf(t, name, image, policy))
 		}
 
 		require.NoError(t, pull("owner", "right", private, v1.PullIfNotPresent))
@@ -428,11 +433,7 @@ func TestAnImageIsPrivateBeforeItsPullIsRecorded(t *testing.T) {
 			return node
 		}
 		pull := func(ctx context.Context, node *cri.Node, name, image string, policy v1.PullPolicy) error {
-			manifest := &v1.Pod{Spec: v1.PodSpec{Containers: []v1.Container{{Name: "main", Image: image, ImagePullPolicy: policy}}}}
-			manifest.Name = name
-			pod, err := kube.Node{}.Convert(manifest, eviction.SourceAPI)
-			require.NoError(t, err)
-			return node.Pull(ctx, podrun.Instance[kube.Spec]{Pod: pod, Name: "main", Spec: pod.Containers[0].Spec})
+			return node.Pull(ctx, containerOf(t, name, image, policy))
 		}
 		requirePrivate := func(node *cri.Node, image string) {
 			require.ErrorContains(t, pull(t.Context(), node, "other", image, v1.PullNever), "not present")

@@ -4,7 +4,6 @@ package cri
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -12,8 +11,6 @@ import (
 
 	"github.com/distribution/reference"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
-
-	"github.com/podrig/podrig/internal/atomicfile"
 )
 
 // pullIntent is a pull with a login whose image has no record yet. It is saved before the
@@ -41,14 +38,6 @@ func shortName(image string) string {
 
 func (n *Node) intentsPath() string { return filepath.Join(n.state.Path(), "images", "pulling.json") }
 
-func (n *Node) saveIntentsLocked() error {
-	data, err := json.Marshal(n.intents)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(n.intentsPath(), data, 0o600)
-}
-
 func (n *Node) addIntent(image string, before []*runtimeapi.Image) (*pullIntent, error) {
 	intent := &pullIntent{Image: image}
 	for _, old := range before {
@@ -57,7 +46,7 @@ func (n *Node) addIntent(image string, before []*runtimeapi.Image) (*pullIntent,
 	n.pulledMu.Lock()
 	defer n.pulledMu.Unlock()
 	n.intents = append(n.intents, intent)
-	if err := n.saveIntentsLocked(); err != nil {
+	if err := writeImageRecord(n.intentsPath(), n.intents); err != nil {
 		n.intents = n.intents[:len(n.intents)-1]
 		return nil, fmt.Errorf("saving that the image is private: %w", err)
 	}
@@ -75,7 +64,7 @@ func (n *Node) closeIntent(ctx context.Context, intent *pullIntent, cutShort boo
 	defer n.pulledMu.Unlock()
 	if err == nil && !n.pulledUnsaved {
 		n.intents = slices.DeleteFunc(n.intents, func(i *pullIntent) bool { return i == intent })
-		err = n.saveIntentsLocked()
+		err = writeImageRecord(n.intentsPath(), n.intents)
 	}
 	if err != nil {
 		n.log.Warn("cannot record the end of a pull", "image", intent.Image, "err", err)

@@ -177,9 +177,10 @@ func Open(ctx context.Context, endpoint, dir string, cfg NodeConfig) (*Node, err
 		pulled:         pulledImages{},
 	}
 	// The runtime knows this agent's pods by the folder's path.
-	if err = state.Claim("as containers, started from "+state.Path(), true); err != nil {
-		err = fmt.Errorf("cri: %w", err)
-	} else if err = n.connect(ctx, socket); err == nil {
+	if err := state.Claim("as containers, started from "+state.Path(), true); err != nil {
+		return nil, errors.Join(fmt.Errorf("cri: %w", err), n.Close())
+	}
+	if err = n.connect(ctx, socket); err == nil {
 		err = n.readState(ctx)
 	}
 	if err != nil {

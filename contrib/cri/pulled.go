@@ -95,6 +95,14 @@ func readImageRecord[T any](n *Node, path string) (T, error) {
 	return none, nil
 }
 
+func writeImageRecord[T any](path string, record T) error {
+	data, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(path, data, 0o600)
+}
+
 // changePulled edits and saves the record.
 func (n *Node) changePulled(edit func(pulledImages)) {
 	n.pulledMu.Lock()
@@ -104,10 +112,7 @@ func (n *Node) changePulled(edit func(pulledImages)) {
 	if !n.pulledUnsaved && reflect.DeepEqual(before, n.pulled) {
 		return
 	}
-	data, err := json.Marshal(n.pulled)
-	if err == nil {
-		err = atomicfile.Write(n.pulledPath(), data, 0o600)
-	}
+	err := writeImageRecord(n.pulledPath(), n.pulled)
 	n.pulledUnsaved = err != nil
 	if err != nil {
 		n.log.Warn("cannot save which images were pulled", "err", err)

@@ -70,10 +70,10 @@ func defaultStateDir(folders []manifests.Folder) (string, error) {
 			found = realPath(name)
 		}
 	}
-	if noHome != nil && found == "" {
-		return "", noHome
-	}
 	if found == "" {
+		if noHome != nil {
+			return "", noHome
+		}
 		found = names[0]
 	}
 	for _, name := range names {
