@@ -60,6 +60,7 @@ func (c *Config[K, V]) complete() error {
 	check := conf.For("admission: Config")
 	check.Duration("RetryPeriod", &c.RetryPeriod, time.Second)
 	check.Duration("OrphanGrace", &c.OrphanGrace, 30*time.Second)
+	check.Duration("StorageLimits.Period", &c.StorageLimits.Period, 10*time.Second)
 	if c.Lifecycle.Equal == nil {
 		c.Lifecycle.Equal = func(a, b V) bool { return reflect.DeepEqual(a, b) }
 	}

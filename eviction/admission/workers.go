@@ -14,6 +14,7 @@ import (
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/eviction/capacity"
 	"github.com/podrig/podrig/eviction/storagelimit"
+	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/workqueue/lifecycle"
 )
 
@@ -108,9 +109,17 @@ func (w *Workers[K, V]) Run(ctx context.Context) error {
 		})
 	}
 	if w.limits != nil {
-		group.Go(func() error { return w.limits.Run(ctx) })
+		group.Go(func() error { return w.enforceLimits(ctx) })
 	}
 	return group.Wait()
+}
+
+// enforceLimits leaves out the Enforcer's first round. No pod is admitted before Run, so that
+// round would find pods only by chance, and a seeded test would not replay.
+func (w *Workers[K, V]) enforceLimits(ctx context.Context) error {
+	cfg := w.cfg.StorageLimits
+	_ = alarm.Sleep(ctx, cfg.Clock, cfg.Clock.Now().Add(cfg.Period)) // if ctx has ended, Run returns at once
+	return w.limits.Run(ctx)
 }
 
 // Pressure returns the eviction Manager, for its conditions and its snapshot.

@@ -292,6 +292,33 @@ func TestAPodOverItsStorageLimitIsEvicted(t *testing.T) {
 	}
 }
 
+// The rounds must not depend on whether a pod is admitted before the Enforcer begins.
+func TestStorageIsFirstMeasuredAfterOnePeriod(t *testing.T) {
+	for range 200 {
+		synctest.Test(t, func(t *testing.T) {
+			web := pod("web", 1, 0)
+			web.StorageLimits.Total = 10
+			a := newAgent(t, config{})
+			var err error
+			a.Workers, err = admission.New(a, func(_ string, p eviction.Pod) eviction.Pod { return p }, fullMeter{a.node}, config{})
+			require.NoError(t, err)
+			a.want(web)
+			a.start(t)
+			advance(9 * time.Second)
+			require.Equal(t, []string{"web"}, a.node.Running())
+			advance(3 * time.Second)
+			require.Empty(t, a.node.Running())
+		})
+	}
+}
+
+// fullMeter finds web over its limit.
+type fullMeter struct{ *evictiontest.Node }
+
+func (fullMeter) StorageUsage(context.Context, []eviction.Pod) (map[string]eviction.Storage, error) {
+	return map[string]eviction.Storage{"web": {Total: 11}}, nil
+}
+
 func TestAdoptedPodsComeFirstAndOrphansEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newAgent(t, config{OrphanGrace: time.Second}).start(t)
