@@ -194,9 +194,10 @@ func TestOwnPods(t *testing.T) {
 	require.True(t, last.Status.Ready())
 }
 
-var replays = flag.Int("replays", 30, "how many seeds TestSeedsReplay plays twice")
+var replays = flag.Int("replays", 100, "how many seeds TestSeedsReplay plays twice")
 
-// Goroutines that wake at one instant run in any order, so a few seeds may part.
+// Goroutines that wake at one instant run in any order, so a few seeds do not replay. The race
+// detector shuffles them on purpose. The sample is large, so that chance cannot fail the test.
 func TestSeedsReplay(t *testing.T) {
 	exact, told := 0, strings.Builder{}
 	for seed := range uint64(*replays) {
