@@ -168,8 +168,11 @@ func TestOwnRulesAndEvents(t *testing.T) {
 	require.LessOrEqual(t, len(r.Story), 5, "%s", r)
 
 	t.Setenv("PODRUNTEST_REPLAY", fmt.Sprintf(" %X\r\n", r.Scenario))
-	again, _ := podruntest.Explore(t, plain, cfg)
-	require.Equal(t, r.String(), again.String())
+	again, played := podruntest.Explore(t, plain, cfg)
+	require.Equal(t, 1, played)
+	require.Equal(t, r.Scenario, again.Scenario)
+	require.Equal(t, r.Rule, again.Rule)
+	require.Equal(t, r.Broken.Text, again.Broken.Text) // its time can differ; see TestSeedsReplay
 
 	never := func() error { return errors.New("never") }
 	for _, add := range []func(*podruntest.World[spec]){
