@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/benbjohnson/clock"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/podrig/podrig/contrib/grpcdrain"
 	"github.com/podrig/podrig/drain"
+	"github.com/podrig/podrig/internal/alarm"
 )
 
 const (
@@ -38,12 +40,10 @@ func (service) EmptyCall(context.Context, *testpb.Empty) (*testpb.Empty, error) 
 
 // UnaryCall takes as many seconds as the request's ResponseSize.
 func (service) UnaryCall(ctx context.Context, req *testpb.SimpleRequest) (*testpb.SimpleResponse, error) {
-	select {
-	case <-time.After(time.Duration(req.GetResponseSize()) * time.Second):
-		return &testpb.SimpleResponse{}, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := alarm.Sleep(ctx, clock.New(), time.Now().Add(time.Duration(req.GetResponseSize())*time.Second)); err != nil {
+		return nil, err
 	}
+	return &testpb.SimpleResponse{}, nil
 }
 
 // StreamingOutputCall ends when a drain starts.

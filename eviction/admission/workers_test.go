@@ -12,12 +12,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/benbjohnson/clock"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/podrig/podrig/eviction"
 	"github.com/podrig/podrig/eviction/admission"
 	"github.com/podrig/podrig/eviction/evictiontest"
+	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/workqueue/lifecycle"
 )
 
@@ -80,19 +82,14 @@ func (a *agent) Terminating(ctx context.Context, c call) error {
 	if a.stopError != nil && time.Now().Before(c.Deadline) {
 		return a.stopError
 	}
-	select {
-	case <-ctx.Done():
-	case <-time.After(time.Until(c.Deadline)):
+	if alarm.Sleep(ctx, clock.New(), c.Deadline) == nil {
 		a.node.RemovePod(c.Key)
 	}
 	return nil
 }
 
 func (a *agent) Terminated(ctx context.Context, c call) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(a.cleanupTakes):
-	}
+	_ = alarm.Sleep(ctx, clock.New(), time.Now().Add(a.cleanupTakes))
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.ends[c.Key] = c

@@ -10,8 +10,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/benbjohnson/clock"
 	"github.com/stretchr/testify/require"
 
+	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/workqueue/lifecycle"
 )
 
@@ -36,10 +38,7 @@ func (j *journal) handle(ctx context.Context, p lifecycle.Phase, c call) (result
 		j.add("%d: sync %d", c.Key, c.Value)
 	case lifecycle.PhaseTerminating:
 		j.add("%d: stop from %v to %v, %v", c.Key, time.Since(j.start), c.Deadline.Sub(j.start), c.Cause)
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Until(c.Deadline)):
-		}
+		_ = alarm.Sleep(ctx, clock.New(), c.Deadline)
 	}
 	return result{Finished: c.Value < 0}, nil
 }

@@ -6,8 +6,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/benbjohnson/clock"
 	"github.com/stretchr/testify/require"
 
+	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/workqueue/lifecycle"
 )
 
@@ -15,10 +17,7 @@ func TestStopEndsOnlyThePresentLife(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w, _ := start(t, config{}, func(ctx context.Context, p lifecycle.Phase, c call) (result, error) {
 			if p == lifecycle.PhaseTerminating {
-				select {
-				case <-ctx.Done():
-				case <-time.After(time.Until(c.Deadline)):
-				}
+				_ = alarm.Sleep(ctx, clock.New(), c.Deadline)
 			}
 			return result{}, nil
 		})

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/podrig/podrig/internal/alarm"
 	"github.com/podrig/podrig/workqueue/lifecycle"
 )
 
@@ -70,10 +71,7 @@ func TestDeadlineOnlyMovesEarlier(t *testing.T) {
 					assert.ErrorIs(t, context.Cause(ctx), lifecycle.ErrSuperseded)
 				case lifecycle.PhaseTerminating:
 					deadlines = append(deadlines, c.Deadline.Sub(t0)/time.Second)
-					select {
-					case <-ctx.Done():
-					case <-time.After(time.Until(c.Deadline)):
-					}
+					_ = alarm.Sleep(ctx, clock.New(), c.Deadline)
 				}
 				return result{}, nil
 			})
