@@ -56,8 +56,9 @@ type Config struct {
 	// a drain spares the probes whose path has a part livez, live or liveness, and the
 	// gRPC probes of the service "liveness".
 	IsLiveness func(*http.Request) bool
-	// IsExcluded picks requests, such as metrics scrapes, that are served but
-	// neither restart the quiet period nor delay a drain.
+	// IsExcluded picks requests that are served, but neither restart the quiet period
+	// nor delay a drain. Without it, those are the scrapes that arrive during a drain,
+	// known by Prometheus's header X-Prometheus-Scrape-Timeout-Seconds.
 	IsExcluded func(*http.Request) bool
 	// IsLongLived picks requests, such as watches, that are long-lived work.
 	IsLongLived func(*http.Request) bool

@@ -11,6 +11,7 @@ const (
 	kubeletHookAgent   = "kube-lifecycle/"
 	networkProbeHeader = "K-Network-Probe"
 	networkHashHeader  = "K-Network-Hash"
+	scrapeHeader       = "X-Prometheus-Scrape-Timeout-Seconds"
 )
 
 // Handler passes requests to next, in every state, and counts them until next
@@ -18,7 +19,7 @@ const (
 // response closes its connection, unless Config.NoGoAway is set.
 //
 // Probes are known by their User-Agent or Knative's header, and are not counted.
-// Neither are the kubelet's calls of a lifecycle hook.
+// Neither are the kubelet's calls of a lifecycle hook, or Prometheus's scrapes during a drain.
 //
 //	Request                  Serving                           Otherwise
 //	a liveness probe         next answers                      next answers
@@ -67,11 +68,19 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		h.serveNetworkProbe(w, r)
 	case strings.HasPrefix(agent, kubeletHookAgent): // a preStop call would wait for itself
 		h.next.ServeHTTP(w, r)
-	case h.cfg.IsExcluded != nil && h.cfg.IsExcluded(r):
+	case h.isExcluded(r):
 		h.next.ServeHTTP(w, r)
 	default:
 		h.serveCounted(w, r)
 	}
+}
+
+func (h *handler) isExcluded(r *http.Request) bool {
+	if h.cfg.IsExcluded != nil {
+		return h.cfg.IsExcluded(r)
+	}
+	// Prometheus goes on scraping a pod that is not ready, so the quiet period might never pass.
+	return !h.Ready() && first(r.Header, scrapeHeader) != ""
 }
 
 // closeValue is shared, so that a request allocates nothing. Over HTTP/2, net/http

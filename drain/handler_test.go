@@ -122,3 +122,25 @@ func TestABalancersHealthCheckIsAProbe(t *testing.T) {
 		}
 	}
 }
+
+func TestScrapesDoNotHoldUpADrain(t *testing.T) {
+	const interval, scrapes = 5 * time.Second, 3
+	for name, tc := range map[string]struct {
+		isExcluded func(*http.Request) bool
+		took       time.Duration
+	}{
+		"by default":           {nil, quiet},
+		"unless they are work": {func(*http.Request) bool { return false }, scrapes*interval + quiet},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			d := newDrainer(t, drain.Config{IsExcluded: tc.isExcluded})
+			c := start(t, d.Shutdown)
+			for range scrapes {
+				pass(interval)
+				reply := get(d.Handler(teapot), "/metrics", "X-Prometheus-Scrape-Timeout-Seconds", "4")
+				require.Equal(t, http.StatusTeapot, reply.Code)
+			}
+			c.ends(t, tc.took, nil)
+		})
+	}
+}
