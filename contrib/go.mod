@@ -11,7 +11,7 @@ require (
 	github.com/fsnotify/fsnotify v1.9.0
 	github.com/go-logr/logr v1.4.3
 	github.com/opencontainers/cgroups v0.0.7
-	github.com/podrig/podrig v0.0.0-20270101090158-74e1cbce5800
+	github.com/podrig/podrig v0.0.0-20270101091636-553355eddd47
 	github.com/prometheus/client_golang v1.23.2
 	github.com/prometheus/procfs v0.19.2
 	github.com/stretchr/testify v1.11.1

@@ -10,7 +10,7 @@ require (
 	github.com/google/gofuzz v1.2.0
 	github.com/onsi/ginkgo/v2 v2.32.0
 	github.com/onsi/gomega v1.40.0
-	github.com/podrig/podrig v0.0.0-20270101090158-74e1cbce5800
+	github.com/podrig/podrig v0.0.0-20270101091636-553355eddd47
 	github.com/podrig/podrig/contrib v0.0.0-00010101000000-000000000000
 	github.com/prometheus/client_golang v1.25.0
 	github.com/prometheus/procfs v0.22.0

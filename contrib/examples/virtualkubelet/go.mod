@@ -5,7 +5,7 @@ go 1.26.0
 
 require (
 	github.com/distribution/reference v0.6.0
-	github.com/podrig/podrig v0.0.0-20270101090158-74e1cbce5800
+	github.com/podrig/podrig v0.0.0-20270101091636-553355eddd47
 	github.com/podrig/podrig/contrib v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1
 	github.com/virtual-kubelet/virtual-kubelet v1.14.1
